@@ -6,3 +6,35 @@ function(tadwise_add_layer name)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
+
+file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp expr/*.cpp ops/*.cpp abi/*.cpp)
+list(FILTER front_sources EXCLUDE REGEX "/no_(cuda|cpu).cpp$")
+tadwise_add_layer(tadwise_front ${front_sources})
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
+  add_subdirectory(cpu)
+else()
+  tadwise_add_layer(tadwise_cpu abi/no_cpu.cpp)
+endif()
+if(TADWISE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+  add_subdirectory(cuda)
+else()
+  tadwise_add_layer(tadwise_cuda abi/no_cuda.cpp)
+endif()
+
+add_library(tadwise SHARED)
+add_library(tadwise::tadwise ALIAS tadwise)
+target_link_libraries(tadwise PRIVATE tadwise_front tadwise_cpu tadwise_cuda Threads::Threads
+                      ${CMAKE_DL_LIBS})
+target_include_directories(tadwise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set(export_map ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
+set_target_properties(tadwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
+                      LINKER_LANGUAGE CXX LINK_DEPENDS ${export_map})
+# Pool threads outlive dlclose, hence nodelete.
+target_link_options(tadwise PRIVATE LINKER:--version-script=${export_map} LINKER:-z,nodelete
+                    LINKER:--as-needed LINKER:--gc-sections)
+# A private C++ runtime cannot clash with the host's. The sanitizers need the shared one.
+if(NOT TADWISE_SANITIZE)
+  target_link_options(tadwise PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL
+                      LINKER:-z,defs)
+endif()

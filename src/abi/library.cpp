@@ -1,0 +1,1 @@
+#include "tadwise/tadwise.h"
