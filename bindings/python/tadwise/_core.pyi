@@ -1,0 +1,250 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, final, overload
+
+from numpy.typing import ArrayLike, NDArray
+
+from ._types import Array, DTypeLike, ReduceOp, SameOp, StreamLike
+
+_A = TypeVar("_A", bound=Array)
+_Operand: TypeAlias = Array | ArrayLike
+_Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_Names: TypeAlias = str | Sequence[str]
+_Outs: TypeAlias = Array | Sequence[Array | None] | Mapping[str, Array | None]
+_DTypes: TypeAlias = DTypeLike | Sequence[DTypeLike | None]
+
+__version__: str
+
+@final
+class Handle:
+    def __init__(self, device: str = "cpu", **settings: object) -> None: ...
+    @property
+    def device(self) -> str: ...
+    def get(self, key: str) -> str: ...
+    def set(self, key: str, value: object) -> None: ...
+
+@final
+class Stream:
+    def __init__(self, device: str | Handle = "cpu") -> None: ...
+    @staticmethod
+    def wrap(native: StreamLike, device: str | Handle = "cuda") -> Stream: ...
+    @property
+    def handle(self) -> Handle: ...
+    @property
+    def native(self) -> int: ...
+    def synchronize(self) -> None: ...
+    def wait(self, other: StreamLike) -> None: ...
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+@final
+class Tensor:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> str: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
+class Expression:
+    def __init__(self, body: str, inputs: _Names = (), outputs: _Names | None = None) -> None: ...
+    @property
+    def body(self) -> str: ...
+    @property
+    def inputs(self) -> tuple[str, ...]: ...
+    @property
+    def outputs(self) -> tuple[str, ...]: ...
+    def __call__(
+        self,
+        /,
+        *args: _Operand,
+        out: _Outs | None = None,
+        dtype: _DTypes | None = None,
+        shape: _Ints | None = None,
+        like: Array | None = None,
+        stream: StreamLike | None = None,
+        **inputs: _Operand,
+    ) -> Any: ...
+
+def device_count(device: Literal["cpu", "cuda"] = "cuda") -> int: ...
+def default_handle(device: str = "cpu") -> Handle: ...
+def current_stream(array: Array) -> Stream: ...
+def empty(
+    shape: _Ints,
+    dtype: DTypeLike = "float32",
+    *,
+    device: str | None = None,
+    stream: StreamLike | None = None,
+) -> Tensor: ...
+def element_apply(
+    expr: str | Expression,
+    /,
+    *args: _Operand,
+    outputs: _Names | None = None,
+    out: _Outs | None = None,
+    dtype: _DTypes | None = None,
+    shape: _Ints | None = None,
+    like: Array | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
+def softmax_expr(
+    expr: str | Expression,
+    /,
+    *args: _Operand,
+    axis: SupportsIndex = -1,
+    log: bool = False,
+    zero_masked: bool = False,
+    logsumexp: bool | Array = False,
+    keepdims: bool = False,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    shape: _Ints | None = None,
+    like: Array | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
+def reduce_expr(
+    expr: str | Expression,
+    op: ReduceOp | Sequence[ReduceOp],
+    /,
+    *args: _Operand,
+    axis: _Ints | None = None,
+    keepdims: bool = False,
+    outputs: _Names | None = None,
+    out: _Outs | None = None,
+    dtype: _DTypes | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
+
+# The result is of the first argument's kind. Lists and numbers count as NumPy arrays.
+@overload
+def softmax_bias(
+    x: _A,
+    bias: _Operand | None = None,
+    axis: SupportsIndex = -1,
+    *,
+    log: bool = False,
+    zero_masked: bool = False,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> _A: ...
+@overload
+def softmax_bias(
+    x: _Operand,
+    bias: _Operand | None = None,
+    axis: SupportsIndex = -1,
+    *,
+    log: bool = False,
+    zero_masked: bool = False,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
+@overload
+def softmax_grad(
+    y: _A,
+    dy: _Operand,
+    axis: SupportsIndex = -1,
+    *,
+    log: bool = False,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> _A: ...
+@overload
+def softmax_grad(
+    y: _Operand,
+    dy: _Operand,
+    axis: SupportsIndex = -1,
+    *,
+    log: bool = False,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
+@overload
+def repeat_tads(
+    x: _A,
+    counts: _Operand,
+    axis: SupportsIndex | None = None,
+    *,
+    output_size: SupportsIndex | None = None,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> _A: ...
+@overload
+def repeat_tads(
+    x: _Operand,
+    counts: _Operand,
+    axis: SupportsIndex | None = None,
+    *,
+    output_size: SupportsIndex | None = None,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
+@overload
+def tile(
+    x: _A,
+    reps: _Ints,
+    *,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> _A: ...
+@overload
+def tile(
+    x: _Operand,
+    reps: _Ints,
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
+@overload
+def reduce_same(
+    x: _A,
+    op: SameOp,
+    axis: _Ints | None = None,
+    *,
+    keepdims: bool = False,
+    out: None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> _A: ...
+@overload
+def reduce_same(
+    x: _Operand,
+    op: SameOp,
+    axis: _Ints | None = None,
+    *,
+    keepdims: bool = False,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
+@overload
+def copy(
+    x: _A, *, out: None = None, dtype: DTypeLike | None = None, stream: StreamLike | None = None
+) -> _A: ...
+@overload
+def copy(
+    x: _Operand,
+    *,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+) -> Any: ...
