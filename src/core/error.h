@@ -40,4 +40,9 @@ template <class... Parts>
   throw Error(status, concat(parts...));
 }
 
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const Parts&... parts) {
+  throw Error(TADWISE_INVALID_ARGUMENT, concat(parts...));
+}
+
 }  // namespace tadwise

@@ -66,12 +66,15 @@ enum class ReduceOp : uint8_t {
   argmin
 };
 
+constexpr bool finds_position(ReduceOp op) { return op >= ReduceOp::argmax; }
+
 // Output i is result i reduced by ops[i]. No result is a bool, and those of mean, norm2, logsumexp
 // and variance are floats. Both groups of axes are sorted and flipped by the largest input's
 // strides, save that argmax and argmin leave the reduced axes in the caller's order and direction:
 // a row-major position among them is the index to store.
 struct ReduceProblem : Problem {
   ReduceOp ops[kMaxOperands];
+  int leader;  // the largest input's slot
 };
 
 struct Counts {

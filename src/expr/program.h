@@ -12,7 +12,7 @@
 
 namespace tadwise {
 
-// `type` is bool, the program's one integer type (i32, i64 or u64) or its float type (f32 or f64).
+// `type` is bool, i32, i64, u64, f32 or f64.
 //   load:    the input in slot `bits`, stored as `dtype`, converted to `type`
 //   literal: `bits` is the value's bit pattern in `type`, in the low bytes
 //   cast:    its argument, of any type, converted to `dtype` (rounding once) and then to `type`

@@ -1,0 +1,56 @@
+#include "core/counts.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "core/dispatch.h"
+
+namespace tadwise {
+namespace {
+
+// Calls `visit` with each count, as its own type.
+template <class Visit>
+void for_each_count(const Counts& counts, int64_t first, int64_t end, Visit visit) {
+  with_stored_type(counts.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      const T* values = reinterpret_cast<const T*>(counts.data);
+      const int64_t stride = counts.stride;
+      if (stride == 1) {
+        for (int64_t index = first; index < end; ++index) visit(values[index]);
+      } else {
+        for (int64_t index = first; index < end; ++index) visit(values[index * stride]);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+CountSummary summarize(const Counts& counts, int64_t first, int64_t end) {
+  // A run's halves are summed apart, so that nothing overflows and the loop is vectorised.
+  constexpr int64_t kRun = int64_t{1} << 24;
+  const bool all_alike = counts.stride == 0 && end > first;
+  const int64_t copies = all_alike ? end - first : 1;
+  if (all_alike) end = first + 1;
+  __uint128_t total = 0;
+  uint64_t any_bits = 0;
+  for (; first < end; first += kRun) {
+    uint64_t low = 0;
+    uint64_t high = 0;
+    for_each_count(counts, first, std::min(end, first + kRun), [&](auto count) {
+      const auto bits = static_cast<uint64_t>(count);
+      low += bits & 0xFFFFFFFF;
+      high += bits >> 32;
+      any_bits |= bits;
+    });
+    total += (__uint128_t{high} << 32) + low;
+  }
+  return {static_cast<int64_t>(std::min<__uint128_t>(total * copies, INT64_MAX)),
+          is_signed(counts.dtype) && any_bits >> 63 != 0};
+}
+
+void read_counts(const Counts& counts, int64_t first, int64_t end, int64_t* values) {
+  for_each_count(counts, first, end, [&](auto count) { *values++ = static_cast<int64_t>(count); });
+}
+
+}  // namespace tadwise

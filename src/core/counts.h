@@ -1,0 +1,26 @@
+// Reading repeat counts that are in host memory.
+#pragma once
+
+#include <cstdint>
+
+#include "core/problem.h"
+
+namespace tadwise {
+
+struct CountSummary {
+  int64_t total;  // saturates, and means nothing if a count is negative
+  bool any_negative;
+};
+
+CountSummary summarize(const Counts& counts, int64_t first, int64_t end);
+
+// Copies counts `first` to `end`. A u64 past the highest i64 comes out negative.
+void read_counts(const Counts& counts, int64_t first, int64_t end, int64_t* values);
+
+inline int64_t count_at(const Counts& counts, int64_t index) {
+  int64_t value = 0;
+  read_counts(counts, index, index + 1, &value);
+  return value;
+}
+
+}  // namespace tadwise

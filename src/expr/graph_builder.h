@@ -1,0 +1,45 @@
+// Gives names, operators and functions their meaning, as the parser meets them.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+
+#include "expr/graph.h"
+
+namespace tadwise {
+
+// Terms are passed by their number in the graph.
+class GraphBuilder {
+ public:
+  void declare_input(const Token& name);
+  void assign(const Token& name, int term);
+  [[nodiscard]] bool is_assigned(std::string_view name) const;
+
+  int literal(Constant constant, Place place);
+  int variable(const Token& name);
+  int apply(Op op, Place place, std::initializer_list<int> arguments);
+  int truth(int term, Place place);
+  int call(const Token& function, std::span<const int> arguments);
+
+  void add_result(int term, std::string_view name = {});
+  Graph finish();
+
+ private:
+  struct Variable {
+    int term;
+    bool assigned;
+  };
+
+  int add(const Term& term);
+  int apply_to(Op op, Place place, std::span<const int> arguments);
+  int cast(DType dtype, int term, Place place);
+  int index(int axis_term, Place place);
+
+  Graph graph_;
+  std::unordered_map<std::string_view, Variable> variables_;
+  int operations_ = 0;
+};
+
+}  // namespace tadwise

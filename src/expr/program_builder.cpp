@@ -1,0 +1,87 @@
+#include "expr/program_builder.h"
+
+#include "core/hash.h"
+#include "core/lazy.h"
+
+namespace tadwise {
+namespace {
+
+DType exact_type_for(DType dtype) {
+  if (dtype == DType::u32) return DType::i64;
+  if (dtype == DType::boolean || size_of(dtype) == 8) return dtype;
+  return is_float(dtype) ? DType::f32 : DType::i32;
+}
+
+uint64_t fields_of(const Node& node) {
+  uint64_t fields = static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type) << 4 |
+                    static_cast<uint64_t>(node.dtype);
+  for (const uint16_t argument : node.arguments) fields = fields << 16 | argument;
+  return fields;
+}
+
+}  // namespace
+
+int ProgramBuilder::add(const Node& node) {
+  const Key key{node.op, node.type, node.dtype, node.arguments, node.bits};
+  const auto [entry, is_new] = known_.try_emplace(key, static_cast<int>(nodes_.size()));
+  if (is_new) nodes_.push_back(node);
+  return entry->second;
+}
+
+int ProgramBuilder::load(int slot, DType dtype, DType type) {
+  return add({Op::load, type, dtype, {}, static_cast<uint64_t>(slot)});
+}
+
+int ProgramBuilder::literal(uint64_t bits, DType type) {
+  return add({Op::literal, type, type, {}, size_of(type) == 8 ? bits : bits & 0xFFFFFFFF});
+}
+
+int ProgramBuilder::cast(int argument, DType dtype, DType type) {
+  if (nodes_[argument].type == dtype && dtype == type) return argument;
+  return add({Op::cast, type, dtype, {static_cast<uint16_t>(argument)}, 0});
+}
+
+int ProgramBuilder::apply(Op op, DType type, int first, int second, int third) {
+  const auto index = [](int node) { return static_cast<uint16_t>(node); };
+  return add({op, type, type, {index(first), index(second), index(third)}, 0});
+}
+
+void ProgramBuilder::finish(const std::vector<int>& results, Program& program) const {
+  std::vector<bool> is_live(nodes_.size());
+  for (const int result : results) is_live[result] = true;
+  for (auto index = std::ssize(nodes_) - 1; index >= 0; --index) {
+    for (int at = 0; is_live[index] && at < info_of(nodes_[index].op).arity; ++at) {
+      is_live[nodes_[index].arguments[at]] = true;
+    }
+  }
+
+  Hash hash;
+  std::vector<uint16_t> renumbered(nodes_.size());
+  for (size_t index = 0; index < nodes_.size(); ++index) {
+    if (!is_live[index]) continue;
+    Node node = nodes_[index];
+    const OperatorInfo& info = info_of(node.op);
+    for (int at = 0; at < info.arity; ++at) node.arguments[at] = renumbered[node.arguments[at]];
+    renumbered[index] = static_cast<uint16_t>(program.nodes.size());
+    program.nodes.push_back(node);
+    program.cost += info.cost * (node.type == DType::f64 && info.cost > 2 ? 3 : 1);
+    hash.add(fields_of(node)).add(node.bits);
+  }
+  for (const int result : results) {
+    program.results.push_back(renumbered[result]);
+    hash.add(renumbered[result]);
+  }
+  program.fingerprint = hash.add(results.size()).digest();
+}
+
+const Program& identity_program(DType dtype) {
+  static constinit Lazy<Program> programs[kDTypeCount];
+  return programs[static_cast<size_t>(dtype)].get([&] {
+    auto program = std::make_unique<Program>();
+    ProgramBuilder builder;
+    builder.finish({builder.load(0, dtype, exact_type_for(dtype))}, *program);
+    return program;
+  });
+}
+
+}  // namespace tadwise

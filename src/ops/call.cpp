@@ -1,0 +1,248 @@
+#include "ops/call.h"
+
+#include <cstring>
+
+#include "core/error.h"
+#include "core/lazy.h"
+#include "core/overlap.h"
+#include "core/simplify.h"
+#include "expr/program_builder.h"
+
+namespace tadwise {
+namespace {
+
+Operand operand_of(const View& view, bool is_input) {
+  Operand operand{Source::memory, view.dtype, view.data, 0};
+  if (is_input && view.shape.rank == 0 && view.device_type == TADWISE_CPU) {
+    operand.source = Source::value;
+    std::memcpy(&operand.bits, view.data, size_of(view.dtype));
+  }
+  return operand;
+}
+
+// Within one dtype a copy keeps the bits, so any dtype of that size will do.
+DType dtype_to_copy_as(DType from, DType to) {
+  if (from != to) return from;
+  const int size = size_of(from);
+  return size == 1 ? DType::i8 : size == 2 ? DType::i16 : size == 4 ? DType::i32 : DType::i64;
+}
+
+void refuse_overlap(Overlap overlap, const View& output, const View& other) {
+  if (overlap == Overlap::none) return;
+  refuse(output.name, overlap == Overlap::certain ? " overlaps " : " may overlap ",
+         &output == &other ? concat("itself: its strides do not part the elements of shape ",
+                                    output.shape)
+                           : concat(other.name));
+}
+
+}  // namespace
+
+void check_device(Stream& stream, const View& view, HostMemory host_memory) {
+  const Device& device = stream.device();
+  if (device.type() == TADWISE_CPU) {
+    if (view.device_type == TADWISE_CUDA) {
+      refuse(view.name, " is on CUDA device ", view.device_id, ", but the stream is the CPU's");
+    }
+    return;
+  }
+  if (view.device_type == TADWISE_CPU) {
+    if (host_memory == HostMemory::always) return;
+    if (host_memory == HostMemory::if_rank_0 && view.shape.rank == 0) return;
+    refuse(view.name, " is in CPU memory, but the stream is on CUDA device ", device.id(),
+           "; move it with tadwise_copy");
+  }
+  if (view.device_type == TADWISE_CUDA && view.device_id != device.id()) {
+    refuse(view.name, " is on CUDA device ", view.device_id, ", but the stream is on device ",
+           device.id());
+  }
+  if (view.count > 0 && !stream.reaches(view.data + view.lowest, view.data + view.highest)) {
+    refuse(view.name, " is labelled as CUDA memory, but device ", device.id(),
+           " cannot reach all of it: it is a host pointer, or shape ", view.shape,
+           " runs past its allocation");
+  }
+}
+
+void check_list(TensorList list, const char* name, int expected_count) {
+  if (list.count != expected_count) {
+    refuse("the expression has ", expected_count, " ", name, ", but the call gives ", list.count);
+  }
+  if (list.count > 0 && list.tensors == nullptr) refuse(name, " is NULL");
+}
+
+void check_broadcasts(const View& from, const View& to) {
+  if (!broadcasts_to(from.shape, to.shape)) {
+    refuse(from.name, " shape ", from.shape, " does not broadcast to ", to.name, " shape ", to.shape);
+  }
+}
+
+const Expression& or_identity(const Expression* expression) {
+  static constinit Lazy<Expression> identity;
+  if (expression != nullptr) return *expression;
+  return identity.get([] { return std::make_unique<Expression>("x", "", "x"); });
+}
+
+View& Call::add(const tadwise_tensor* tensor, const char* name, int index, HostMemory host_memory) {
+  if (count_ == kMaxOperands) {
+    fail(TADWISE_UNSUPPORTED, name, " makes more than ", kMaxOperands, " operands");
+  }
+  View& view = views_[count_++];
+  view.read(tensor, name, index);
+  check_device(stream_, view, host_memory);
+  return view;
+}
+
+View& Call::add_input(const tadwise_tensor* tensor, const char* name, int index,
+                      HostMemory host_memory) {
+  ++input_count_;
+  return add(tensor, name, index, host_memory);
+}
+
+View& Call::add_output(const tadwise_tensor* tensor, const char* name, int index,
+                       HostMemory host_memory) {
+  return add(tensor, name, index, host_memory);
+}
+
+void Call::add_inputs(TensorList list, int expected_count) {
+  check_list(list, "inputs", expected_count);
+  for (int index = 0; index < list.count; ++index) add_input(&list.tensors[index], "inputs", index);
+}
+
+void Call::add_outputs(TensorList list, int expected_count) {
+  check_list(list, "outputs", expected_count);
+  for (int index = 0; index < list.count; ++index) {
+    add_output(&list.tensors[index], "outputs", index);
+  }
+}
+
+void Call::type(const Expression& expression, CallTypes& types, int rank) {
+  for (int slot = 0; slot < input_count_; ++slot) {
+    types.set_input(slot, views_[slot].dtype, views_[slot].shape.rank);
+  }
+  program_ = &expression.typed_for(types, uncached_program_).program;
+  index_axes_ = expression.index_axes();
+  for (const int axis : index_axes_) normalize_axis(axis, rank, "index axis");
+}
+
+void Call::type_as_copy() {
+  View& from = views_[0];
+  View& to = views_[input_count_];
+  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
+  if (from.dtype == to.dtype) from.dtype = to.dtype = dtype;
+  program_ = &identity_program(dtype);
+}
+
+void Call::resolve_overlap(int in_place_outputs) {
+  for (int output = input_count_; output < count_; ++output) {
+    refuse_overlap(self_overlap(views_[output]), views_[output], views_[output]);
+    for (int other = input_count_; other < output; ++other) {
+      refuse_overlap(mutual_overlap(views_[output], views_[other]), views_[output], views_[other]);
+    }
+  }
+  const bool on_cpu = stream_.device().type() == TADWISE_CPU;
+  for (View& input : inputs()) {
+    // These are read before the back end writes anything.
+    if (input.device_type == TADWISE_CPU && (input.shape.rank == 0 || !on_cpu)) continue;
+    for (int output = 0; output < count_ - input_count_; ++output) {
+      const View& target = views_[input_count_ + output];
+      if (output < in_place_outputs && is_in_place(input, target)) break;
+      if (mutual_overlap(input, target) == Overlap::none) continue;
+      View aside = input.packed();
+      temporaries_.push_back(std::make_unique<Scratch>(stream_, aside.span_bytes()));
+      aside.data = temporaries_.back()->data();
+      copy_view(stream_, input, aside);
+      input = aside;
+      break;
+    }
+  }
+}
+
+void Call::state(Problem& problem, int input_count) const {
+  int slot = 0;
+  for (; slot < (input_count < 0 ? input_count_ : input_count); ++slot) {
+    problem.operands[slot] = operand_of(views_[slot], true);
+  }
+  for (size_t index = 0; index < index_axes_.size(); ++index) {
+    problem.operands[slot++] = {Source::index, DType::i64, nullptr, 0};
+  }
+  problem.program = program_;
+  problem.input_count = slot;
+  problem.output_count = count_ - input_count_;
+  for (int output = input_count_; output < count_; ++output) {
+    problem.operands[slot++] = operand_of(views_[output], false);
+  }
+  problem.layout.slot_count = slot;
+  problem.layout.rank = 0;
+}
+
+void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
+  Layout& layout = problem.layout;
+  layout.extent[layout.rank] = shape.extent[axis];
+  int64_t* stride = layout.stride[layout.rank++];
+  const int tensor_inputs = problem.input_count - static_cast<int>(index_axes_.size());
+  for (int input = 0; input < tensor_inputs; ++input) {
+    *stride++ = views_[input].broadcast_stride(axis, shape.rank);
+  }
+  for (const int k : index_axes_) *stride++ = k == axis || k + shape.rank == axis ? 1 : 0;
+  for (int output = input_count_; output < count_; ++output) *stride++ = views_[output].stride[axis];
+}
+
+void Call::run_map() {
+  const Shape& shape = views_[input_count_].shape;
+  Problem problem;
+  state(problem);
+  for (int axis = 0; axis < shape.rank; ++axis) add_axis(problem, shape, axis);
+  problem.layout.kept_rank = shape.rank;
+  simplify(problem, problem.input_count);
+  stream_.map(problem);
+}
+
+void Call::fill(const View& output, double value) {
+  if (output.count == 0) return;
+  const tadwise_tensor scalar{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
+  View source;
+  source.read(&scalar, "value");
+  copy_view(stream_, source, output);
+}
+
+void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
+  Shape kept_as_1;
+  Shape dropped;
+  kept_as_1.rank = shape.rank;
+  dropped.rank = 0;
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    kept_as_1.extent[axis] = contains(reduced, axis) ? 1 : shape.extent[axis];
+    if (!contains(reduced, axis)) dropped.extent[dropped.rank++] = shape.extent[axis];
+  }
+  if (output.shape == kept_as_1) return;
+  if (output.shape != dropped) {
+    refuse(output.name, " shape ", output.shape, " must be ", dropped, " or ", kept_as_1,
+           ", to reduce shape ", shape);
+  }
+  for (int axis = shape.rank - 1, from = dropped.rank; axis >= 0; --axis) {
+    output.stride[axis] = contains(reduced, axis) ? 0 : output.stride[--from];
+  }
+  output.shape.assign(kept_as_1);
+}
+
+void copy_view(Stream& stream, const View& from, const View& to) {
+  Problem problem;
+  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
+  problem.program = &identity_program(dtype);
+  problem.input_count = problem.output_count = 1;
+  problem.operands[0] = operand_of(from, true);
+  problem.operands[1] = operand_of(to, false);
+  if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
+  Layout& layout = problem.layout;
+  layout.slot_count = 2;
+  layout.rank = layout.kept_rank = to.shape.rank;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    layout.stride[axis][0] = from.broadcast_stride(axis, layout.rank);
+    layout.stride[axis][1] = to.stride[axis];
+    // A packed view keeps its broadcast axes, and is written once along them.
+    layout.extent[axis] = to.stride[axis] == 0 ? 1 : to.shape.extent[axis];
+  }
+  simplify(problem, 1);
+  stream.map(problem);
+}
+
+}  // namespace tadwise

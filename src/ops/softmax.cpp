@@ -1,0 +1,106 @@
+#include <cmath>
+
+#include "core/error.h"
+#include "core/lazy.h"
+#include "core/simplify.h"
+#include "ops/call.h"
+
+namespace tadwise {
+namespace {
+
+void check_floats(std::span<const View> views) {
+  for (const View& view : views) {
+    if (!is_float(view.dtype)) {
+      refuse(view.name, " has dtype ", name_of(view.dtype), ", which is not a float");
+    }
+  }
+}
+
+void check_same_shape(const View& view, const View& model) {
+  if (view.shape != model.shape) {
+    refuse(view.name, " shape ", view.shape, " is not ", model.name, " shape ", model.shape);
+  }
+}
+
+// An expression with two outputs gives the gradient's y and dy.
+void run(Stream& stream, Call& call, const Expression& expression, int32_t given_axis,
+         uint32_t flags) {
+  if ((flags & ~uint32_t{TADWISE_SOFTMAX_LOG | TADWISE_SOFTMAX_ZERO_MASKED}) != 0) {
+    refuse("flags ", flags, " has unknown bits");
+  }
+  check_floats(call.outputs());
+  const View& out = call.outputs().front();
+  const Shape& shape = out.shape;
+  const int axis = normalize_axis(given_axis, shape.rank);
+  View* logsumexp = call.outputs().size() > 1 ? &call.outputs().back() : nullptr;
+  if (logsumexp != nullptr) restore_reduced_axes(*logsumexp, shape, AxisSet{1} << axis);
+
+  CallTypes types;
+  types.result_count = expression.output_count();
+  types.real_results = ~0U;
+  for (const View& output : call.outputs()) types.note_output(output.dtype);
+  call.type(expression, types, shape.rank);
+  call.resolve_overlap(1);
+  if (out.count == 0) {
+    if (logsumexp != nullptr) call.fill(*logsumexp, -HUGE_VAL);
+    return;
+  }
+
+  SoftmaxProblem problem;
+  call.state(problem);
+  for (int kept = 0; kept < shape.rank; ++kept) {
+    if (kept != axis) call.add_axis(problem, shape, kept);
+  }
+  problem.layout.kept_rank = shape.rank - 1;
+  call.add_axis(problem, shape, axis);
+  simplify(problem, problem.input_count, true, problem.input_count);
+  problem.gradient = expression.output_count() == 2;
+  problem.log = (flags & TADWISE_SOFTMAX_LOG) != 0;
+  problem.zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0;
+  stream.softmax(problem);
+}
+
+}  // namespace
+
+void softmax_bias(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* bias, int32_t axis,
+                  uint32_t flags, const tadwise_tensor* out) {
+  static constinit Lazy<Expression> biased;
+  Call call(stream);
+  const View& logits = call.add_input(x, "x");
+  const Expression* expression = nullptr;
+  if (bias != nullptr) {
+    check_broadcasts(call.add_input(bias, "bias"), logits);
+    expression = &biased.get([] { return std::make_unique<Expression>("x, b", "", "x + b"); });
+  }
+  check_floats(call.inputs());
+  check_same_shape(call.add_output(out, "out"), logits);
+  run(stream, call, or_identity(expression), axis, flags);
+}
+
+void softmax_expr(Stream& stream, const Expression* expression, TensorList inputs, int32_t axis,
+                  uint32_t flags, const tadwise_tensor* out, const tadwise_tensor* logsumexp) {
+  const Expression& logits = or_identity(expression);
+  if (logits.output_count() != 1) {
+    refuse("the expression has ", logits.output_count(), " outputs, but the logits must be its one");
+  }
+  Call call(stream);
+  call.add_inputs(inputs, logits.input_count());
+  const View& result = call.add_output(out, "out");
+  if (logsumexp != nullptr) call.add_output(logsumexp, "logsumexp");
+  for (const View& input : call.inputs()) check_broadcasts(input, result);
+  run(stream, call, logits, axis, flags);
+}
+
+void softmax_grad(Stream& stream, const tadwise_tensor* y, const tadwise_tensor* dy, int32_t axis,
+                  uint32_t flags, const tadwise_tensor* dx) {
+  static constinit Lazy<Expression> both;
+  Call call(stream);
+  const View& probabilities = call.add_input(y, "y");
+  check_broadcasts(call.add_input(dy, "dy"), probabilities);
+  check_floats(call.inputs());
+  check_same_shape(call.add_output(dx, "dx"), probabilities);
+  const auto make = [] { return std::make_unique<Expression>("y, dy", "a, b", "a = y; b = dy"); };
+  run(stream, call, both.get(make), axis, flags);
+}
+
+}  // namespace tadwise
