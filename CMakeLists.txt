@@ -35,9 +35,11 @@ if(TADWISE_CUDA)
   endif()
 endif()
 
+include(GNUInstallDirs)
 add_subdirectory(src)
+add_subdirectory(pkgconfig)
 
-if(BUILD_TESTING AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()

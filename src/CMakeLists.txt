@@ -8,15 +8,16 @@ function(tadwise_add_layer name)
 endfunction()
 
 file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp expr/*.cpp ops/*.cpp abi/*.cpp)
-list(FILTER front_sources EXCLUDE REGEX "/no_(cuda|cpu).cpp$")
+list(FILTER front_sources EXCLUDE REGEX "/no_cuda.cpp$")
 tadwise_add_layer(tadwise_front ${front_sources})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
-  add_subdirectory(cpu)
-else()
-  tadwise_add_layer(tadwise_cpu abi/no_cpu.cpp)
-endif()
-if(TADWISE_CUDA AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
+math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION_MINOR} * 1000
+                          + ${PROJECT_VERSION_PATCH}")
+set_source_files_properties(abi/library.cpp PROPERTIES
+                            COMPILE_DEFINITIONS TADWISE_VERSION_NUMBER=${version_number})
+
+add_subdirectory(cpu)
+if(TADWISE_CUDA)
   add_subdirectory(cuda)
 else()
   tadwise_add_layer(tadwise_cuda abi/no_cuda.cpp)
@@ -26,10 +27,12 @@ add_library(tadwise SHARED)
 add_library(tadwise::tadwise ALIAS tadwise)
 target_link_libraries(tadwise PRIVATE tadwise_front tadwise_cpu tadwise_cuda Threads::Threads
                       ${CMAKE_DL_LIBS})
-target_include_directories(tadwise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_include_directories(tadwise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set(export_map ${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map)
 set_target_properties(tadwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
-                      LINKER_LANGUAGE CXX LINK_DEPENDS ${export_map})
+                      LINKER_LANGUAGE CXX LINK_DEPENDS ${export_map}
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Pool threads outlive dlclose, hence nodelete.
 target_link_options(tadwise PRIVATE LINKER:--version-script=${export_map} LINKER:-z,nodelete
                     LINKER:--as-needed LINKER:--gc-sections)

@@ -1,11 +1,10 @@
 // Allocations are registered, so that a free needs no stream and a wrong one is refused.
-#include <pthread.h>
-
 #include <map>
 #include <mutex>
 
 #include "abi/boundary.h"
 #include "core/lazy.h"
+#include "core/process.h"
 
 using namespace tadwise;
 
@@ -16,13 +15,6 @@ struct Allocation {
   int32_t memory_type;
 };
 using Registry = std::map<void*, Allocation>;
-
-constinit std::mutex registry_mutex;
-
-// A child must not inherit the lock from a thread that it does not have.
-const int kForkHandlers = pthread_atfork([] { registry_mutex.lock(); },
-                                         [] { registry_mutex.unlock(); },
-                                         [] { registry_mutex.unlock(); });
 
 Registry& registry() {
   static constinit Lazy<Registry> allocations;
@@ -56,7 +48,7 @@ TADWISE_EXPORT tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t devi
     Registry& allocations = registry();
     auto entry = Registry{{nullptr, {owner.device().shared_from_this(), device_type}}}.extract(nullptr);
     *data = entry.key() = owner.allocate(device_type, bytes);
-    const std::scoped_lock lock(registry_mutex);
+    const std::scoped_lock lock(process_mutex());
     allocations.insert(std::move(entry));
   });
 }
@@ -67,14 +59,13 @@ TADWISE_EXPORT tadwise_status tadwise_free(tadwise_stream* stream, void* data,
     if (data == nullptr) return;
     if (stream != nullptr) refuse_under_capture(*stream->stream);
     Registry& allocations = registry();
-    std::unique_lock lock(registry_mutex);
+    std::unique_lock lock(process_mutex());
     const auto entry = allocations.extract(data);
     lock.unlock();
     if (entry.empty()) refuse("data is not from tadwise_alloc, or is freed already");
 
     const auto& [device, memory_type] = entry.mapped();
-    if (stream != nullptr && stream->stream->device().type() == device->type() &&
-        stream->stream->device().id() == device->id()) {
+    if (stream != nullptr && &stream->stream->device() == device.get()) {
       return stream->stream->release(data, memory_type);
     }
     device->release_when_idle(data, memory_type);

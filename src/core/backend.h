@@ -2,6 +2,7 @@
 // at once, and reports failure by throwing Error or std::bad_alloc.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -17,7 +18,7 @@ class Stream;
 // What a handle owns. Streams and allocations share it, which keeps it alive.
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  Device(int32_t type, int32_t id) : type_(type), id_(id) {}
+  Device(int32_t type, int32_t id);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
@@ -25,16 +26,29 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] int32_t type() const { return type_; }  // TADWISE_CPU or TADWISE_CUDA
   [[nodiscard]] int32_t id() const { return id_; }
 
-  virtual void set(std::string_view key, std::string_view value) = 0;
-  virtual std::string get(std::string_view key) = 0;
+  void set(std::string_view key, std::string_view value);
+  [[nodiscard]] std::string get(std::string_view key) const;
+  [[nodiscard]] std::string cache_dir() const;
+  [[nodiscard]] virtual int threads() const { return threads_.load(std::memory_order_relaxed); }
+  // Raises "scratch_peak" to what one call took.
+  void note_scratch(size_t bytes);
+
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Stream> wrap_stream(void* native) = 0;
   // Frees what Stream::allocate gave, after all the work queued on the device.
   virtual void release_when_idle(void* data, int32_t memory_type) = 0;
 
  private:
+  virtual void set_isa(std::string_view isa) = 0;
+  [[nodiscard]] virtual std::string isa() const = 0;
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual int64_t kernels_compiled() const = 0;
+
   int32_t type_;
   int32_t id_;
+  std::atomic<int> threads_{0};
+  std::atomic<size_t> scratch_peak_{0};
+  std::string cache_dir_;
 };
 
 class Stream {
@@ -50,14 +64,11 @@ class Stream {
   virtual void softmax(const SoftmaxProblem& problem) = 0;
   virtual void reduce(const ReduceProblem& problem) = 0;
   virtual void repeat(const RepeatProblem& problem) = 0;
-  // For counts on the device that `repeat` will not see (one count, or an empty tensor): a negative
-  // count or a wrong total is reported by the next `synchronize`.
-  virtual void check_counts(const Counts& counts) = 0;
 
-  // Whether the device can reach the bytes from `first` to `last`, as far as it can tell.
-  virtual bool reaches(const std::byte* first, const std::byte* last) = 0;
   virtual bool is_capturing() = 0;
   [[nodiscard]] virtual void* native() const = 0;
+  virtual void wait_until_idle() = 0;
+  // Waits, and reports bad counts.
   virtual void synchronize() = 0;
   virtual void wait_for(Stream& other) = 0;
 
@@ -69,18 +80,35 @@ class Stream {
   virtual std::byte* allocate_scratch(size_t bytes) = 0;
   virtual void release_scratch(std::byte* data) noexcept = 0;
 
-  // Dense transfers in stream order. The host's memory is not touched after they return.
-  virtual void upload(std::byte* device, const std::byte* host, size_t bytes) = 0;
-  virtual void download(std::byte* host, const std::byte* device, size_t bytes) = 0;
-
  private:
   std::shared_ptr<Device> device_;
 };
 
+// What the stream of a TADWISE_CUDA device is.
+class GpuStream : public Stream {
+ public:
+  using Stream::Stream;
+
+  // For counts on the device that `repeat` will not see (one count, or an empty tensor): a negative
+  // count or a wrong total is reported by the next `synchronize`.
+  virtual void check_counts(const Counts& counts) = 0;
+
+  // Whether the device can reach the bytes from `first` to `last`, as far as it can tell.
+  virtual bool reaches(const std::byte* first, const std::byte* last) = 0;
+
+  // Dense transfers in stream order. The host's memory is not touched after they return.
+  virtual void upload(std::byte* device, const std::byte* host, size_t bytes) = 0;
+  virtual void download(std::byte* host, const std::byte* device, size_t bytes) = 0;
+};
+
+inline GpuStream& as_gpu(Stream& stream) { return static_cast<GpuStream&>(stream); }
+
 // A temporary that goes back when the call ends, by success or failure.
 class Scratch {
  public:
-  Scratch(Stream& stream, size_t bytes) : stream_(stream), data_(stream.allocate_scratch(bytes)) {}
+  Scratch(Stream& stream, size_t bytes) : stream_(stream), data_(stream.allocate_scratch(bytes)) {
+    stream.device().note_scratch(bytes);
+  }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { stream_.release_scratch(data_); }
@@ -91,6 +119,9 @@ class Scratch {
   Stream& stream_;
   std::byte* data_;
 };
+
+// Aligned to 256 bytes, and freed by std::free.
+std::byte* allocate_host(size_t bytes);
 
 // Defined by the back ends.
 std::shared_ptr<Device> open_cpu_device();

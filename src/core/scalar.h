@@ -299,13 +299,13 @@ TW_FN T max(T a, T b) {
 
 // Python's, from C's `remainder = fmod(a, b)`.
 template <class T>
-TW_FN T modulo(T b, T remainder) {
+TW_FN T floored_remainder(T b, T remainder) {
   if (remainder == 0) return copysign(T{0}, b);
   return (b < 0) != (remainder < 0) ? remainder + b : remainder;
 }
 // The quotient that goes with it, to be rounded to the nearest whole number.
 template <class T>
-TW_FN T floor_quotient(T a, T b, T remainder) {
+TW_FN T floored_quotient(T a, T b, T remainder) {
   if (b == 0) return a / b;
   const T quotient = (a - remainder) / b - (remainder != 0 && (b < 0) != (remainder < 0) ? 1 : 0);
   return quotient == 0 ? copysign(T{0}, a / b) : quotient;

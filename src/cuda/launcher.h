@@ -16,7 +16,6 @@ struct DeviceProperties {
   int sm_count;
   int threads_per_sm;
   int shared_per_block;  // bytes, with the opt-in
-  int shared_per_sm;
   int max_cluster;      // blocks; 1 before sm_90
   int64_t index_limit;  // counts and offsets below it are computed in 32 bits: the largest grid
 };

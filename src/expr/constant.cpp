@@ -70,8 +70,8 @@ std::optional<double> fold_reals(Op op, double a, double b) {
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::divide: return a / b;
-    case Op::floor_divide: return std::nearbyint(tw::real::floor_quotient(a, b, std::fmod(a, b)));
-    case Op::modulo: return tw::real::modulo(b, std::fmod(a, b));
+    case Op::floor_divide: return std::nearbyint(tw::real::floored_quotient(a, b, std::fmod(a, b)));
+    case Op::modulo: return tw::real::floored_remainder(b, std::fmod(a, b));
     case Op::pow: return std::pow(a, b);
     case Op::negate: return -a;
     case Op::abs: return std::fabs(a);

@@ -55,7 +55,7 @@ void check_device(Stream& stream, const View& view, HostMemory host_memory) {
     refuse(view.name, " is on CUDA device ", view.device_id, ", but the stream is on device ",
            device.id());
   }
-  if (view.count > 0 && !stream.reaches(view.data + view.lowest, view.data + view.highest)) {
+  if (view.count > 0 && !as_gpu(stream).reaches(view.data + view.lowest, view.data + view.highest)) {
     refuse(view.name, " is labelled as CUDA memory, but device ", device.id(),
            " cannot reach all of it: it is a host pointer, or shape ", view.shape,
            " runs past its allocation");

@@ -48,11 +48,11 @@ void transfer_piece(Stream& stream, const View& from, const View& to) {
   const View staged = placed_at(scratch.data(), host, TADWISE_CUDA);
   if (uploads) {
     if (buffer) copy_view(host_stream(), from, host);
-    stream.upload(scratch.data(), host.data + host.lowest, host.span_bytes());
+    as_gpu(stream).upload(scratch.data(), host.data + host.lowest, host.span_bytes());
     copy_view(stream, staged, to);
   } else {
     copy_view(stream, from, staged);
-    stream.download(host.data + host.lowest, scratch.data(), host.span_bytes());
+    as_gpu(stream).download(host.data + host.lowest, scratch.data(), host.span_bytes());
     if (buffer) copy_view(host_stream(), host, to);
   }
 }
@@ -104,8 +104,8 @@ void copy(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
   call.resolve_overlap(1);
   if (!crosses) return copy_view(stream, from, to);
   if (!is_plain_transfer(from, to)) return transfer(stream, from, to);
-  if (from_host) return stream.upload(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
-  stream.download(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
+  if (from_host) return as_gpu(stream).upload(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
+  as_gpu(stream).download(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
 }
 
 }  // namespace tadwise

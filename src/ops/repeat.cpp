@@ -128,7 +128,7 @@ void repeat_tads(Stream& stream, const tadwise_tensor* x, int32_t given_axis,
     counts.stride = counts_view->stride[0];
     if (target.count > 0) return run_ragged(stream, call, shape, axis, counts);
   }
-  if (counts_view != nullptr && !counts.on_host && length > 0) stream.check_counts(counts);
+  if (counts_view != nullptr && !counts.on_host && length > 0) as_gpu(stream).check_counts(counts);
   if (target.count == 0) return;
 
   Problem problem;

@@ -3,6 +3,9 @@
 #pragma once
 
 #define TW_FN __device__ __forceinline__
+#define TW_METHOD __device__ __forceinline__
+#define TW_UNROLL _Pragma("unroll")
+#define TW_ROLLED _Pragma("unroll 1")
 #define TW_OUTLINED __device__ __noinline__
 #define TW_KERNEL(name, threads, min_blocks, Parameters)            \
   extern "C" __global__ void __launch_bounds__(threads, min_blocks) \
@@ -31,10 +34,83 @@ TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
   return __shfl_xor_sync(~0U, word, mask);
 }
 
+// Saying where an address points gets the global-memory instructions.
+template <class T>
+TW_FN T* global_pointer(unsigned long long address) {
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+// A word from the 64 bits high:low, shifted by `bits` modulo 32.
+TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
+  return __funnelshift_r(low, high, bits);
+}
+TW_FN unsigned funnel_left(unsigned low, unsigned high, unsigned bits) {
+  return __funnelshift_l(low, high, bits);
+}
+
+TW_FN unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
+TW_FN unsigned long long multiply_high(unsigned long long a, unsigned long long b) {
+  return __umul64hi(a, b);
+}
+
+// One instruction each, within 2 ULP. They flush subnormals.
+TW_FN float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+TW_FN float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_FN float widen_f16(unsigned short bits) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(bits));
+  return wide;
+}
+
+// From sm_80. The minimum and maximum pass NaN on.
+TW_FN float min_or_nan(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TW_FN float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TW_FN unsigned narrow_f16_pair(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN unsigned narrow_bf16_pair(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// From sm_89. Both saturate infinities too.
+TW_FN unsigned narrow_e4m3_pair(float low, float high) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN unsigned narrow_e5m2_pair(float low, float high) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN float widen_e4m3(unsigned short bits) {
+  unsigned halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(bits));
+  return widen_f16(static_cast<unsigned short>(halves));
+}
+
 #if __CUDA_ARCH__ >= 900
 // A cluster is a run of consecutive blocks. Each arrival is followed by one wait.
-TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive.aligned;" ::: "memory"); }
-TW_FN void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+TW_FN void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+TW_FN void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 // The same place in the shared memory of the cluster's block `rank`, which must have started and
 // must not have ended.
@@ -48,6 +124,7 @@ TW_FN void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: 
 TW_FN void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 #else
 TW_FN void cluster_arrive() {}
+TW_FN void cluster_arrive_relaxed() {}
 TW_FN void cluster_wait() {}
 TW_FN void* cluster_peer(void* shared, unsigned /*rank*/) { return shared; }
 TW_FN void wait_for_previous_kernel() {}

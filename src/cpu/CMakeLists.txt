@@ -1,0 +1,27 @@
+# Highway is used header-only, with one static target for each compilation of simd/.
+find_path(HWY_INCLUDE_DIR hwy/highway.h)
+if(NOT HWY_INCLUDE_DIR)
+  message(FATAL_ERROR "tadwise needs Highway's headers: install libhwy-dev (Debian, Ubuntu) or "
+                      "libhwy (conda-forge), or set HWY_INCLUDE_DIR")
+endif()
+
+set(isas baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isas avx2 avx512)
+  set(avx2_flags -march=haswell -mtune=skylake -maes)
+  set(avx512_flags -march=skylake-avx512 -mprefer-vector-width=512 -maes)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cpp)
+tadwise_add_layer(tadwise_cpu ${sources})
+foreach(isa ${isas})
+  tadwise_add_layer(tadwise_${isa} ${simd_sources})
+  target_include_directories(tadwise_${isa} SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
+  target_compile_definitions(tadwise_${isa} PRIVATE TADWISE_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
+  # None of these changes a result: traps are masked during a call, and errno is not read.
+  target_compile_options(tadwise_${isa} PRIVATE ${${isa}_flags} -fno-trapping-math -fno-math-errno
+                         -fopenmp-simd -Wno-psabi)
+  target_sources(tadwise_cpu INTERFACE $<TARGET_OBJECTS:tadwise_${isa}>)
+  add_dependencies(tadwise_cpu tadwise_${isa})
+endforeach()

@@ -1,0 +1,109 @@
+#include <cstdlib>
+
+#include "core/error.h"
+#include "core/process.h"
+#include "cpu/machine.h"
+#include "cpu/runner.h"
+
+namespace tadwise::cpu {
+namespace {
+
+constexpr std::string_view kIsaNames[kIsaCount] = {"baseline", "avx2", "avx512"};
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice() : Device(TADWISE_CPU, 0) {}
+
+  ~CpuDevice() override {
+    if (pool_forks_ == fork_count()) delete pool_;
+  }
+
+  std::unique_ptr<Stream> create_stream() override;
+
+  std::unique_ptr<Stream> wrap_stream(void* native) override {
+    if (native != nullptr) refuse("native is not NULL, but the CPU has no native streams");
+    return create_stream();
+  }
+
+  void release_when_idle(void* data, int32_t /*memory_type*/) override { std::free(data); }
+
+  [[nodiscard]] int threads() const override {
+    const int chosen = Device::threads();
+    return chosen > 0 ? chosen : cores_;
+  }
+
+  Runner runner(Stream& stream) const { return {stream, isa_, threads(), cache_bytes_}; }
+
+  // A forked child has none of the old pool's threads, so it leaves that pool be.
+  ThreadPool& pool() {
+    const std::scoped_lock lock(process_mutex());
+    if (pool_ == nullptr || pool_forks_ != fork_count()) {
+      pool_ = new ThreadPool;
+      pool_forks_ = fork_count();
+    }
+    return *pool_;
+  }
+
+ private:
+  void set_isa(std::string_view isa) override {
+    const auto index = std::ranges::find(kIsaNames, isa) - kIsaNames;
+    if (isa != "auto" && index == kIsaCount) {
+      refuse("isa is \"", isa, "\", but must be auto, baseline, avx2 or avx512");
+    }
+    const Isa wanted = isa == "auto" ? best_isa() : static_cast<Isa>(index);
+    if (wanted > best_isa()) fail(TADWISE_UNSUPPORTED, "this CPU does not have ", isa);
+    isa_ = wanted;
+  }
+  [[nodiscard]] std::string isa() const override {
+    return std::string(kIsaNames[static_cast<int>(isa_.load())]);
+  }
+  [[nodiscard]] std::string name() const override { return processor_name(); }
+  [[nodiscard]] int64_t kernels_compiled() const override { return 0; }
+
+  int cores_ = usable_cores();
+  int64_t cache_bytes_ = last_level_cache_bytes();
+  std::atomic<Isa> isa_{best_isa()};
+  ThreadPool* pool_ = nullptr;
+  uint32_t pool_forks_ = 0;
+};
+
+CpuDevice& cpu_of(Stream& stream) { return static_cast<CpuDevice&>(stream.device()); }
+
+// Every call is finished when it returns, so there is nothing to queue or to wait for.
+class CpuStream final : public Stream {
+ public:
+  using Stream::Stream;
+
+  void map(const Problem& problem) override { run_map(runner(), problem); }
+  void softmax(const SoftmaxProblem& problem) override { run_softmax(runner(), problem); }
+  void reduce(const ReduceProblem& problem) override { run_reduce(runner(), problem); }
+  void repeat(const RepeatProblem& problem) override { run_repeat(runner(), problem); }
+
+  bool is_capturing() override { return false; }
+  [[nodiscard]] void* native() const override { return nullptr; }
+  void wait_until_idle() override {}
+  void synchronize() override {}
+  void wait_for(Stream& other) override { other.wait_until_idle(); }
+
+  void* allocate(int32_t /*memory_type*/, size_t bytes) override { return allocate_host(bytes); }
+  void release(void* data, int32_t /*memory_type*/) override { std::free(data); }
+  std::byte* allocate_scratch(size_t bytes) override { return allocate_host(bytes); }
+  void release_scratch(std::byte* data) noexcept override { std::free(data); }
+
+ private:
+  Runner runner() { return cpu_of(*this).runner(*this); }
+};
+
+std::unique_ptr<Stream> CpuDevice::create_stream() { return std::make_unique<CpuStream>(shared_from_this()); }
+
+}  // namespace
+
+void Runner::dispatch(Job& job, int job_threads) const {
+  stream.device().note_scratch(job.workspace_bytes * std::max(job_threads, 1));
+  if (job_threads <= 1) return run_alone(job);
+  cpu_of(stream).pool().run(job, job_threads);
+}
+
+}  // namespace tadwise::cpu
+
+std::shared_ptr<tadwise::Device> tadwise::open_cpu_device() { return std::make_shared<cpu::CpuDevice>(); }

@@ -1,0 +1,212 @@
+#include "cpu/evaluator.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace tadwise::cpu {
+namespace {
+
+constexpr size_t kVaries = ~size_t{0};
+
+bool is_one_run(const Grid& grid) {
+  if (grid.columns == 1) return grid.rows == 1 || grid.row_stride == 1;
+  return grid.column_stride == 1 && (grid.rows == 1 || grid.row_stride == grid.columns);
+}
+
+bool is_one_element(const Grid& grid) {
+  return (grid.columns == 1 || grid.column_stride == 0) && (grid.rows == 1 || grid.row_stride == 0);
+}
+
+// The interpreter reads memory in bursts; asking ahead keeps it busy between them.
+void prefetch(const std::byte* start, int64_t ahead, int64_t bytes) {
+  const auto first = reinterpret_cast<uintptr_t>(start) + ahead;
+  for (int64_t line = 0; line < bytes; line += 64) __builtin_prefetch(reinterpret_cast<const void*>(first + line));
+}
+
+void write_indices(int64_t* target, int64_t first, const Grid& grid) {
+  for (int row = 0; row < grid.rows; ++row) {
+    for (int column = 0; column < grid.columns; ++column) {
+      *target++ = first + row * grid.row_stride + column * grid.column_stride;
+    }
+  }
+}
+
+}  // namespace
+
+Blocking::Blocking(const Runner& runner, const Problem& problem)
+    : runner(runner), problem(problem), code(bytecode_of(*problem.program)) {
+  const int64_t count = std::min(problem.layout.count(0, problem.layout.rank), int64_t{1} << 40);
+  work = count * (problem.program->cost / 2 + problem.output_count + 1);
+}
+
+void Blocking::want_capacity(int elements) {
+  constexpr int kRegistersThatFit = 32;
+  capacity = code.register_count > kRegistersThatFit ? std::min(elements, 256) : elements;
+}
+
+void Blocking::consider_streaming() {
+  if (work < runner.cache_bytes / 64) return;
+  const Layout& layout = problem.layout;
+  int64_t bytes = 0;
+  for (int slot = 0; slot < layout.slot_count; ++slot) {
+    const Operand& operand = problem.operands[slot];
+    if (operand.source != Source::memory) continue;
+    // In place, a line is in the cache by the time it is written.
+    if (slot < problem.input_count && operand.data == problem.output(0).data) return;
+    int64_t elements = 1;
+    for (int axis = 0; axis < layout.rank; ++axis) elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
+    bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
+  }
+  streams = bytes > std::min<int64_t>(runner.cache_bytes / 4 * 3, int64_t{12 << 20} * runner.threads);
+}
+
+Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
+    : blocking_(blocking),
+      kernels_(blocking.runner.kernels),
+      // The odd number of lines keeps registers out of one another's cache sets.
+      register_bytes_(round_up(blocking.capacity + kChunk, 32) * blocking.code.widest_value + 64),
+      registers_(arena.take(register_bytes_ * (blocking.code.register_count + blocking.code.results.size()))),
+      staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
+      values_(arena.take<Argument>(blocking.code.value_count)),
+      loaded_(arena.take<Loaded>(blocking.code.loads.size())) {}
+
+void Evaluator::start() {
+  const Bytecode& code = blocking_.code;
+  for (size_t index = 0; index < code.literals.size(); ++index) values_[index] = {&code.literals[index], 0};
+  for (size_t index = 0; index < code.loads.size(); ++index) loaded_[index] = {0, 0, 0};
+}
+
+void Evaluator::finish() const {
+  if (blocking_.streams) kernels_.finish_streaming();
+}
+
+Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const {
+  const Operand& operand = blocking_.problem.operands[load.slot];
+  const int size = size_of(load.dtype);
+  const bool converts = !blocking_.is_native && (load.dtype != load.type || load.type == DType::boolean);
+  const int target_size = converts ? value_size(load.type) : size;
+  const auto put = [&](std::byte* to, const void* from, int count) {
+    if (converts) return load.convert[static_cast<int>(blocking_.runner.isa)](to, from, count);
+    std::memcpy(to, from, static_cast<size_t>(count) * size);
+  };
+
+  if (operand.source == Source::index) {
+    write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset, grid);
+    return {target, kVaries};
+  }
+  const std::byte* source = operand.source == Source::value ? reinterpret_cast<const std::byte*>(&operand.bits)
+                                                            : operand.data + offset * size;
+  if (is_one_element(grid)) {
+    put(target, source, 1);
+    repeat_first(target, target_size);
+    return {target, 0};
+  }
+  if (is_one_run(grid)) {
+    if (count_ >= 128) prefetch(source, std::max(kPrefetchBytes, count_ * size), int64_t{count_} * size);
+    // Stored to in place, an input would change under a later output that is only that input.
+    const bool may_change = blocking_.code.has_loaded_result && blocking_.problem.output_count > 1;
+    if (!converts && !may_change && (blocking_.reads_rows ? grid.columns : count_) % kChunk == 0) {
+      return {source, kVaries};
+    }
+    put(target, source, count_);
+  } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
+    for (int row = 0; row < grid.rows; ++row) {
+      const std::byte* from = source + row * grid.row_stride * size;
+      const int64_t ahead = blocking_.reads_rows && grid.columns <= 2 * kTileSide ? grid.rows * grid.row_stride : grid.columns;
+      prefetch(from, ahead * size, int64_t{grid.columns} * size);
+      put(target + static_cast<ptrdiff_t>(row) * grid.columns * target_size, from, grid.columns);
+    }
+  } else {
+    kernels_.gather(size)(converts ? staging_ : target, source, grid);
+    if (converts) put(target, staging_, count_);
+  }
+  return {target, kVaries};
+}
+
+void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
+  const Bytecode& code = blocking_.code;
+  count_ = rows * columns;
+  int number = 0;
+  for (const Bytecode::Load& next : code.loads) {
+    Loaded& held = loaded_[number];
+    const int64_t offset = offsets[next.slot];
+    // A broadcast operand is often the same from one block to the next.
+    if (held.offset != offset || held.rows != rows || held.columns != columns) {
+      held = {offset, rows, columns};
+      values_[next.value] = load(next, register_at(number), offset, grid_of(next.slot, rows, columns));
+    }
+    ++number;
+  }
+
+  const int isa = static_cast<int>(blocking_.runner.isa);
+  const size_t padded = static_cast<size_t>(count_ + kChunk - 1) / kChunk * kChunk;
+  for (const Bytecode::Step& step : code.steps) {
+    const Argument& a = values_[step.arguments[0]];
+    const Argument& b = values_[step.arguments[1]];
+    const Argument& c = values_[step.arguments[2]];
+    const size_t mask = a.mask | b.mask | c.mask;
+    std::byte* target = register_at(step.target_register);
+    if (step.primitive[isa] != nullptr) {
+      step.primitive[isa](target, a, b, c, mask == 0 ? kChunk : padded);
+    } else {
+      step.convert[isa](target, a.data, mask == 0 ? kChunk : padded);
+    }
+    values_[step.value] = {target, mask};
+  }
+}
+
+const void* Evaluator::result(int index) {
+  const Argument& value = values_[blocking_.code.results[index]];
+  if (value.mask != 0 || count_ == 1) return value.data;
+  std::byte* target = register_at(blocking_.code.register_count + index);
+  const DType type = blocking_.result_type(index);
+  kernels_.gather(blocking_.is_native ? size_of(type) : value_size(type))(target, value.data, {1, count_, 0, 0});
+  return target;
+}
+
+bool Evaluator::view_input(const int64_t* offsets, int rows, int columns, Block& block) const {
+  if (!blocking_.only_loads() || columns % kChunk != 0) return false;
+  const Bytecode::Load& load = blocking_.code.loads[0];
+  const Operand& operand = blocking_.problem.operands[load.slot];
+  const Grid grid = grid_of(load.slot, rows, columns);
+  if (operand.source != Source::memory || grid.column_stride != 1 || load.dtype != blocking_.result_type(0)) {
+    return false;
+  }
+  block = {operand.data + offsets[load.slot] * size_of(load.dtype), rows, columns, grid.row_stride};
+  return true;
+}
+
+void Evaluator::store_run(std::byte* target, const void* values, int count, DType type, DType dtype) const {
+  const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
+  const bool streams = blocking_.streams && bytes >= 256;
+  if (type != dtype || type == DType::boolean) {
+    kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
+    if (!streams) return;
+    values = staging_;
+  }
+  if (streams) return kernels_.stream(target, values, bytes);
+  std::memmove(target, values, bytes);
+}
+
+void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const {
+  const Operand& operand = blocking_.problem.operands[slot];
+  const int size = size_of(operand.dtype);
+  std::byte* target = operand.data + offset * size;
+  const int count = grid.rows * grid.columns;
+  if (is_one_run(grid)) return store_run(target, values, count, type, operand.dtype);
+  if (grid.column_stride == 1 && grid.columns >= kChunk) {
+    const auto* row_values = static_cast<const std::byte*>(values);
+    for (int row = 0; row < grid.rows; ++row) {
+      store_run(target + row * grid.row_stride * size, row_values, grid.columns, type, operand.dtype);
+      row_values += static_cast<ptrdiff_t>(grid.columns) * value_size(type);
+    }
+    return;
+  }
+  if (type != operand.dtype || type == DType::boolean) {
+    kernels_.to_stored(type, operand.dtype)(staging_, values, count);
+    values = staging_;
+  }
+  kernels_.scatter(size)(target, values, grid);
+}
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,87 @@
+// The block interpreter: the one place where the CPU's consumers read and write operands.
+#pragma once
+
+#include "cpu/bytecode.h"
+#include "cpu/runner.h"
+#include "cpu/walker.h"
+
+namespace tadwise::cpu {
+
+// What the threads of one call have in common. A block has rows along one axis, and columns along
+// another; its values are dense and row-major.
+struct Blocking {
+  Blocking(const Runner& runner, const Problem& problem);
+
+  // Sets the capacity, which a program with many registers lowers.
+  void want_capacity(int elements);
+  // Stores go past the cache if the operands would not stay in it anyway.
+  void consider_streaming();
+  // With a program that only loads, values stay in the input's own dtype.
+  void keep_stored_dtype() { is_native = true; }
+
+  [[nodiscard]] bool only_loads() const { return code.steps.empty() && code.loads.size() == 1 && code.literals.empty(); }
+  [[nodiscard]] DType result_type(int result) const {
+    return is_native ? code.loads[0].dtype : problem.program->result(result).type;
+  }
+  [[nodiscard]] int64_t stride(int axis, int slot) const {
+    return axis == kNoAxis ? 0 : problem.layout.stride[axis][slot];
+  }
+
+  const Runner& runner;
+  const Problem& problem;
+  const Bytecode& code;
+  int64_t work;  // of evaluating every element once
+  int row_axis = kNoAxis;
+  int column_axis = kNoAxis;
+  int capacity = 0;
+  bool is_native = false;
+  bool streams = false;
+  // The consumer reads results a row at a time, and so past the end of each.
+  bool reads_rows = false;
+};
+
+class Evaluator {
+ public:
+  Evaluator(const Blocking& blocking, Arena& arena);
+  void start();
+  void finish() const;
+
+  void evaluate(const int64_t* offsets, int rows, int columns);
+  // Valid until the next `evaluate`.
+  const void* result(int index);
+  // Like `evaluate` and `result`, but where it can it points at the input as that lies in memory.
+  [[nodiscard]] bool view_input(const int64_t* offsets, int rows, int columns, Block& block) const;
+
+  // Converts dense values of `type`, and writes them over `grid` from `offset`.
+  void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
+  // The same over a block.
+  void store(int slot, const int64_t* offsets, int rows, int columns, const void* values, DType type) const {
+    store(slot, offsets[slot], grid_of(slot, rows, columns), values, type);
+  }
+
+ private:
+  // What a load's register holds.
+  struct Loaded {
+    int64_t offset;
+    int rows;
+    int columns;
+  };
+
+  [[nodiscard]] Grid grid_of(int slot, int rows, int columns) const {
+    return {rows, columns, blocking_.stride(blocking_.row_axis, slot), blocking_.stride(blocking_.column_axis, slot)};
+  }
+  [[nodiscard]] std::byte* register_at(int number) const { return registers_ + number * register_bytes_; }
+  Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
+  void store_run(std::byte* target, const void* values, int count, DType type, DType dtype) const;
+
+  const Blocking& blocking_;
+  const Kernels& kernels_;
+  size_t register_bytes_;
+  std::byte* registers_;  // the code's, and then one for each result that must be spread out
+  std::byte* staging_;
+  Argument* values_;
+  Loaded* loaded_;
+  int count_ = 0;
+};
+
+}  // namespace tadwise::cpu

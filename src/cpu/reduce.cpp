@@ -1,0 +1,219 @@
+// A task takes a strip of outputs along the last kept axis, over all the reduced axes or a part of
+// them. Parts depend on the shape alone and are merged in order, so the thread count has no effect.
+#include <cstdlib>
+
+#include "cpu/evaluator.h"
+
+namespace tadwise::cpu {
+namespace {
+
+// Where a block's elements for one output lie.
+enum class Direction : uint8_t { in_a_row, in_a_column, in_the_whole_block };
+
+struct ReducePlan {
+  ReducePlan(const Runner& runner, const ReduceProblem& problem);
+
+  const ReduceProblem& problem;
+  Blocking blocking;
+  Direction direction = Direction::in_a_row;
+  int kept_axis;
+  Steps strips;
+  Steps reduced;
+  int strip = 1;             // outputs in a strip,
+  int outputs_per_block = 1;  // and in a block
+  int64_t strips_per_task = 1;
+  int64_t parts = 1;
+  int64_t steps_per_part = 0;
+  const Reducer* reducers[kMaxOperands];
+  size_t state_offsets[kMaxOperands + 1];  // of each output's states, among a strip's
+  std::byte* partials = nullptr;
+  bool merges = false;
+
+  [[nodiscard]] size_t strip_bytes() const { return state_offsets[problem.output_count]; }
+
+ private:
+  void choose_blocks();
+  void choose_parts();
+};
+
+// The extremes of bytes are found sooner without widening them.
+bool reduces_as_stored(const Blocking& blocking, const ReduceProblem& problem) {
+  if (!blocking.only_loads() || problem.output_count != 1) return false;
+  const DType dtype = blocking.code.loads[0].dtype;
+  return (dtype == DType::i8 || dtype == DType::u8) && problem.program->result(0).type == DType::i32 &&
+         (problem.ops[0] == ReduceOp::max || problem.ops[0] == ReduceOp::min);
+}
+
+ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
+    : problem(problem),
+      blocking(runner, problem),
+      kept_axis(problem.layout.kept_rank - 1),
+      strips(problem.layout),
+      reduced(problem.layout) {
+  if (reduces_as_stored(blocking, problem)) blocking.keep_stored_dtype();
+  blocking.reads_rows = true;
+  choose_blocks();
+  state_offsets[0] = 0;
+  for (int output = 0; output < problem.output_count; ++output) {
+    reducers[output] = &runner.kernels.reducer(problem.ops[output], blocking.result_type(output));
+    state_offsets[output + 1] = state_offsets[output] + round_up(strip, kChunk) * reducers[output]->state_size;
+  }
+  choose_parts();
+}
+
+void ReducePlan::choose_blocks() {
+  const Layout& layout = problem.layout;
+  const int last = layout.rank - 1;
+  const int64_t inner = layout.extent[last];
+  const int64_t kept = layout.extent[kept_axis];
+  const auto distance = [&](int axis) { return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.leader]) - 1); };
+  int64_t step = 0;
+  int64_t outer_step = 1;
+  if (distance(kept_axis) < distance(last) || (inner < kShortReducedRow && kept >= kChunk)) {
+    direction = Direction::in_a_column;
+    blocking.want_capacity(kTileElements);
+    blocking.row_axis = last;
+    blocking.column_axis = kept_axis;
+    outputs_per_block = static_cast<int>(std::min<int64_t>(kept, blocking.capacity / 8));
+    step = blocking.capacity / outputs_per_block;
+    if (step > kChunk) step = step / kChunk * kChunk;
+    strip = static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
+  } else {
+    blocking.want_capacity(blocking.is_native ? 4 * kBlockElements : kBlockElements);
+    blocking.column_axis = last;
+    step = std::min<int64_t>(inner, blocking.capacity);
+    const int64_t rows = blocking.capacity / step;
+    const bool stacks_reduced = last > layout.kept_rank && std::min(rows, layout.extent[last - 1]) > 4 * kept;
+    direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
+    blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
+    outer_step = stacks_reduced ? rows : 1;
+    strip = outputs_per_block = stacks_reduced ? 1 : static_cast<int>(std::min(rows, kept));
+  }
+  strips.add_each(0, kept_axis);
+  strips.add(kept_axis, strip);
+  reduced.add_each(layout.kept_rank, last - 1);
+  if (last > layout.kept_rank) reduced.add(last - 1, outer_step);
+  reduced.add(last, step);
+}
+
+void ReducePlan::choose_parts() {
+  const int64_t count = strips.count();
+  steps_per_part = reduced.count();
+  strips_per_task = units_per_task(count, blocking.work);
+  if (count >= kWantedTasks / 4 || blocking.work < 4 * kWorkPerTask) return;
+  const int64_t wanted = std::min({kWantedTasks, blocking.work / kWorkPerTask,
+                                   kMostPartialBytes / static_cast<int64_t>(strip_bytes())});
+  steps_per_part = divide_up(reduced.count(), std::max<int64_t>(wanted / count, 1));
+  parts = divide_up(reduced.count(), steps_per_part);
+  strips_per_task = 1;
+}
+
+class ReduceWorker {
+ public:
+  ReduceWorker(const ReducePlan& plan, Arena& arena)
+      : plan_(plan),
+        problem_(plan.problem),
+        evaluator_(plan.blocking, arena),
+        states_(arena.take(plan.strip_bytes())),
+        results_(arena.take<uint64_t>(plan.outputs_per_block)) {}
+  void start() { evaluator_.start(); }
+  void finish() {}
+
+  void run(int64_t task) {
+    if (plan_.parts == 1) return reduce_strips(task * plan_.strips_per_task);
+    const int64_t strip = plan_.merges ? task : task / plan_.parts;
+    const Walker outputs(plan_.strips, strip);
+    const auto partial = [&](int64_t part) { return plan_.partials + (strip * plan_.parts + part) * plan_.strip_bytes(); };
+    if (!plan_.merges) return gather(outputs, task % plan_.parts, partial(task % plan_.parts));
+    for (int64_t part = 1; part < plan_.parts; ++part) {
+      for (int output = 0; output < problem_.output_count; ++output) {
+        const size_t offset = plan_.state_offsets[output];
+        plan_.reducers[output]->merge(partial(0) + offset, partial(part) + offset, outputs.extent());
+      }
+    }
+    store(outputs, partial(0));
+  }
+
+ private:
+  [[nodiscard]] std::byte* state_at(std::byte* states, int output, int index) const {
+    return states + plan_.state_offsets[output] + static_cast<ptrdiff_t>(index) * plan_.reducers[output]->state_size;
+  }
+
+  void reduce_strips(int64_t first) {
+    Walker outputs(plan_.strips, first);
+    for (int64_t left = std::min(plan_.strips_per_task, plan_.strips.count() - first); left > 0; --left) {
+      gather(outputs, 0, states_);
+      store(outputs, states_);
+      outputs.advance();
+    }
+  }
+
+  void gather(const Walker& outputs, int64_t part, std::byte* states) {
+    const int count = outputs.extent();
+    for (int output = 0; output < problem_.output_count; ++output) {
+      plan_.reducers[output]->reset(state_at(states, output, 0), count);
+    }
+    const int64_t first = part * plan_.steps_per_part;
+    Walker step(plan_.reduced, first, outputs.offsets());
+    for (int64_t left = std::min(plan_.steps_per_part, plan_.reduced.count() - first); left > 0; --left) {
+      add_block(step, step.offsets(), states, 0, std::min(count, plan_.outputs_per_block));
+      for (int index = plan_.outputs_per_block; index < count; index += plan_.outputs_per_block) {
+        const Moved moved(problem_.layout, step.offsets(), plan_.kept_axis, index);
+        add_block(step, moved.offsets(), states, index, std::min(count - index, plan_.outputs_per_block));
+      }
+      step.advance();
+    }
+  }
+
+  void add_block(const Walker& step, const int64_t* offsets, std::byte* states, int index, int count) {
+    const bool by_column = plan_.direction == Direction::in_a_column;
+    const bool is_whole = plan_.direction == Direction::in_the_whole_block;
+    const int rows = by_column ? step.extent() : is_whole ? step.extent(1) : count;
+    const int columns = by_column ? count : step.extent();
+    Block block{nullptr, is_whole ? 1 : rows, is_whole ? rows * columns : columns, columns};
+    const bool is_viewed = !is_whole && evaluator_.view_input(offsets, rows, columns, block);
+    if (!is_viewed) evaluator_.evaluate(offsets, rows, columns);
+    for (int output = 0; output < problem_.output_count; ++output) {
+      if (!is_viewed) block.data = evaluator_.result(output);
+      const Reducer& reducer = *plan_.reducers[output];
+      (by_column ? reducer.add_columns : reducer.add_rows)(state_at(states, output, index), block, step.position());
+    }
+  }
+
+  void store(const Walker& outputs, std::byte* states) {
+    for (int output = 0; output < problem_.output_count; ++output) {
+      const int slot = problem_.input_count + output;
+      const int64_t stride = problem_.layout.stride[plan_.kept_axis][slot];
+      const Reducer& reducer = *plan_.reducers[output];
+      for (int index = 0; index < outputs.extent(); index += plan_.outputs_per_block) {
+        const int count = std::min(outputs.extent() - index, plan_.outputs_per_block);
+        reducer.finish(results_, state_at(states, output, index), count, problem_.layout.reduced_count());
+        evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride}, results_,
+                         reducer.result_type);
+      }
+    }
+  }
+
+  const ReducePlan& plan_;
+  const ReduceProblem& problem_;
+  Evaluator evaluator_;
+  std::byte* states_;
+  uint64_t* results_;
+};
+
+}  // namespace
+
+void run_reduce(const Runner& runner, const ReduceProblem& problem) {
+  ReducePlan plan(runner, problem);
+  const int64_t strips = plan.strips.count();
+  if (plan.parts == 1) {
+    return runner.run<ReduceWorker>(plan, divide_up(strips, plan.strips_per_task), plan.blocking.work);
+  }
+  const Scratch partials(runner.stream, strips * plan.parts * plan.strip_bytes());
+  plan.partials = partials.data();
+  runner.run<ReduceWorker>(plan, strips * plan.parts, plan.blocking.work);
+  plan.merges = true;
+  runner.run<ReduceWorker>(plan, strips, strips * plan.parts * plan.strip);
+}
+
+}  // namespace tadwise::cpu

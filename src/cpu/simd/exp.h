@@ -1,0 +1,92 @@
+// Exponentials, from e^x = 2^k e^r with k whole and |r| at most ln(2) / 2.
+#pragma once
+
+#include "cpu/simd/target.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+template <class T>
+class Exponential {
+ public:
+  using V = Vector<T>;
+
+  // Within 2 ULP everywhere, subnormal results included.
+  TADWISE_INLINE static V exact(V x) {
+    const Reduced reduced(at_least(at_most(x, kIsF32 ? 89 : 710), kIsF32 ? -104 : -746));
+    // Two factors, since 2^k itself may be out of range.
+    const V half = hn::MulAdd(reduced.k, all(T{0.5}), all(kRounder));
+    const V rest = hn::Add(hn::Sub(reduced.k, hn::Sub(half, all(kRounder))), all(kRounder));
+    const V e_to_r = hn::Add(series_less_one<kIsF32 ? 7 : 13>(reduced.r), all(T{1}));
+    return hn::Mul(hn::Mul(e_to_r, power_of_two(half)), power_of_two(rest));
+  }
+
+  // For x at most 0: within 3e-7 in f32 and 1e-15 in f64, and 0 where the result would be subnormal.
+  TADWISE_INLINE static V decay(V x) {
+    const Reduced reduced(at_least(x, kIsF32 ? -88 : -709));
+    return hn::Mul(series<0, kIsF32 ? 6 : 12>(reduced.r), power_of_two(reduced.rounded));
+  }
+
+  // e^x - 1, for x from 0 to 50.
+  TADWISE_INLINE static V less_one(V x) {
+    const Reduced reduced(x);
+    const V scale = power_of_two(reduced.rounded);
+    return hn::MulAdd(series_less_one<kIsF32 ? 8 : 14>(reduced.r), scale, hn::Sub(scale, all(T{1})));
+  }
+
+  // These pass NaN on, which is what x86 does with a second operand.
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  TADWISE_INLINE static V at_least(V x, T least) { return hn::Max(all(least), x); }
+  TADWISE_INLINE static V at_most(V x, T most) { return hn::Min(all(most), x); }
+#else
+  TADWISE_INLINE static V at_least(V x, T least) { return hn::IfThenElse(hn::Lt(x, all(least)), all(least), x); }
+  TADWISE_INLINE static V at_most(V x, T most) { return hn::IfThenElse(hn::Gt(x, all(most)), all(most), x); }
+#endif
+
+ private:
+  static constexpr bool kIsF32 = sizeof(T) == 4;
+  static constexpr int kMantissa = kIsF32 ? 23 : 52;
+  // Adding it rounds to a whole number, and leaves that number's biased exponent in the low bits.
+  static constexpr T kRounder = static_cast<T>(kIsF32 ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
+  // ln 2 in two parts, the first so short that k times it is exact.
+  static constexpr T kLn2High = static_cast<T>(kIsF32 ? 0x1.62e4p-1 : 0x1.62e42feep-1);
+  static constexpr T kLn2Low = static_cast<T>(kIsF32 ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33);
+
+  struct Reduced {
+    V rounded;
+    V k;
+    V r;
+
+    TADWISE_INLINE explicit Reduced(V x)
+        : rounded(hn::MulAdd(x, all(static_cast<T>(1.4426950408889634074)), all(kRounder))),
+          k(hn::Sub(rounded, all(kRounder))),
+          r(hn::NegMulAdd(k, all(kLn2Low), hn::NegMulAdd(k, all(kLn2High), x))) {}
+  };
+
+  TADWISE_INLINE static V power_of_two(V rounded) {
+    const hn::RebindToUnsigned<Tag<T>> bits;
+    return hn::BitCast(Tag<T>(), hn::ShiftLeft<kMantissa>(hn::BitCast(bits, rounded)));
+  }
+
+  static consteval T inverse_factorial(int n) {
+    double factorial = 1;
+    while (n > 1) factorial *= n--;
+    return static_cast<T>(1 / factorial);
+  }
+
+  // Taylor's terms First to Last, over r^First.
+  template <int First, int Last>
+  TADWISE_INLINE static V series(V r) {
+    if constexpr (First == Last) {
+      return all(inverse_factorial(Last));
+    } else {
+      return hn::MulAdd(series<First + 1, Last>(r), r, all(inverse_factorial(First)));
+    }
+  }
+
+  template <int Last>
+  TADWISE_INLINE static V series_less_one(V r) {
+    return hn::MulAdd(series<2, Last>(r), hn::Mul(r, r), r);
+  }
+};
+
+}  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,263 @@
+#include "cpu/simd/fold.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+namespace {
+
+template <class T>
+constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
+                          : tw::kSame<T, tw::f64> ? DType::f64
+                          : tw::kSame<T, tw::u64> ? DType::u64
+                          : sizeof(T) == 8        ? DType::i64
+                                                  : DType::i32;
+
+template <class T>
+using SignedBits = std::make_signed_t<tw::BitsOf<T>>;
+
+// As unsigned bits, which hold that of the lowest integer too.
+template <class T, class Values>
+TADWISE_INLINE auto magnitudes(Values values) {
+  const auto bits = reinterpreted<tw::BitsOf<T>>(values);
+  if constexpr (tw::kIsReal<T>) {
+    return bits & ~tw::real::kSignBit<T>;
+  } else if constexpr (tw::kIsSigned<T>) {
+    return values < 0 ? -bits : bits;
+  } else {
+    return bits;
+  }
+}
+
+// Sums, products, means and norms.
+template <class T, ReduceOp Op>
+struct Arithmetic {
+  static constexpr bool kIsSigned = tw::kIsSigned<T> && Op != ReduceOp::asum;
+  using Value = T;
+  using Total = tw::Either<tw::kIsReal<T>, double, tw::u64>;
+  using Lane = tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Total>;
+
+  static constexpr Lane identity() { return Op == ReduceOp::prod ? 1 : 0; }
+
+  template <class Values>
+  TADWISE_INLINE static auto lift(Values values) {
+    if constexpr (Op == ReduceOp::asum) {
+      return converted<Lane>(reinterpreted<tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>>(magnitudes<T>(values)));
+    } else if constexpr (Op == ReduceOp::norm2) {
+      return converted<Lane>(values) * converted<Lane>(values);
+    } else {
+      return converted<Lane>(values);
+    }
+  }
+
+  template <class U>
+  TADWISE_INLINE static U combine(U a, U b) {
+    return Op == ReduceOp::prod ? a * b : a + b;
+  }
+
+  TADWISE_INLINE static auto result(Total total, int64_t length) {
+    if constexpr (Op == ReduceOp::mean) {
+      return total / static_cast<double>(length);
+    } else if constexpr (Op == ReduceOp::norm2) {
+      return __builtin_sqrt(total);
+    } else {
+      return static_cast<tw::Either<kIsSigned, tw::i64, Total>>(total);
+    }
+  }
+};
+
+// Every extreme is the highest of integer keys that are in the wanted order, with NaN above all.
+template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
+struct Extreme {
+  using Value = T;
+  using Lane = tw::Either<tw::kIsReal<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
+  using Total = Lane;
+
+  static constexpr Lane identity() { return tw::kLowest<Lane>; }
+
+  // Its own inverse: it reverses the order of the negative floats' bits.
+  template <class Bits>
+  TADWISE_INLINE static Bits ordered(Bits bits) {
+    return tw::kIsReal<T> && !OfMagnitudes ? (bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
+  }
+
+  template <class Values>
+  TADWISE_INLINE static auto lift(Values values) {
+    if constexpr (ZerosTie && tw::kIsReal<T>) values += T{0};
+    auto keys = ordered(reinterpreted<Lane>(values));
+    if constexpr (OfMagnitudes) keys = reinterpreted<Lane>(magnitudes<T>(values));
+    if constexpr (!Largest) keys = ~keys;
+    if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes)) keys = values != values ? tw::kHighest<Lane> : keys;
+    return keys;
+  }
+
+  template <class U>
+  TADWISE_INLINE static U combine(U a, U b) {
+    return a > b ? a : b;
+  }
+
+  TADWISE_INLINE static auto result(Total key, int64_t /*length*/) {
+    const Lane bits = ordered(static_cast<Lane>(Largest ? key : ~key));
+    if constexpr (tw::kIsReal<T>) {
+      return tw::bit_cast<T>(!Largest && key == tw::kHighest<Lane> ? key : bits);
+    } else {
+      return static_cast<tw::Either<OfMagnitudes, tw::u64, tw::Either<sizeof(T) == 1, tw::i32, T>>>(bits);
+    }
+  }
+};
+
+// A reducer whose State starts empty, and has `add_row`, `add`, `merge` and `result`.
+template <class T, class State>
+struct ByState {
+  using Total = State;
+  using Result = decltype(State{}.result(0));
+
+  static void reset(void* states, int count) {
+    for (int i = 0; i < count; ++i) static_cast<State*>(states)[i] = State{};
+  }
+  static void add_rows(void* states, const Block& x, int64_t position) {
+    for (int64_t row = 0; row < x.rows; ++row) {
+      static_cast<State*>(states)[row].add_row(static_cast<const T*>(x.data) + row * x.pitch, x.columns, position);
+    }
+  }
+  static void add_columns(void* states, const Block& x, int64_t position) {
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const T* values = static_cast<const T*>(x.data) + row * x.pitch;
+      for (int column = 0; column < x.columns; ++column) static_cast<State*>(states)[column].add(values[column], position + row);
+    }
+  }
+  static void merge(void* states, const void* later, int count) {
+    for (int i = 0; i < count; ++i) static_cast<State*>(states)[i].merge(static_cast<const State*>(later)[i]);
+  }
+  static void finish(void* results, const void* states, int count, int64_t length) {
+    for (int i = 0; i < count; ++i) static_cast<Result*>(results)[i] = static_cast<const State*>(states)[i].result(length);
+  }
+};
+
+// If nothing beats the lowest key, the first element is the winner.
+template <class T, bool Largest>
+struct Winner {
+  using Rule = Extreme<T, Largest, false, true>;
+  using Key = typename Rule::Lane;
+  Key best = Rule::identity();
+  int64_t position = 0;
+
+  TADWISE_INLINE static Key key_of(T x) { return Rule::lift(Pack<T, 2>{x, x})[0]; }
+
+  void add_row(const T* x, int count, int64_t first) {
+    const Key key = Fold<Rule>::of_row(Rule::identity(), x, count);
+    if (key <= best) return;
+    int index = 0;
+    while (index + kChunk < count && Fold<Rule>::of_piece(x + index, kChunk) != key) index += kChunk;
+    while (index + 1 < count && key_of(x[index]) != key) ++index;
+    *this = {key, first + index};
+  }
+  void add(T x, int64_t at) { merge({key_of(x), at}); }
+  void merge(const Winner& later) {
+    if (later.best > best) *this = later;
+  }
+  [[nodiscard]] tw::i64 result(int64_t /*length*/) const { return position; }
+};
+
+// Sums of distances from the first element, which is near enough to the mean that little cancels.
+template <class T>
+struct Variance {
+  double origin = 0;
+  double sum = 0;
+  double squares = 0;
+  double count = 0;
+
+  void add_row(const T* x, int length, int64_t /*position*/) {
+    constexpr int kWidth = kPackBytes / 8;
+    if (count == 0) origin = x[0];
+    Pack<double, kWidth> sums[2] = {};
+    Pack<double, kWidth> sums_of_squares[2] = {};
+    int i = 0;
+    for (; i + 2 * kWidth <= length; i += 2 * kWidth) {
+      for (int k = 0; k < 2; ++k) {
+        const auto distances = converted<double>(load_pack<T, kWidth>(x + i + k * kWidth)) - origin;
+        sums[k] += distances;
+        sums_of_squares[k] += distances * distances;
+      }
+    }
+    for (int k = 0; k < kWidth; ++k) {
+      sum += sums[0][k] + sums[1][k];
+      squares += sums_of_squares[0][k] + sums_of_squares[1][k];
+    }
+    for (count += i; i < length; ++i) add(x[i], 0);
+  }
+  void add(double x, int64_t /*position*/) {
+    if (count++ == 0) origin = x;
+    sum += x - origin;
+    squares += (x - origin) * (x - origin);
+  }
+  void merge(const Variance& later) {
+    const double gap = later.origin - origin;
+    const double moved_sum = later.sum + later.count * gap;
+    *this = {origin, sum + moved_sum, squares + later.squares + gap * (later.sum + moved_sum), count + later.count};
+  }
+  [[nodiscard]] double result(int64_t /*length*/) const {
+    return tw::real::max((squares - sum * (sum / count)) / count, 0.0);
+  }
+};
+
+// The sum of exp(x - peak), with the softmax's own loop along a row.
+template <class T>
+struct LogSumExp {
+  double peak = -tw::real::largest<double>();
+  double sum = 0;
+
+  void add_row(const T* x, int count, int64_t /*position*/) {
+    T unused[1];
+    const Summary row = softmax(kTypeOf<T>, SoftmaxForm::log).summarize(unused, x, nullptr, count);
+    merge({row.peak, row.sum});
+  }
+  void add(double x, int64_t /*position*/) { merge({x, 1}); }
+  void merge(const LogSumExp& later) {
+    const double both = tw::real::max(peak, later.peak);
+    const double shrunk = __builtin_exp(-__builtin_fabs(peak - later.peak));
+    *this = {both, peak < later.peak ? sum * shrunk + later.sum : sum + later.sum * shrunk};
+  }
+  [[nodiscard]] double result(int64_t /*length*/) const {
+    return peak == tw::real::infinity<double>() ? peak : peak + __builtin_log(sum);
+  }
+};
+
+template <class Loops>
+constexpr Reducer kReducer = {sizeof(typename Loops::Total),
+                              kTypeOf<typename Loops::Result>,
+                              Loops::reset,
+                              Loops::add_rows,
+                              Loops::add_columns,
+                              Loops::merge,
+                              Loops::finish};
+
+template <class T>
+const Reducer* extreme_of(ReduceOp op) {
+  return op == ReduceOp::max ? &kReducer<Fold<Extreme<T, true, false>>> : &kReducer<Fold<Extreme<T, false, false>>>;
+}
+
+template <class T>
+const Reducer* reducer_of(ReduceOp op) {
+  if constexpr (tw::kIsReal<T>) {
+    if (op == ReduceOp::mean) return &kReducer<Fold<Arithmetic<T, ReduceOp::mean>>>;
+    if (op == ReduceOp::norm2) return &kReducer<Fold<Arithmetic<T, ReduceOp::norm2>>>;
+    if (op == ReduceOp::variance) return &kReducer<ByState<T, Variance<T>>>;
+    if (op == ReduceOp::logsumexp) return &kReducer<ByState<T, LogSumExp<T>>>;
+  }
+  if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<T, ReduceOp::sum>>>;
+  if (op == ReduceOp::asum) return &kReducer<Fold<Arithmetic<T, ReduceOp::asum>>>;
+  if (op == ReduceOp::prod) return &kReducer<Fold<Arithmetic<T, ReduceOp::prod>>>;
+  if (op == ReduceOp::amax) return &kReducer<Fold<Extreme<T, true, true>>>;
+  if (op == ReduceOp::amin) return &kReducer<Fold<Extreme<T, false, true>>>;
+  if (op == ReduceOp::argmax) return &kReducer<ByState<T, Winner<T, true>>>;
+  if (op == ReduceOp::argmin) return &kReducer<ByState<T, Winner<T, false>>>;
+  return extreme_of<T>(op);
+}
+
+}  // namespace
+
+const Reducer& reducer(ReduceOp op, DType type) {
+  if (type == DType::i8) return *extreme_of<tw::i8>(op);
+  if (type == DType::u8) return *extreme_of<tw::u8>(op);
+  return *with_value_type(type, [op]<class T>(T) { return reducer_of<T>(op); });
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,60 @@
+// The files of this folder are compiled once for each instruction set, into the namespace
+// TADWISE_ISA. They must not use an inline function or a template from elsewhere that may be left
+// out of line, since the linker could then pick this copy for a CPU that cannot run it.
+#pragma once
+
+#include <hwy/highway.h>
+
+#include <type_traits>
+
+#include "core/dispatch.h"
+#include "cpu/kernels.h"
+
+#define TADWISE_INLINE [[gnu::always_inline]] inline
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+using Tag = hn::ScalableTag<T>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+template <class T>
+inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
+
+template <class T>
+TADWISE_INLINE Vector<T> all(T value) {
+  return hn::Set(Tag<T>(), value);
+}
+template <class T>
+TADWISE_INLINE Vector<T> load(const T* from) {
+  return hn::LoadU(Tag<T>(), from);
+}
+template <class T>
+TADWISE_INLINE void store(T* to, Vector<T> vector) {
+  hn::StoreU(vector, Tag<T>(), to);
+}
+
+// Calls `function` with a zero of the type that holds values of `type`.
+template <class Function>
+TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
+  if (type == DType::f32) return function(tw::f32{});
+  if (type == DType::f64) return function(tw::f64{});
+  if (type == DType::i64) return function(tw::i64{});
+  return type == DType::u64 ? function(tw::u64{}) : function(tw::i32{});
+}
+
+Primitive primitive(Op op, DType type);
+Primitive math_primitive(Op op, DType type);
+Conversion to_stored(DType type, DType dtype);
+Conversion to_values(DType dtype, DType type);
+Gather gather(int element_size);
+Scatter scatter(int element_size);
+Expand expand(int element_size);
+void stream(void* out, const void* in, size_t bytes);
+void finish_streaming();
+const SoftmaxLoops& softmax(DType type, SoftmaxForm form);
+const Reducer& reducer(ReduceOp op, DType type);
+
+}  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,83 @@
+// What the softmax over rows and the softmax down columns share.
+#pragma once
+
+#include <cmath>
+
+#include "cpu/evaluator.h"
+
+namespace tadwise::cpu {
+
+struct SoftmaxPlan {
+  SoftmaxPlan(const Runner& runner, const SoftmaxProblem& problem)
+      : problem(problem),
+        blocking(runner, problem),
+        type(blocking.result_type(0)),
+        form(problem.gradient ? (problem.log ? SoftmaxForm::log_gradient : SoftmaxForm::gradient)
+                              : (problem.log ? SoftmaxForm::log : SoftmaxForm::plain)),
+        loops(runner.kernels.softmax(type, form)),
+        axis(problem.layout.rank - 1),
+        length(problem.layout.extent[axis]),
+        rows(problem.layout) {
+    blocking.reads_rows = true;
+    blocking.work *= 2;
+    blocking.consider_streaming();
+  }
+
+  const SoftmaxProblem& problem;
+  Blocking blocking;
+  DType type;
+  SoftmaxForm form;
+  const SoftmaxLoops& loops;
+  int axis;
+  int64_t length;
+  Steps rows;  // over the kept axes
+  int64_t steps_per_task = 1;
+};
+
+// The part of a worker that reads logits and writes results.
+class SoftmaxWorker {
+ public:
+  void start() { evaluator_.start(); }
+  void finish() { evaluator_.finish(); }
+
+ protected:
+  struct Values {
+    const void* x;
+    const void* dy;
+  };
+
+  SoftmaxWorker(const SoftmaxPlan& plan, Arena& arena)
+      : plan_(plan),
+        evaluator_(plan.blocking, arena),
+        results_(arena.take(static_cast<size_t>(plan.blocking.capacity) * size_of(plan.type))) {}
+
+  Values evaluate(const int64_t* offsets, int rows, int columns) {
+    evaluator_.evaluate(offsets, rows, columns);
+    return {evaluator_.result(0), plan_.problem.gradient ? evaluator_.result(1) : nullptr};
+  }
+
+  void store_results(const int64_t* offsets, int rows, int columns) const {
+    evaluator_.store(plan_.problem.input_count, offsets, rows, columns, results_, plan_.type);
+  }
+
+  // For `count` rows along the last kept axis, given each one's Summary.
+  template <class SummaryAt>
+  void store_log_sum_exp(const int64_t* offsets, int count, const SummaryAt& summary_at) const {
+    if (plan_.problem.output_count < 2) return;
+    const int slot = plan_.problem.input_count + 1;
+    const int64_t stride = plan_.blocking.stride(plan_.axis - 1, slot);
+    for (int row = 0; row < count; ++row) {
+      const Summary summary = summary_at(row);
+      const double value = summary.peak == HUGE_VAL ? summary.peak : summary.peak + std::log(summary.sum);
+      evaluator_.store(slot, offsets[slot] + row * stride, {1, 1, 0, 0}, &value, DType::f64);
+    }
+  }
+
+  const SoftmaxPlan& plan_;
+  Evaluator evaluator_;
+  std::byte* results_;
+};
+
+void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem);
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,181 @@
+// A long row is cut into blocks, each with its own peak. Whether one thread keeps the exponentials
+// or several compute them twice, the arithmetic is the same, and so are the bits.
+#include <cstdlib>
+
+#include "core/float_mode.h"
+#include "cpu/softmax.h"
+
+namespace tadwise::cpu {
+namespace {
+
+// Several rows to a block.
+class ShortRowsWorker : public SoftmaxWorker {
+ public:
+  ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
+      : SoftmaxWorker(plan, arena), summaries_(arena.take<Summary>(plan.blocking.capacity / plan.length)) {}
+
+  void run(int64_t task) {
+    const int64_t first = task * plan_.steps_per_task;
+    const auto length = static_cast<int>(plan_.length);
+    Walker rows(plan_.rows, first);
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+      const Values values = evaluate(rows.offsets(), rows.extent(), length);
+      plan_.loops.whole_rows(results_, summaries_, {values.x, rows.extent(), length, length}, values.dy,
+                             plan_.problem.zero_masked);
+      store_results(rows.offsets(), rows.extent(), length);
+      store_log_sum_exp(rows.offsets(), rows.extent(), [&](int row) { return summaries_[row]; });
+      rows.advance();
+    }
+  }
+
+ private:
+  Summary* summaries_;
+};
+
+struct LongRowsPlan : SoftmaxPlan {
+  using SoftmaxPlan::SoftmaxPlan;
+
+  int64_t blocks = 0;  // in a row
+  // Rows that threads share take a pass to summarise each part, and then one to finish it.
+  enum class Pass : uint8_t { whole_rows, summarize, finish } pass = Pass::whole_rows;
+  int64_t parts = 1;
+  int64_t first_row = 0;
+  Summary* summaries = nullptr;  // for each shared row: its blocks', and then its own
+
+  [[nodiscard]] Summary merged(const Summary* of_blocks) const {
+    Summary row{of_blocks[0].peak, 0};
+    for (const Summary& block : std::span(of_blocks, blocks)) {
+      if (!(block.peak <= row.peak) && !std::isnan(row.peak)) row.peak = block.peak;
+    }
+    for (const Summary& block : std::span(of_blocks, blocks)) {
+      row.sum += problem.gradient ? block.sum : block.sum * std::exp(block.peak - row.peak);
+    }
+    return row;
+  }
+};
+
+class LongRowsWorker : public SoftmaxWorker {
+ public:
+  LongRowsWorker(const LongRowsPlan& plan, Arena& arena)
+      : SoftmaxWorker(plan, arena),
+        long_(plan),
+        keeps_(plan.pass == LongRowsPlan::Pass::whole_rows && plan.form == SoftmaxForm::plain),
+        block_bytes_(static_cast<size_t>(plan.blocking.capacity) * size_of(plan.type)),
+        kept_(arena.take(block_bytes_ * (keeps_ ? plan.blocks : 1))),
+        summaries_(arena.take<Summary>(plan.summaries == nullptr ? plan.blocks : 0)) {}
+
+  void run(int64_t task) {
+    if (long_.pass == LongRowsPlan::Pass::whole_rows) return run_whole_rows(task * plan_.steps_per_task);
+    const Walker row(plan_.rows, long_.first_row + task / long_.parts);
+    Summary* summaries = long_.summaries + task / long_.parts * (long_.blocks + 1);
+    const int64_t first = long_.blocks * (task % long_.parts) / long_.parts;
+    const int64_t end = long_.blocks * (task % long_.parts + 1) / long_.parts;
+    if (long_.pass == LongRowsPlan::Pass::summarize) return summarize(row, first, end, summaries);
+    normalize(row, first, end, summaries, summaries[long_.blocks]);
+  }
+
+ private:
+  void run_whole_rows(int64_t first) {
+    Walker row(plan_.rows, first);
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+      summarize(row, 0, long_.blocks, summaries_);
+      normalize(row, 0, long_.blocks, summaries_, long_.merged(summaries_));
+      row.advance();
+    }
+  }
+
+  [[nodiscard]] Moved start_of(const Walker& row, int64_t block) const {
+    return {plan_.problem.layout, row.offsets(), plan_.axis, block * plan_.blocking.capacity};
+  }
+  [[nodiscard]] int length_of(int64_t block) const {
+    return static_cast<int>(std::min<int64_t>(plan_.blocking.capacity, plan_.length - block * plan_.blocking.capacity));
+  }
+  [[nodiscard]] std::byte* kept_of(int64_t block) const { return kept_ + (keeps_ ? block * block_bytes_ : 0); }
+
+  void summarize(const Walker& row, int64_t first, int64_t end, Summary* summaries) {
+    for (int64_t block = first; block < end; ++block) {
+      const Values values = evaluate(start_of(row, block).offsets(), 1, length_of(block));
+      summaries[block] = plan_.loops.summarize(kept_of(block), values.x, values.dy, length_of(block));
+    }
+  }
+
+  void normalize(const Walker& row, int64_t first, int64_t end, const Summary* summaries, const Summary& whole) {
+    const double sum = !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0 ? 1 : whole.sum;
+    double factor = plan_.form == SoftmaxForm::log ? std::log(sum) : sum;
+    for (int64_t block = first; block < end; ++block) {
+      const Moved start = start_of(row, block);
+      const int length = length_of(block);
+      Values values{kept_of(block), nullptr};
+      if (!keeps_) values = evaluate(start.offsets(), 1, length);
+      if (plan_.form == SoftmaxForm::plain) {
+        if (!keeps_) plan_.loops.summarize(kept_, values.x, nullptr, length);
+        values.x = kept_of(block);
+        factor = std::exp(summaries[block].peak - whole.peak) / sum;
+      }
+      plan_.loops.finish(results_, values.x, values.dy, length, whole.peak, factor);
+      store_results(start.offsets(), 1, length);
+    }
+    if (first == 0) store_log_sum_exp(row.offsets(), 1, [&](int) { return whole; });
+  }
+
+  const LongRowsPlan& long_;
+  bool keeps_;
+  size_t block_bytes_;
+  std::byte* kept_;
+  Summary* summaries_;
+};
+
+// A few rows at a time, so that the second pass finds them in the cache.
+void share_rows(const Runner& runner, LongRowsPlan& plan) {
+  const int64_t rows = plan.rows.count();
+  const int64_t row_work = plan.blocking.work / rows;
+  const int64_t at_once = std::clamp<int64_t>(kKeptBytes * runner.threads / (plan.length * size_of(plan.type)), 1, rows);
+  const Scratch summaries(runner.stream, at_once * (plan.blocks + 1) * sizeof(Summary));
+  plan.summaries = reinterpret_cast<Summary*>(summaries.data());
+  plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1, plan.blocks);
+  for (plan.first_row = 0; plan.first_row < rows; plan.first_row += at_once) {
+    const int64_t count = std::min(at_once, rows - plan.first_row);
+    plan.pass = LongRowsPlan::Pass::summarize;
+    runner.run<LongRowsWorker>(plan, count * plan.parts, count * row_work);
+    const DefaultFloatMode float_mode;
+    for (int64_t row = 0; row < count; ++row) {
+      Summary* of_row = plan.summaries + row * (plan.blocks + 1);
+      of_row[plan.blocks] = plan.merged(of_row);
+    }
+    plan.pass = LongRowsPlan::Pass::finish;
+    runner.run<LongRowsWorker>(plan, count * plan.parts, count * row_work);
+  }
+}
+
+bool suits_columns(const SoftmaxProblem& problem) {
+  const Layout& layout = problem.layout;
+  const int axis = layout.rank - 1;
+  const int64_t side_by_side = layout.extent[axis - 1];
+  if (layout.extent[axis] < kShortSoftmaxRow) return side_by_side >= layout.extent[axis];
+  return side_by_side >= kShortSoftmaxRow / 4 &&
+         layout.stride[axis - 1][problem.input_count] < layout.stride[axis][problem.input_count];
+}
+
+}  // namespace
+
+void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
+  if (suits_columns(problem)) return run_softmax_columns(runner, problem);
+  LongRowsPlan plan(runner, problem);
+  Blocking& blocking = plan.blocking;
+  blocking.want_capacity(kBlockElements);
+  blocking.row_axis = plan.axis - 1;
+  blocking.column_axis = plan.axis;
+  plan.blocks = divide_up(plan.length, blocking.capacity);
+  plan.rows.add_each(0, plan.axis - 1);
+  plan.rows.add(plan.axis - 1, plan.blocks == 1 ? blocking.capacity / plan.length : 1);
+
+  const int64_t steps = plan.rows.count();
+  plan.steps_per_task = units_per_task(steps, blocking.work);
+  const int64_t tasks = divide_up(steps, plan.steps_per_task);
+  if (plan.blocks == 1) return runner.run<ShortRowsWorker, SoftmaxPlan>(plan, tasks, blocking.work);
+  const bool leaves_threads_idle = 2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
+  if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes) return share_rows(runner, plan);
+  runner.run<LongRowsWorker>(plan, tasks, blocking.work);
+}
+
+}  // namespace tadwise::cpu

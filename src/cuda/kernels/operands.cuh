@@ -1,0 +1,251 @@
+// The one loader and storer that every kernel uses. Nothing outside an operand is ever read.
+#pragma once
+
+#include "cursor.cuh"
+
+namespace tw {
+
+template <int Bytes>
+struct alignas(Bytes < 16 ? Bytes : 16) Words {
+  u32 word[Bytes / 4];
+};
+
+// A vector of every input, still in its stored dtype. Consecutive operands stay packed as they were
+// loaded; an element of any other has its own words. The compiler keeps only the words in use.
+struct Fragment {
+  u32 words[kInputs > 0 ? kInputs : 1][2 * kVector];
+};
+
+template <int Slot>
+constexpr int kSizeOf = sizeof(Stored<Slot>);
+template <int Slot>
+constexpr int kPerWord = kIsConsecutive<Slot> && kSizeOf<Slot> < 4 ? 4 / kSizeOf<Slot> : 1;
+
+// Packed elements must be put in order.
+template <int Slot>
+TW_FN void put_element(u32* words, int element, u64 bits) {
+  if constexpr (kSizeOf<Slot> == 8) {
+    words[2 * element] = static_cast<u32>(bits);
+    words[2 * element + 1] = static_cast<u32>(bits >> 32);
+  } else {
+    const int place = element % kPerWord<Slot>;
+    u32& word = words[element / kPerWord<Slot>];
+    word = (place == 0 ? 0 : word) | static_cast<u32>(bits) << (8 * kSizeOf<Slot> * place);
+  }
+}
+
+// The bits above the element's own are unspecified.
+template <int Slot>
+TW_FN u64 get_element(const u32* words, int element) {
+  if constexpr (kSizeOf<Slot> == 8) {
+    return words[2 * element] | u64{words[2 * element + 1]} << 32;
+  } else {
+    return words[element / kPerWord<Slot>] >> (8 * kSizeOf<Slot> * (element % kPerWord<Slot>));
+  }
+}
+
+template <int Slot, class P>
+TW_FN BitsOf<Stored<Slot>>& element_at(const P& p, Index offset) {
+  return *global_pointer<BitsOf<Stored<Slot>>>(address_of<Slot>(p, offset));
+}
+
+template <int Slot, class P>
+TW_FN u64 load_element(const P& p, Index offset) {
+  if constexpr (kAccessOf<Slot> == Access::value) {
+    return p.base[Slot];
+  } else if constexpr (kAccessOf<Slot> == Access::index) {
+    return static_cast<u64>(static_cast<i64>(static_cast<Index>(p.base[Slot]) + offset));
+  } else {
+    return element_at<Slot>(p, offset);
+  }
+}
+
+// A misaligned vector of narrow elements is its aligned words, and one more word made of the
+// elements before the first of those and after the last. This is where byte `byte` of that word is.
+TW_FN u64 wrapped_address(u64 address, u32 byte, int vector_bytes) {
+  return (address & ~3ULL) + byte + (byte < (address & 3) ? vector_bytes : 0);
+}
+
+// Loads a vector's worth of consecutive elements, packed. It is at least a word.
+template <class T, bool Aligned>
+TW_FN void load_run(u64 address, u32* words) {
+  constexpr int kBytes = kVector * sizeof(T);
+  if constexpr (Aligned || sizeof(T) >= 4) {
+    constexpr int kPiece = Aligned ? kBytes : sizeof(T);
+    TW_UNROLL
+    for (int piece = 0; piece < kBytes / kPiece; ++piece) {
+      const Words<kPiece> loaded = global_pointer<const Words<kPiece>>(address)[piece];
+      TW_UNROLL
+      for (int i = 0; i < kPiece / 4; ++i) words[piece * kPiece / 4 + i] = loaded.word[i];
+    }
+  } else {
+    u32 wrapped = 0;
+    TW_UNROLL
+    for (u32 byte = 0; byte < 4; byte += sizeof(T)) {
+      wrapped |= u32{*global_pointer<const BitsOf<T>>(wrapped_address(address, byte, kBytes))}
+                 << (8 * byte);
+    }
+    u32 low = wrapped;
+    TW_UNROLL
+    for (int i = 1; i <= kBytes / 4; ++i) {
+      const u32 high = i == kBytes / 4 ? wrapped : global_pointer<const u32>(address & ~3ULL)[i];
+      words[i - 1] = funnel_right(low, high, 8 * static_cast<u32>(address));
+      low = high;
+    }
+  }
+}
+
+template <class T, bool Aligned>
+TW_FN void store_run(u64 address, const u32* words) {
+  constexpr int kBytes = kVector * sizeof(T);
+  if constexpr (Aligned || sizeof(T) >= 4) {
+    constexpr int kPiece = Aligned ? kBytes : sizeof(T);
+    TW_UNROLL
+    for (int piece = 0; piece < kBytes / kPiece; ++piece) {
+      Words<kPiece> stored;
+      TW_UNROLL
+      for (int i = 0; i < kPiece / 4; ++i) stored.word[i] = words[piece * kPiece / 4 + i];
+      global_pointer<Words<kPiece>>(address)[piece] = stored;
+    }
+  } else {
+    const u32 shift = 8 * static_cast<u32>(address);
+    const u32 wrapped = funnel_left(words[kBytes / 4 - 1], words[0], shift);
+    TW_UNROLL
+    for (u32 byte = 0; byte < 4; byte += sizeof(T)) {
+      *global_pointer<BitsOf<T>>(wrapped_address(address, byte, kBytes)) =
+          static_cast<BitsOf<T>>(wrapped >> (8 * byte));
+    }
+    TW_UNROLL
+    for (int i = 1; i < kBytes / 4; ++i) {
+      global_pointer<u32>(address & ~3ULL)[i] = funnel_left(words[i - 1], words[i], shift);
+    }
+  }
+}
+
+template <int Slot, class P>
+TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
+  if constexpr (kVector * kSizeOf<Slot> >= 4) {
+    load_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
+  } else {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, element_at<Slot>(p, offset + i));
+  }
+}
+
+template <int Slot, class P>
+TW_FN void store_element(const P& p, Index offset, u64 bits) {
+  element_at<Slot>(p, offset) = static_cast<BitsOf<Stored<Slot>>>(bits);
+}
+
+template <int Slot, class P>
+TW_FN void store_consecutive(const P& p, Index offset, const u32* words) {
+  if constexpr (kVector * kSizeOf<Slot> >= 4) {
+    store_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
+  } else {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) store_element<Slot>(p, offset + i, get_element<Slot>(words, i));
+  }
+}
+
+template <int Slot, class P>
+TW_FN void load_vector(const P& p, const Cursor& cursor, u32* words) {
+  if constexpr (kIsConsecutive<Slot>) {
+    load_consecutive<Slot>(p, offset_of<Slot>(p, cursor), words);
+  } else {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) {
+      put_element<Slot>(words, i, load_element<Slot>(p, offset_of<Slot>(p, cursor, i)));
+    }
+  }
+}
+
+template <int Slot, class P>
+TW_FN void store_vector(const P& p, const Cursor& cursor, const u32* words) {
+  if constexpr (kIsConsecutive<Slot>) {
+    store_consecutive<Slot>(p, offset_of<Slot>(p, cursor), words);
+  } else {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) {
+      store_element<Slot>(p, offset_of<Slot>(p, cursor, i), get_element<Slot>(words, i));
+    }
+  }
+}
+
+// A vector of values, converted to an output's dtype and laid out as in a Fragment.
+template <int Slot>
+struct Converted {
+  u32 words[2 * kVector];
+
+  // `value_at(i)` gives element i.
+  template <class ValueAt>
+  TW_METHOD explicit Converted(const ValueAt& value_at) {
+    using To = Stored<Slot>;
+    if constexpr (kNarrowsInHardware<To> && kIsConsecutive<Slot> && kVector > 1) {
+      TW_UNROLL
+      for (int i = 0; i < kVector; i += 2) {
+        put_element<Slot>(words, i,
+                          narrow_pair<To>(round_to_odd(value_at(i)), round_to_odd(value_at(i + 1))));
+      }
+    } else {
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, to_bits(cast<To>(value_at(i))));
+    }
+  }
+};
+
+template <int Slot, class P, class T>
+TW_FN void store_value(const P& p, const Cursor& cursor, T value, Index ahead = 0) {
+  store_element<Slot>(p, offset_of<Slot>(p, cursor, ahead), to_bits(cast<Stored<Slot>>(value)));
+}
+
+template <class P>
+TW_FN Fragment load_inputs(const P& p, const Cursor& cursor) {
+  Fragment fragment;
+  for_each<0, kInputs>([&](auto slot) {
+    load_vector<TW_VALUE_OF(slot)>(p, cursor, fragment.words[TW_VALUE_OF(slot)]);
+  });
+  return fragment;
+}
+
+using Results = Cells<kResults>;
+
+template <int Number>
+TW_FN Result<Number> result_of(const Results& results) {
+  return from_bits<Result<Number>>(results.bits[Number]);
+}
+
+TW_FN Results evaluate_element(const Fragment& fragment, int element) {
+  Cells<kInputs> inputs = {};
+  for_each<0, kInputs>([&](auto slot) {
+    constexpr int kSlot = TW_VALUE_OF(slot);
+    inputs.bits[kSlot] = get_element<kSlot>(fragment.words[kSlot], element);
+  });
+  return evaluate(inputs);
+}
+
+struct ResultVector {
+  Results at[kVector];
+
+  TW_METHOD explicit ResultVector(const Fragment& fragment) {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) at[i] = evaluate_element(fragment, i);
+  }
+
+  // Result Number, as its output takes it.
+  template <int Number>
+  TW_METHOD Converted<kInputs + Number> converted() const {
+    return Converted<kInputs + Number>([&](int i) { return result_of<Number>(at[i]); });
+  }
+};
+
+template <class P>
+TW_FN Results evaluate_at(const P& p, const Cursor& cursor) {
+  Cells<kInputs> inputs = {};
+  for_each<0, kInputs>([&](auto slot) {
+    constexpr int kSlot = TW_VALUE_OF(slot);
+    inputs.bits[kSlot] = load_element<kSlot>(p, offset_of<kSlot>(p, cursor));
+  });
+  return evaluate(inputs);
+}
+
+}  // namespace tw

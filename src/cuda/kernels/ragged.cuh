@@ -1,0 +1,189 @@
+// A repeat with a count for each index of the last axis, in three launches: sum each chunk of
+// counts, scan those sums, and expand. Work is shared out by output position, so that neither one
+// huge count nor a run of zeros is a cliff.
+#pragma once
+
+#include "operands.cuh"
+#include "warp.cuh"
+
+namespace tw {
+
+using RaggedParameters = Parameters<RaggedGeometry, kSlots, kRank>;
+using Count = StoredType<kSlots>::Type;
+
+// A chunk of numbers in shared memory. Sums stop at one past the total, so none overflows.
+class Chunk {
+ public:
+  TW_METHOD explicit Chunk(const RaggedGeometry& g)
+      : g_(g), entries_(reinterpret_cast<Unsigned*>(shared_memory())) {}
+
+  TW_METHOD Unsigned& operator[](int index) const { return entries_[index + index / kCountsPerThread]; }
+  TW_METHOD Unsigned too_many() const { return static_cast<Unsigned>(g_.total) + 1; }
+  TW_METHOD Unsigned add(Unsigned a, Unsigned b) const { return lesser(a + b, too_many()); }
+
+  // A negative count reads as too many.
+  TW_METHOD Unsigned count(Index chunk, int index) const {
+    const i64 at = i64{chunk} * kCountsPerChunk + index;
+    if (at >= g_.length) return 0;
+    const auto value = static_cast<u64>(global_pointer<const Count>(g_.counts)[at * g_.count_stride]);
+    return static_cast<Unsigned>(lesser<u64>(value, too_many()));
+  }
+
+  // Sets entry i to `start` plus numbers 0 to i.
+  template <class NumberAt>
+  TW_METHOD void scan(Unsigned start, const NumberAt& number_at) const {
+    const int thread = static_cast<int>(thread_index());
+    Unsigned own[kCountsPerThread];
+    TW_UNROLL
+    for (int i = 0; i < kCountsPerThread; ++i) own[i] = number_at(thread + i * kRaggedThreads);
+    TW_UNROLL
+    for (int i = 0; i < kCountsPerThread; ++i) (*this)[thread + i * kRaggedThreads] = own[i];
+    sync_block();
+    TW_UNROLL
+    for (int i = 0; i < kCountsPerThread; ++i) {
+      own[i] = add(i == 0 ? 0 : own[i - 1], (*this)[thread * kCountsPerThread + i]);
+    }
+    const Unsigned before = add(start, sum_before(own[kCountsPerThread - 1]));
+    TW_UNROLL
+    for (int i = 0; i < kCountsPerThread; ++i) (*this)[thread * kCountsPerThread + i] = add(before, own[i]);
+    sync_block();
+  }
+
+  // The sum of `own` over the block's earlier threads.
+  TW_METHOD Unsigned sum_before(Unsigned own) const {
+    const u32 lane = thread_index() % 32;
+    const u32 warp = thread_index() / 32;
+    Unsigned before = 0;
+    TW_UNROLL
+    for (u32 mask = 1; mask < 32; mask *= 2) {
+      const Unsigned other_half = shuffle_xor(own, mask);
+      if ((lane & mask) != 0) before = add(before, other_half);
+      own = add(own, other_half);
+    }
+    Unsigned* of_warps = entries_ + kRaggedSharedEntries - 32;
+    if (lane == 0) of_warps[warp] = own;
+    sync_block();
+    for (u32 earlier = 0; earlier < warp; ++earlier) before = add(before, of_warps[earlier]);
+    return before;
+  }
+
+  // The first entry above `position`, of which there is one.
+  TW_METHOD int find(Unsigned position) const {
+    int below = 0;
+    TW_UNROLL
+    for (int step = kCountsPerChunk / 2; step > 0; step /= 2) {
+      if ((*this)[below + step - 1] <= position) below += step;
+    }
+    return below;
+  }
+
+ private:
+  const RaggedGeometry& g_;
+  Unsigned* entries_;
+};
+
+TW_FN void sum_chunk(const RaggedGeometry& g, const Chunk& chunk) {
+  Unsigned own = 0;
+  TW_UNROLL
+  for (int i = 0; i < kCountsPerThread; ++i) {
+    own = chunk.add(own, chunk.count(block_index(), static_cast<int>(thread_index()) + i * kRaggedThreads));
+  }
+  own = chunk.add(own, chunk.sum_before(own));
+  if (thread_index() + 1 == kRaggedThreads) global_pointer<Unsigned>(g.starts)[block_index() + 1] = own;
+}
+
+// One block turns the chunks' sums into their starts.
+TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
+  Unsigned* ends = global_pointer<Unsigned>(g.starts) + 1;
+  Unsigned total = 0;
+  for (i64 first = 0; first < g.chunks; first += kCountsPerChunk) {
+    const i64 left = g.chunks - first;
+    chunk.scan(total, [&](int i) { return i < left ? ends[first + i] : 0; });
+    for (int i = static_cast<int>(thread_index()); i < kCountsPerChunk && i < left; i += kRaggedThreads) {
+      ends[first + i] = chunk[i];
+    }
+    total = chunk[kCountsPerChunk - 1];
+    sync_block();
+  }
+  if (thread_index() != 0) return;
+  ends[-1] = 0;
+  if (total != static_cast<Unsigned>(g.total)) *global_pointer<u32>(g.bad_counts_flag) = 1;
+}
+
+// Writes positions `begin` to `end`, given the source of each in rising order.
+template <class SourceOf>
+TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, const SourceOf& source_of) {
+  const auto thread = static_cast<Index>(thread_index());
+  const auto copy_of = [&](const Cursor& row, Index source) {
+    const Cells<1> input{{load_element<0>(p, offset_of<0>(p, row, source))}};
+    return result_of<0>(evaluate(input));
+  };
+  const Run run(end - begin, kVector > 1 ? head_length<1>(p, begin) : 0);
+  for (Index vector = thread; vector < run.vectors; vector += kRaggedThreads) {
+    const Index position = begin + run.vector_position(vector);
+    Index sources[kVector];
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) sources[i] = source_of(position + i, i == 0 ? -1 : sources[i - 1]);
+    for (Index other = 0; other < (kRank == 1 ? 1 : p.geometry.others); ++other) {
+      Cursor row = moved<0, kRank - 1>(p, {}, other);
+      const Converted<1> values([&](int i) { return copy_of(row, sources[i]); });
+      row.along = position;
+      store_vector<1>(p, row, values.words);
+    }
+  }
+  if (kVector > 1 && thread < run.edges) {
+    const Index position = begin + run.edge_position(thread);
+    store_value<1>(p, {}, copy_of({}, source_of(position, -1)), position);
+  }
+}
+
+// A chunk's own block writes its positions up to a multiple of `piece` that is at least a piece from
+// its start. A further block for each piece of the output writes what that leaves.
+TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
+  const RaggedGeometry& g = p.geometry;
+  const Index* starts = global_pointer<const Index>(g.starts);
+  const auto chunks = static_cast<Index>(g.chunks);
+  const auto piece = static_cast<Index>(g.piece);
+  const auto total = static_cast<Index>(g.total);
+  const Index pieces = static_cast<Index>(block_count()) - chunks;
+  const auto own_end = [&](Index number) { return (starts[number] + 2 * piece - 1) & -piece; };
+
+  const bool is_further = static_cast<Index>(block_index()) < pieces;
+  Index number = static_cast<Index>(block_index()) - pieces;
+  Index begin = is_further ? static_cast<Index>(block_index()) * piece : starts[number];
+  if (starts[chunks] != total) {
+    // Bad counts: a table of sources must still hold indices that exist.
+    if (is_further) write_positions(p, begin, lesser(begin + piece, total), [](Index, Index) { return 0; });
+    return;
+  }
+  if (is_further) {
+    number = 0;
+    for (Index left = chunks; left > 1; left -= left / 2) {
+      if (starts[number + left / 2] <= begin) number += left / 2;
+    }
+    if (begin < own_end(number)) return;
+  }
+  const Index end = lesser(is_further ? begin + piece : own_end(number), starts[number + 1]);
+  if (begin >= end) return;
+
+  chunk.scan(starts[number], [&](int i) { return chunk.count(number, i); });
+  const Index first_source = number * kCountsPerChunk;
+  write_positions(p, begin, end, [&](Index position, Index previous) {
+    const auto wanted = static_cast<Unsigned>(position);
+    int index = previous < 0 ? chunk.find(wanted) : static_cast<int>(previous - first_source);
+    while (previous >= 0 && chunk[index] <= wanted) ++index;
+    return first_source + index;
+  });
+}
+
+TW_FN void run(const RaggedParameters& p) {
+  const RaggedGeometry& g = p.geometry;
+  if (g.phase != Phase::gather) wait_for_previous_kernel();
+  let_next_kernel_start();
+  const Chunk chunk(g);
+  if (g.phase == Phase::gather) return sum_chunk(g, chunk);
+  if (g.phase == Phase::merge) return scan_chunks(g, chunk);
+  expand(p, chunk);
+}
+
+}  // namespace tw

@@ -1,0 +1,26 @@
+// Reduction of staged rows: each of kLanes lanes takes up to kHeld elements.
+#pragma once
+
+#include "reducers.cuh"
+#include "short_rows.cuh"
+#include "warp.cuh"
+
+namespace tw {
+
+TW_FN void run(const ShortRowsParameters& p) {
+  const StagedRows staged(p);
+  staged.evaluate_all();
+  staged.for_each_row([&](const StagedRows::Row& row) {
+    Reducers totals;
+    TW_UNROLL
+    for (int turn = 0; turn < kHeld; ++turn) {
+      if (turn * kLanes >= row.end - row.first) continue;
+      totals.add(staged.results(row.first + turn * kLanes), row.lane + turn * kLanes);
+    }
+    totals.settle();
+    totals = warp_merge(totals, kLanes);
+    if (row.reports) totals.store(p, row.start, staged.length());
+  });
+}
+
+}  // namespace tw

@@ -1,0 +1,65 @@
+// The planners' tuning constants, measured on an H100. They describe classes of shapes, and the
+// planners scale them by the device's properties.
+#pragma once
+
+namespace tadwise::cuda {
+
+// The widest access that a thread can make.
+inline constexpr int kVectorBytes = 16;
+// An operand that has this many times fewer elements than the loop nest stays in cache, so it has no
+// say in the vector's length.
+inline constexpr int kCachedRatio = 16;
+// Rows of fewer vectors than this end so often that testing each vector for it gains nothing.
+inline constexpr int kStraightVectors = 32;
+
+// Past this many instructions, a thread calls the expression and does not inline it.
+inline constexpr int kInlineBudget = 3000;
+// Past this many in one evaluation, the expression calls its costly operators.
+inline constexpr int kOperatorInlineBudget = 1500;
+
+inline constexpr int kMapThreads = 256;
+// What a thread should have in flight, in its widest direction, to keep the memory busy.
+inline constexpr int kMapBytesPerThread = 32;
+
+inline constexpr int kTileThreads = 256;
+inline constexpr int kTileVectorsPerThread = 4;
+// Up to this many vectors, an axis is spanned by one tile.
+inline constexpr int kWholeAxisVectors = 16;
+// Up to this extent of the last axis, the cache serves a transposed operand as well as a tile does.
+inline constexpr int kUntiledExtent = 4;
+
+inline constexpr int kShortThreads = 256;
+inline constexpr int kShortVectorsPerThread = 4;
+inline constexpr int kShortSharedBytes = 33 * 1024;
+// Rows that are not whole, aligned vectors are staged while they are shorter than this many.
+inline constexpr int kShortSoftmaxVectors = 16;
+inline constexpr int kShortReduceVectors = 16;
+
+// Of a block that holds many teams.
+inline constexpr int kWarpTeamsThreads = 128;
+// 32-bit registers in which a thread holds its share of a row: by choice, and at most.
+inline constexpr int kHeldRegisters = 32;
+inline constexpr int kMostHeldRegisters = 64;
+// A softmax row takes more threads up to this many, and then more blocks.
+inline constexpr int kSoftmaxThreads = 256;
+inline constexpr int kMostSoftmaxThreads = 512;
+inline constexpr int kEasyCluster = 8;
+// Lanes of a team that read side by side should cover this many bytes.
+inline constexpr int kLeastRunBytes = 64;
+inline constexpr int kColumnRunBytes = 128;
+
+inline constexpr int kReduceThreads = 256;
+inline constexpr int kReduceBytesPerThread = 64;
+// A reduction takes more lanes once each has this many steps.
+inline constexpr int kStepsPerLane = 4;
+inline constexpr int kStepsPerBlockLane = 16;
+inline constexpr int kReduceColumnRunBytes = 512;
+// A reduction is split until it has this many blocks for each SM.
+inline constexpr int kBlocksPerSm = 16;
+
+// Output positions for each block of a ragged repeat: a power of two.
+inline constexpr int kRaggedPiece = 16384;
+// With this many bytes for each position, a table of sources is small beside the output.
+inline constexpr int kTableWorthBytes = 32;
+
+}  // namespace tadwise::cuda

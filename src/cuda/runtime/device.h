@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "core/backend.h"
+#include "cuda/runtime/kernel_cache.h"
+#include "cuda/runtime/pinned.h"
+
+namespace tadwise::cuda {
+
+class CudaDevice final : public Device {
+ public:
+  // What the "isa" key chooses.
+  struct Profile {
+    DeviceProperties properties;
+    Target target;
+  };
+
+  explicit CudaDevice(int32_t id);
+  ~CudaDevice() override;
+
+  std::unique_ptr<Stream> create_stream() override;
+  std::unique_ptr<Stream> wrap_stream(void* native) override;
+  void release_when_idle(void* data, int32_t memory_type) override;
+
+  [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] CUmemoryPool pool() const { return pool_; }
+  [[nodiscard]] const Profile& profile() const { return *profile_.load(); }
+  KernelCache& kernels() { return kernels_; }
+  PinnedMemory& pinned() { return pinned_; }
+
+ private:
+  void set_isa(std::string_view isa) override;
+  [[nodiscard]] std::string isa() const override;
+  [[nodiscard]] std::string name() const override;
+  [[nodiscard]] int64_t kernels_compiled() const override { return kernels_.compiled_count(); }
+
+  CUdevice device_;
+  CUcontext context_;
+  std::vector<Profile> profiles_;  // the hardware's own first
+  std::atomic<const Profile*> profile_;
+  KernelCache kernels_;
+  PinnedMemory pinned_;
+  CUmemoryPool pool_ = nullptr;
+};
+
+// Takes over `native` if it `owns` it.
+std::unique_ptr<Stream> make_stream(std::shared_ptr<CudaDevice> device, CUstream native, bool owns);
+
+}  // namespace tadwise::cuda

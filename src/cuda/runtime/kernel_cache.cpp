@@ -1,0 +1,74 @@
+#include "cuda/runtime/kernel_cache.h"
+
+#include "cuda/runtime/disk_cache.h"
+
+namespace tadwise::cuda {
+
+LoadedKernel::LoadedKernel(CUcontext context, const std::string& image, const char* name,
+                           const DeviceProperties& device)
+    : context_(context) {
+  const Driver& api = driver();
+  check(api.cuModuleLoadData(&module_, image.c_str()), "loading a kernel");
+  CUresult result = api.cuModuleGetFunction(&function_, module_, name);
+  const auto allow = [&](CUfunction_attribute attribute, int value) {
+    if (result == CUDA_SUCCESS) result = api.cuFuncSetAttribute(function_, attribute, value);
+  };
+  allow(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device.shared_per_block);
+  if (device.max_cluster > 8) allow(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  if (result != CUDA_SUCCESS) api.cuModuleUnload(module_);
+  check(result, "preparing a kernel");
+}
+
+// The driver waits for launches that are still queued.
+LoadedKernel::~LoadedKernel() {
+  release_in(context_, [&](const ContextScope& api) { api->cuModuleUnload(module_); });
+}
+
+std::shared_ptr<const LoadedKernel> KernelCache::find(std::string_view key, int arch, bool is_captured) {
+  const std::scoped_lock lock(entries_mutex_);
+  Entries& entries = entries_by_arch_[arch];
+  const auto found = entries.find(key);
+  if (found == entries.end()) return nullptr;
+  found->second.last_use = ++clock_;
+  found->second.is_captured |= is_captured;
+  return found->second.kernel;
+}
+
+std::string KernelCache::image_of(const Kernel& kernel, Target target) {
+  const std::string source = kernel.source();
+  const std::string identity = compiler_.identity(source, target);
+  const DiskCache disk(owner_.cache_dir());
+  if (auto image = disk.find(identity)) return std::move(*image);
+  std::string image = compiler_.compile(source, target);
+  ++compiled_count_;
+  disk.store(identity, image);
+  return image;
+}
+
+std::shared_ptr<const LoadedKernel> KernelCache::evict_oldest(Entries& entries) {
+  auto oldest = entries.end();
+  size_t evictable = 0;
+  for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
+    if (entry->second.is_captured) continue;
+    if (evictable++ == 0 || entry->second.last_use < oldest->second.last_use) oldest = entry;
+  }
+  return evictable > kCapacity ? std::move(entries.extract(oldest).mapped().kernel) : nullptr;
+}
+
+std::shared_ptr<const LoadedKernel> KernelCache::get(const Kernel& kernel, Target target,
+                                                     const DeviceProperties& device, bool is_captured) {
+  const std::string_view key(reinterpret_cast<const char*>(kernel.key().data()), kernel.key().size());
+  if (auto loaded = find(key, target.arch, is_captured)) return loaded;
+  const std::scoped_lock loading(loading_mutex_);
+  if (auto loaded = find(key, target.arch, is_captured)) return loaded;
+
+  auto loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target), kernel.name(), device);
+  std::shared_ptr<const LoadedKernel> evicted;  // unloaded after the lock is let go
+  const std::scoped_lock lock(entries_mutex_);
+  Entries& entries = entries_by_arch_[target.arch];
+  entries.emplace(key, Entry{loaded, ++clock_, is_captured});
+  if (!is_captured) evicted = evict_oldest(entries);
+  return loaded;
+}
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,80 @@
+#include "cuda/runtime/pinned.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace tadwise::cuda {
+namespace {
+
+// A caller that is this many uploads ahead of the GPU waits for the first.
+constexpr size_t kMostBuffers = 64;
+constexpr size_t kPageBytes = 4096;
+
+}  // namespace
+
+PinnedMemory::~PinnedMemory() {
+  release_in(context_, [&](const ContextScope& api) {
+    for (const Buffer& buffer : buffers_) {
+      if (buffer.last_use == nullptr) continue;
+      api->cuEventSynchronize(buffer.last_use);
+      api->cuEventDestroy(buffer.last_use);
+      api->cuMemFreeHost(buffer.data);
+    }
+    for (void* page : flag_pages_) api->cuMemFreeHost(page);
+  });
+}
+
+PinnedMemory::Buffer& PinnedMemory::idle_buffer(size_t bytes) {
+  const Driver& api = driver();
+  const bool oldest_is_idle = !buffers_.empty() && api.cuEventQuery(buffers_.front().last_use) == CUDA_SUCCESS;
+  if (oldest_is_idle || buffers_.size() == kMostBuffers) {
+    buffers_.splice(buffers_.end(), buffers_, buffers_.begin());
+    check(api.cuEventSynchronize(buffers_.back().last_use), "waiting for an upload");
+  } else {
+    std::list<Buffer> added(1);
+    check(api.cuEventCreate(&added.back().last_use, CU_EVENT_DISABLE_TIMING), "creating an event");
+    buffers_.splice(buffers_.end(), added);
+  }
+  Buffer& buffer = buffers_.back();
+  if (buffer.bytes < bytes) {
+    const size_t grown = std::max(std::bit_ceil(bytes), kPageBytes);
+    void* data = nullptr;
+    check(api.cuMemHostAlloc(&data, grown, 0), "allocating pinned memory");
+    if (buffer.data != nullptr) api.cuMemFreeHost(buffer.data);
+    buffer = {data, grown, buffer.last_use};
+  }
+  return buffer;
+}
+
+void PinnedMemory::upload(CUstream stream, std::byte* device, const std::byte* host, size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  const Buffer& buffer = idle_buffer(bytes);
+  std::memcpy(buffer.data, host, bytes);
+  check(driver().cuMemcpyHtoDAsync(device_pointer(device), buffer.data, bytes, stream), "uploading");
+  check(driver().cuEventRecord(buffer.last_use, stream), "recording an event");
+}
+
+uint32_t* PinnedMemory::take_flag() {
+  constexpr size_t kPerPage = kPageBytes / sizeof(uint32_t);
+  const std::scoped_lock lock(mutex_);
+  if (free_flags_.empty()) {
+    flag_pages_.reserve(flag_pages_.size() + 1);
+    free_flags_.reserve((flag_pages_.size() + 1) * kPerPage);
+    void* page = nullptr;
+    check(driver().cuMemHostAlloc(&page, kPageBytes, CU_MEMHOSTALLOC_DEVICEMAP), "allocating pinned memory");
+    flag_pages_.push_back(page);
+    for (size_t index = 0; index < kPerPage; ++index) free_flags_.push_back(static_cast<uint32_t*>(page) + index);
+  }
+  uint32_t* flag = free_flags_.back();
+  free_flags_.pop_back();
+  *flag = 0;
+  return flag;
+}
+
+void PinnedMemory::give_back(uint32_t* flag) noexcept {
+  const std::scoped_lock lock(mutex_);
+  free_flags_.push_back(flag);  // within the capacity reserved
+}
+
+}  // namespace tadwise::cuda

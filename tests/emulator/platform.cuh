@@ -1,0 +1,80 @@
+// Stands in for kernels/platform.cuh, so that the real kernel sources run on the host. The threads
+// are the fibers of threads.cpp.
+#pragma once
+
+#define TW_FN static inline
+#define TW_METHOD inline
+#define TW_OUTLINED static
+#define TW_UNROLL
+#define TW_ROLLED
+#define TW_KERNEL(name, threads, min_blocks, Parameters)                                           \
+  static void body(const Parameters& parameters);                                                  \
+  extern "C" const int max_threads = threads;                                                      \
+  extern "C" void name(const void* parameters) { body(*static_cast<const Parameters*>(parameters)); } \
+  static void body(const Parameters& parameters)
+
+#include "core/scalar.h"
+#include "threads.h"
+
+// Declared here, since <math.h> takes longer to compile than a kernel.
+extern "C" {
+#define TW_UNARY(name)  \
+  float name##f(float); \
+  double name(double);
+#define TW_BINARY(name)        \
+  float name##f(float, float); \
+  double name(double, double);
+// clang-format off
+TW_UNARY(fabs) TW_UNARY(rint) TW_UNARY(floor) TW_UNARY(ceil) TW_UNARY(trunc) TW_UNARY(sqrt)
+TW_UNARY(exp) TW_UNARY(exp2) TW_UNARY(expm1) TW_UNARY(log) TW_UNARY(log2) TW_UNARY(log10)
+TW_UNARY(log1p) TW_UNARY(sin) TW_UNARY(cos) TW_UNARY(tan) TW_UNARY(asin) TW_UNARY(acos)
+TW_UNARY(atan) TW_UNARY(sinh) TW_UNARY(cosh) TW_UNARY(tanh) TW_UNARY(erf) TW_UNARY(erfc)
+TW_BINARY(fmod) TW_BINARY(pow) TW_BINARY(atan2)
+float fmaf(float, float, float);
+double fma(double, double, double);
+// clang-format on
+}
+TW_FN float rsqrtf(float x) { return 1 / sqrtf(x); }
+TW_FN double rsqrt(double x) { return 1 / sqrt(x); }
+
+namespace tw {
+
+using namespace emulator;
+
+constexpr int kArch = EMULATED_ARCH;
+
+TW_FN void cluster_arrive_relaxed() { cluster_arrive(); }
+TW_FN void wait_for_previous_kernel() {}
+TW_FN void let_next_kernel_start() {}
+
+template <class T>
+TW_FN T* global_pointer(u64 address) {
+  return reinterpret_cast<T*>(address);
+}
+
+TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
+TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) << bits % 32 >> 32; }
+TW_FN u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
+TW_FN u64 multiply_high(u64 a, u64 b) { return __uint128_t{a} * b >> 64; }
+
+TW_FN f32 quick_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
+TW_FN f32 quick_reciprocal(f32 x) { return 1 / x; }
+TW_FN f32 min_or_nan(f32 a, f32 b) { return real::min(a, b); }
+TW_FN f32 max_or_nan(f32 a, f32 b) { return real::max(a, b); }
+
+TW_FN f32 widen_f16(u16 bits) { return widen(f16{bits}); }
+TW_FN f32 widen_e4m3(u16 bits) { return widen(f8_e4m3fn{static_cast<u8>(bits)}); }
+
+template <class Narrow>
+TW_FN u32 pair_of(f32 low, f32 high) {
+  return narrow<Narrow>(low).bits | u32{narrow<Narrow>(high).bits} << 8 * sizeof(Narrow);
+}
+TW_FN u32 narrow_f16_pair(f32 low, f32 high) { return pair_of<f16>(low, high); }
+TW_FN u32 narrow_bf16_pair(f32 low, f32 high) { return pair_of<bf16>(low, high); }
+TW_FN u32 narrow_e4m3_pair(f32 low, f32 high) { return pair_of<f8_e4m3fn>(low, high); }
+TW_FN u32 narrow_e5m2_pair(f32 low, f32 high) {
+  const auto finite = [](f32 x) { return real::min(real::max(x, -1e30F), 1e30F); };
+  return pair_of<f8_e5m2>(finite(low), finite(high));
+}
+
+}  // namespace tw

@@ -1,0 +1,110 @@
+/* Every real function against libm's long double one. It prints the table in docs/numerics.md. */
+#include "support/reference.h"
+
+static Number exact_rsqrt(Number x) { return 1 / sqrtl(x); }
+static Number exact_reciprocal(Number x) { return 1 / x; }
+static Number exact_cube(Number x) { return x * x * x; }
+static Number exact_sigmoid(Number x) { return 1 / (1 + expl(-x)); }
+static Number exact_silu(Number x) { return x < -1e4 ? -0.0 : x * exact_sigmoid(x); }
+static Number exact_gelu(Number x) { return x < -1e4 ? -0.0 : x * erfcl(-x / sqrtl(2)) / 2; }
+static Number exact_softplus(Number x) { return x > 100 ? x : log1pl(expl(x)); }
+static Number exact_isnan(Number x) { return isnan(x) != 0; }
+static Number exact_isinf(Number x) { return isinf(x) != 0; }
+static Number exact_isfinite(Number x) { return isfinite(x) != 0; }
+static Number exact_logaddexp(Number a, Number b) {
+  return isnan(a) || isnan(b) ? NAN : fmaxl(a, b) + log1pl(a == b ? 1 : expl(-fabsl(a - b)));
+}
+
+typedef struct Function {
+  const char* body;
+  Number (*unary)(Number);
+  Number (*binary)(Number, Number);
+  double ulps;
+} Function;
+
+#define C_FUNCTION(name) \
+  { #name "(a)", name##l, NULL, 4 }
+static const Function kFunctions[] = {
+    {"sqrt(a)", sqrtl, NULL, 0.5},
+    {"reciprocal(a)", exact_reciprocal, NULL, 0.5},
+    {"rsqrt(a)", exact_rsqrt, NULL, 4},
+    {"a ** 3", exact_cube, NULL, 4},
+    C_FUNCTION(exp), C_FUNCTION(exp2), C_FUNCTION(expm1), C_FUNCTION(log), C_FUNCTION(log2), C_FUNCTION(log10),
+    C_FUNCTION(log1p), C_FUNCTION(sin), C_FUNCTION(cos), C_FUNCTION(tan), C_FUNCTION(asin), C_FUNCTION(acos),
+    C_FUNCTION(atan), C_FUNCTION(sinh), C_FUNCTION(cosh), C_FUNCTION(tanh), C_FUNCTION(erf),
+    {"pow(a, b)", NULL, powl, 4},
+    {"atan2(a, b)", NULL, atan2l, 4},
+    {"sigmoid(a)", exact_sigmoid, NULL, 6},
+    {"silu(a)", exact_silu, NULL, 6},
+    {"gelu(a)", exact_gelu, NULL, 8},
+    {"softplus(a)", exact_softplus, NULL, 6},
+    {"logaddexp(a, b)", NULL, exact_logaddexp, 6},
+    {"isnan(a)", exact_isnan, NULL, 0},
+    {"isinf(a)", exact_isinf, NULL, 0},
+    {"isfinite(a)", exact_isfinite, NULL, 0},
+};
+
+enum { kCount = 65536 };
+
+/* Every 16-bit value; or special values in every pair, any bits, and values of everyday sizes. */
+static Array* arguments_of(tadwise_dtype dtype, bool is_second) {
+  static const Number kSpecial[] = {0.0,  -0.0, 1,     -1,     2,    -2,    0.5,      -0.5,      3,   -3,
+                                    88.7, -87,  -103,  -103.9, 89.4, 709.7, -708,     -745,      710, 1e-45,
+                                    1e38, -1e38, 1e308, 5e-324, 1e22, M_PI_2, INFINITY, -INFINITY, NAN};
+  const int count = COUNT_OF(kSpecial);
+  Array* x = scrambled(input(dtype, SHAPE(kCount), DENSE));
+  for (int index = 0; index < kCount; ++index) {
+    if (size_of(dtype) == 2 && !is_second) {
+      set_bits(x, index, (uint64_t)index);
+    } else if (index < count * count) {
+      set(x, index, kSpecial[is_second ? index / count : index % count]);
+    } else if (index % 4 != 0) {
+      set(x, index, ldexp(random_between(-1, 1), (int)random_below(index % 4 == 1 ? 11 : 3)));
+    }
+  }
+  return x;
+}
+
+/* The last place that a function's error is counted in, as the documentation defines it. */
+static Number unit_of(const Function* function, tadwise_dtype type, Number a, Number b, Number wanted) {
+  const Number own = ulp_of(type, wanted);
+  if (function->unary == exact_silu && a < 0) return fmaxl(own, -a * ulp_of(type, 0));
+  if (function->unary == exact_gelu && a < -1) return fmaxl(own * a * a, -a * ulp_of(type, 0));
+  if (function->binary == exact_logaddexp) return fmaxl(own, ulp_of(type, fmaxl(fabsl(fmaxl(a, b)), 1)));
+  return own;
+}
+
+static double worst_error(const Function* function, tadwise_dtype dtype) {
+  const tadwise_dtype type = dtype == TADWISE_F64 ? dtype : TADWISE_F32;
+  Array* a = arguments_of(dtype, false);
+  Array* b = arguments_of(dtype, true);
+  Array* out = output(type, a->shape, DENSE);
+  OK(tadwise_element_apply(stream, compile("a, b", NULL, function->body), (tadwise_tensor[]){tensor(a), tensor(b)}, 2,
+                           T(out), 1, &error));
+  fetch(out);
+  double worst = 0;
+  for (int index = 0; index < kCount; ++index) {
+    const Number x = get(a, index);
+    const Number y = get(b, index);
+    const Number wanted = function->unary != NULL ? function->unary(x) : function->binary(x, y);
+    const Number got = get(out, index);
+    const Number unit = unit_of(function, type, x, y, wanted);
+    const bool is_special = !isfinite(got) || !isfinite(wanted) || (wanted == 0 && got == 0);
+    /* The slack is for the reference's own rounding. */
+    if (is_special ? !is_same(got, from_float(type, wanted)) : fabsl(got - wanted) > (function->ulps + 0.001) * unit) {
+      fail_with("%s of %s %La, %La is %La, not %La", function->body, name_of(dtype), x, y, got, wanted);
+    }
+    if (!is_special) worst = fmax(worst, (double)(fabsl(got - wanted) / unit));
+  }
+  return worst;
+}
+
+TEST(every_function_is_within_its_bound) {
+  FOR_CASES(number, COUNT_OF(kFunctions)) {
+    double in_f32 = 0;
+    for (int at = 0; at < 3; ++at) in_f32 = fmax(in_f32, worst_error(&kFunctions[number], kCommonFloats[at]));
+    printf("ulp | `%s` | %.2f | %.2f |\n", kFunctions[number].body, in_f32, worst_error(&kFunctions[number], TADWISE_F64));
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(every_function_is_within_its_bound))

@@ -1,0 +1,191 @@
+#include "support/reference.h"
+
+enum { kLog = TADWISE_SOFTMAX_LOG, kZeroMasked = TADWISE_SOFTMAX_ZERO_MASKED };
+
+static void check(Array* x, Array* bias, int axis, uint32_t flags, Array* out) {
+  describe("x %s, bias %s, axis %d, flags %u", text_of(x), text_of(bias), axis, flags);
+  const Number* logits = sum_of(x, bias);
+  const bool in_f64 = x->dtype == TADWISE_F64 || out->dtype == TADWISE_F64 ||
+                      (bias != NULL && bias->dtype == TADWISE_F64 && bias->shape.rank > 0);
+  OK(tadwise_softmax_bias(stream, T(x), bias == NULL ? NULL : T(bias), axis, flags, T(out), &error));
+  expect_softmax(logits, axis < 0 ? axis + x->shape.rank : axis, flags, in_f64, fetch(out), NULL);
+}
+
+static Array* logits_of(tadwise_dtype dtype, Shape shape, int arrangement) {
+  return randomized(input(dtype, shape, arrangement), -15, 15);
+}
+
+/* Rows and columns on each side of every change of method. */
+static const int64_t kLengths[] = {1,    2,    3,    7,    8,     10,    16,    21,    33,     49,    64,
+                                   100,  127,  128,  197,  256,   512,   1000,  1025,  1999,   4096,  4099,
+                                   9000, 16385, 32768, 50257, 70001, 131072, 140003, 262144, 600011};
+
+TEST(every_row_length) {
+  FOR_CASES(number, COUNT_OF(kLengths) * 3) {
+    const int64_t length = kLengths[number / 3];
+    const tadwise_dtype dtype = kCommonFloats[1 + number % 3];
+    const Shape shape = SHAPE(2 + 20000 / length, length);
+    check(logits_of(dtype, shape, DENSE), logits_of(dtype, SHAPE(length), DENSE), -1, 0, output(dtype, shape, DENSE));
+  }
+}
+
+TEST(every_column_length) {
+  static const int64_t kWidths[] = {2, 3, 8, 20, 33, 64, 136};
+  FOR_CASES(number, (COUNT_OF(kLengths) - 6) * 2) {
+    const int64_t length = kLengths[number / 2];
+    const tadwise_dtype dtype = kCommonFloats[number % 2 * 2];
+    const Shape shape = SHAPE(1 + 300 / length, length, kWidths[random_below(length > 5000 ? 4 : 7)]);
+    check(logits_of(dtype, shape, DENSE), logits_of(dtype, SHAPE(length, 1), DENSE), 1,
+          number % 5 == 0 ? kLog : 0, output(dtype, shape, DENSE));
+  }
+}
+
+TEST(any_shape_view_and_dtype) {
+  FOR_CASES(number, 240) {
+    const Shape shape = random_shape(1 + (int)random_below(4), 40000);
+    const bool mixes = random_below(3) == 0;
+    const tadwise_dtype dtype = PICK(kCommonFloats);
+    const tadwise_dtype out_dtype = mixes ? kDTypes[9 + random_below(6)] : dtype;
+    Array* x = logits_of(mixes ? kDTypes[9 + random_below(6)] : dtype, shape, random_arrangement());
+    Array* bias = random_below(4) == 0 ? NULL
+                                       : logits_of(mixes ? PICK(kCommonFloats) : dtype, random_broadcast(shape),
+                                                   random_arrangement());
+    check(x, bias, (int)random_below(2 * shape.rank) - shape.rank, (uint32_t)random_below(4),
+          output(out_dtype, shape, random_arrangement()));
+  }
+}
+
+/* Each row has one kind of trouble, at a random place; the log-sum-exp is checked too. */
+TEST(masked_and_non_finite_rows) {
+  enum { kRows = 8 };
+  FOR_CASES(number, (COUNT_OF(kLengths) - 1) * 2) {
+    const int64_t length = kLengths[number / 2];
+    const int axis = number % 2 == 0 || length > 20000 ? 1 : 0;
+    const Shape shape = axis == 1 ? SHAPE(kRows, length) : SHAPE(length, kRows);
+    const uint32_t flags = (uint32_t)random_below(4);
+    Array* x = logits_of(TADWISE_F32, shape, DENSE);
+    const int64_t place = random_below(length);
+    for (int64_t at = 0; at < length; ++at) {
+      const Number own = get(x, at);
+      const Number rows[kRows] = {-INFINITY,
+                                  at == place ? 3 : -INFINITY,
+                                  at == place ? NAN : own,
+                                  at == place ? INFINITY : own,
+                                  at == place ? NAN : -INFINITY,
+                                  at < length / 2 ? -INFINITY : own,
+                                  at == place ? NAN : INFINITY,
+                                  own};
+      for (int row = kRows - 1; row >= 0; --row) set(x, index_in_row(shape, 1U << axis, row, at), rows[row]);
+    }
+    describe("x %s, axis %d, flags %u", text_of(x), axis, flags);
+    Array* out = output(TADWISE_F32, shape, DENSE);
+    Array* totals = output(TADWISE_F32, reduced_shape(shape, 1U << axis, number % 3 == 0), DENSE);
+    OK(tadwise_softmax_expr(stream, NULL, T(x), 1, axis, flags, T(out), T(totals), &error));
+    expect_softmax(sum_of(x, NULL), axis, flags, false, fetch(out), fetch(totals));
+  }
+}
+
+TEST(in_place) {
+  FOR_CASES(number, COUNT_OF(kLengths)) {
+    const int axis = number % 3 == 0 && kLengths[number] < 20000 ? 0 : 1;
+    const Shape shape = axis == 1 ? SHAPE(3, kLengths[number]) : SHAPE(kLengths[number], 12);
+    Array* x = randomized(output(TADWISE_F32, shape, SHIFTED), -30, 0);
+    check(x, NULL, axis, (uint32_t)number % 2, x);
+  }
+}
+
+TEST(nan_beats_a_mask) {
+  Array* out = output(TADWISE_F32, SHAPE(2), DENSE);
+  check(ARRAY(TADWISE_F32, NAN, 0), ARRAY(TADWISE_F32, -INFINITY, -INFINITY), 0, kZeroMasked, out);
+  EXPECT(out, NAN, NAN);
+}
+
+TEST(huge_logits_do_not_overflow) {
+  Array* x = ARRAY(TADWISE_F32, 1, 2, -1e9);
+  Array* out = output(TADWISE_F32, SHAPE(3), DENSE);
+  OK(tadwise_softmax_bias(stream, T(x), NULL, 0, 0, T(out), &error));
+  expect_near(fetch(out), 0, 0.268941, 1e-6);
+  expect_near(out, 1, 0.731059, 1e-6);
+  expect_same(out, 2, 0);
+  OK(tadwise_softmax_bias(stream, T(ARRAY(TADWISE_F32, 3e38, -3e38, 3e38)), NULL, 0, 0, T(out), &error));
+  EXPECT(out, 0.5, 0, 0.5);
+}
+
+TEST(the_bias_is_added_in_f32) {
+  Array* out = output(TADWISE_F16, SHAPE(2), DENSE);
+  check(ARRAY(TADWISE_F16, -20, -21), ARRAY(TADWISE_F16, -65504, -65504), 0, 0, out);
+  expect_near(out, 0, 0.731, 1e-3);
+}
+
+TEST(equal_values_share_exactly) {
+  Array* out = output(TADWISE_BF16, SHAPE(512), DENSE);
+  check(filled(input(TADWISE_BF16, SHAPE(512), DENSE), 7), NULL, 0, 0, out);
+  for (int index = 0; index < 512; ++index) expect_same(out, index, 1.0L / 512);
+}
+
+TEST(every_misalignment) {
+  FOR_CASES(number, 32) {
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_F32 : TADWISE_BF16;
+    const Shape shape = SHAPE(2, number % 4 < 2 ? 1999 : 24);
+    check(logits_of(dtype, shape, SHIFTED), logits_of(dtype, SHAPE(shape.extent[1]), SHIFTED), 1, 0,
+          output(dtype, shape, SHIFTED));
+  }
+}
+
+TEST(gradient) {
+  FOR_CASES(number, COUNT_OF(kLengths) - 1 + 50) {
+    const bool is_listed = number < COUNT_OF(kLengths) - 1;
+    const Shape shape = is_listed ? SHAPE(3, kLengths[number]) : random_shape(1 + (int)random_below(3), 30000);
+    const int axis = is_listed ? 1 : (int)random_below(shape.rank);
+    const tadwise_dtype dtype = PICK(kCommonFloats);
+    const uint32_t flags = (uint32_t)random_below(2);
+    Array* y = randomized(input(dtype, shape, is_listed ? DENSE : random_arrangement()), flags ? -9 : 0, flags ? 0 : 0.01);
+    Array* dy = randomized(input(dtype, shape, is_listed ? DENSE : random_arrangement()), -1, 1);
+    Array* dx = output(dtype, shape, is_listed ? DENSE : random_arrangement());
+    describe("y %s, dy %s, axis %d, flags %u", text_of(y), text_of(dy), axis, flags);
+    OK(tadwise_softmax_grad(stream, T(y), T(dy), axis, flags, T(dx), &error));
+    expect_softmax_grad(y, dy, axis, flags, fetch(dx));
+  }
+}
+
+TEST(logits_from_an_expression) {
+  const tadwise_expr* expr = compile("x, k, scale", NULL, "x * scale - k if index(-1) % 3 != 1 else -inf");
+  FOR_CASES(number, 40) {
+    const Shape shape = random_shape(2 + number % 2, 30000);
+    const int axis = (int)random_below(shape.rank);
+    Array* x = logits_of(PICK(kCommonFloats), shape, random_arrangement());
+    Array* k = randomized(input(TADWISE_I8, random_broadcast(shape), random_arrangement()), -9, 9);
+    Array* out = output(x->dtype, shape, random_arrangement());
+    Array* totals = output(TADWISE_F32, reduced_shape(shape, 1U << axis, number % 4 == 0), random_arrangement());
+    Number* logits = new_numbers(x->count);
+    for (int64_t index = 0; index < x->count; ++index) {
+      const bool is_masked = index % shape.extent[shape.rank - 1] % 3 == 1;
+      logits[index] = is_masked ? -INFINITY : get(x, index) * 0.5L - get_broadcast(k, shape, index);
+    }
+    describe("x %s, k %s, axis %d", text_of(x), text_of(k), axis);
+    const tadwise_tensor inputs[] = {tensor(x), tensor(k), tensor(host_scalar(TADWISE_F64, 0.5))};
+    OK(tadwise_softmax_expr(stream, expr, inputs, 3, axis, kZeroMasked, T(out), T(totals), &error));
+    expect_softmax(logits, axis, kZeroMasked, x->dtype == TADWISE_F64, fetch(out), fetch(totals));
+  }
+}
+
+TEST(logits_with_no_inputs) {
+  Array* out = output(TADWISE_F32, SHAPE(1, 4), DENSE);
+  OK(tadwise_softmax_expr(stream, compile(NULL, NULL, "-index(1)"), NULL, 0, 1, 0, T(out), NULL, &error));
+  expect_softmax((Number[]){0, -1, -2, -3}, 1, 0, false, fetch(out), NULL);
+}
+
+TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
+  Array* out = output(TADWISE_F32, SHAPE(2, 0), DENSE);
+  Array* totals = output(TADWISE_F16, SHAPE(2), DENSE);
+  OK(tadwise_softmax_expr(stream, NULL, T(input(TADWISE_F32, SHAPE(2, 0), DENSE)), 1, 1, 0, T(out), T(totals), &error));
+  EXPECT(totals, -INFINITY, -INFINITY);
+  expect_untouched(out);
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(any_shape_view_and_dtype),
+                    ENTRY(masked_and_non_finite_rows), ENTRY(in_place), ENTRY(nan_beats_a_mask),
+                    ENTRY(huge_logits_do_not_overflow), ENTRY(the_bias_is_added_in_f32),
+                    ENTRY(equal_values_share_exactly), ENTRY(every_misalignment), ENTRY(gradient),
+                    ENTRY(logits_from_an_expression), ENTRY(logits_with_no_inputs),
+                    ENTRY(empty_rows_have_a_log_sum_exp_of_minus_infinity))

@@ -1,0 +1,167 @@
+#include "support/reference.h"
+
+Number* new_numbers(int64_t count) {
+  Number* numbers = calloc(count + 1, sizeof *numbers);
+  release_later(free, numbers);
+  return numbers;
+}
+
+Number* sum_of(const Array* x, const Array* bias) {
+  Number* sums = new_numbers(x->count);
+  for (int64_t index = 0; index < x->count; ++index) {
+    sums[index] = bias == NULL ? get(x, index) : get(x, index) + get_broadcast(bias, x->shape, index);
+  }
+  return sums;
+}
+
+/* A narrower dtype is allowed one of its own last places more. */
+static Number storage_error(const Array* out, Number wanted, bool in_f64) {
+  return size_of(out->dtype) < (in_f64 ? 8 : 4) ? ulp_of(out->dtype, wanted) : 0;
+}
+
+static Number higher_or_nan(Number a, Number b) { return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b; }
+
+void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64, const Array* out,
+                    const Array* logsumexp) {
+  const int64_t length = out->shape.extent[axis];
+  const Number bound = in_f64 ? 1e-13L : 2e-5L;
+  const bool is_log = flags & TADWISE_SOFTMAX_LOG;
+  int64_t* indices = (int64_t*)new_numbers(length);
+  for (int64_t row = 0; row < out->count / length; ++row) {
+    Number peak = -INFINITY;
+    Number sum = 0;
+    for (int64_t at = 0; at < length; ++at) {
+      indices[at] = index_in_row(out->shape, 1U << axis, row, at);
+      peak = higher_or_nan(peak, logits[indices[at]]);
+    }
+    for (int64_t at = 0; at < length; ++at) sum += expl(logits[indices[at]] - peak);
+    const Number log_sum = logl(sum);
+    for (int64_t at = 0; at < length; ++at) {
+      Number wanted = logits[indices[at]] - peak - log_sum;
+      if (peak == -INFINITY && flags & TADWISE_SOFTMAX_ZERO_MASKED) wanted = -INFINITY;
+      if (!is_log) wanted = expl(wanted);
+      const Number tolerance = bound * (is_log ? 1 : wanted) + storage_error(out, wanted, in_f64);
+      expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
+    }
+    const Number total = isinf(peak) ? peak : peak + log_sum;
+    if (logsumexp != NULL) expect_near(logsumexp, row, total, bound + ulp_of(logsumexp->dtype, total));
+  }
+}
+
+void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t flags, const Array* dx) {
+  const int64_t length = y->shape.extent[axis];
+  const bool in_f64 = y->dtype == TADWISE_F64 || dx->dtype == TADWISE_F64;
+  for (int64_t row = 0; row < y->count / length; ++row) {
+    Number sum = 0;
+    Number magnitudes = 0;
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t index = index_in_row(y->shape, 1U << axis, row, at);
+      const Number term = get(dy, index) * (flags & TADWISE_SOFTMAX_LOG ? 1 : get(y, index));
+      sum += term;
+      magnitudes += fabsl(term);
+    }
+    for (int64_t at = 0; at < length; ++at) {
+      const int64_t index = index_in_row(y->shape, 1U << axis, row, at);
+      const Number weight = flags & TADWISE_SOFTMAX_LOG ? expl(get(y, index)) : get(y, index);
+      const Number own = get(dy, index) * (flags & TADWISE_SOFTMAX_LOG ? 1 : weight);
+      const Number wanted = own - weight * sum;
+      expect_near(dx, index, wanted,
+                  (in_f64 ? 1e-13L : 4e-6L) * (fabsl(own) + fabsl(weight) * magnitudes) + ulp_of(dx->dtype, wanted));
+    }
+  }
+}
+
+static Number extreme_of(const Number* row, int64_t length, bool largest, bool of_magnitudes) {
+  Number highest = -INFINITY;
+  for (int64_t at = 0; at < length; ++at) {
+    const Number value = of_magnitudes ? fabsl(row[at]) : row[at];
+    highest = higher_or_nan(highest, largest ? value : -value);
+  }
+  return largest ? highest : -highest;
+}
+
+static int64_t winner_of(const Number* row, int64_t length, bool largest) {
+  int64_t best = 0;
+  for (int64_t at = 1; at < length && !isnan(row[best]); ++at) {
+    if (isnan(row[at]) || (largest ? row[at] > row[best] : row[at] < row[best])) best = at;
+  }
+  return best;
+}
+
+static Number wrapped_total(const Number* row, int64_t length, tadwise_dtype type, tadwise_reduce_op op) {
+  uint64_t total = op == TADWISE_PROD;
+  for (int64_t at = 0; at < length; ++at) {
+    const uint64_t bits = encode(TADWISE_U64, op == TADWISE_ASUM ? fabsl(row[at]) : row[at]);
+    total = op == TADWISE_PROD ? total * bits : total + bits;
+  }
+  return decode(type == TADWISE_U64 || op == TADWISE_ASUM ? TADWISE_U64 : TADWISE_I64, total);
+}
+
+/* Also gives the size that the error is relative to. */
+static Number real_total(const Number* row, int64_t length, tadwise_reduce_op op, Number* scale) {
+  const Number peak = op == TADWISE_LOGSUMEXP ? extreme_of(row, length, true, false) : 0;
+  const Number mean = op == TADWISE_VARIANCE ? real_total(row, length, TADWISE_MEAN, scale) : 0;
+  Number total = op == TADWISE_PROD;
+  *scale = 0;
+  for (int64_t at = 0; at < length; ++at) {
+    const Number value = row[at] - mean;
+    const Number term = op == TADWISE_ASUM                              ? fabsl(value)
+                        : op == TADWISE_NORM2 || op == TADWISE_VARIANCE ? value * value
+                        : op == TADWISE_LOGSUMEXP                       ? expl(value - peak)
+                                                                        : value;
+    total = op == TADWISE_PROD ? total * term : total + term;
+    *scale += fabsl(term);
+  }
+  if (op == TADWISE_MEAN || op == TADWISE_VARIANCE) {
+    *scale /= length;
+    return total / length;
+  }
+  if (op == TADWISE_PROD) *scale = fabsl(total) * (1 + length / 100);
+  if (op == TADWISE_NORM2) return *scale = sqrtl(total);
+  if (op != TADWISE_LOGSUMEXP) return total;
+  *scale = 1 + fabsl(peak);
+  return isinf(peak) ? peak : peak + logl(total);
+}
+
+void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uint32_t axes,
+                      tadwise_reduce_op op, const Array* out) {
+  const int64_t length = count_of(shape) / out->count;
+  Number* row = new_numbers(length);
+  for (int64_t number = 0; number < out->count; ++number) {
+    for (int64_t at = 0; at < length; ++at) row[at] = values[index_in_row(shape, axes, number, at)];
+    if (op == TADWISE_ARGMAX || op == TADWISE_ARGMIN) {
+      expect_same(out, number, winner_of(row, length, op == TADWISE_ARGMAX));
+    } else if (op == TADWISE_MAX || op == TADWISE_MIN || op == TADWISE_AMAX || op == TADWISE_AMIN) {
+      const Number extreme = extreme_of(row, length, op == TADWISE_MAX || op == TADWISE_AMAX, op >= TADWISE_AMAX);
+      expect_same(out, number, converted(out->dtype, type, extreme));
+    } else if (!is_float(type) && op < TADWISE_MEAN) {
+      expect_same(out, number, from_integer(out->dtype, wrapped_total(row, length, type, op)));
+    } else {
+      Number scale = 0;
+      const Number wanted = real_total(row, length, op, &scale);
+      const Number bound = type == TADWISE_F64 ? 1e-13L : 4e-6L;
+      expect_near(out, number, wanted, bound * scale + ulp_of(out->dtype, wanted) / 2);
+    }
+  }
+}
+
+void expect_copied(const Array* x, int64_t source, const Array* out, int64_t index) {
+  if (x->dtype != out->dtype) {
+    expect_same(out, index, converted(out->dtype, x->dtype, get(x, source)));
+  } else if (bits_at(out, index) != bits_at(x, source)) {
+    fail_with("element %lld of %s does not have the bits of element %lld", (long long)index, text_of(out),
+              (long long)source);
+  }
+}
+
+void expect_repeat(const Array* x, int axis, const int64_t* counts, const Array* out) {
+  for (int64_t row = 0; out->count > 0 && row < out->count / out->shape.extent[axis]; ++row) {
+    int64_t position = 0;
+    for (int64_t at = 0; at < x->shape.extent[axis]; ++at) {
+      const int64_t source = index_in_row(x->shape, 1U << axis, row, at);
+      for (int64_t copy = 0; copy < counts[at]; ++copy) {
+        expect_copied(x, source, out, index_in_row(out->shape, 1U << axis, row, position++));
+      }
+    }
+  }
+}
