@@ -1,6 +1,6 @@
 #include "support/reference.h"
 
-static void expect_value(const char* names, const char* body, Number wanted) {
+static void expect_result(const char* names, const char* body, Number wanted) {
   describe("%s", body);
   Array* out = output(TADWISE_F64, SHAPE(1), DENSE);
   const tadwise_tensor inputs[] = {tensor(ARRAY(TADWISE_F64, 3)), tensor(ARRAY(TADWISE_I32, 2))};
@@ -36,12 +36,12 @@ TEST(python_syntax_as_people_type_it) {
                {"pi = 1; exp = 2; pi + exp", 3},
                {"cos(pi)", -1},
                {"unused = a; b", 2}};
-  FOR_CASES(number, COUNT_OF(cases)) expect_value("a, b", cases[number].body, cases[number].wanted);
+  FOR_CASES(number, COUNT_OF(cases)) expect_result("a, b", cases[number].body, cases[number].wanted);
 }
 
 TEST(names_cannot_disturb_the_generated_code) {
-  expect_value("float, threadIdx", "v0 = float; x0 = threadIdx; inputs = v0 - x0; inputs", 1);
-  expect_value("\xCE\xB1, \xE5\x8F\x98\xE9\x87\x8F", "\xCE\xB1 - \xE5\x8F\x98\xE9\x87\x8F # */ \" \\", 1);
+  expect_result("float, threadIdx", "v0 = float; x0 = threadIdx; inputs = v0 - x0; inputs", 1);
+  expect_result("\xCE\xB1, \xE5\x8F\x98\xE9\x87\x8F", "\xCE\xB1 - \xE5\x8F\x98\xE9\x87\x8F # */ \" \\", 1);
 }
 
 TEST(mistakes_are_named) {

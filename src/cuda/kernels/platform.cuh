@@ -27,9 +27,7 @@ TW_FN unsigned char* shared_memory() {
 
 TW_FN void sync_block() { __syncthreads(); }
 
-// All 32 lanes of the warp take part in these.
-TW_FN void sync_warp() { __syncwarp(); }
-TW_FN unsigned shuffle_word(unsigned word, unsigned lane) { return __shfl_sync(~0U, word, lane); }
+// All 32 lanes of the warp take part.
 TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
   return __shfl_xor_sync(~0U, word, mask);
 }
