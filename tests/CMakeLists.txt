@@ -32,5 +32,6 @@ foreach(source ${suites})
 endforeach()
 
 if(TADWISE_CUDA)
+  add_subdirectory(cuda)
   add_subdirectory(emulator)
 endif()

@@ -78,7 +78,7 @@ TEST(mistakes_are_named) {
                {"a", "y", "a + 1", "expected an assignment"},
                {"a", "y, z", "y = a", "'z' is never assigned"},
                {"a", "y", "y += a", "unknown name 'y'"},
-               {"a", "y", "y + 1 = a", "only a name can be assigned"},
+               {"a", "y", "a + 1 = a", "only a name can be assigned"},
                {"a, a", NULL, "a", "in inputs, line 1, column 4: 'a' is listed twice"},
                {"a b", NULL, "a", "expected ','"},
                {"if", NULL, "1", "expected a name"},

@@ -14,6 +14,10 @@ _DTypes: TypeAlias = DTypeLike | Sequence[DTypeLike | None]
 
 __version__: str
 
+class ExpressionError(ValueError): ...
+class DeviceError(RuntimeError): ...
+
+
 @final
 class Handle:
     def __init__(self, device: str = "cpu", **settings: object) -> None: ...

@@ -1,0 +1,69 @@
+// A row of cases.tsv, and the call that it stands for. docs/performance.md describes the columns.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tadwise/tadwise.h"
+
+namespace bench {
+
+// Throws std::runtime_error.
+void check(tadwise_status status, const tadwise_error& error);
+
+int64_t product(const std::vector<int64_t>& extents);
+
+// A view of a dense buffer of `stored` elements.
+struct Operand {
+  tadwise_dtype dtype = TADWISE_F32;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+  int64_t offset = 0;
+  int64_t stored = 0;
+  void* data = nullptr;
+
+  static Operand dense(tadwise_dtype dtype, std::vector<int64_t> shape);
+  [[nodiscard]] int64_t element_size() const { return (dtype >> 8 & 0xFF) / 8; }
+  [[nodiscard]] tadwise_tensor tensor(int32_t device_type) const;
+};
+
+class Case {
+ public:
+  // On the CPU, the leading extents are divided by the row's divisor.
+  Case(const std::string& row, int32_t device_type);
+  static std::vector<Case> read_all(const std::string& path, int32_t device_type);
+
+  // Once every operand has its data.
+  void bind();
+  void run(tadwise_stream* stream) const;
+
+  // Of every input and output, once each.
+  [[nodiscard]] int64_t bytes() const;
+  [[nodiscard]] int64_t count_at(int64_t index) const;
+
+  std::string id;
+  std::string operation;
+  std::string body;  // of the expression, if there is one
+  int32_t device_type;
+  std::vector<Operand> inputs;  // a repeat's counts come second
+  std::vector<Operand> outputs;
+  std::vector<int64_t> shape;  // that the inputs broadcast to
+  std::vector<int32_t> axes;   // from the front
+  std::vector<tadwise_reduce_op> ops;
+  std::string counts;
+
+ private:
+  void read_arguments(const std::string& arguments);
+  std::vector<int64_t> output_shape();
+
+  std::shared_ptr<tadwise_expr> expr_;
+  std::vector<tadwise_tensor> tensors_;
+};
+
+// Seeded noise for element `index`, below 2^32. `kScrambleBody` is the same as an expression of i.
+uint32_t scramble(int64_t index);
+inline constexpr const char* kScrambleBody =
+    "h = i * 2654435761 & 0xFFFFFFFF; h = (h ^ h >> 15) * 1540483477 & 0xFFFFFFFF; h = h ^ h >> 13";
+
+}  // namespace bench

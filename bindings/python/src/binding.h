@@ -1,0 +1,93 @@
+// What every part of the extension uses: errors, dtypes, shapes, handles and streams.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include <memory>
+#include <string>
+
+#include "tadwise/tadwise.h"
+
+namespace binding {
+
+namespace nb = nanobind;
+
+// Raises the status as Python's own kind of exception.
+[[noreturn]] void raise(tadwise_status status, const tadwise_error& error);
+
+// Calls the library without the GIL.
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  tadwise_error error;
+  PyThreadState* state = PyEval_SaveThread();
+  const tadwise_status status = function(arguments..., &error);
+  PyEval_RestoreThread(state);
+  if (status != TADWISE_OK) raise(status, error);
+}
+
+// A function of tadwise._frameworks.
+nb::object framework_function(const char* name);
+
+// Text that C will not cut short.
+const char* text_of(nb::handle text, const char* name);
+
+tadwise_dtype dtype_from(nb::handle dtype);
+const char* name_of(tadwise_dtype dtype);
+inline int64_t size_of(tadwise_dtype dtype) { return (dtype >> 8 & 0xFF) / 8; }
+inline bool is_float(tadwise_dtype dtype) { return (dtype & 0xFF) > 1 && dtype != TADWISE_BOOL; }
+
+inline constexpr int kMaxRank = 32;
+
+struct Shape {
+  int rank = 0;
+  int64_t extent[kMaxRank];
+
+  Shape() {}  // NOLINT(modernize-use-equals-default): the extents stay uninitialised
+  Shape(int rank, const int64_t* extents);
+  // From an integer or a sequence of them.
+  Shape(nb::handle integers, const char* name);
+
+  [[nodiscard]] nb::tuple as_tuple() const;
+};
+
+int64_t integer_from(nb::handle integer);
+int64_t checked_product(int64_t a, int64_t b);
+
+struct Device {
+  int32_t type = TADWISE_CPU;
+  int32_t id = 0;
+
+  static Device parse(const std::string& name);
+  [[nodiscard]] std::string name() const;
+  bool operator==(const Device&) const = default;
+};
+
+struct Handle {
+  explicit Handle(Device device);
+
+  Device device;
+  std::shared_ptr<tadwise_handle> handle;
+};
+
+struct Stream {
+  Handle handle;
+  std::shared_ptr<tadwise_stream> stream;
+  nb::object borrowed_from;  // keeps a wrapped stream's owner alive
+
+  [[nodiscard]] tadwise_stream* get() const { return stream.get(); }
+  [[nodiscard]] void* native() const { return tadwise_stream_native(get()); }
+};
+
+// The default handle's stream for a native one. It is kept, so that `synchronize` can report to it.
+std::shared_ptr<tadwise_stream> default_stream(Device device, void* native = nullptr);
+Stream default_stream_object(Device device, std::shared_ptr<tadwise_stream> stream);
+void* native_from(nb::handle stream);
+
+void define_basics(nb::module_& module);
+void define_streams(nb::module_& module);
+void define_tensor(nb::module_& module);
+void define_expressions(nb::module_& module);
+void define_operations(nb::module_& module);
+
+}  // namespace binding

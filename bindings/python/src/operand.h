@@ -1,0 +1,80 @@
+// One call's arrays, of any library, as descriptors; and the stream that they imply.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "binding.h"
+
+namespace binding {
+
+struct Operand {
+  Operand() {}  // NOLINT(modernize-use-equals-default): the arrays stay uninitialised
+  Operand(const Operand&) = delete;
+  Operand& operator=(const Operand&) = delete;
+
+  // Copies the shape and the strides, which their owner may change once the GIL is let go.
+  void set(const tadwise_tensor& tensor);
+  [[noreturn]] void refuse(const char* reason) const;
+
+  const char* name = "";
+  nb::object array;  // none for a Python number
+  nb::object capsule;
+  bool is_read_only = false;
+  tadwise_tensor* descriptor = &own_descriptor;
+  tadwise_tensor own_descriptor;
+  Shape shape;
+  int64_t strides[kMaxRank];
+  uint64_t number;
+};
+
+// Arrays that the caller gave are added before any is allocated, since they decide the device.
+class Operands {
+ public:
+  static constexpr int kMostEach = 33;
+
+  explicit Operands(nb::handle stream);
+
+  Operand& add_input(nb::handle object, const char* name);
+  // `like` has a say in the device and in the kind of new arrays, and is not passed on.
+  void add_model(nb::handle like);
+  // Does nothing if `object` is None.
+  void set_output(int index, nb::handle object, const char* name);
+  // Allocates it, unless it was given.
+  void need_output(int index, const Shape& shape, tadwise_dtype dtype);
+  [[nodiscard]] bool has_output(int index) const { return outputs_[index].array.is_valid(); }
+
+  std::span<tadwise_tensor> inputs() { return {input_descriptors_, input_descriptors_ + input_count_}; }
+  tadwise_tensor* outputs() { return output_descriptors_; }
+  [[nodiscard]] Shape broadcast_shape() const;
+
+  [[nodiscard]] Device device() const { return device_; }
+  const std::shared_ptr<tadwise_stream>& shared_stream();
+  tadwise_stream* stream() { return shared_stream().get(); }
+
+  // Once the work is queued: an output, as the caller's kind of array.
+  nb::object result(int index = 0);
+
+ private:
+  void read(nb::handle object, Operand& operand);
+  bool read_by_table(nb::handle object, Operand& operand);
+  void read_by_capsule(nb::handle object, Operand& operand);
+  void note_stream(const Operand& operand, void* native);
+  void offer_model(const Operand& operand);
+
+  Device device_;
+  std::shared_ptr<tadwise_stream> stream_;
+  std::optional<void*> native_;
+  bool is_stream_given_ = false;
+  bool must_wait_ = false;
+  const Operand* model_ = nullptr;
+  uint64_t own_outputs_ = 0;  // a bit for each Tensor that stands in for another kind of array
+  int input_count_ = 0;
+  Operand like_;
+  Operand inputs_[kMostEach];
+  Operand outputs_[kMostEach];
+  tadwise_tensor input_descriptors_[kMostEach];
+  tadwise_tensor output_descriptors_[kMostEach];
+};
+
+}  // namespace binding

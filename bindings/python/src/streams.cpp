@@ -1,0 +1,142 @@
+// Handle and Stream, and the defaults that stand in where the caller gives none. The GIL guards them.
+#include <charconv>
+#include <map>
+#include <tuple>
+
+#include "operand.h"
+
+namespace binding {
+namespace {
+
+using namespace nb::literals;
+
+const Handle& default_handle(Device device) {
+  static auto& handles = *new std::map<std::pair<int32_t, int32_t>, Handle>;
+  if (const auto found = handles.find({device.type, device.id}); found != handles.end()) return found->second;
+  Handle made(device);
+  return handles.try_emplace({device.type, device.id}, std::move(made)).first->second;
+}
+
+template <class Function, class... Arguments>
+std::shared_ptr<tadwise_stream> make_stream(Function function, const Handle& handle, Arguments... arguments) {
+  tadwise_stream* stream = nullptr;
+  call(function, handle.handle.get(), arguments..., &stream);
+  return {stream, tadwise_stream_destroy};
+}
+
+Handle handle_from(nb::handle device) {
+  return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device) : default_handle(Device::parse(text_of(device, "device")));
+}
+
+void set(const Handle& handle, nb::handle key, nb::handle value) {
+  call(tadwise_handle_set, handle.handle.get(), text_of(key, "key"), text_of(nb::str(value), "value"));
+}
+
+std::string get(const Handle& handle, nb::handle key) {
+  char value[8192];
+  call(tadwise_handle_get, handle.handle.get(), text_of(key, "key"), value, sizeof value);
+  return value;
+}
+
+}  // namespace
+
+Device Device::parse(const std::string& name) {
+  if (name == "cpu") return {};
+  Device device{TADWISE_CUDA, 0};
+  const char* end = name.data() + name.size();
+  if (name == "cuda") return device;
+  if (name.starts_with("cuda:")) {
+    const auto [stop, error] = std::from_chars(name.data() + 5, end, device.id);
+    if (error == std::errc() && stop == end) return device;
+  }
+  throw nb::value_error(("device is '" + name + "', but must be 'cpu', 'cuda' or 'cuda:N'").c_str());
+}
+
+std::string Device::name() const { return type == TADWISE_CPU ? "cpu" : "cuda:" + std::to_string(id); }
+
+Handle::Handle(Device device) : device(device) {
+  tadwise_handle* made = nullptr;
+  call(tadwise_handle_create, device.type, device.id, &made);
+  handle.reset(made, tadwise_handle_destroy);
+}
+
+std::shared_ptr<tadwise_stream> default_stream(Device device, void* native) {
+  constexpr size_t kMostKept = 1024;
+  static auto& streams = *new std::map<std::tuple<int32_t, int32_t, void*>, std::shared_ptr<tadwise_stream>>;
+  const std::tuple key{device.type, device.id, native};
+  if (const auto found = streams.find(key); found != streams.end()) return found->second;
+  auto made = make_stream(tadwise_stream_wrap, default_handle(device), native);
+  if (streams.size() == kMostKept) streams.clear();
+  return streams.try_emplace(key, std::move(made)).first->second;
+}
+
+Stream default_stream_object(Device device, std::shared_ptr<tadwise_stream> stream) {
+  return {default_handle(device), std::move(stream), {}};
+}
+
+void* native_from(nb::handle stream) {
+  if (nb::isinstance<Stream>(stream)) return nb::cast<const Stream&>(stream).native();
+  return reinterpret_cast<void*>(integer_from(framework_function("native_stream")(stream)));
+}
+
+void define_streams(nb::module_& module) {
+  nb::class_<Handle>(module, "Handle", nb::is_final(), "One device's threads and compiled kernels.")
+      .def(
+          "__init__",
+          [](Handle* self, const std::string& device, const nb::kwargs& settings) {
+            Handle made(Device::parse(device));
+            for (const auto [key, value] : settings) set(made, key, value);
+            new (self) Handle(std::move(made));
+          },
+          "device"_a = "cpu", "settings"_a)
+      .def_prop_ro("device", [](const Handle& self) { return self.device.name(); })
+      .def("get", get, "key"_a)
+      .def("set", set, "key"_a, "value"_a);
+
+  nb::class_<Stream>(module, "Stream", nb::is_final(), "A queue of work on a handle's device.")
+      .def(
+          "__init__",
+          [](Stream* self, nb::handle device) {
+            const Handle handle = handle_from(device);
+            new (self) Stream{handle, make_stream(tadwise_stream_create, handle), {}};
+          },
+          "device"_a = "cpu")
+      .def_static(
+          "wrap",
+          [](nb::handle native, nb::handle device) {
+            const Handle handle = handle_from(device);
+            return Stream{handle, make_stream(tadwise_stream_wrap, handle, native_from(native)), nb::borrow(native)};
+          },
+          "native"_a, "device"_a = "cuda", "Borrows a CUDA stream.")
+      .def_prop_ro("handle", [](const Stream& self) { return self.handle; })
+      .def_prop_ro("native", [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
+      .def("synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); })
+      .def(
+          "wait",
+          [](const Stream& self, nb::handle other) {
+            const Device gpu{TADWISE_CUDA, self.handle.device.id};
+            const auto source = nb::isinstance<Stream>(other) ? nb::cast<const Stream&>(other).stream
+                                                              : default_stream(gpu, native_from(other));
+            call(tadwise_stream_wait, self.get(), source.get());
+          },
+          "other"_a, "Makes later work wait for what is now queued on `other`.")
+      .def("__cuda_stream__",
+           [](const Stream& self) { return nb::make_tuple(0, reinterpret_cast<uintptr_t>(self.native())); });
+
+  module.def(
+      "device_count", [](const std::string& device) { return tadwise_device_count(Device::parse(device).type); },
+      "device"_a = "cuda");
+  module.def(
+      "default_handle", [](const std::string& device) { return default_handle(Device::parse(device)); },
+      "device"_a = "cpu", "The handle that calls use when they are given no Stream.");
+  module.def(
+      "current_stream",
+      [](nb::handle array) {
+        Operands operands(nb::none());
+        operands.add_input(array, "array");
+        return default_stream_object(operands.device(), operands.shared_stream());
+      },
+      "array"_a, "The stream that a call on `array` would use.");
+}
+
+}  // namespace binding
