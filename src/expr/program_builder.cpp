@@ -65,6 +65,7 @@ void ProgramBuilder::finish(const std::vector<int>& results, Program& program) c
     renumbered[index] = static_cast<uint16_t>(program.nodes.size());
     program.nodes.push_back(node);
     program.cost += info.cost * (node.type == DType::f64 && info.cost > 2 ? 3 : 1);
+    if (node.op == Op::load) program.loaded_slots |= uint64_t{1} << node.bits;
     hash.add(fields_of(node)).add(node.bits);
   }
   for (const int result : results) {

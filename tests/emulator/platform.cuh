@@ -47,9 +47,22 @@ TW_FN void cluster_arrive_relaxed() { cluster_arrive(); }
 TW_FN void wait_for_previous_kernel() {}
 TW_FN void let_next_kernel_start() {}
 
-template <class T>
-TW_FN T* global_pointer(u64 address) {
-  return reinterpret_cast<T*>(address);
+// Checked for alignment and bounds by the sanitizers.
+template <int Bytes>
+struct alignas(Bytes) Piece {
+  u8 bytes[Bytes];
+};
+template <int Bytes>
+TW_FN void load_global(u64 address, u32* words) {
+  const Piece<Bytes> piece = *reinterpret_cast<const Piece<Bytes>*>(address);
+  words[0] = 0;
+  __builtin_memcpy(words, &piece, Bytes);
+}
+template <int Bytes>
+TW_FN void store_global(u64 address, const u32* words) {
+  Piece<Bytes> piece;
+  __builtin_memcpy(&piece, words, Bytes);
+  *reinterpret_cast<Piece<Bytes>*>(address) = piece;
 }
 
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }

@@ -163,7 +163,7 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
   operands.set_output(0, out, "out");
   if (!PyBool_Check(logsumexp.ptr())) operands.set_output(1, logsumexp, "logsumexp");
   const Shape shape = bound.shape(given_shape, 1);
-  bound.need_outputs(shape, dtype, 1, [](int, tadwise_dtype natural) { return is_float(natural) ? natural : TADWISE_F32; });
+  bound.need_outputs(shape, dtype, 1, [](int, tadwise_dtype natural) { return is_float(natural) ? natural : tadwise_dtype{TADWISE_F32}; });
   if (logsumexp.ptr() == Py_True) {
     operands.need_output(1, Axes(axis).reduce(shape, keepdims), operands.outputs()->dtype == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32);
   }
@@ -179,7 +179,8 @@ tadwise_dtype reduced_dtype(tadwise_reduce_op op, tadwise_dtype natural) {
   if (is_float(natural)) return natural;
   if (op >= TADWISE_MEAN) return TADWISE_F64;
   const bool accumulates = op == TADWISE_SUM || op == TADWISE_PROD || op == TADWISE_ASUM;
-  return !accumulates ? natural : (natural & 0xFF) == (TADWISE_U64 & 0xFF) ? TADWISE_U64 : TADWISE_I64;
+  if (!accumulates) return natural;
+  return (natural & 0xFF) == (TADWISE_U64 & 0xFF) ? TADWISE_U64 : TADWISE_I64;
 }
 
 nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb::handle axis, bool keepdims,
@@ -192,7 +193,7 @@ nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb:
   bound.set_outputs(out, count);
   const Axes axes(axis);
   bound.need_outputs(axes.reduce(bound.operands.broadcast_shape(), keepdims), dtype, count,
-                     [&](int index, tadwise_dtype natural) { return natural == 0 ? TADWISE_F32 : reduced_dtype(ops[index], natural); });
+                     [&](int index, tadwise_dtype natural) { return reduced_dtype(ops[index], natural); });
   call(tadwise_reduce_expr, bound.operands.stream(), bound.expr(), bound.inputs(), bound.input_count(), axes.list,
        axes.count, ops, bound.operands.outputs(), count);
   return bound.results(count, count > 1 || is_list(op));

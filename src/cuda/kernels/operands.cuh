@@ -45,18 +45,13 @@ TW_FN u64 get_element(const u32* words, int element) {
 }
 
 template <int Slot, class P>
-TW_FN BitsOf<Stored<Slot>>& element_at(const P& p, Index offset) {
-  return *global_pointer<BitsOf<Stored<Slot>>>(address_of<Slot>(p, offset));
-}
-
-template <int Slot, class P>
 TW_FN u64 load_element(const P& p, Index offset) {
   if constexpr (kAccessOf<Slot> == Access::value) {
     return p.base[Slot];
   } else if constexpr (kAccessOf<Slot> == Access::index) {
     return static_cast<u64>(static_cast<i64>(static_cast<Index>(p.base[Slot]) + offset));
   } else {
-    return element_at<Slot>(p, offset);
+    return load_bits<kSizeOf<Slot>>(address_of<Slot>(p, offset));
   }
 }
 
@@ -71,24 +66,20 @@ template <class T, bool Aligned>
 TW_FN void load_run(u64 address, u32* words) {
   constexpr int kBytes = kVector * sizeof(T);
   if constexpr (Aligned || sizeof(T) >= 4) {
-    constexpr int kPiece = Aligned ? kBytes : sizeof(T);
+    constexpr int kPiece = !Aligned ? sizeof(T) : kBytes < 16 ? kBytes : 16;
     TW_UNROLL
-    for (int piece = 0; piece < kBytes / kPiece; ++piece) {
-      const Words<kPiece> loaded = global_pointer<const Words<kPiece>>(address)[piece];
-      TW_UNROLL
-      for (int i = 0; i < kPiece / 4; ++i) words[piece * kPiece / 4 + i] = loaded.word[i];
-    }
+    for (int at = 0; at < kBytes; at += kPiece) load_global<kPiece>(address + at, words + at / 4);
   } else {
     u32 wrapped = 0;
     TW_UNROLL
     for (u32 byte = 0; byte < 4; byte += sizeof(T)) {
-      wrapped |= u32{*global_pointer<const BitsOf<T>>(wrapped_address(address, byte, kBytes))}
+      wrapped |= static_cast<u32>(load_bits<sizeof(T)>(wrapped_address(address, byte, kBytes)))
                  << (8 * byte);
     }
     u32 low = wrapped;
     TW_UNROLL
     for (int i = 1; i <= kBytes / 4; ++i) {
-      const u32 high = i == kBytes / 4 ? wrapped : global_pointer<const u32>(address & ~3ULL)[i];
+      const u32 high = i == kBytes / 4 ? wrapped : static_cast<u32>(load_bits<4>((address & ~3ULL) + 4 * i));
       words[i - 1] = funnel_right(low, high, 8 * static_cast<u32>(address));
       low = high;
     }
@@ -99,25 +90,19 @@ template <class T, bool Aligned>
 TW_FN void store_run(u64 address, const u32* words) {
   constexpr int kBytes = kVector * sizeof(T);
   if constexpr (Aligned || sizeof(T) >= 4) {
-    constexpr int kPiece = Aligned ? kBytes : sizeof(T);
+    constexpr int kPiece = !Aligned ? sizeof(T) : kBytes < 16 ? kBytes : 16;
     TW_UNROLL
-    for (int piece = 0; piece < kBytes / kPiece; ++piece) {
-      Words<kPiece> stored;
-      TW_UNROLL
-      for (int i = 0; i < kPiece / 4; ++i) stored.word[i] = words[piece * kPiece / 4 + i];
-      global_pointer<Words<kPiece>>(address)[piece] = stored;
-    }
+    for (int at = 0; at < kBytes; at += kPiece) store_global<kPiece>(address + at, words + at / 4);
   } else {
     const u32 shift = 8 * static_cast<u32>(address);
     const u32 wrapped = funnel_left(words[kBytes / 4 - 1], words[0], shift);
     TW_UNROLL
     for (u32 byte = 0; byte < 4; byte += sizeof(T)) {
-      *global_pointer<BitsOf<T>>(wrapped_address(address, byte, kBytes)) =
-          static_cast<BitsOf<T>>(wrapped >> (8 * byte));
+      store_bits<sizeof(T)>(wrapped_address(address, byte, kBytes), wrapped >> (8 * byte));
     }
     TW_UNROLL
     for (int i = 1; i < kBytes / 4; ++i) {
-      global_pointer<u32>(address & ~3ULL)[i] = funnel_left(words[i - 1], words[i], shift);
+      store_bits<4>((address & ~3ULL) + 4 * i, funnel_left(words[i - 1], words[i], shift));
     }
   }
 }
@@ -128,13 +113,13 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
     load_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
   } else {
     TW_UNROLL
-    for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, element_at<Slot>(p, offset + i));
+    for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, load_element<Slot>(p, offset + i));
   }
 }
 
 template <int Slot, class P>
 TW_FN void store_element(const P& p, Index offset, u64 bits) {
-  element_at<Slot>(p, offset) = static_cast<BitsOf<Stored<Slot>>>(bits);
+  store_bits<kSizeOf<Slot>>(address_of<Slot>(p, offset), bits);
 }
 
 template <int Slot, class P>
@@ -152,9 +137,11 @@ TW_FN void load_vector(const P& p, const Cursor& cursor, u32* words) {
   if constexpr (kIsConsecutive<Slot>) {
     load_consecutive<Slot>(p, offset_of<Slot>(p, cursor), words);
   } else {
+    u64 bits = 0;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) {
-      put_element<Slot>(words, i, load_element<Slot>(p, offset_of<Slot>(p, cursor, i)));
+      if (i == 0 || kAccessOf<Slot> != Access::broadcast) bits = load_element<Slot>(p, offset_of<Slot>(p, cursor, i));
+      put_element<Slot>(words, i, bits);
     }
   }
 }

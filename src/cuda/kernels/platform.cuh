@@ -32,10 +32,36 @@ TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
   return __shfl_xor_sync(~0U, word, mask);
 }
 
-// Saying where an address points gets the global-memory instructions.
-template <class T>
-TW_FN T* global_pointer(unsigned long long address) {
-  return static_cast<T*>(__cvta_global_to_generic(address));
+// One access to global memory; less than a word is zero-extended. These are written in PTX because
+// NVRTC 13.0 can loop for ever while it infers the address space of a pointer made from an integer.
+template <int Bytes>
+TW_FN void load_global(unsigned long long address, unsigned* w) {
+  if constexpr (Bytes == 16) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address));
+  } else if constexpr (Bytes == 8) {
+    asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
+  } else if constexpr (Bytes == 4) {
+    asm volatile("ld.global.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  } else if constexpr (Bytes == 2) {
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  } else {
+    asm volatile("ld.global.u8 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  }
+}
+
+template <int Bytes>
+TW_FN void store_global(unsigned long long address, const unsigned* w) {
+  if constexpr (Bytes == 16) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
+  } else if constexpr (Bytes == 8) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1]));
+  } else if constexpr (Bytes == 4) {
+    asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(w[0]));
+  } else if constexpr (Bytes == 2) {
+    asm volatile("st.global.u16 [%0], %1;" ::"l"(address), "r"(w[0]));
+  } else {
+    asm volatile("st.global.u8 [%0], %1;" ::"l"(address), "r"(w[0]));
+  }
 }
 
 // A word from the 64 bits high:low, shifted by `bits` modulo 32.

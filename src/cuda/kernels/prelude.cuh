@@ -32,6 +32,25 @@ TW_FN u64 to_bits(T value) {
   }
 }
 
+// For scratch memory, which is small.
+template <class T>
+TW_FN T* global_pointer(u64 address) {
+  return reinterpret_cast<T*>(address);
+}
+
+template <int Bytes>
+TW_FN u64 load_bits(u64 address) {
+  u32 words[2] = {};
+  load_global<Bytes>(address, words);
+  return words[0] | u64{words[1]} << 32;
+}
+
+template <int Bytes>
+TW_FN void store_bits(u64 address, u64 bits) {
+  const u32 words[2] = {static_cast<u32>(bits), static_cast<u32>(bits >> 32)};
+  store_global<Bytes>(address, words);
+}
+
 template <class Narrow>
 constexpr bool kNarrowsInHardware = kIsNarrow<Narrow> && kArch >= (sizeof(Narrow) == 2 ? 80 : 89);
 

@@ -66,7 +66,7 @@ class Tile {
       } else {
         TW_UNROLL
         for (int i = 0; i < kVector - 1; ++i) {
-          if (i < available[turn]) target[i] = element_at<Slot>(p_, offset[turn] + i);
+          if (i < available[turn]) target[i] = static_cast<BitsOf<Stored<Slot>>>(load_element<Slot>(p_, offset[turn] + i));
         }
       }
     }

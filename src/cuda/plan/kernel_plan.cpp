@@ -27,7 +27,8 @@ KernelPlan::KernelPlan(Launcher& launcher, const Problem& problem)
   int64_t most_elements = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const Operand& operand = problem.operands[slot];
-    const Access access = operand.source == Source::value   ? Access::value
+    const bool is_unused = slot < problem.input_count && (problem.program->loaded_slots >> slot & 1) == 0;
+    const Access access = operand.source == Source::value || is_unused ? Access::value
                           : operand.source == Source::index ? Access::index
                                                             : Access::strided;
     spec.slots[slot] = {operand.dtype, access, false, ReduceOp::sum};

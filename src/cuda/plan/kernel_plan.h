@@ -91,7 +91,7 @@ class KernelPlan final : public Kernel {
   }
   [[nodiscard]] int element_size(int slot) const { return size_of(problem_.operands[slot].dtype); }
   [[nodiscard]] bool in_memory(int slot) const {
-    return problem_.operands[slot].source == Source::memory;
+    return spec.slots[slot].access != Access::value && spec.slots[slot].access != Access::index;
   }
   [[nodiscard]] int64_t count() const { return count_; }
   // Whether the slot has so many elements that they come from memory and not from the cache.

@@ -112,7 +112,7 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   const int64_t slot_bytes = round_up(groups * (tile_a * vector * widest + padding), 16);
   const int64_t tiles_a = divide_up(extent_a, tile_a);
   const int64_t tiles_b = divide_up(extent_b, tile_b);
-  plan.budget(spec.unroll * vector, kTileThreads, 64);
+  plan.budget(spec.unroll * vector, kTileThreads, kTileRegisters);
   plan.launch({.blocks = plan.count() / (extent_a * extent_b) * tiles_a * tiles_b,
                .threads = kTileThreads,
                .shared_bytes = static_cast<int>(slot_bytes * tiled_count)},

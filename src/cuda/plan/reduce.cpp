@@ -83,7 +83,7 @@ Teams plan_columns(KernelPlan& plan, int vector) {
   const int threads = std::min(int{kReduceThreads}, power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
   const int64_t steps = step_count(plan);
   const int64_t device_threads = int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
-  const int side_by_side = std::min(column_teams(plan, kReduceColumnRunBytes), threads);
+  const int side_by_side = std::min(column_teams(plan, kReduceColumnRunBytes, 64), threads);
   const int64_t steps_per_lane = unit_count(plan) >= device_threads ? 4 * kStepsPerBlockLane : kStepsPerBlockLane;
 
   Teams teams{.lanes = static_cast<int>(std::clamp<int64_t>(steps / steps_per_lane, 1, threads / side_by_side))};

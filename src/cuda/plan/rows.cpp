@@ -75,7 +75,7 @@ void launch_staged(KernelPlan& plan, int vector, bool zero_masked) {
   const int64_t head = plan.follow_flat(spec.leader);
 
   // Enough lanes to hold the row, and to spread it over the banks.
-  spec.lanes = std::max<int64_t>(power_of_two_above(divide_up(length, 16)), (length & -length) / 4);
+  spec.lanes = std::max<int64_t>(power_of_two_above(divide_up(length, kShortElementsPerLane)), (length & -length) / 4);
   const int64_t per_lane = divide_up(length, spec.lanes);
   spec.held = per_lane <= 4 ? per_lane : round_up(per_lane, 4);
 
@@ -100,10 +100,10 @@ int64_t unit_count(const KernelPlan& plan) {
   return row_count(plan) / (plan.spec.team == tw::Team::column ? plan.spec.vector : 1);
 }
 
-int column_teams(const KernelPlan& plan, int run_bytes) {
+int column_teams(const KernelPlan& plan, int run_bytes, int most) {
   const Specialization& spec = plan.spec;
   const int64_t side_by_side = plan.extent(spec.kept_rank - 1) / spec.vector;
-  const int wanted = std::clamp(run_bytes / (spec.vector * plan.element_size(spec.leader)), 1, 64);
+  const int wanted = std::clamp(run_bytes / (spec.vector * plan.element_size(spec.leader)), 1, most);
   return side_by_side < 2 * wanted ? static_cast<int>(side_by_side) : wanted;
 }
 

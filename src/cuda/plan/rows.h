@@ -32,7 +32,7 @@ int64_t step_count(const KernelPlan& plan);
 int64_t unit_count(const KernelPlan& plan);
 
 // How many teams side by side cover about `run_bytes` of the leader, without many going idle.
-int column_teams(const KernelPlan& plan, int run_bytes);
+int column_teams(const KernelPlan& plan, int run_bytes, int most);
 
 // Launches each phase. `row_state_bytes` is what a team merges for each of its rows.
 void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, bool zero_masked);

@@ -30,7 +30,7 @@ class SoftmaxPlanner {
     const int threads = teams.lanes * teams.teams;
     const int held_registers = spec_.held * step_registers();
     const int state_registers = across ? spec_.vector * real_size_ : 0;
-    const int registers = held_registers + state_registers + (real_size_ == 8 || spec_.peeled ? 40 : 28);
+    const int registers = held_registers + state_registers + (real_size_ == 8 || spec_.peeled || across ? kSpareRegisters + 12 : kSpareRegisters);
     plan_.budget(spec_.held * spec_.vector,
                  threads <= kSoftmaxThreads ? kSoftmaxThreads : power_of_two_above(threads),
                  std::max(registers, spec_.input_count > 2 ? 128 : 0));
@@ -74,9 +74,11 @@ class SoftmaxPlanner {
       return;
     }
     spec_.span = tw::Span::grid;
-    spec_.held = usual;
-    teams.lanes = lanes;
-    teams.parts = divide_up(steps, int64_t{usual} * lanes);
+    // Each column has a partial result for each part, so their parts are long.
+    const bool by_column = spec_.team == tw::Team::column;
+    spec_.held = by_column ? most : usual;
+    teams.lanes = by_column ? most_lanes : lanes;
+    teams.parts = divide_up(steps, int64_t{spec_.held} * teams.lanes);
   }
 
   Teams plan_rows(int vector) {
@@ -109,8 +111,8 @@ class SoftmaxPlanner {
       hold(length);
       return {.teams = kWarpTeamsThreads};
     }
-    follow_columns(plan_, std::min(vector, 4));
-    Teams teams{.teams = column_teams(plan_, kColumnRunBytes)};
+    follow_columns(plan_, std::min(vector, int{kColumnVector}));
+    Teams teams{.teams = column_teams(plan_, kColumnRunBytes, 32)};
     span_blocks(teams, kSoftmaxThreads / teams.teams, kMostSoftmaxThreads / teams.teams, 1);
     while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_)) teams.teams *= 2;
     return teams;

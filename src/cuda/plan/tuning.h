@@ -23,6 +23,7 @@ inline constexpr int kMapBytesPerThread = 32;
 
 inline constexpr int kTileThreads = 256;
 inline constexpr int kTileVectorsPerThread = 4;
+inline constexpr int kTileRegisters = 80;
 // Up to this many vectors, an axis is spanned by one tile.
 inline constexpr int kWholeAxisVectors = 16;
 // Up to this extent of the last axis, the cache serves a transposed operand as well as a tile does.
@@ -30,6 +31,7 @@ inline constexpr int kUntiledExtent = 4;
 
 inline constexpr int kShortThreads = 256;
 inline constexpr int kShortVectorsPerThread = 4;
+inline constexpr int kShortElementsPerLane = 16;
 inline constexpr int kShortSharedBytes = 33 * 1024;
 // Rows that are not whole, aligned vectors are staged while they are shorter than this many.
 inline constexpr int kShortSoftmaxVectors = 16;
@@ -40,6 +42,8 @@ inline constexpr int kWarpTeamsThreads = 128;
 // 32-bit registers in which a thread holds its share of a row: by choice, and at most.
 inline constexpr int kHeldRegisters = 32;
 inline constexpr int kMostHeldRegisters = 64;
+// What a softmax thread needs beside those.
+inline constexpr int kSpareRegisters = 28;
 // A softmax row takes more threads up to this many, and then more blocks.
 inline constexpr int kSoftmaxThreads = 256;
 inline constexpr int kMostSoftmaxThreads = 512;
@@ -47,6 +51,7 @@ inline constexpr int kEasyCluster = 8;
 // Lanes of a team that read side by side should cover this many bytes.
 inline constexpr int kLeastRunBytes = 64;
 inline constexpr int kColumnRunBytes = 128;
+inline constexpr int kColumnVector = 4;
 
 inline constexpr int kReduceThreads = 256;
 inline constexpr int kReduceBytesPerThread = 64;

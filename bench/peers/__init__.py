@@ -1,0 +1,1 @@
+"""Times tadwise beside other libraries, on the same buffers and in one run."""
