@@ -22,6 +22,8 @@ foreach(isa ${isas})
   # None of these changes a result: traps are masked during a call, and errno is not read.
   target_compile_options(tadwise_${isa} PRIVATE ${${isa}_flags} -fno-trapping-math -fno-math-errno
                          -fopenmp-simd -Wno-psabi)
+  # Interleaving independent chains of arithmetic keeps them from waiting on their own latency.
+  target_compile_options(tadwise_${isa} PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   target_sources(tadwise_cpu INTERFACE $<TARGET_OBJECTS:tadwise_${isa}>)
   add_dependencies(tadwise_cpu tadwise_${isa})
 endforeach()

@@ -68,16 +68,20 @@ Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
       registers_(arena.take(register_bytes_ * (blocking.code.register_count + blocking.code.results.size()))),
       staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
       values_(arena.take<Argument>(blocking.code.value_count)),
-      loaded_(arena.take<Loaded>(blocking.code.loads.size())) {}
+      loaded_(arena.take<Loaded>(blocking.code.loads.size())),
+      partial_lines_(arena.take<PartialLine>(blocking.streams ? blocking.problem.output_count : 0)) {}
 
 void Evaluator::start() {
   const Bytecode& code = blocking_.code;
   for (size_t index = 0; index < code.literals.size(); ++index) values_[index] = {&code.literals[index], 0};
   for (size_t index = 0; index < code.loads.size(); ++index) loaded_[index] = {0, 0, 0};
+  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output) partial_lines_[output].end = nullptr;
 }
 
 void Evaluator::finish() const {
-  if (blocking_.streams) kernels_.finish_streaming();
+  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output) {
+    kernels_.finish_streaming(partial_lines_[output]);
+  }
 }
 
 Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const {
@@ -176,15 +180,16 @@ bool Evaluator::view_input(const int64_t* offsets, int rows, int columns, Block&
   return true;
 }
 
-void Evaluator::store_run(std::byte* target, const void* values, int count, DType type, DType dtype) const {
+void Evaluator::store_run(int slot, std::byte* target, const void* values, int count, DType type) const {
+  const DType dtype = blocking_.problem.operands[slot].dtype;
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
-  const bool streams = blocking_.streams && bytes >= 256;
+  const bool streams = blocking_.streams && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
     kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
     if (!streams) return;
     values = staging_;
   }
-  if (streams) return kernels_.stream(target, values, bytes);
+  if (streams) return kernels_.stream(target, values, bytes, partial_lines_[slot - blocking_.problem.input_count]);
   std::memmove(target, values, bytes);
 }
 
@@ -193,11 +198,11 @@ void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* va
   const int size = size_of(operand.dtype);
   std::byte* target = operand.data + offset * size;
   const int count = grid.rows * grid.columns;
-  if (is_one_run(grid)) return store_run(target, values, count, type, operand.dtype);
+  if (is_one_run(grid)) return store_run(slot, target, values, count, type);
   if (grid.column_stride == 1 && grid.columns >= kChunk) {
     const auto* row_values = static_cast<const std::byte*>(values);
     for (int row = 0; row < grid.rows; ++row) {
-      store_run(target + row * grid.row_stride * size, row_values, grid.columns, type, operand.dtype);
+      store_run(slot, target + row * grid.row_stride * size, row_values, grid.columns, type);
       row_values += static_cast<ptrdiff_t>(grid.columns) * value_size(type);
     }
     return;

@@ -72,7 +72,7 @@ class Evaluator {
   }
   [[nodiscard]] std::byte* register_at(int number) const { return registers_ + number * register_bytes_; }
   Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
-  void store_run(std::byte* target, const void* values, int count, DType type, DType dtype) const;
+  void store_run(int slot, std::byte* target, const void* values, int count, DType type) const;
 
   const Blocking& blocking_;
   const Kernels& kernels_;
@@ -81,6 +81,7 @@ class Evaluator {
   std::byte* staging_;
   Argument* values_;
   Loaded* loaded_;
+  PartialLine* partial_lines_;  // for each output
   int count_ = 0;
 };
 

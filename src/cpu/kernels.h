@@ -81,6 +81,12 @@ struct Reducer {
   void (*finish)(void* results, const void* states, int count, int64_t length);
 };
 
+// The start of a cache line that a streamed output has not filled yet.
+struct PartialLine {
+  alignas(64) std::byte bytes[64];
+  std::byte* end;  // of what they stand for; null if there are none
+};
+
 struct Kernels {
   // `type` is that of the arguments.
   Primitive (*primitive)(Op op, DType type);
@@ -90,9 +96,10 @@ struct Kernels {
   Gather (*gather)(int element_size);
   Scatter (*scatter)(int element_size);
   Expand (*expand)(int element_size);
-  // Copies past the cache; `finish_streaming` must follow before another thread reads.
-  void (*stream)(void* out, const void* in, size_t bytes);
-  void (*finish_streaming)();
+  // Copies 64 bytes or more past the cache, in whole lines, since part of one stalls the core.
+  // `finish_streaming` must follow before another thread reads.
+  void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);
+  void (*finish_streaming)(PartialLine& partial);
   const SoftmaxLoops& (*softmax)(DType type, SoftmaxForm form);
   // `type` may also be i8 or u8, for max and min.
   const Reducer& (*reducer)(ReduceOp op, DType type);

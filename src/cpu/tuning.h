@@ -15,7 +15,7 @@ inline constexpr int kTileElements = 4096;
 inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
-inline constexpr int kPrefetchBytes = 2048;
+inline constexpr int kPrefetchBytes = 1024;
 
 // Work is counted in cheap operations on one element.
 inline constexpr int64_t kWorkPerTask = 1 << 17;

@@ -49,7 +49,7 @@ TEST(the_fallbacks_compile_for_sm_75) {
   for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA)) {
     const std::string_view id = workload.id;
     if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") || id.ends_with("add") ||
-        id.ends_with("_49") || id.ends_with("ragged_rows") || id.ends_with("fp8")) {
+        id.ends_with("rows_3") || id.ends_with("ragged_rows") || id.ends_with("fp8")) {
       recorder.plan(workload);
     }
   }

@@ -65,6 +65,8 @@ TW_FN void store_global(u64 address, const u32* words) {
   *reinterpret_cast<Piece<Bytes>*>(address) = piece;
 }
 
+TW_FN void prefetch_global(u64 /*address*/) {}
+
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) << bits % 32 >> 32; }
 TW_FN u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }

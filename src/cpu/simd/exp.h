@@ -20,10 +20,18 @@ class Exponential {
     return hn::Mul(hn::Mul(e_to_r, power_of_two(half)), power_of_two(rest));
   }
 
-  // For x at most 0: within 3e-7 in f32 and 1e-15 in f64, and 0 where the result would be subnormal.
+  // For x at most 0: within 1e-6 in f32 (4e-6 with no FMA) and 1e-15 in f64, and 0 where the result would be subnormal.
   TADWISE_INLINE static V decay(V x) {
-    const Reduced reduced(at_least(x, kIsF32 ? -88 : -709));
-    return hn::Mul(series<0, kIsF32 ? 6 : 12>(reduced.r), power_of_two(reduced.rounded));
+    const V bounded = at_least(x, kIsF32 ? -88 : -709);
+    const Reduced reduced(bounded);
+    if constexpr (!kIsF32) return hn::Mul(series<0, 12>(reduced.r), power_of_two(reduced.rounded));
+    // Taylor's sixth term is folded into the fourth and the second, by Chebyshev's economisation.
+    const V r = hn::NegMulAdd(reduced.k, all(kLn2High + kLn2Low), bounded);
+    const V squared = hn::Mul(r, r);
+    const V high = hn::MulAdd(r, all(inverse_factorial(5)), all(static_cast<T>(0.0419169)));
+    const V middle = hn::MulAdd(r, all(inverse_factorial(3)), all(static_cast<T>(0.4999887)));
+    const V e_to_r = hn::MulAdd(hn::MulAdd(high, squared, middle), squared, hn::Add(r, all(T{1})));
+    return hn::Mul(e_to_r, power_of_two(reduced.rounded));
   }
 
   // e^x - 1, for x from 0 to 50.

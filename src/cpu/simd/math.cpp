@@ -15,9 +15,12 @@ TADWISE_INLINE void for_vectors(void* out, const Argument& a, const Argument& b,
   const Argument third = c;
   for (size_t chunk = 0; chunk < count; chunk += kChunk) {
     const auto at = [&](const Argument& argument) { return static_cast<const T*>(argument.data) + (chunk & argument.mask); };
+    // All are computed before any is stored, so that their chains can be interleaved.
+    Vector<T> results[kChunk / kLanes<T>];
     for (int lane = 0; lane < kChunk; lane += kLanes<T>) {
-      store(static_cast<T*>(out) + chunk + lane, function(load(at(first) + lane), load(at(second) + lane), load(at(third) + lane)));
+      results[lane / kLanes<T>] = function(load(at(first) + lane), load(at(second) + lane), load(at(third) + lane));
     }
+    for (int lane = 0; lane < kChunk; lane += kLanes<T>) store(static_cast<T*>(out) + chunk + lane, results[lane / kLanes<T>]);
   }
 }
 

@@ -54,11 +54,11 @@ struct Arithmetic {
 
   TADWISE_INLINE static auto result(Total total, int64_t length) {
     if constexpr (Op == ReduceOp::mean) {
-      return total / static_cast<double>(length);
+      return static_cast<T>(total / static_cast<double>(length));
     } else if constexpr (Op == ReduceOp::norm2) {
       return __builtin_sqrt(total);
     } else {
-      return static_cast<tw::Either<kIsSigned, tw::i64, Total>>(total);
+      return static_cast<tw::Either<kIsSigned, tw::i64, Lane>>(total);
     }
   }
 };

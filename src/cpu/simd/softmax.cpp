@@ -58,8 +58,13 @@ struct Loops {
     V sums[2] = {all(T{0}), all(T{0})};
     const auto term_at = [&](int i) { return term(kept + i, load(x + i), dy_at(dy, i), all(peak)); };
     int i = 0;
-    for (; i + 2 * kStep <= count; i += 2 * kStep) {
-      for (int k = 0; k < 2; ++k) sums[k] = hn::Add(sums[k], term_at(i + k * kStep));
+    for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      // Loaded before any is stored, so that the four chains can be interleaved.
+      const V logits[4] = {load(x + i), load(x + i + kStep), load(x + i + 2 * kStep), load(x + i + 3 * kStep)};
+      for (int k = 0; k < 4; ++k) {
+        const int at = i + k * kStep;
+        sums[k % 2] = hn::Add(sums[k % 2], term(kept + at, logits[k], dy_at(dy, at), all(peak)));
+      }
     }
     for (; i < count; i += kStep) {
       sums[0] = hn::Add(sums[0], hn::IfThenElseZero(hn::FirstN(Tag<T>(), count - i), term_at(i)));

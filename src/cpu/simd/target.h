@@ -52,8 +52,8 @@ Conversion to_values(DType dtype, DType type);
 Gather gather(int element_size);
 Scatter scatter(int element_size);
 Expand expand(int element_size);
-void stream(void* out, const void* in, size_t bytes);
-void finish_streaming();
+void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
+void finish_streaming(PartialLine& partial);
 const SoftmaxLoops& softmax(DType type, SoftmaxForm form);
 const Reducer& reducer(ReduceOp op, DType type);
 

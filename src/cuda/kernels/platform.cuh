@@ -64,6 +64,8 @@ TW_FN void store_global(unsigned long long address, const unsigned* w) {
   }
 }
 
+TW_FN void prefetch_global(unsigned long long address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // A word from the 64 bits high:low, shifted by `bits` modulo 32.
 TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return __funnelshift_r(low, high, bits);

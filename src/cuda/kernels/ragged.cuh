@@ -110,7 +110,7 @@ TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   if (total != static_cast<Unsigned>(g.total)) *global_pointer<u32>(g.bad_counts_flag) = 1;
 }
 
-// Writes positions `begin` to `end`, given the source of each in rising order.
+// Writes positions `begin` to `end`, given `source_of(position, earlier source, is that of the position before)`.
 template <class SourceOf>
 TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, const SourceOf& source_of) {
   const auto thread = static_cast<Index>(thread_index());
@@ -119,11 +119,12 @@ TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, co
     return result_of<0>(evaluate(input));
   };
   const Run run(end - begin, kVector > 1 ? head_length<1>(p, begin) : 0);
+  Index source = 0;
   for (Index vector = thread; vector < run.vectors; vector += kRaggedThreads) {
     const Index position = begin + run.vector_position(vector);
     Index sources[kVector];
     TW_UNROLL
-    for (int i = 0; i < kVector; ++i) sources[i] = source_of(position + i, i == 0 ? -1 : sources[i - 1]);
+    for (int i = 0; i < kVector; ++i) sources[i] = source = source_of(position + i, source, i > 0);
     for (Index other = 0; other < (kRank == 1 ? 1 : p.geometry.others); ++other) {
       Cursor row = moved<0, kRank - 1>(p, {}, other);
       const Converted<1> values([&](int i) { return copy_of(row, sources[i]); });
@@ -133,7 +134,7 @@ TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, co
   }
   if (kVector > 1 && thread < run.edges) {
     const Index position = begin + run.edge_position(thread);
-    store_value<1>(p, {}, copy_of({}, source_of(position, -1)), position);
+    store_value<1>(p, {}, copy_of({}, source_of(position, 0, false)), position);
   }
 }
 
@@ -153,7 +154,7 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   Index begin = is_further ? static_cast<Index>(block_index()) * piece : starts[number];
   if (starts[chunks] != total) {
     // Bad counts: a table of sources must still hold indices that exist.
-    if (is_further) write_positions(p, begin, lesser(begin + piece, total), [](Index, Index) { return 0; });
+    if (is_further) write_positions(p, begin, lesser(begin + piece, total), [](Index, Index, bool) { return 0; });
     return;
   }
   if (is_further) {
@@ -166,12 +167,16 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   const Index end = lesser(is_further ? begin + piece : own_end(number), starts[number + 1]);
   if (begin >= end) return;
 
-  chunk.scan(starts[number], [&](int i) { return chunk.count(number, i); });
   const Index first_source = number * kCountsPerChunk;
-  write_positions(p, begin, end, [&](Index position, Index previous) {
+  // The sources are on their way while the counts are scanned.
+  const Index own_source = first_source + static_cast<Index>(thread_index()) * kCountsPerThread;
+  if (kAccessOf<0> != Access::index && own_source < g.length) prefetch_global(address_of<0>(p, offset_of<0>(p, {}, own_source)));
+  chunk.scan(starts[number], [&](int i) { return chunk.count(number, i); });
+  write_positions(p, begin, end, [&](Index position, Index earlier, bool is_near) {
     const auto wanted = static_cast<Unsigned>(position);
-    int index = previous < 0 ? chunk.find(wanted) : static_cast<int>(previous - first_source);
-    while (previous >= 0 && chunk[index] <= wanted) ++index;
+    int index = earlier < first_source ? 0 : static_cast<int>(earlier - first_source);
+    if (!is_near && chunk[index] <= wanted) index = chunk.find(wanted);
+    while (is_near && chunk[index] <= wanted) ++index;
     return first_source + index;
   });
 }

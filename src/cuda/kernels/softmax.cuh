@@ -1,5 +1,6 @@
 // Each thread holds kHeld steps of a row, and kEdges of its edge elements, in registers; so a row
-// that a block or a cluster spans is read once. One that spans the grid is read twice.
+// that a block or a cluster spans is read once. One that spans the grid is read twice. It has the
+// loads of kUnroll steps in flight at once.
 #pragma once
 
 #include "softmax_math.cuh"
@@ -20,15 +21,18 @@ class Share {
         seat_(seat),
         run_(seat.run(p)),
         first_(seat.part * static_cast<Index>(p.geometry.steps_per_part) + static_cast<Index>(seat.lane)) {
-    Fragment fragments[kHeld];
     TW_UNROLL
-    for (int turn = 0; turn < kHeld; ++turn) fragments[turn] = load_inputs(p, cursor(turn));
-    TW_UNROLL
-    for (int turn = 0; turn < kEdges; ++turn) edges_[turn] = Held(evaluate_at(p, edge_cursor(turn)));
-    TW_UNROLL
-    for (int turn = 0; turn < kHeld; ++turn) {
+    for (int first = 0; first < kHeld; first += kUnroll) {
+      Fragment fragments[kUnroll];
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) held_[turn][i] = Held(evaluate_element(fragments[turn], i));
+      for (int turn = 0; turn < kUnroll; ++turn) fragments[turn] = load_inputs(p, cursor(first + turn));
+      TW_UNROLL
+      for (int turn = 0; turn < (first == 0 ? kEdges : 0); ++turn) edges_[turn] = Held(evaluate_at(p, edge_cursor(turn)));
+      TW_UNROLL
+      for (int turn = 0; turn < kUnroll; ++turn) {
+        TW_UNROLL
+        for (int i = 0; i < kVector; ++i) held_[first + turn][i] = Held(evaluate_element(fragments[turn], i));
+      }
     }
   }
 
@@ -73,7 +77,7 @@ class Share {
     for (int turn = 0; turn < kHeld; ++turn) {
       const Converted<kOutput> values(
           [&](int i) { return normalizers[kByColumn ? i : 0](held_[turn][i]); });
-      if (has_step(turn)) store_vector<kOutput>(p_, cursor(turn), values.words);
+      if (has_step(turn)) store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
     }
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {

@@ -2,6 +2,8 @@
 // copies a tile of those inputs to shared memory along A, and then evaluates it along B.
 //   kWholeA: a tile spans A, and is one consecutive run of each tiled input.
 //   kWholeB: a tile spans B, and is one consecutive run of every other operand.
+//   kPeeled: the leader's rows are misaligned. A tile is staged from a vector earlier along B, so
+//            that each row's vectors can start where they are aligned.
 #pragma once
 
 #include "operands.cuh"
@@ -12,6 +14,7 @@ using TileParameters = Parameters<TileGeometry, kSlots, kRank>;
 
 constexpr int kAxisA = kRank - 2;
 constexpr int kAxisB = kRank - 1;
+constexpr int kHalo = kPeeled ? kVector : 0;
 
 template <int Slot>
 constexpr bool kIsTiled = kAccessOf<Slot> == Access::tiled;
@@ -27,12 +30,13 @@ class Tile {
     const Division along_b = divide(static_cast<Index>(block_index()), g_.tiles_along_b);
     const Division along_a = divide(along_b.quotient, g_.tiles_along_a);
     const Index first_a = along_a.remainder * pitch();
-    const Index first_b = along_b.remainder * static_cast<Index>(g_.tile_b.value);
+    const Index first_b = along_b.remainder * static_cast<Index>(g_.tile_b.value) - kHalo;
+    missing_b_ = first_b < 0 ? kHalo : 0;
     corner_ = moved<0, kAxisA>(p, {}, along_a.quotient);
     move_along<kAxisA>(p, corner_, first_a);
     move_along<kAxisB>(p, corner_, first_b);
     extent_a_ = static_cast<int>(lesser<i64>(pitch(), p.axes[kAxisA].extent.value - first_a));
-    extent_b_ = static_cast<int>(lesser<i64>(g_.tile_b.value, p.axes[kAxisB].extent.value - first_b));
+    extent_b_ = static_cast<int>(lesser<i64>(g_.tile_b.value + kHalo, p.axes[kAxisB].extent.value - first_b));
   }
 
   // Loads whole vectors all at once, and then what is left of rows that end in part of one.
@@ -48,7 +52,7 @@ class Tile {
       const int position = item(turn) * kVector;
       const Division at = divide(position, g_.tile_a);
       offset[turn] = corner + position;
-      available[turn] = pitch() * extent_b_ - position;
+      available[turn] = position < pitch() * missing_b_ ? 0 : pitch() * extent_b_ - position;
       if (!kWholeA && available[turn] > 0) {
         offset[turn] = corner + step_offset<Slot, kAxisB>(p_, at.quotient) + at.remainder;
         available[turn] = extent_a_ - static_cast<int>(at.remainder);
@@ -72,16 +76,20 @@ class Tile {
     }
   }
 
-  // One vector of the outputs: where it is, and how many of its elements exist.
+  // One vector of the outputs. Its elements from `missing` up to `available` exist.
   struct Spot {
     Cursor cursor;
     int a;
     int b;
+    int missing;
     int available;
+
+    TW_METHOD bool is_whole() const { return missing <= 0 && available >= kVector; }
+    TW_METHOD bool has(int i) const { return i >= missing && i < available; }
   };
 
   TW_METHOD Spot spot(int turn) const {
-    Spot spot{corner_, 0, 0, 0};
+    Spot spot{corner_, 0, 0, 0, 0};
     if constexpr (kWholeB) {
       const int position = item(turn) * kVector;
       const Division at = divide(position, g_.tile_b);
@@ -93,12 +101,17 @@ class Tile {
       const Division at = divide(item(turn) / 8, g_.tile_a);
       spot.a = static_cast<int>(at.remainder);
       spot.b = (static_cast<int>(at.quotient) * 8 + item(turn) % 8) * kVector;
-      spot.available = spot.a < extent_a_ ? extent_b_ - spot.b : 0;
+      spot.available = spot.a < extent_a_ && spot.b < g_.tile_b.value ? extent_b_ - spot.b : 0;
     }
-    if (spot.available > 0) {
-      move_along<kAxisA>(p_, spot.cursor, spot.a);
-      spot.cursor.along += spot.b;
+    if (spot.available <= 0) return spot;
+    move_along<kAxisA>(p_, spot.cursor, spot.a);
+    if constexpr (kPeeled) {
+      const int shift = (head_length<kLeader>(p_, spot.cursor.offset[kLeader]) + kVector - 1) % kVector + 1;
+      spot.b += shift;
+      spot.available -= shift;
+      spot.missing = missing_b_ - spot.b;
     }
+    spot.cursor.along += spot.b;
     return spot;
   }
 
@@ -108,7 +121,7 @@ class Tile {
     int b = spot.b;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) {
-      const int group = static_cast<u32>(kWholeB ? b : spot.b) / kVector;
+      const int group = static_cast<u32>(kWholeB || kPeeled ? b : spot.b) / kVector;
       put_element<Slot>(words, i, *cell<Slot>(b * pitch() + a, group));
       ++b;
       if (kWholeB && b == extent_b_) {
@@ -134,25 +147,25 @@ class Tile {
   Cursor corner_;
   int extent_a_;
   int extent_b_;
+  int missing_b_;
 };
 
 template <int Slot>
 TW_FN void load_direct(const TileParameters& p, const Tile::Spot& spot, u32* words) {
-  if (spot.available >= kVector) return load_vector<Slot>(p, spot.cursor, words);
+  if (spot.is_whole()) return load_vector<Slot>(p, spot.cursor, words);
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
-    const bool exists = i < spot.available;
-    put_element<Slot>(words, i, exists ? load_element<Slot>(p, offset_of<Slot>(p, spot.cursor, i)) : 0);
+    put_element<Slot>(words, i, spot.has(i) ? load_element<Slot>(p, offset_of<Slot>(p, spot.cursor, i)) : 0);
   }
 }
 
 template <int Slot>
 TW_FN void store_direct(const TileParameters& p, const Tile::Spot& spot,
                         const Converted<Slot>& values) {
-  if (spot.available >= kVector) return store_vector<Slot>(p, spot.cursor, values.words);
+  if (spot.is_whole()) return store_vector<Slot>(p, spot.cursor, values.words);
   TW_UNROLL
-  for (int i = 0; i < kVector - 1; ++i) {
-    if (i >= spot.available) continue;
+  for (int i = 0; i < kVector; ++i) {
+    if (!spot.has(i)) continue;
     store_element<Slot>(p, offset_of<Slot>(p, spot.cursor, i), get_element<Slot>(values.words, i));
   }
 }

@@ -34,7 +34,9 @@ int transposed_axis(const KernelPlan& plan) {
   for (int slot = 0; slot < plan.spec.input_count; ++slot) {
     if (!plan.streams(slot) || std::abs(plan.stride(last, slot)) <= 1) continue;
     for (int axis = 0; axis < last; ++axis) {
-      if (plan.stride(axis, slot) == 1) return axis;
+      // Reading a narrow input once for each of a few channels costs less than a tile does.
+      const bool is_cheap = plan.extent(axis) <= kUntiledExtent && plan.element_size(slot) < plan.element_size(plan.spec.input_count);
+      if (plan.stride(axis, slot) == 1 && !is_cheap) return axis;
     }
   }
   return -1;
@@ -80,16 +82,20 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   const int64_t capacity = int64_t{kTileThreads} * spec.unroll * vector;
   const int64_t unit_b = int64_t{8} * vector;
   spec.whole_b = others_are_dense && extent_b <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);
+  spec.leader = spec.input_count;
+  spec.peeled = !spec.whole_b && spec.slots[spec.leader].access == Access::shifted;
+  const int64_t halo = spec.peeled ? vector : 0;
   spec.whole_a = !spec.whole_b && tiled_are_dense &&
-                 extent_a <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);
+                 extent_a <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / (unit_b + halo));
 
   int64_t tile_b = extent_b;
   int64_t tile_a = extent_a;
   if (!spec.whole_a) {
-    const int64_t side = std::max<int64_t>(unit_b, power_of_two_below(__builtin_sqrt(capacity)));
-    tile_a = balanced_tile(extent_a, capacity / (spec.whole_b ? extent_b : side), vector);
+    const int64_t side = std::max<int64_t>(unit_b, power_of_two_below(capacity >> std::countr_zero<uint64_t>(std::bit_floor<uint64_t>(capacity)) / 2));
+    tile_a = balanced_tile(extent_a, capacity / (spec.whole_b ? extent_b : side + halo), vector);
   }
-  if (!spec.whole_b) tile_b = balanced_tile(extent_b, capacity / tile_a, unit_b);
+  const int64_t reach_b = extent_b + std::max<int64_t>(halo - 1, 0);
+  if (!spec.whole_b) tile_b = balanced_tile(reach_b, capacity / tile_a - halo, unit_b);
 
   // A tile that spans an axis is one run, so that only the outer strides bear on its alignment.
   const auto is_aligned = [&](int slot, int along, bool is_one_run) {
@@ -103,15 +109,17 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   for (int slot = 0; slot < spec.slot_count; ++slot) {
     Access& access = spec.slots[slot].access;
     if (access == Access::tiled) spec.tiles_aligned &= is_aligned(slot, axis_a, spec.whole_a);
-    if (access == Access::shifted && is_aligned(slot, axis_b, spec.whole_b)) access = Access::aligned;
+    if (access != Access::aligned && access != Access::shifted) continue;
+    const bool aligned = spec.peeled ? plan.is_aligned(slot, axis_b, spec.leader) : is_aligned(slot, axis_b, spec.whole_b);
+    access = aligned ? Access::aligned : Access::shifted;
   }
 
   // An odd number of 16-byte units between a warp's lanes puts them in different banks.
   const int64_t padding = tile_a * vector * widest / 16 % 2 == 0 ? 16 : 32;
-  const int64_t groups = divide_up(tile_b, vector);
+  const int64_t groups = divide_up(tile_b + halo, vector);
   const int64_t slot_bytes = round_up(groups * (tile_a * vector * widest + padding), 16);
   const int64_t tiles_a = divide_up(extent_a, tile_a);
-  const int64_t tiles_b = divide_up(extent_b, tile_b);
+  const int64_t tiles_b = divide_up(reach_b, tile_b);
   plan.budget(spec.unroll * vector, kTileThreads, kTileRegisters);
   plan.launch({.blocks = plan.count() / (extent_a * extent_b) * tiles_a * tiles_b,
                .threads = kTileThreads,

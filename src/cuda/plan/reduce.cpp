@@ -34,7 +34,7 @@ void split(KernelPlan& plan, Teams& teams) {
       round * 2, plan.spec.team == tw::Team::column ? 128 * plan.spec.state_bytes / std::max(plan.input_bytes(), 1) : 0);
   const int64_t parts = std::min(divide_up(wanted, groups), steps / least_steps);
   teams.steps_per_part = steps;
-  if (2 * groups > wanted || parts < 2) return;
+  if (4 * groups > wanted || parts < 2) return;
   teams.steps_per_part = round_up(divide_up(steps, parts), round);
   teams.parts = divide_up(steps, teams.steps_per_part);
   plan.spec.span = tw::Span::grid;
@@ -55,12 +55,12 @@ Teams plan_rows(KernelPlan& plan, int vector) {
   const int64_t rows = unit_count(plan);
   const DeviceProperties& device = plan.device();
   const bool warps_fill_device = rows * 32 >= int64_t{device.sm_count} * device.threads_per_sm;
-  const int64_t steps_per_lane = (warps_fill_device ? kStepsPerBlockLane : kStepsPerLane) * (vector / spec.vector);
+  const int64_t steps_per_lane = (warps_fill_device && spec.state_bytes > 16 ? kStepsPerBlockLane : kStepsPerLane) * (vector / spec.vector);
   Teams teams;
-  if (steps <= 32 * steps_per_lane) {
+  if (steps <= 32 * steps_per_lane * (warps_fill_device && spec.state_bytes <= 16 ? 2 : 1)) {
     spec.team = tw::Team::part_of_warp;
     const bool is_small = rows * steps <= int64_t{device.sm_count} * kReduceThreads;
-    const int least_lanes = spec.peeled ? spec.vector : kLeastRunBytes / kVectorBytes / 2;
+    const int least_lanes = spec.peeled ? spec.vector : kLeastRunBytes / kVectorBytes;
     teams.lanes = std::min(32, std::max(power_of_two_below(is_small ? steps : steps / (kStepsPerLane * vector / spec.vector)),
                                         std::min(least_lanes, power_of_two_below(steps))));
     teams.teams = kWarpTeamsThreads / teams.lanes;
@@ -105,7 +105,7 @@ void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
   }
   const int vector = std::min(plan.natural_vector(problem.input_count), problem.output_count > 4 ? 2 : 16);
   const bool across = row_layout(plan) == RowLayout::across;
-  if (!across && wants_staging(plan, vector, kShortReduceVectors)) {
+  if (!across && wants_staging(plan, vector)) {
     spec.family = Family::short_reduce;
     return launch_staged(plan, vector, false);
   }

@@ -43,11 +43,11 @@ void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
     spec.vector = std::min(kVectorBytes / plan.element_size(1), 8);
     spec.slots[1].access = Access::aligned;
   }
-  plan.budget(spec.vector, tw::kRaggedThreads, 48);
+  plan.budget(spec.vector, tw::kRaggedThreads, kRaggedRegisters);
 
   const int index_size = spec.wide_index ? 8 : 4;
   const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);
-  const int64_t piece = std::clamp(power_of_two_below(counts.total / plan.device().sm_count), 1024, int{kRaggedPiece});
+  const int64_t piece = std::clamp(power_of_two_below(counts.total / plan.device().sm_count / 8), 1024, int{kRaggedPiece});
   Launcher& launcher = plan.launcher();
   tw::RaggedGeometry geometry{tw::Phase::gather,
                               reinterpret_cast<uintptr_t>(counts.data),

@@ -57,11 +57,11 @@ void follow_columns(KernelPlan& plan, int vector) {
   plan.follow_axis(axis);
 }
 
-bool wants_staging(const KernelPlan& plan, int vector, int below_vectors) {
+bool wants_staging(const KernelPlan& plan, int vector) {
   const int last = plan.spec.rank - 1;
   const int64_t length = row_length(plan);
   const bool is_whole_vectors = plan.extent(last) % vector == 0 && plan.is_aligned(plan.spec.leader, last);
-  return !is_whole_vectors && length < int64_t{below_vectors} * vector && length <= 256 &&
+  return !is_whole_vectors && length < (vector == 8 ? kShortRowOfHalves : kShortRow) &&
          row_count(plan) > 1 && length <= int64_t{staged_turns(plan, vector)} * kShortThreads;
 }
 
@@ -137,7 +137,16 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
   plan.launch(shape, geometry);
   shape.dependent = true;
   geometry.phase = tw::Phase::merge;
-  plan.launch({groups, threads, shape.shared_bytes, 1, true}, geometry);
+  tw::TeamGeometry merging = geometry;
+  LaunchShape merge_shape{groups, threads, shape.shared_bytes, 1, true};
+  if (by_column) {
+    // Few columns have many parts each, so here they take the lanes that the parts can use.
+    const int lanes = std::min(threads, power_of_two_above(divide_up(teams.parts, 4)));
+    merging.lanes = plan.divisor(lanes);
+    merging.teams = plan.divisor(threads / lanes);
+    merge_shape = {divide_up(unit_count(plan), threads / lanes), threads / lanes * lanes, static_cast<int>(threads * state_bytes), 1, true};
+  }
+  plan.launch(merge_shape, merging);
   geometry.phase = tw::Phase::finish;
   if (spec.family == Family::softmax) plan.launch(shape, geometry);
 }

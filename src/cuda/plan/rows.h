@@ -17,7 +17,7 @@ void follow_rows(KernelPlan& plan, int vector);
 void follow_columns(KernelPlan& plan, int vector);
 
 // Whether rows are better staged through shared memory than read by a team each.
-bool wants_staging(const KernelPlan& plan, int vector, int below_vectors);
+bool wants_staging(const KernelPlan& plan, int vector);
 void launch_staged(KernelPlan& plan, int vector, bool zero_masked);
 
 struct Teams {

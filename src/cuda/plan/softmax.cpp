@@ -20,7 +20,7 @@ class SoftmaxPlanner {
   void run() {
     const int vector = std::min(plan_.natural_vector(spec_.input_count + 1), 64 / (real_size_ * values()));
     const bool across = row_layout(plan_) == RowLayout::across;
-    if (!across && wants_staging(plan_, vector, kShortSoftmaxVectors)) {
+    if (!across && wants_staging(plan_, vector)) {
       spec_.family = Family::short_softmax;
       return launch_staged(plan_, vector, problem_.zero_masked);
     }
@@ -28,6 +28,9 @@ class SoftmaxPlanner {
     Teams teams = across ? plan_columns(vector) : plan_rows(vector);
     teams.steps_per_part = int64_t{teams.lanes} * spec_.held;
     const int threads = teams.lanes * teams.teams;
+    // With more in flight, what is loaded no longer fits beside what is held.
+    const bool loads_in_halves = !across && spec_.held > 8 && spec_.input_count > 1;
+    spec_.unroll = loads_in_halves ? spec_.held / 2 : spec_.held;
     const int held_registers = spec_.held * step_registers();
     const int state_registers = across ? spec_.vector * real_size_ : 0;
     const int registers = held_registers + state_registers + (real_size_ == 8 || spec_.peeled || across ? kSpareRegisters + 12 : kSpareRegisters);
@@ -51,20 +54,25 @@ class SoftmaxPlanner {
     const int64_t steps = step_count(plan_);
     const DeviceProperties& device = plan_.device();
     const int easy = std::min(device.max_cluster, int{kEasyCluster});
-    const int usual = steps_in(kHeldRegisters);
+    const bool by_column = spec_.team == tw::Team::column;
     const int most = steps_in(kMostHeldRegisters);
+    // Columns merge their lanes through shared memory, so beyond a few, fewer lanes are better.
+    const int usual = by_column && steps > 128 ? most : steps_in(kHeldRegisters);
+    const int fewer_lanes = by_column ? lanes : lanes / 2;
     const struct {
       int held, lanes, blocks;
-    } ways[] = {{usual, lanes, 1},           {usual, most_lanes, 1}, {usual, lanes, easy},
-                {most, lanes, easy},         {most, lanes, device.max_cluster},
+    } ways[] = {{usual, lanes, 1},           {usual, most_lanes, 1}, {most, most_lanes, 1}, {usual, lanes, easy},
+ {most, fewer_lanes, device.max_cluster}, {most, lanes, device.max_cluster},
                 {most, most_lanes, device.max_cluster}};
     for (const auto& way : ways) {
-      const int blocks = std::min(way.blocks, way.lanes);
+      const int blocks = std::min(way.blocks, power_of_two_below(way.lanes));
       if (steps > int64_t{way.held} * way.lanes * blocks) continue;
       teams.parts = divide_up(steps, int64_t{way.held} * way.lanes);
+      // Large clusters of other sizes leave SMs of their group idle.
+      if (teams.parts > easy) teams.parts = blocks;
       // With few rows, more blocks finish sooner.
       const int64_t idle_share = device.sm_count / divide_up(unit_count(plan_), teams.teams);
-      if (teams.parts > 1) {
+      if (steps > int64_t{usual} * most_lanes) {
         teams.parts = std::max(teams.parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
       }
       const int64_t part_steps = divide_up(steps, teams.parts);
@@ -75,8 +83,7 @@ class SoftmaxPlanner {
     }
     spec_.span = tw::Span::grid;
     // Each column has a partial result for each part, so their parts are long.
-    const bool by_column = spec_.team == tw::Team::column;
-    spec_.held = by_column ? most : usual;
+    spec_.held = usual;
     teams.lanes = by_column ? most_lanes : lanes;
     teams.parts = divide_up(steps, int64_t{spec_.held} * teams.lanes);
   }
@@ -91,7 +98,7 @@ class SoftmaxPlanner {
       span_blocks(teams, kSoftmaxThreads, kMostSoftmaxThreads, 32);
       return teams;
     }
-    const int least_lanes = spec_.peeled ? spec_.vector : kLeastRunBytes / kVectorBytes;
+    const int least_lanes = spec_.peeled ? std::max<int>(spec_.vector, 8) : kLeastRunBytes / kVectorBytes;
     spec_.team = tw::Team::part_of_warp;
     teams.lanes = std::max(power_of_two_above(divide_up(steps, usual)),
                            std::min(least_lanes, power_of_two_below(steps)));
@@ -112,7 +119,7 @@ class SoftmaxPlanner {
       return {.teams = kWarpTeamsThreads};
     }
     follow_columns(plan_, std::min(vector, int{kColumnVector}));
-    Teams teams{.teams = column_teams(plan_, kColumnRunBytes, 32)};
+    Teams teams{.teams = column_teams(plan_, kSoftmaxColumns * plan_.element_size(spec_.leader), 32)};
     span_blocks(teams, kSoftmaxThreads / teams.teams, kMostSoftmaxThreads / teams.teams, 1);
     while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_)) teams.teams *= 2;
     return teams;

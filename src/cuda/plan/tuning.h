@@ -17,7 +17,7 @@ inline constexpr int kInlineBudget = 3000;
 // Past this many in one evaluation, the expression calls its costly operators.
 inline constexpr int kOperatorInlineBudget = 1500;
 
-inline constexpr int kMapThreads = 256;
+inline constexpr int kMapThreads = 128;
 // What a thread should have in flight, in its widest direction, to keep the memory busy.
 inline constexpr int kMapBytesPerThread = 32;
 
@@ -31,11 +31,11 @@ inline constexpr int kUntiledExtent = 4;
 
 inline constexpr int kShortThreads = 256;
 inline constexpr int kShortVectorsPerThread = 4;
-inline constexpr int kShortElementsPerLane = 16;
+inline constexpr int kShortElementsPerLane = 32;
 inline constexpr int kShortSharedBytes = 33 * 1024;
-// Rows that are not whole, aligned vectors are staged while they are shorter than this many.
-inline constexpr int kShortSoftmaxVectors = 16;
-inline constexpr int kShortReduceVectors = 16;
+// Rows that are not whole, aligned vectors are staged while they are shorter than this.
+inline constexpr int kShortRow = 64;
+inline constexpr int kShortRowOfHalves = 32;
 
 // Of a block that holds many teams.
 inline constexpr int kWarpTeamsThreads = 128;
@@ -50,20 +50,22 @@ inline constexpr int kMostSoftmaxThreads = 512;
 inline constexpr int kEasyCluster = 8;
 // Lanes of a team that read side by side should cover this many bytes.
 inline constexpr int kLeastRunBytes = 64;
-inline constexpr int kColumnRunBytes = 128;
+// A block takes this many of a softmax's columns, and a thread this many.
+inline constexpr int kSoftmaxColumns = 32;
 inline constexpr int kColumnVector = 4;
 
 inline constexpr int kReduceThreads = 256;
-inline constexpr int kReduceBytesPerThread = 64;
+inline constexpr int kReduceBytesPerThread = 128;
 // A reduction takes more lanes once each has this many steps.
 inline constexpr int kStepsPerLane = 4;
 inline constexpr int kStepsPerBlockLane = 16;
 inline constexpr int kReduceColumnRunBytes = 512;
 // A reduction is split until it has this many blocks for each SM.
-inline constexpr int kBlocksPerSm = 16;
+inline constexpr int kBlocksPerSm = 32;
 
 // Output positions for each block of a ragged repeat: a power of two.
-inline constexpr int kRaggedPiece = 16384;
+inline constexpr int kRaggedPiece = 65536;
+inline constexpr int kRaggedRegisters = 48;
 // With this many bytes for each position, a table of sources is small beside the output.
 inline constexpr int kTableWorthBytes = 32;
 

@@ -1,0 +1,134 @@
+// Google Benchmark over cases.tsv, and over what a call costs before any data moves.
+#include <benchmark/benchmark.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+
+#include "check.h"
+#include "device.h"
+
+namespace {
+
+using bench::Case;
+using bench::Device;
+
+bool any_failed = false;
+
+template <class Body>
+auto* add(const Device& device, const std::string& id, Body body) {
+  const std::string name = (device.type == TADWISE_CPU ? "cpu/" : "cuda/") + id;
+  const auto guarded = [&device, body](benchmark::State& state) {
+    try {
+      body(state, device);
+    } catch (const std::exception& failure) {
+      any_failed = true;
+      state.SkipWithError(failure.what());
+    }
+  };
+  return benchmark::RegisterBenchmark(name.c_str(), guarded)->UseManualTime()->Unit(benchmark::kMicrosecond);
+}
+
+void add_case(const Device& on, const Case& listed) {
+  // A fixed count means that the data is made and checked once. The clock is read after each batch.
+  constexpr int kBatches = 10;
+  add(on, listed.id, [listed](benchmark::State& state, const Device& device) {
+    static std::map<int32_t, double> copy_rates;
+    if (!copy_rates.contains(device.type)) copy_rates[device.type] = device.copy_rate();
+    Case workload = listed;
+    const auto memory = device.allocate(workload);
+    bench::fill_inputs(workload, device.stream());
+    bench::check_results(workload, device.stream());
+
+    const auto bytes = static_cast<double>(workload.bytes());
+    const int per_graph = device.type == TADWISE_CUDA && bytes < 32e6 ? 50 : 1;
+    std::function<void()> call = [&] { workload.run(device.stream()); };
+    device.set("scratch_peak", "0");
+    if (per_graph > 1) call = device.capture(call, per_graph);
+    const int calls = static_cast<int>(0.01 / device.time(call, 1)) + 1;
+    double total = 0;
+    for ([[maybe_unused]] auto batch : state) {
+      const double seconds = device.time(call, calls) / per_graph;
+      state.SetIterationTime(seconds);
+      total += seconds / kBatches;
+    }
+    state.counters["GB/s"] = bytes / total / 1e9;
+    state.counters["efficiency"] = bytes / copy_rates[device.type] / total;
+    state.counters["extra_bytes"] = std::stod(device.get("scratch_peak"));
+  })->Iterations(kBatches);
+}
+
+// The host's time for a call, in bursts short enough that a GPU's queue never fills.
+void time_on_host(benchmark::State& state, const Device& device, const std::function<void()>& call) {
+  constexpr int kBurst = 200;
+  for ([[maybe_unused]] auto burst : state) {
+    device.time(call, 1);
+    const auto start = std::chrono::steady_clock::now();
+    for (int turn = 0; turn < kBurst; ++turn) call();
+    state.SetIterationTime(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kBurst);
+  }
+}
+
+void add_warm_calls(const Device& on) {
+  for (const char* row : {"element\telement\tf32[16] f32[16]\ty = a + b\tf32\t1", "softmax\tsoftmax\tf32[16] f32[16]\taxis=0\tf32\t1",
+                          "reduce\treduce\tf32[16]\tsum axes=0\tf32\t1", "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1"}) {
+    add(on, "warm_call/" + Case(row, on.type).id, [row](benchmark::State& state, const Device& device) {
+      Case workload(row, device.type);
+      const auto memory = device.allocate(workload);
+      bench::fill_inputs(workload, device.stream());
+      bench::check_results(workload, device.stream());
+      time_on_host(state, device, [&] { workload.run(device.stream()); });
+    })->Iterations(200)->Unit(benchmark::kNanosecond);
+  }
+  if (on.type == TADWISE_CPU) return;
+  add(on, "warm_call/bare_launch", [](benchmark::State& state, const Device& device) {
+    time_on_host(state, device, device.bare_launch());
+  })->Iterations(200)->Unit(benchmark::kNanosecond);
+}
+
+// Each iteration has a new handle, with no disk cache or with one that holds the kernel.
+void add_first_call(const Device& on, const std::string& name, const std::string& row, bool from_disk) {
+  add(on, "first_call/" + name, [=](benchmark::State& state, const Device& device) {
+    std::string folder = std::filesystem::temp_directory_path() / "tadwise-bench-XXXXXX";
+    folder = from_disk ? mkdtemp(folder.data()) : "";
+    Case workload(row, device.type);
+    const auto memory = device.allocate(workload);
+    bench::fill_inputs(workload, device.stream());
+    const auto first_call = [&] {
+      const Device fresh(device.type);
+      fresh.set("cache_dir", folder.c_str());
+      return fresh.time([&] { workload.run(fresh.stream()); }, 1);
+    };
+    if (from_disk) first_call();
+    for ([[maybe_unused]] auto turn : state) state.SetIterationTime(first_call());
+    if (from_disk) std::filesystem::remove_all(folder);
+  })->Iterations(2)->Unit(benchmark::kMillisecond);
+}
+
+void add_first_calls(const Device& gpu) {
+  const std::string softmax = "softmax\tsoftmax\tbf16[64,4096] bf16[4096]\taxis=1\tbf16\t1";
+  std::string largest;
+  for (int turn = 0; turn < 682; ++turn) largest += "a = sin(a) / 3 + b; ";
+  add_first_call(gpu, "compiled", softmax, false);
+  add_first_call(gpu, "from_disk", softmax, true);
+  add_first_call(gpu, "largest_expression", "largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", false);
+}
+
+}  // namespace
+
+// Usage: tadwise_bench [--benchmark_filter=...] [cases.tsv]
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  std::vector<Device> devices{Device(TADWISE_CPU)};
+  if (tadwise_device_count(TADWISE_CUDA) > 0) devices.emplace_back(TADWISE_CUDA);
+  for (const Device& device : devices) {
+    std::printf("%s, %s\n", device.get("name").c_str(), device.get("isa").c_str());
+    for (const Case& workload : Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type)) add_case(device, workload);
+    add_warm_calls(device);
+    if (device.type == TADWISE_CUDA) add_first_calls(device);
+  }
+  benchmark::RunSpecifiedBenchmarks();
+  return any_failed ? 1 : 0;
+}

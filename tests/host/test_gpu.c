@@ -1,0 +1,185 @@
+/* What only a GPU has: graphs, host-visible memory and the kernel cache. */
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "support/workload.h"
+
+/* The driver's functions all take pointers and integers, and return 0 on success. */
+#define DRIVER(name, ...) assert_int_equal(driver_function(#name)(__VA_ARGS__), 0)
+typedef int (*DriverFunction)();
+
+static DriverFunction driver_function(const char* name) {
+  return (DriverFunction)dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+}
+
+static void leave_context(void* context) { driver_function("cuCtxPopCurrent_v2")(&context); }
+static void destroy_stream(void* queue) { tadwise_stream_destroy(queue); }
+static void destroy_handle(void* own) { tadwise_handle_destroy(own); }
+
+static void enter_context(void) {
+  only_on(TADWISE_CUDA);
+  if (driver_function("cuStreamBeginCapture_v2") == NULL) skip(); /* the emulator has no graphs */
+  void* context = NULL;
+  DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
+  DRIVER(cuCtxPushCurrent_v2, context);
+  release_later(leave_context, NULL);
+}
+
+static tadwise_handle* new_handle(const char* cache_dir) {
+  tadwise_handle* own = NULL;
+  OK(tadwise_handle_create(TADWISE_CUDA, 0, &own, &error));
+  release_later(destroy_handle, own);
+  OK(tadwise_handle_set(own, "cache_dir", cache_dir, &error));
+  return own;
+}
+
+static tadwise_stream* new_stream(tadwise_handle* own) {
+  tadwise_stream* queue = NULL;
+  OK(tadwise_stream_create(own, &queue, &error));
+  release_later(destroy_stream, queue);
+  return queue;
+}
+
+/* In CUDA's strictest mode, where another thread's careless call would break it. */
+static void begin_capture(tadwise_stream* queue) { DRIVER(cuStreamBeginCapture_v2, tadwise_stream_native(queue), 0); }
+
+static void destroy_graph(void* runnable) { driver_function("cuGraphExecDestroy")(runnable); }
+
+static void* end_capture(tadwise_stream* queue) {
+  void* graph = NULL;
+  void* runnable = NULL;
+  DRIVER(cuStreamEndCapture, tadwise_stream_native(queue), &graph);
+  DRIVER(cuGraphInstantiateWithFlags, &runnable, graph, 0ULL);
+  DRIVER(cuGraphDestroy, graph);
+  release_later(destroy_graph, runnable);
+  return runnable;
+}
+
+TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
+  enter_context();
+  tadwise_handle* own = new_handle("");
+  const Workload* first = new_workload(700000);
+  const Workload* workloads[] = {first, twin_of(first)};
+  tadwise_stream* queues[] = {new_stream(own), new_stream(own)};
+  void* graphs[2];
+  for (int at = 0; at < 2; ++at) {
+    tadwise_stream* short_lived = NULL;
+    OK(tadwise_stream_create(own, &short_lived, &error));
+    begin_capture(short_lived);
+    for (int number = 0; number < kWorkloadCalls; ++number) OK(run_call(workloads[at], number, short_lived, &error));
+    graphs[at] = end_capture(short_lived);
+    tadwise_stream_destroy(short_lived);
+    for (int number = 0; number < kWorkloadCalls; ++number) expect_untouched(workloads[at]->out[number]);
+  }
+  for (int round = 0; round < 2; ++round) {
+    tensor(randomized(first->x, -9, 9));
+    for (int replay = 0; replay < 20; ++replay) DRIVER(cuGraphLaunch, graphs[replay % 2], tadwise_stream_native(queues[replay % 2]));
+    for (int at = 0; at < 2; ++at) OK(tadwise_stream_synchronize(queues[at], &error));
+    expect_workload(workloads[round]);
+  }
+}
+
+TEST(a_capture_freezes_host_scalars_and_refuses_host_arrays) {
+  enter_context();
+  tadwise_stream* queue = new_stream(handle);
+  Array* frozen = host_scalar(TADWISE_F64, 2);
+  Array* live = filled(input(TADWISE_F32, SCALAR_SHAPE, DENSE), 3);
+  Array* x = filled(output(TADWISE_F32, SHAPE(2), DENSE), 1);
+  const tadwise_tensor on_host = tensor(filled(input(TADWISE_I32, SHAPE(2), ON_HOST), 1));
+  tadwise_tensor inputs[] = {tensor(x), tensor(frozen), tensor(live)};
+  const tadwise_tensor out = inputs[0];
+  inputs[0].byte_offset += sizeof(float); /* reversed, so that it needs a temporary */
+  inputs[0].strides = (int64_t[]){-1};
+  void* data = NULL;
+  begin_capture(queue);
+  OK(tadwise_element_apply(queue, compile("x, a, b", NULL, "x * a + b"), inputs, 3, &out, 1, &error));
+  REFUSED(tadwise_alloc(queue, TADWISE_CUDA, 8, &data, &error), TADWISE_UNSUPPORTED, "capture");
+  REFUSED(tadwise_free(queue, x->device, &error), TADWISE_UNSUPPORTED, "capture");
+  REFUSED(tadwise_copy(queue, &on_host, &out, &error), TADWISE_UNSUPPORTED, "capture");
+  REFUSED(tadwise_repeat_tads(queue, &out, 0, &on_host, &out, &error), TADWISE_UNSUPPORTED, "capture");
+  void* graph = end_capture(queue);
+  filled(frozen, 100);
+  tensor(filled(live, 5));
+  DRIVER(cuGraphLaunch, graph, tadwise_stream_native(stream));
+  EXPECT(x, 7, 7);
+}
+
+static void* run_and_wait(void* workload) {
+  void* data = NULL;
+  const bool succeeded = tadwise_alloc(stream, TADWISE_CUDA, 1 << 20, &data, NULL) == TADWISE_OK && run_all(workload, stream) &&
+                         tadwise_free(stream, data, NULL) == TADWISE_OK && tadwise_stream_synchronize(stream, NULL) == TADWISE_OK;
+  return succeeded ? workload : NULL;
+}
+
+TEST(calls_do_not_break_another_threads_capture) {
+  enter_context();
+  tadwise_stream* queue = new_stream(handle);
+  Workload* direct = new_workload(70001);
+  const Workload* captured = twin_of(direct);
+  pthread_t thread;
+  void* outcome = NULL;
+  begin_capture(queue);
+  pthread_create(&thread, NULL, run_and_wait, direct);
+  assert_true(run_all(captured, queue));
+  pthread_join(thread, &outcome);
+  DRIVER(cuGraphLaunch, end_capture(queue), tadwise_stream_native(stream));
+  assert_non_null(outcome);
+  expect_workload(direct);
+  expect_workload(captured);
+}
+
+TEST(pinned_and_managed_memory_serve_both_devices) {
+  only_on(TADWISE_CUDA);
+  tadwise_handle* cpu = NULL;
+  OK(tadwise_handle_create(TADWISE_CPU, 0, &cpu, &error));
+  release_later(destroy_handle, cpu);
+  tadwise_stream* on_cpu = new_stream(cpu);
+  const tadwise_expr* doubled = compile("x", NULL, "2 * x");
+  for (int at = 0; at < 2; ++at) {
+    tadwise_tensor x = {NULL, at == 0 ? TADWISE_CUDA_HOST : TADWISE_CUDA_MANAGED, 0, 0, TADWISE_I32, NULL, NULL, 0};
+    OK(tadwise_alloc(stream, x.device_type, 4, &x.data, &error));
+    *(int32_t*)x.data = 5;
+    OK(tadwise_element_apply(stream, doubled, &x, 1, &x, 1, &error));
+    OK(tadwise_element_apply(stream, doubled, &x, 1, &x, 1, &error));
+    OK(tadwise_stream_wait(on_cpu, stream, &error));
+    OK(tadwise_element_apply(on_cpu, doubled, &x, 1, &x, 1, &error));
+    assert_int_equal(*(int32_t*)x.data, 40);
+    OK(tadwise_free(at == 0 ? stream : NULL, x.data, &error));
+  }
+}
+
+static int64_t kernels_to_sum(const Workload* workload, const char* cache_dir) {
+  tadwise_handle* own = new_handle(cache_dir);
+  tadwise_stream* queue = new_stream(own);
+  const Workload* twin = twin_of(workload);
+  OK(run_call(twin, 4, queue, &error));
+  OK(tadwise_stream_synchronize(queue, &error));
+  expect_reduction(sum_of(twin->x, NULL), TADWISE_F32, twin->x->shape, 2, TADWISE_SUM, fetch(twin->out[4]));
+  char count[32];
+  OK(tadwise_handle_get(own, "kernels_compiled", count, sizeof count, &error));
+  return atoll(count);
+}
+
+static void shell(const char* format, const char* folder) {
+  char command[256];
+  snprintf(command, sizeof command, format, folder);
+  assert_int_equal(system(command), 0);
+}
+
+TEST(the_disk_cache_saves_a_compile_and_survives_damage) {
+  only_on(TADWISE_CUDA);
+  char folder[] = "/tmp/tadwise-cache-XXXXXX";
+  const Workload* workload = new_workload(1000);
+  assert_int_equal(kernels_to_sum(workload, mkdtemp(folder)), 1);
+  assert_int_equal(kernels_to_sum(workload, folder), 0);
+  shell("truncate --size=-9 %s/*", folder);
+  assert_int_equal(kernels_to_sum(workload, folder), 1);
+  assert_int_equal(kernels_to_sum(workload, folder), 0);
+  shell("rm -r %s", folder);
+  assert_int_equal(kernels_to_sum(workload, "/dev/null/not-writable"), 1);
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(two_graphs_of_first_uses_replay_at_once_on_new_data),
+                    ENTRY(a_capture_freezes_host_scalars_and_refuses_host_arrays),
+                    ENTRY(calls_do_not_break_another_threads_capture), ENTRY(pinned_and_managed_memory_serve_both_devices),
+                    ENTRY(the_disk_cache_saves_a_compile_and_survives_damage))

@@ -1,0 +1,152 @@
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/workload.h"
+
+static void download_all(const Workload* workload) {
+  for (int number = 0; number < kWorkloadCalls; ++number) download(workload->out[number]);
+}
+
+TEST(results_keep_their_bits_at_any_thread_count) {
+  FOR_CASES(number, 3) {
+    const Workload* first = new_workload(((int64_t[]){9000, 100003, 300000})[number]);
+    assert_true(run_all(first, stream));
+    expect_workload(first);
+    for (int threads = 1; threads <= 8; ++threads) {
+      OK(tadwise_handle_set(handle, "threads", (char[]){(char)('0' + threads), '\0'}, &error));
+      const Workload* again = twin_of(first);
+      assert_true(run_all(again, stream));
+      download_all(again);
+      assert_true(have_same_bits(first, again));
+    }
+  }
+}
+
+typedef struct Caller {
+  pthread_t thread;
+  const Workload* workload;
+  atomic_int rounds;
+  bool has_own_stream;
+  bool succeeded;
+} Caller;
+
+static void* call_repeatedly(void* argument) {
+  Caller* caller = argument;
+  tadwise_stream* own = NULL;
+  caller->succeeded = !caller->has_own_stream || tadwise_stream_create(handle, &own, NULL) == TADWISE_OK;
+  do caller->succeeded &= run_all(caller->workload, own != NULL ? own : stream);
+  while (--caller->rounds > 0);
+  if (own != NULL) caller->succeeded &= tadwise_stream_wait(stream, own, NULL) == TADWISE_OK;
+  tadwise_stream_destroy(own);
+  return NULL;
+}
+
+TEST(sixteen_threads_share_a_handle_streams_and_an_expression) {
+  Caller callers[16];
+  const Workload* serial = new_workload(20000);
+  for (int at = 0; at < COUNT_OF(callers); ++at) {
+    callers[at] = (Caller){.workload = twin_of(serial), .rounds = at < 2 ? 170 : 10, .has_own_stream = at % 2 == 0};
+  }
+  for (int at = 0; at < COUNT_OF(callers); ++at) pthread_create(&callers[at].thread, NULL, call_repeatedly, &callers[at]);
+  for (int at = 0; at < COUNT_OF(callers); ++at) pthread_join(callers[at].thread, NULL);
+  assert_true(run_all(serial, stream));
+  expect_workload(serial);
+  for (int at = 0; at < COUNT_OF(callers); ++at) {
+    download_all(callers[at].workload);
+    assert_true(callers[at].succeeded && have_same_bits(serial, callers[at].workload));
+  }
+}
+
+static bool exits_well(pid_t child) {
+  int status = 0;
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+TEST(a_child_forked_during_a_call_can_work) {
+  only_on(TADWISE_CPU);
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  skip(); /* their own allocators do not survive such a fork */
+#endif
+  OK(tadwise_handle_set(handle, "threads", "3", &error));
+  const Workload* parent = new_workload(100000);
+  const Workload* in_child = twin_of(parent);
+  assert_true(run_all(parent, stream));
+  Caller busy = {.workload = twin_of(parent), .rounds = INT32_MAX};
+  pthread_create(&busy.thread, NULL, call_repeatedly, &busy);
+  int good_children = 0;
+  for (int turn = 0; turn < 20; ++turn) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      const bool is_right = run_all(in_child, stream) && have_same_bits(parent, in_child);
+      tadwise_stream_destroy(stream);
+      tadwise_handle_destroy(handle);
+      _exit(!is_right);
+    }
+    good_children += exits_well(child);
+  }
+  busy.rounds = 0;
+  pthread_join(busy.thread, NULL);
+  assert_int_equal(good_children, 20);
+}
+
+TEST(cuda_after_a_fork_is_refused) {
+  only_on(TADWISE_CUDA);
+  const Workload* workload = new_workload(10);
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool is_refused = run_call(workload, 0, stream, &error) == TADWISE_UNSUPPORTED && strstr(error.message, "fork");
+    tadwise_stream_destroy(stream);
+    tadwise_handle_destroy(handle);
+    _exit(!is_refused);
+  }
+  assert_true(exits_well(child));
+}
+
+static long microseconds_used(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+}
+
+TEST(an_idle_pool_sleeps) {
+  only_on(TADWISE_CPU);
+  OK(tadwise_handle_set(handle, "threads", "4", &error));
+  assert_true(run_all(new_workload(100000), stream));
+  usleep(50000);
+  const long before = microseconds_used();
+  usleep(200000);
+  assert_in_range(microseconds_used() - before, 0, 20000);
+}
+
+TEST(objects_are_destroyed_in_any_order_with_work_queued) {
+  const Workload* workload = new_workload(50000);
+  for (int order = 0; order < 6; ++order) {
+    tadwise_handle* own = NULL;
+    tadwise_stream* queue = NULL;
+    void* data = NULL;
+    OK(tadwise_handle_create(device_type, 0, &own, &error));
+    OK(tadwise_stream_create(own, &queue, &error));
+    OK(tadwise_alloc(queue, device_type, 1000, &data, &error));
+    const Workload* twin = twin_of(workload);
+    for (int step = 0; step < 3; ++step) {
+      const int object = (order / 2 + step * (1 + order % 2)) % 3;
+      if (object == 0) tadwise_handle_destroy(own);
+      if (object == 1) OK(tadwise_free(queue, data, &error));
+      if (object != 2) continue;
+      for (int turn = 0; turn < 5; ++turn) assert_true(run_all(twin, queue));
+      OK(tadwise_stream_wait(stream, queue, &error));
+      tadwise_stream_destroy(queue);
+      queue = NULL;
+    }
+    expect_workload(twin);
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(results_keep_their_bits_at_any_thread_count),
+                    ENTRY(sixteen_threads_share_a_handle_streams_and_an_expression),
+                    ENTRY(a_child_forked_during_a_call_can_work), ENTRY(cuda_after_a_fork_is_refused),
+                    ENTRY(an_idle_pool_sleeps), ENTRY(objects_are_destroyed_in_any_order_with_work_queued))

@@ -1,0 +1,64 @@
+#include "support/workload.h"
+
+static const int64_t kCounts[] = {2, 0, 1};
+
+Workload* twin_of(const Workload* workload) {
+  Workload* twin = memcpy(malloc(sizeof *twin), workload, sizeof *twin);
+  release_later(free, twin);
+  twin->tensors[0] = tensor(twin->x);
+  twin->tensors[1] = tensor(twin->counts);
+  for (int number = 0; number < kWorkloadCalls; ++number) {
+    twin->out[number] = output(TADWISE_F32, number < 4 ? twin->x->shape : SHAPE(3), DENSE);
+    twin->tensors[2 + number] = tensor(twin->out[number]);
+  }
+  return twin;
+}
+
+Workload* new_workload(int64_t length) {
+  return twin_of(&(Workload){.expr = compile("x", NULL, "x * 0.5 + 1234.5"),
+                             .x = randomized(input(TADWISE_F32, SHAPE(3, length), DENSE), -9, 9),
+                             .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2])});
+}
+
+tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on, tadwise_error* failure) {
+  const tadwise_tensor* x = &workload->tensors[0];
+  const tadwise_tensor* out = &workload->tensors[2 + number];
+  const int32_t axis = 1;
+  const tadwise_reduce_op variance = TADWISE_VARIANCE;
+  switch (number) {
+    /* clang-format off */
+    case 0: return tadwise_element_apply(on, workload->expr, x, 1, out, 1, failure);
+    case 1: return tadwise_repeat_tads(on, x, 0, &workload->tensors[1], out, failure);
+    case 2: return tadwise_softmax_bias(on, x, NULL, axis, 0, out, failure);
+    case 3: return tadwise_softmax_grad(on, x, x, axis, 0, out, failure);
+    case 4: return tadwise_reduce_same(on, TADWISE_SUM, x, &axis, 1, out, failure);
+    default: return tadwise_reduce_expr(on, NULL, x, 1, &axis, 1, &variance, out, 1, failure);
+      /* clang-format on */
+  }
+}
+
+bool run_all(const Workload* workload, tadwise_stream* on) {
+  bool succeeded = true;
+  for (int number = 0; number < kWorkloadCalls; ++number) succeeded &= run_call(workload, number, on, NULL) == TADWISE_OK;
+  return succeeded;
+}
+
+bool have_same_bits(const Workload* a, const Workload* b) {
+  bool same = true;
+  for (int number = 0; number < kWorkloadCalls; ++number) {
+    same &= memcmp(a->out[number]->host, b->out[number]->host, a->out[number]->bytes) == 0;
+  }
+  return same;
+}
+
+void expect_workload(const Workload* workload) {
+  const Array* x = workload->x;
+  const Number* values = sum_of(x, NULL);
+  for (int number = 0; number < kWorkloadCalls; ++number) fetch(workload->out[number]);
+  for (int64_t index = 0; index < x->count; ++index) expect_same(workload->out[0], index, (float)(values[index] / 2 + 1234.5));
+  expect_repeat(x, 0, kCounts, workload->out[1]);
+  expect_softmax(values, 1, 0, false, workload->out[2], NULL);
+  expect_softmax_grad(x, x, 1, 0, workload->out[3]);
+  expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_SUM, workload->out[4]);
+  expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_VARIANCE, workload->out[5]);
+}

@@ -1,0 +1,27 @@
+/* One call of each operation, large enough to be shared between threads and to need scratch memory,
+ * for the tests that care when and where calls are made. */
+#pragma once
+
+#include "support/reference.h"
+
+enum { kWorkloadCalls = 6 };
+
+typedef struct Workload {
+  const tadwise_expr* expr;
+  Array* x;
+  Array* counts;
+  Array* out[kWorkloadCalls];
+  tadwise_tensor tensors[2 + kWorkloadCalls];
+} Workload;
+
+Workload* new_workload(int64_t length);
+/* Another set of outputs for the same inputs. */
+Workload* twin_of(const Workload* workload);
+
+/* These assert nothing, so any thread or child may call them. */
+tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on, tadwise_error* failure);
+bool run_all(const Workload* workload, tadwise_stream* on);
+/* Of outputs that are on the host, or fetched. */
+bool have_same_bits(const Workload* a, const Workload* b);
+
+void expect_workload(const Workload* workload);
