@@ -16,6 +16,8 @@ class Tasks {
   explicit Tasks(int64_t count) : count_(count) {}
 
   bool take(int64_t& task) {
+    // Looking first spares a job's last call a locked instruction.
+    if (next_.load(std::memory_order_relaxed) >= count_) return false;
     task = next_.fetch_add(1, std::memory_order_relaxed);
     return task < count_;
   }

@@ -78,7 +78,9 @@ void launch_tiled(KernelPlan& plan, int transposed) {
     }
   }
   const int bytes_per_turn = kTileThreads * vector * widest * tiled_count;
-  spec.unroll = std::clamp(32 * 1024 / bytes_per_turn, 1, spec.slot_count > 4 ? 1 : int{kTileVectorsPerThread});
+  // Peeling halves takes more instructions, which smaller tiles overlap better with their loads.
+  const bool peels_halves = widest == 2 && extent_a > 512 && spec.slots[spec.input_count].access == Access::shifted;
+  spec.unroll = std::clamp(32 * 1024 / bytes_per_turn, 1, spec.slot_count > 4 ? 1 : kTileVectorsPerThread / (peels_halves ? 2 : 1));
   const int64_t capacity = int64_t{kTileThreads} * spec.unroll * vector;
   const int64_t unit_b = int64_t{8} * vector;
   spec.whole_b = others_are_dense && extent_b <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);

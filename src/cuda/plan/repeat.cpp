@@ -43,7 +43,7 @@ void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
     spec.vector = std::min(kVectorBytes / plan.element_size(1), 8);
     spec.slots[1].access = Access::aligned;
   }
-  plan.budget(spec.vector, tw::kRaggedThreads, kRaggedRegisters);
+  plan.budget(spec.vector, tw::kRaggedThreads, plan.in_memory(0) ? kRaggedRegisters : 64);
 
   const int index_size = spec.wide_index ? 8 : 4;
   const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);

@@ -29,8 +29,7 @@ class SoftmaxPlanner {
     teams.steps_per_part = int64_t{teams.lanes} * spec_.held;
     const int threads = teams.lanes * teams.teams;
     // With more in flight, what is loaded no longer fits beside what is held.
-    const bool loads_in_halves = !across && spec_.held > 8 && spec_.input_count > 1;
-    spec_.unroll = loads_in_halves ? spec_.held / 2 : spec_.held;
+    spec_.unroll = !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4 ? 4 : spec_.held;
     const int held_registers = spec_.held * step_registers();
     const int state_registers = across ? spec_.vector * real_size_ : 0;
     const int registers = held_registers + state_registers + (real_size_ == 8 || spec_.peeled || across ? kSpareRegisters + 12 : kSpareRegisters);
@@ -63,7 +62,7 @@ class SoftmaxPlanner {
       int held, lanes, blocks;
     } ways[] = {{usual, lanes, 1},           {usual, most_lanes, 1}, {most, most_lanes, 1}, {usual, lanes, easy},
  {most, fewer_lanes, device.max_cluster}, {most, lanes, device.max_cluster},
-                {most, most_lanes, device.max_cluster}};
+                {most, by_column && plan_.element_size(spec_.leader) < 4 ? lanes : most_lanes, device.max_cluster}};
     for (const auto& way : ways) {
       const int blocks = std::min(way.blocks, power_of_two_below(way.lanes));
       if (steps > int64_t{way.held} * way.lanes * blocks) continue;
@@ -84,7 +83,13 @@ class SoftmaxPlanner {
     spec_.span = tw::Span::grid;
     // Each column has a partial result for each part, so their parts are long.
     spec_.held = usual;
-    teams.lanes = by_column ? most_lanes : lanes;
+    teams.lanes = lanes;
+    if (by_column) {
+      constexpr int kLeastRows = 256;
+      teams.teams = column_teams(plan_, 4 * kSoftmaxColumns, 32);
+      const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
+      teams.lanes = (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams;
+    }
     teams.parts = divide_up(steps, int64_t{spec_.held} * teams.lanes);
   }
 

@@ -1,0 +1,29 @@
+import java.util.Arrays;
+import org.tadwise.DType;
+import org.tadwise.Device;
+import org.tadwise.Expression;
+import org.tadwise.Handle;
+import org.tadwise.Stream;
+import org.tadwise.Tensor;
+
+/** The call that tadwise_bench times from C as cpu/warm_call/element. */
+public final class CallOverhead {
+  private CallOverhead() {}
+
+  /** Prints the median time of a call. */
+  public static void main(String[] arguments) {
+    int calls = 100_000;
+    Stream stream = new Handle(Device.CPU, 0).newStream();
+    Expression add = new Expression("a, b", "a + b");
+    Tensor[] inputs = {Tensor.of(new float[16]), Tensor.of(new float[16])};
+    Tensor[] outputs = {Tensor.allocate(DType.F32, 16)};
+    long[] times = new long[31];
+    for (int round = 0; round < times.length; round++) {
+      long start = System.nanoTime();
+      for (int call = 0; call < calls; call++) stream.elementApply(add, inputs, outputs);
+      times[round] = (System.nanoTime() - start) / calls;
+    }
+    Arrays.sort(times);
+    System.out.println("java/warm_call/element " + times[times.length / 2] + " ns");
+  }
+}

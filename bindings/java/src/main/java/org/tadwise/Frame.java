@@ -1,0 +1,140 @@
+package org.tadwise;
+
+import java.lang.ref.Reference;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.charset.StandardCharsets;
+
+/** One native call's arguments, in a thread's own off-heap memory, and the resources that it holds. */
+final class Frame implements AutoCloseable {
+  private static final int ERROR_BYTES = 1024;
+  private static final int DESCRIPTOR_BYTES = 48;
+  private static final int MOST_ENTRIES = 64;
+  private static final ThreadLocal<Frame> OWN = ThreadLocal.withInitial(() -> new Frame(48 << 10));
+
+  private final ByteBuffer memory;
+  private final long address;
+  private final Resource[] held = new Resource[2 * MOST_ENTRIES + 4];
+  private int heldCount;
+  private int used = ERROR_BYTES;
+
+  private Frame(int bytes) {
+    memory = ByteBuffer.allocateDirect(bytes + ERROR_BYTES + 64).alignedSlice(8).order(ByteOrder.nativeOrder());
+    address = Native.addressOf(memory);
+  }
+
+  /** Frames do not nest: a thread closes one before it opens the next. */
+  static Frame open() {
+    return OWN.get();
+  }
+
+  /** One of its own, with room for these strings and for `spare` bytes. */
+  static Frame forTexts(int spare, String... texts) {
+    for (String text : texts) spare = Math.addExact(spare, Math.multiplyExact(3, text.length() + 4));
+    return new Frame(spare);
+  }
+
+  long reserve(int bytes) {
+    long start = address + used;
+    used += (bytes + 7) & -8;
+    return start;
+  }
+
+  long error() {
+    return address;
+  }
+
+  long hold(Resource resource) {
+    long pointer = resource.acquire();
+    held[heldCount++] = resource;
+    return pointer;
+  }
+
+  long text(String text) {
+    if (text.indexOf('\0') >= 0) throw new IllegalArgumentException("the text holds a NUL character");
+    byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
+    memory.put(used, bytes).put(used + bytes.length, (byte) 0);
+    return reserve(bytes.length + 1);
+  }
+
+  long integers(int[] values) {
+    checkLength(values.length);
+    for (int at = 0; at < values.length; at++) memory.putInt(used + 4 * at, values[at]);
+    return reserve(4 * values.length);
+  }
+
+  long optional(Tensor tensor) {
+    return tensor == null ? 0 : tensor(tensor);
+  }
+
+  long tensor(Tensor tensor) {
+    long descriptor = reserve(DESCRIPTOR_BYTES);
+    describe(tensor, offsetOf(descriptor));
+    return descriptor;
+  }
+
+  long tensors(Tensor[] tensors) {
+    checkLength(tensors.length);
+    long first = reserve(DESCRIPTOR_BYTES * tensors.length);
+    for (int at = 0; at < tensors.length; at++) describe(tensors[at], offsetOf(first) + DESCRIPTOR_BYTES * at);
+    return first;
+  }
+
+  private static void checkLength(int length) {
+    if (length > MOST_ENTRIES / 2) throw new IllegalArgumentException("a list has " + length + " entries, and the limit is 32");
+  }
+
+  /** Writes a tadwise_tensor. */
+  private void describe(Tensor tensor, int at) {
+    memory.putLong(at, hold(tensor.openMemory()));
+    memory.putInt(at + 8, tensor.device().code).putInt(at + 12, tensor.deviceId());
+    memory.putInt(at + 16, tensor.rank()).putInt(at + 20, tensor.dtype().code);
+    memory.putLong(at + 24, longs(tensor.layout.shape())).putLong(at + 32, longs(tensor.layout.strides()));
+    memory.putLong(at + 40, tensor.layout.offset() * tensor.dtype().size());
+  }
+
+  private long longs(long[] values) {
+    for (int at = 0; at < values.length; at++) memory.putLong(used + 8 * at, values[at]);
+    return reserve(8 * values.length);
+  }
+
+  private int offsetOf(long pointer) {
+    return (int) (pointer - address);
+  }
+
+  long longAt(long pointer) {
+    return memory.getLong(offsetOf(pointer));
+  }
+
+  int intAt(long pointer) {
+    return memory.getInt(offsetOf(pointer));
+  }
+
+  String textAt(long pointer) {
+    int length = 0;
+    while (memory.get(offsetOf(pointer) + length) != 0) length++;
+    return StandardCharsets.UTF_8.decode(memory.slice(offsetOf(pointer), length)).toString();
+  }
+
+  /** Throws what a tadwise_status stands for. */
+  void check(int status) {
+    if (status == 0) return;
+    String message = textAt(address);
+    switch (status) {
+      case 1, 2 -> throw new IllegalArgumentException(message);
+      case 3 -> throw new UnsupportedOperationException(message);
+      case 5 -> throw new OutOfMemoryError(message);
+      default -> throw new DeviceException(message);
+    }
+  }
+
+  @Override
+  public void close() {
+    while (heldCount > 0) {
+      held[--heldCount].release();
+      held[heldCount] = null;
+    }
+    used = ERROR_BYTES;
+    Reference.reachabilityFence(memory);
+  }
+}

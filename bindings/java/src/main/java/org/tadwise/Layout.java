@@ -1,0 +1,113 @@
+package org.tadwise;
+
+import java.util.Arrays;
+import java.util.Objects;
+
+/** Where a tensor's elements lie, counted in elements. Its arrays are never changed or handed out. */
+record Layout(long[] shape, long[] strides, long offset) {
+  Layout {
+    require(shape.length <= 32 && shape.length == strides.length, "a tensor has at most 32 axes, and a stride for each");
+    count(shape);
+  }
+
+  static void require(boolean holds, String message) {
+    if (!holds) throw new IllegalArgumentException(message);
+  }
+
+  static long count(long[] shape) {
+    long count = 1;
+    for (long extent : shape) {
+      require(extent >= 0, "an extent may not be negative");
+      count = Math.multiplyExact(count, extent);
+    }
+    return count;
+  }
+
+  static Layout dense(long[] given, long offset) {
+    long[] shape = given.clone();
+    long[] strides = new long[shape.length];
+    for (int axis = shape.length - 1; axis >= 0; axis--) strides[axis] = axis + 1 == shape.length ? 1 : strides[axis + 1] * shape[axis + 1];
+    return new Layout(shape, strides, offset);
+  }
+
+  /** The shape that the tensors broadcast to; a mismatch is left for the library to name. */
+  static long[] broadcastShape(Tensor[] tensors) {
+    long[] shape = new long[Arrays.stream(tensors).mapToInt(Tensor::rank).max().orElse(0)];
+    Arrays.fill(shape, 1);
+    for (Tensor tensor : tensors) {
+      for (int axis = 0, skipped = shape.length - tensor.rank(); axis < tensor.rank(); axis++) {
+        if (shape[skipped + axis] == 1) shape[skipped + axis] = tensor.layout.shape[axis];
+      }
+    }
+    return shape;
+  }
+
+  /** Without the given axes; null stands for all of them. */
+  static long[] reducedShape(long[] shape, int[] axes) {
+    long[] marked = axes == null ? new long[0] : shape.clone();
+    for (int axis : axes == null ? new int[0] : axes) marked[axisOf(axis, shape.length)] = -1;
+    return Arrays.stream(marked).filter(extent -> extent >= 0).toArray();
+  }
+
+  static int axisOf(int axis, int rank) {
+    require(axis >= -rank && axis < rank, "axis " + axis + " is out of range for rank " + rank);
+    return axis < 0 ? axis + rank : axis;
+  }
+
+  void checkWithin(long capacity) {
+    if (count(shape) == 0) return;
+    long lowest = offset;
+    long highest = offset;
+    for (int axis = 0; axis < shape.length; axis++) {
+      long reach = Math.multiplyExact(strides[axis], shape[axis] - 1);
+      lowest = Math.addExact(lowest, Math.min(reach, 0));
+      highest = Math.addExact(highest, Math.max(reach, 0));
+    }
+    if (lowest >= 0 && highest < capacity) return;
+    throw new IndexOutOfBoundsException("the view spans elements " + lowest + " to " + highest + ", but its memory holds " + capacity);
+  }
+
+  Layout slice(int given, long start, long end, long step) {
+    int axis = axisOf(given, shape.length);
+    require(step > 0, "step must be above 0");
+    Objects.checkFromToIndex(start, end, shape[axis]);
+    Layout sliced = new Layout(shape.clone(), strides.clone(), offset + start * strides[axis]);
+    sliced.shape[axis] = start == end ? 0 : (end - start - 1) / step + 1;
+    sliced.strides[axis] *= sliced.shape[axis] > 1 ? step : 1;
+    return sliced;
+  }
+
+  Layout transpose(int[] order) {
+    int rank = shape.length;
+    int[] axes = Arrays.stream(order).map(axis -> axisOf(axis, rank)).distinct().toArray();
+    require(order.length == 0 || (axes.length == rank && order.length == rank), "the order must name each axis once");
+    Layout turned = new Layout(shape.clone(), strides.clone(), offset);
+    for (int axis = 0; axis < rank; axis++) {
+      int source = order.length == 0 ? rank - 1 - axis : axes[axis];
+      turned.shape[axis] = shape[source];
+      turned.strides[axis] = strides[source];
+    }
+    return turned;
+  }
+
+  Layout reshape(long[] wanted) {
+    Layout reshaped = dense(wanted, offset);
+    require(count(reshaped.shape) == count(shape), "the shape " + Arrays.toString(wanted) + " has another number of elements");
+    long[] dense = dense(shape, 0).strides;
+    for (int axis = 0; axis < shape.length && count(shape) > 0; axis++) {
+      require(shape[axis] == 1 || strides[axis] == dense[axis], "only a dense tensor can be reshaped; copy it first");
+    }
+    return reshaped;
+  }
+
+  Layout broadcastTo(long[] wanted) {
+    Layout wide = new Layout(wanted.clone(), new long[wanted.length], offset);
+    int skipped = wanted.length - shape.length;
+    for (int axis = 0; axis < shape.length; axis++) {
+      require(skipped >= 0 && (shape[axis] == 1 || shape[axis] == wide.shape[skipped + axis]),
+          Arrays.toString(shape) + " does not broadcast to " + Arrays.toString(wanted));
+      if (shape[axis] != 1) wide.strides[skipped + axis] = strides[axis];
+    }
+    return wide;
+  }
+}

@@ -1,0 +1,237 @@
+package org.tadwise;
+
+import java.util.Arrays;
+import java.util.function.IntFunction;
+import java.util.function.UnaryOperator;
+
+/**
+ * A queue of work on a device, and the operations. A CPU call is finished when it returns.
+ *
+ * <p>Each operation has a form that fills a given tensor and returns it, and one that allocates its
+ * result on the stream's device. Bad arguments throw IllegalArgumentException, and write nothing.
+ */
+public final class Stream implements AutoCloseable {
+  /** Made at first use, for host allocations and conversions. */
+  private static final class Host {
+    static final Stream STREAM = new Handle(Device.CPU, 0).newStream();
+  }
+
+  private static final int ALL_AXES = -1;
+
+  final Resource resource;
+  final int deviceId;
+  private final Device device;
+
+  Stream(Handle handle, long pointer) {
+    resource = new Resource("stream", pointer, Native::streamDestroy);
+    device = handle.device;
+    deviceId = handle.id;
+  }
+
+  static Stream host() {
+    return Host.STREAM;
+  }
+
+  /** Returns its cudaStream_t, or 0. */
+  public long cudaStream() {
+    try (Frame frame = Frame.open()) {
+      return Native.streamNative(frame.hold(resource));
+    }
+  }
+
+  /** Waits for the queued work, and reports bad repeat counts that were on the GPU. */
+  public void synchronize() {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.streamSynchronize(frame.hold(resource), frame.error()));
+    }
+  }
+
+  /** Makes later work wait for what is now queued on the other stream. */
+  public void waitFor(Stream other) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.streamWait(frame.hold(resource), frame.hold(other.resource), frame.error()));
+    }
+  }
+
+  /** Allocates uninitialised memory on the stream's device. */
+  public Tensor allocate(DType dtype, long... shape) {
+    return allocate(device, dtype, shape);
+  }
+
+  /** Allocates uninitialised memory of the given kind. */
+  public Tensor allocate(Device memory, DType dtype, long... shape) {
+    return Tensor.allocate(this, memory, dtype, shape);
+  }
+
+  /** Runs the call, and frees its new output at once if it fails. */
+  private static Tensor filled(Tensor out, UnaryOperator<Tensor> call) {
+    return filled(1, unused -> out, outs -> new Tensor[] {call.apply(outs[0])})[0];
+  }
+
+  private static Tensor[] filled(int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
+    Tensor[] outs = new Tensor[count];
+    try {
+      Arrays.setAll(outs, allocate);
+      return call.apply(outs);
+    } catch (RuntimeException | OutOfMemoryError failure) {
+      Arrays.stream(outs).filter(out -> out != null).forEach(Tensor::close);
+      throw failure;
+    }
+  }
+
+  /** Broadcasts, restrides and converts, within a device or between the host and the GPU. */
+  public Tensor copy(Tensor x, Tensor out) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.copy(frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns a dense copy on the stream's device. */
+  public Tensor copy(Tensor x) {
+    return filled(allocate(x.dtype(), x.shape()), out -> copy(x, out));
+  }
+
+  /** Returns a dense copy in host memory, once the queued work is done. */
+  public Tensor toHost(Tensor x) {
+    return filled(Tensor.allocate(x.dtype(), x.shape()), out -> copy(x, out));
+  }
+
+  /** Computes softmax(x + bias) along an axis; the bias may be null. */
+  public Tensor softmaxBias(Tensor x, Tensor bias, int axis, Tensor out, SoftmaxFlag... flags) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.softmaxBias(frame.hold(resource), frame.tensor(x), frame.optional(bias), axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns softmax(x + bias) along an axis; the bias may be null. */
+  public Tensor softmaxBias(Tensor x, Tensor bias, int axis, SoftmaxFlag... flags) {
+    return filled(allocate(x.dtype(), x.shape()), out -> softmaxBias(x, bias, axis, out, flags));
+  }
+
+  /** Computes the gradient of a softmax's input, from its result y and that one's gradient. */
+  public Tensor softmaxGrad(Tensor y, Tensor dy, int axis, Tensor dx, SoftmaxFlag... flags) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.softmaxGrad(frame.hold(resource), frame.tensor(y), frame.tensor(dy), axis, SoftmaxFlag.bits(flags), frame.tensor(dx.writable()), frame.error()));
+      return dx;
+    }
+  }
+
+  /** Returns the gradient of a softmax's input. */
+  public Tensor softmaxGrad(Tensor y, Tensor dy, int axis, SoftmaxFlag... flags) {
+    return filled(allocate(y.dtype(), y.shape()), dx -> softmaxGrad(y, dy, axis, dx, flags));
+  }
+
+  /** Computes the softmax of an expression, and unless it is null each row's log-sum-exp. */
+  public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, Tensor out, Tensor logsumexp, SoftmaxFlag... flags) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.softmaxExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, axis, SoftmaxFlag.bits(flags),
+          frame.tensor(out.writable()), logsumexp == null ? 0 : frame.tensor(logsumexp.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns the softmax of an expression. */
+  public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, SoftmaxFlag... flags) {
+    DType natural = expr.resultDTypes(inputs)[0];
+    return filled(allocate(natural.isFloat() ? natural : DType.F32, Layout.broadcastShape(inputs)), out -> softmaxExpr(expr, inputs, axis, out, null, flags));
+  }
+
+  private static Tensor[] writable(Tensor[] outputs) {
+    Tensor[] own = outputs.clone();
+    for (Tensor output : own) output.writable();
+    return own;
+  }
+
+  /** Evaluates an expression over its broadcast inputs, in one pass; an output may be an input. */
+  public Tensor[] elementApply(Expression expr, Tensor[] inputs, Tensor[] outputs) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.elementApply(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      return outputs;
+    }
+  }
+
+  /** Returns an expression's outputs. */
+  public Tensor[] elementApply(Expression expr, Tensor... inputs) {
+    DType[] dtypes = expr.resultDTypes(inputs);
+    return filled(dtypes.length, at -> allocate(dtypes[at], Layout.broadcastShape(inputs)), outs -> elementApply(expr, inputs, outs));
+  }
+
+  /** Repeats each index along an axis; null counts mean the one count that out's extent implies. */
+  public Tensor repeatTads(Tensor x, int axis, Tensor counts, Tensor out) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.repeatTads(frame.hold(resource), frame.tensor(x), axis, frame.optional(counts), frame.tensor(out.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns x with each index along an axis repeated, by one count or by one for each. */
+  public Tensor repeatTads(Tensor x, int axis, long... counts) {
+    long[] shape = x.shape();
+    int along = Layout.axisOf(axis, shape.length);
+    long total = Math.max(Arrays.stream(counts).reduce(0, Math::addExact), 0);
+    shape[along] = Math.multiplyExact(total, counts.length == 1 ? shape[along] : 1);
+    try (Tensor given = Tensor.of(counts)) {
+      return filled(allocate(x.dtype(), shape), out -> repeatTads(x, axis, given, out));
+    }
+  }
+
+  /** Lays copies of x side by side, as many as out's shape implies. */
+  public Tensor tile(Tensor x, Tensor out) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.tile(frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns copies of x side by side, so many along each of the last axes. */
+  public Tensor tile(Tensor x, long... repetitions) {
+    long[] shape = new long[Math.max(x.rank(), repetitions.length)];
+    Arrays.fill(shape, 1);
+    for (long[] factors : new long[][] {x.shape(), repetitions}) {
+      for (int at = 0, skipped = shape.length - factors.length; at < factors.length; at++) {
+        shape[skipped + at] = Math.multiplyExact(shape[skipped + at], factors[at]);
+      }
+    }
+    return filled(allocate(x.dtype(), shape), out -> tile(x, out));
+  }
+
+  /** Reduces over the axes (null for all) into x's dtype; out has them dropped, or kept as 1. */
+  public Tensor reduceSame(ReduceOp op, Tensor x, int[] axes, Tensor out) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x), axes == null ? 0 : frame.integers(axes), axes == null ? ALL_AXES : axes.length, frame.tensor(out.writable()), frame.error()));
+      return out;
+    }
+  }
+
+  /** Returns the reduction over the axes, or with none given over all. */
+  public Tensor reduceSame(ReduceOp op, Tensor x, int... axes) {
+    int[] chosen = axes.length == 0 ? null : axes;
+    return filled(allocate(x.dtype(), Layout.reducedShape(x.shape(), chosen)), out -> reduceSame(op, x, chosen, out));
+  }
+
+  /** Reduces an expression's output i, or its only one, by ops[i], over the axes (null for all). */
+  public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp[] ops, Tensor[] outputs) {
+    Layout.require(ops.length == outputs.length, "there must be one op for each output");
+    int[] codes = new int[ops.length];
+    Arrays.setAll(codes, at -> ops[at].code);
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.reduceExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, axes == null ? 0 : frame.integers(axes),
+          axes == null ? ALL_AXES : axes.length, frame.integers(codes), frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      return outputs;
+    }
+  }
+
+  /** Returns an expression's reductions over the axes (null for all). */
+  public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
+    DType[] values = expr.resultDTypes(inputs);
+    long[] shape = Layout.reducedShape(Layout.broadcastShape(inputs), axes);
+    return filled(ops.length, at -> allocate(ops[at].resultFor(values[at % values.length]), shape), outs -> reduceExpr(expr, inputs, axes, ops, outs));
+  }
+
+  @Override
+  public void close() {
+    resource.close();
+  }
+}
