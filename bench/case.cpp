@@ -24,8 +24,9 @@ std::vector<int64_t> integers(const std::string& text) {
 
 tadwise_dtype dtype_named(const std::string& name) {
   static const std::map<std::string, tadwise_dtype> kDTypes = {
-      {"f32", TADWISE_F32}, {"f64", TADWISE_F64}, {"f16", TADWISE_F16}, {"bf16", TADWISE_BF16},          {"i8", TADWISE_I8},
-      {"u8", TADWISE_U8},   {"i32", TADWISE_I32}, {"i64", TADWISE_I64}, {"f8_e4m3fn", TADWISE_F8_E4M3FN}};
+      {"f32", TADWISE_F32},   {"f64", TADWISE_F64}, {"f16", TADWISE_F16},
+      {"bf16", TADWISE_BF16}, {"i8", TADWISE_I8},   {"u8", TADWISE_U8},
+      {"i32", TADWISE_I32},   {"i64", TADWISE_I64}, {"f8_e4m3fn", TADWISE_F8_E4M3FN}};
   return kDTypes.at(name);
 }
 
@@ -62,7 +63,8 @@ std::vector<Operand> read_inputs(const std::string& field, int64_t divisor) {
     if (shape.size() == first.size() && shape[0] / divisor == first[0] / divisor) {
       shape[0] = shape[0] / divisor + shape[0] % divisor;
     }
-    apply_view(inputs.emplace_back(Operand::dense(dtype_named(text.substr(0, open)), shape)), text.substr(close + 1));
+    apply_view(inputs.emplace_back(Operand::dense(dtype_named(text.substr(0, open)), shape)),
+               text.substr(close + 1));
   }
   return inputs;
 }
@@ -87,12 +89,19 @@ uint32_t scramble(int64_t index) {
 
 Operand Operand::dense(tadwise_dtype dtype, std::vector<int64_t> shape) {
   Operand operand{dtype, shape, shape, 0, 1, nullptr};
-  for (auto axis = std::ssize(shape) - 1; axis >= 0; operand.stored *= shape[axis--]) operand.strides[axis] = operand.stored;
+  for (auto axis = std::ssize(shape) - 1; axis >= 0; operand.stored *= shape[axis--])
+    operand.strides[axis] = operand.stored;
   return operand;
 }
 
 tadwise_tensor Operand::tensor(int32_t device_type) const {
-  return {data, device_type, 0, static_cast<int32_t>(shape.size()), dtype, shape.data(), strides.data(),
+  return {data,
+          device_type,
+          0,
+          static_cast<int32_t>(shape.size()),
+          dtype,
+          shape.data(),
+          strides.data(),
           static_cast<uint64_t>(offset * element_size())};
 }
 
@@ -102,13 +111,15 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
   operation = fields.at(1);
   inputs = read_inputs(fields.at(2), device_type == TADWISE_CPU ? std::stoll(fields.at(5)) : 1);
   for (const Operand& input : inputs) {
-    if (input.shape.size() > shape.size()) shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
+    if (input.shape.size() > shape.size())
+      shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
     std::transform(input.shape.rbegin(), input.shape.rend(), shape.rbegin(), shape.rbegin(),
                    [](int64_t a, int64_t b) { return std::max(a, b); });
   }
   read_arguments(fields.at(3));
   const std::vector<int64_t> extents = output_shape();
-  for (const std::string& name : split(fields.at(4), ' ')) outputs.push_back(Operand::dense(dtype_named(name), extents));
+  for (const std::string& name : split(fields.at(4), ' '))
+    outputs.push_back(Operand::dense(dtype_named(name), extents));
   if (body.empty()) return;
 
   // The outputs are the last names assigned.
@@ -119,21 +130,26 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
   }
   tadwise_expr* expr = nullptr;
   tadwise_error error;
-  check(tadwise_expr_compile(std::string("a,b,c,d,", 2 * inputs.size()).c_str(), names.c_str(), body.c_str(), &expr, &error), error);
+  check(tadwise_expr_compile(std::string("a,b,c,d,", 2 * inputs.size()).c_str(), names.c_str(),
+                             body.c_str(), &expr, &error),
+        error);
   expr_.reset(expr, tadwise_expr_destroy);
 }
 
 void Case::read_arguments(const std::string& arguments) {
   static const std::map<std::string, tadwise_reduce_op> kOps = {
-      {"sum", TADWISE_SUM},   {"max", TADWISE_MAX},   {"min", TADWISE_MIN},           {"prod", TADWISE_PROD},
-      {"amax", TADWISE_AMAX}, {"mean", TADWISE_MEAN}, {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX}};
+      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},      {"min", TADWISE_MIN},
+      {"prod", TADWISE_PROD},         {"amax", TADWISE_AMAX},    {"mean", TADWISE_MEAN},
+      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX}};
   const size_t assignment = arguments.find(" = ");
-  const size_t body_start = assignment == std::string::npos ? arguments.size() : arguments.rfind(' ', assignment - 1) + 1;
+  const size_t body_start =
+      assignment == std::string::npos ? arguments.size() : arguments.rfind(' ', assignment - 1) + 1;
   body = arguments.substr(body_start);
   for (const std::string& word : split(arguments.substr(0, body_start), ' ')) {
     const std::string value = word.substr(word.find('=') + 1);
     if (word.starts_with("ax")) {
-      for (const int64_t axis : integers(value)) axes.push_back(static_cast<int32_t>(axis < 0 ? axis + std::ssize(shape) : axis));
+      for (const int64_t axis : integers(value))
+        axes.push_back(static_cast<int32_t>(axis < 0 ? axis + std::ssize(shape) : axis));
     } else if (word.starts_with("count")) {
       counts = value;
     } else {
@@ -150,7 +166,8 @@ std::vector<int64_t> Case::output_shape() {
     const int64_t length = shape[axes[0]];
     const bool is_ragged = std::isdigit(counts[0]) == 0;
     extents[axes[0]] = is_ragged ? 0 : length * count_at(0);
-    for (int64_t index = 0; is_ragged && index < length; ++index) extents[axes[0]] += count_at(index);
+    for (int64_t index = 0; is_ragged && index < length; ++index)
+      extents[axes[0]] += count_at(index);
     if (is_ragged) inputs.push_back(Operand::dense(TADWISE_I64, {length}));
   }
   return extents;
@@ -174,7 +191,8 @@ std::vector<Case> Case::read_all(const std::string& path, int32_t device_type) {
 int64_t Case::bytes() const {
   int64_t total = 0;
   for (const auto* operands : {&inputs, &outputs}) {
-    for (const Operand& operand : *operands) total += product(operand.shape) * operand.element_size();
+    for (const Operand& operand : *operands)
+      total += product(operand.shape) * operand.element_size();
   }
   return total;
 }
@@ -195,15 +213,20 @@ void Case::run(tadwise_stream* stream) const {
   const tadwise_tensor* out = in + input_count;
   tadwise_error error;
   const auto call = [&] {
-    if (operation == "element") return tadwise_element_apply(stream, expr_.get(), in, input_count, out, output_count, &error);
+    if (operation == "element")
+      return tadwise_element_apply(stream, expr_.get(), in, input_count, out, output_count, &error);
     if (operation == "repeat") return tadwise_repeat_tads(stream, in, axes[0], second, out, &error);
-    if (operation == "softmax_grad") return tadwise_softmax_grad(stream, in, second, axes[0], 0, out, &error);
+    if (operation == "softmax_grad")
+      return tadwise_softmax_grad(stream, in, second, axes[0], 0, out, &error);
     if (operation == "softmax") {
-      return expr_ ? tadwise_softmax_expr(stream, expr_.get(), in, input_count, axes[0], 0, out, nullptr, &error)
+      return expr_ ? tadwise_softmax_expr(stream, expr_.get(), in, input_count, axes[0], 0, out,
+                                          nullptr, &error)
                    : tadwise_softmax_bias(stream, in, second, axes[0], 0, out, &error);
     }
-    if (!expr_ && ops[0] <= TADWISE_AMIN) return tadwise_reduce_same(stream, ops[0], in, axes.data(), axis_count, out, &error);
-    return tadwise_reduce_expr(stream, expr_.get(), in, input_count, axes.data(), axis_count, ops.data(), out, output_count, &error);
+    if (!expr_ && ops[0] <= TADWISE_AMIN)
+      return tadwise_reduce_same(stream, ops[0], in, axes.data(), axis_count, out, &error);
+    return tadwise_reduce_expr(stream, expr_.get(), in, input_count, axes.data(), axis_count,
+                               ops.data(), out, output_count, &error);
   };
   check(call(), error);
 }

@@ -17,10 +17,12 @@ struct Noise {
   double low;
   double step;
 
-  Noise(const Case& workload, const Operand& input) : bits(input.element_size() < 4 ? 7 : 20), low(0x1p-6), step(std::ldexp(2, -bits)) {
+  Noise(const Case& workload, const Operand& input)
+      : bits(input.element_size() < 4 ? 7 : 20), low(0x1p-6), step(std::ldexp(2, -bits)) {
     if (input.dtype == TADWISE_I64) bits = 3;
     if ((input.dtype & 0xFF) < 2) low = 0, step = 1;
-    if (workload.id.find("prod") != std::string::npos) low = 1 - 0x1p-10, step = std::ldexp(1, -9 - bits);
+    if (workload.id.find("prod") != std::string::npos)
+      low = 1 - 0x1p-10, step = std::ldexp(1, -9 - bits);
   }
 };
 
@@ -28,7 +30,8 @@ int64_t seed_of(size_t input) { return input == 0 ? 0 : static_cast<int64_t>(inp
 
 Place place_of(int64_t index, const Place& shape) {
   Place place(shape.size());
-  for (auto axis = std::ssize(shape) - 1; axis >= 0; index /= shape[axis--]) place[axis] = index % shape[axis];
+  for (auto axis = std::ssize(shape) - 1; axis >= 0; index /= shape[axis--])
+    place[axis] = index % shape[axis];
   return place;
 }
 
@@ -57,7 +60,8 @@ void apply(const std::string& name, double* x, const Place& place) {
 
 class Reference {
  public:
-  explicit Reference(const Case& workload) : case_(workload), name_(workload.id.substr(workload.id.find('/') + 1)) {
+  explicit Reference(const Case& workload)
+      : case_(workload), name_(workload.id.substr(workload.id.find('/') + 1)) {
     for (const Operand& input : workload.inputs) noises_.emplace_back(workload, input);
   }
 
@@ -81,14 +85,17 @@ class Reference {
   [[nodiscard]] double input(size_t number, const Place& place) const {
     const Operand& operand = case_.inputs[number];
     int64_t index = operand.offset + seed_of(number);
-    for (size_t axis = 0, skipped = place.size() - operand.shape.size(); axis < operand.shape.size(); ++axis) {
+    for (size_t axis = 0, skipped = place.size() - operand.shape.size();
+         axis < operand.shape.size(); ++axis) {
       if (operand.shape[axis] > 1) index += place[skipped + axis] * operand.strides[axis];
     }
-    return noises_[number].low + noises_[number].step * (scramble(index) >> (32 - noises_[number].bits));
+    return noises_[number].low +
+           noises_[number].step * (scramble(index) >> (32 - noises_[number].bits));
   }
 
   void evaluate(const Place& place, double* x) const {
-    for (size_t number = 0; number < 4; ++number) x[number] = number < case_.inputs.size() ? input(number, place) : 0;
+    for (size_t number = 0; number < 4; ++number)
+      x[number] = number < case_.inputs.size() ? input(number, place) : 0;
     if (!case_.body.empty()) return apply(name_, x, place);
     x[0] += x[1];
   }
@@ -110,7 +117,8 @@ class Reference {
   }
 
   [[nodiscard]] Values reduced(const Place& place) const {
-    double count = 0, sum = 0, squares = 0, product = 1, lowest = HUGE_VAL, highest = -1, winner = 0;
+    double count = 0, sum = 0, squares = 0, product = 1, lowest = HUGE_VAL, highest = -1,
+           winner = 0;
     const bool multiplies = case_.ops[0] == TADWISE_PROD;
     for_row(place, [&](const Place& other) {
       double x[4];
@@ -123,8 +131,9 @@ class Reference {
       ++count;
     });
     const std::map<tadwise_reduce_op, double> by_op = {
-        {TADWISE_SUM, sum},       {TADWISE_MAX, highest},      {TADWISE_AMAX, highest},
-        {TADWISE_MIN, lowest},    {TADWISE_PROD, product},     {TADWISE_ARGMAX, winner},
+        {TADWISE_SUM, sum},          {TADWISE_MAX, highest},
+        {TADWISE_AMAX, highest},     {TADWISE_MIN, lowest},
+        {TADWISE_PROD, product},     {TADWISE_ARGMAX, winner},
         {TADWISE_MEAN, sum / count}, {TADWISE_VARIANCE, (squares - sum * sum / count) / count}};
     Values results;
     for (const tadwise_reduce_op op : case_.ops) results.push_back(by_op.at(op));
@@ -138,7 +147,9 @@ class Reference {
 
 double tolerance_of(tadwise_dtype dtype, double wanted) {
   if ((dtype & 0xFF) < 2) return 0;
-  const double relative = dtype == TADWISE_F8_E4M3FN ? 0x1p-4 : (dtype >> 8 & 0xFF) == 16 ? 0x1p-7 : 2e-5;
+  const double relative = dtype == TADWISE_F8_E4M3FN  ? 0x1p-4
+                          : (dtype >> 8 & 0xFF) == 16 ? 0x1p-7
+                                                      : 2e-5;
   return relative * std::abs(wanted) + (dtype == TADWISE_F16 ? 1e-7 : 1e-10);
 }
 
@@ -147,19 +158,25 @@ double tolerance_of(tadwise_dtype dtype, double wanted) {
 void fill_inputs(const Case& workload, tadwise_stream* stream) {
   tadwise_error error;
   tadwise_expr* expr = nullptr;
-  const std::string body = std::string("i = index(0) + seed; ") + kScrambleBody + "; low + step * f32(h >> shift)";
-  check(tadwise_expr_compile("seed, shift, low, step", nullptr, body.c_str(), &expr, &error), error);
+  const std::string body =
+      std::string("i = index(0) + seed; ") + kScrambleBody + "; low + step * f32(h >> shift)";
+  check(tadwise_expr_compile("seed, shift, low, step", nullptr, body.c_str(), &expr, &error),
+        error);
   const std::unique_ptr<tadwise_expr, void (*)(tadwise_expr*)> owner(expr, tadwise_expr_destroy);
   for (size_t number = 0; number < workload.inputs.size(); ++number) {
     const Operand& input = workload.inputs[number];
     Noise noise(workload, input);
     const bool is_counts = input.dtype == TADWISE_I64;
     int64_t integers[] = {is_counts ? 0 : seed_of(number), 32 - noise.bits};
-    const auto scalar = [](void* data, tadwise_dtype dtype) { return tadwise_tensor{data, TADWISE_CPU, 0, 0, dtype, nullptr, nullptr, 0}; };
+    const auto scalar = [](void* data, tadwise_dtype dtype) {
+      return tadwise_tensor{data, TADWISE_CPU, 0, 0, dtype, nullptr, nullptr, 0};
+    };
     if (workload.counts == "skewed" && is_counts) noise.low = 1, noise.step = 0;
-    const tadwise_tensor scalars[] = {scalar(&integers[0], TADWISE_I64), scalar(&integers[1], TADWISE_I64),
-                                      scalar(&noise.low, TADWISE_F64), scalar(&noise.step, TADWISE_F64)};
-    tadwise_tensor whole{input.data, workload.device_type, 0, 1, input.dtype, &input.stored, nullptr, 0};
+    const tadwise_tensor scalars[] = {
+        scalar(&integers[0], TADWISE_I64), scalar(&integers[1], TADWISE_I64),
+        scalar(&noise.low, TADWISE_F64), scalar(&noise.step, TADWISE_F64)};
+    tadwise_tensor whole{input.data,  workload.device_type, 0,       1,
+                         input.dtype, &input.stored,        nullptr, 0};
     check(tadwise_element_apply(stream, expr, scalars, 4, &whole, 1, &error), error);
     if (!is_counts) continue;
     integers[0] = workload.count_at(input.stored / 2);
@@ -175,18 +192,27 @@ void check_results(const Case& workload, tadwise_stream* stream) {
   const int64_t count = workload.outputs[0].stored;
   const int64_t samples = std::min<int64_t>(count, 12);
   for (int64_t sample = 0; sample < samples; ++sample) {
-    const int64_t index = sample == 0 ? count - 1 : (sample * (count / samples) + scramble(sample) % (count / samples));
+    const int64_t index = sample == 0
+                              ? count - 1
+                              : (sample * (count / samples) + scramble(sample) % (count / samples));
     const Values wanted = reference.at(place_of(index, workload.outputs[0].shape));
     for (size_t number = 0; number < wanted.size(); ++number) {
       const Operand& output = workload.outputs[number];
       double got = 0;
-      const tadwise_tensor element{output.data, workload.device_type, 0, 0, output.dtype, nullptr, nullptr,
+      const tadwise_tensor element{output.data,
+                                   workload.device_type,
+                                   0,
+                                   0,
+                                   output.dtype,
+                                   nullptr,
+                                   nullptr,
                                    static_cast<uint64_t>(index * output.element_size())};
       const tadwise_tensor on_host{&got, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
       tadwise_error error;
       check(tadwise_copy(stream, &element, &on_host, &error), error);
       if (std::abs(got - wanted[number]) <= tolerance_of(output.dtype, wanted[number])) continue;
-      throw std::runtime_error("element " + std::to_string(index) + " is " + std::to_string(got) + ", not " + std::to_string(wanted[number]));
+      throw std::runtime_error("element " + std::to_string(index) + " is " + std::to_string(got) +
+                               ", not " + std::to_string(wanted[number]));
     }
   }
 }

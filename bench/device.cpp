@@ -14,9 +14,11 @@ namespace {
 // The driver is opened by name, so that the benchmark builds and runs without it.
 template <class... Arguments>
 std::function<void()> driver_call(const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
+  const auto function =
+      reinterpret_cast<int (*)(Arguments...)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
   return [=] {
-    if (function == nullptr || function(arguments...) != 0) throw std::runtime_error(std::string(name) + " failed");
+    if (function == nullptr || function(arguments...) != 0)
+      throw std::runtime_error(std::string(name) + " failed");
   };
 }
 
@@ -53,7 +55,9 @@ std::vector<std::shared_ptr<void>> Device::allocate(Case& workload) const {
   for (auto* operands : {&workload.inputs, &workload.outputs}) {
     for (Operand& operand : *operands) {
       tadwise_error error;
-      check(tadwise_alloc(stream(), type, operand.stored * operand.element_size(), &operand.data, &error), error);
+      check(tadwise_alloc(stream(), type, operand.stored * operand.element_size(), &operand.data,
+                          &error),
+            error);
       memory.emplace_back(operand.data, [](void* data) { tadwise_free(nullptr, data, nullptr); });
     }
   }
@@ -84,9 +88,11 @@ std::function<void()> Device::capture(const std::function<void()>& call, int cal
 std::function<void()> Device::bare_launch() const {
   void* module = nullptr;
   void* kernel = nullptr;
-  driver_call("cuModuleLoadData", &module, ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }")();
+  driver_call("cuModuleLoadData", &module,
+              ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry idle() { ret; }")();
   driver_call("cuModuleGetFunction", &kernel, module, "idle")();
-  return driver_call("cuLaunchKernel", kernel, 1, 1, 1, 128, 1, 1, 0, tadwise_stream_native(stream()), nullptr, nullptr);
+  return driver_call("cuLaunchKernel", kernel, 1, 1, 1, 128, 1, 1, 0,
+                     tadwise_stream_native(stream()), nullptr, nullptr);
 }
 
 double Device::copy_rate() const {
@@ -98,9 +104,12 @@ double Device::copy_rate() const {
   const size_t threads = type == TADWISE_CPU ? std::stoul(get("threads")) : 0;
   std::function<void()> copy = [&] {
     std::vector<std::jthread> workers;
-    for (size_t share = bytes / threads, at = 0; at < threads; ++at) workers.emplace_back(std::memcpy, target + at * share, source + at * share, share);
+    for (size_t share = bytes / threads, at = 0; at < threads; ++at)
+      workers.emplace_back(std::memcpy, target + at * share, source + at * share, share);
   };
-  if (type == TADWISE_CUDA) copy = driver_call("cuMemcpyDtoDAsync_v2", target, source, bytes, tadwise_stream_native(stream()));
+  if (type == TADWISE_CUDA)
+    copy =
+        driver_call("cuMemcpyDtoDAsync_v2", target, source, bytes, tadwise_stream_native(stream()));
   if (type == TADWISE_CPU) std::memset(source, 1, bytes);
   double times[7];
   for (double& seconds : times) seconds = time(copy, type == TADWISE_CPU ? 1 : 20);

@@ -28,7 +28,9 @@ auto* add(const Device& device, const std::string& id, Body body) {
       state.SkipWithError(failure.what());
     }
   };
-  return benchmark::RegisterBenchmark(name.c_str(), guarded)->UseManualTime()->Unit(benchmark::kMicrosecond);
+  return benchmark::RegisterBenchmark(name.c_str(), guarded)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond);
 }
 
 void add_case(const Device& on, const Case& listed) {
@@ -61,50 +63,64 @@ void add_case(const Device& on, const Case& listed) {
 }
 
 // The host's time for a call, in bursts short enough that a GPU's queue never fills.
-void time_on_host(benchmark::State& state, const Device& device, const std::function<void()>& call) {
+void time_on_host(benchmark::State& state, const Device& device,
+                  const std::function<void()>& call) {
   constexpr int kBurst = 200;
   for ([[maybe_unused]] auto burst : state) {
     device.time(call, 1);
     const auto start = std::chrono::steady_clock::now();
     for (int turn = 0; turn < kBurst; ++turn) call();
-    state.SetIterationTime(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kBurst);
+    state.SetIterationTime(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kBurst);
   }
 }
 
 void add_warm_calls(const Device& on) {
-  for (const char* row : {"element\telement\tf32[16] f32[16]\ty = a + b\tf32\t1", "softmax\tsoftmax\tf32[16] f32[16]\taxis=0\tf32\t1",
-                          "reduce\treduce\tf32[16]\tsum axes=0\tf32\t1", "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1"}) {
-    add(on, "warm_call/" + Case(row, on.type).id, [row](benchmark::State& state, const Device& device) {
-      Case workload(row, device.type);
-      const auto memory = device.allocate(workload);
-      bench::fill_inputs(workload, device.stream());
-      bench::check_results(workload, device.stream());
-      time_on_host(state, device, [&] { workload.run(device.stream()); });
-    })->Iterations(200)->Unit(benchmark::kNanosecond);
+  for (const char* row : {"element\telement\tf32[16] f32[16]\ty = a + b\tf32\t1",
+                          "softmax\tsoftmax\tf32[16] f32[16]\taxis=0\tf32\t1",
+                          "reduce\treduce\tf32[16]\tsum axes=0\tf32\t1",
+                          "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1"}) {
+    add(on, "warm_call/" + Case(row, on.type).id,
+        [row](benchmark::State& state, const Device& device) {
+          Case workload(row, device.type);
+          const auto memory = device.allocate(workload);
+          bench::fill_inputs(workload, device.stream());
+          bench::check_results(workload, device.stream());
+          time_on_host(state, device, [&] { workload.run(device.stream()); });
+        })
+        ->Iterations(200)
+        ->Unit(benchmark::kNanosecond);
   }
   if (on.type == TADWISE_CPU) return;
-  add(on, "warm_call/bare_launch", [](benchmark::State& state, const Device& device) {
-    time_on_host(state, device, device.bare_launch());
-  })->Iterations(200)->Unit(benchmark::kNanosecond);
+  add(on, "warm_call/bare_launch",
+      [](benchmark::State& state, const Device& device) {
+        time_on_host(state, device, device.bare_launch());
+      })
+      ->Iterations(200)
+      ->Unit(benchmark::kNanosecond);
 }
 
 // Each iteration has a new handle, with no disk cache or with one that holds the kernel.
-void add_first_call(const Device& on, const std::string& name, const std::string& row, bool from_disk) {
-  add(on, "first_call/" + name, [=](benchmark::State& state, const Device& device) {
-    std::string folder = std::filesystem::temp_directory_path() / "tadwise-bench-XXXXXX";
-    folder = from_disk ? mkdtemp(folder.data()) : "";
-    Case workload(row, device.type);
-    const auto memory = device.allocate(workload);
-    bench::fill_inputs(workload, device.stream());
-    const auto first_call = [&] {
-      const Device fresh(device.type);
-      fresh.set("cache_dir", folder.c_str());
-      return fresh.time([&] { workload.run(fresh.stream()); }, 1);
-    };
-    if (from_disk) first_call();
-    for ([[maybe_unused]] auto turn : state) state.SetIterationTime(first_call());
-    if (from_disk) std::filesystem::remove_all(folder);
-  })->Iterations(2)->Unit(benchmark::kMillisecond);
+void add_first_call(const Device& on, const std::string& name, const std::string& row,
+                    bool from_disk) {
+  add(on, "first_call/" + name,
+      [=](benchmark::State& state, const Device& device) {
+        std::string folder = std::filesystem::temp_directory_path() / "tadwise-bench-XXXXXX";
+        folder = from_disk ? mkdtemp(folder.data()) : "";
+        Case workload(row, device.type);
+        const auto memory = device.allocate(workload);
+        bench::fill_inputs(workload, device.stream());
+        const auto first_call = [&] {
+          const Device fresh(device.type);
+          fresh.set("cache_dir", folder.c_str());
+          return fresh.time([&] { workload.run(fresh.stream()); }, 1);
+        };
+        if (from_disk) first_call();
+        for ([[maybe_unused]] auto turn : state) state.SetIterationTime(first_call());
+        if (from_disk) std::filesystem::remove_all(folder);
+      })
+      ->Iterations(2)
+      ->Unit(benchmark::kMillisecond);
 }
 
 void add_first_calls(const Device& gpu) {
@@ -113,7 +129,8 @@ void add_first_calls(const Device& gpu) {
   for (int turn = 0; turn < 682; ++turn) largest += "a = sin(a) / 3 + b; ";
   add_first_call(gpu, "compiled", softmax, false);
   add_first_call(gpu, "from_disk", softmax, true);
-  add_first_call(gpu, "largest_expression", "largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", false);
+  add_first_call(gpu, "largest_expression",
+                 "largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", false);
 }
 
 }  // namespace
@@ -125,7 +142,8 @@ int main(int argc, char** argv) {
   if (tadwise_device_count(TADWISE_CUDA) > 0) devices.emplace_back(TADWISE_CUDA);
   for (const Device& device : devices) {
     std::printf("%s, %s\n", device.get("name").c_str(), device.get("isa").c_str());
-    for (const Case& workload : Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type)) add_case(device, workload);
+    for (const Case& workload : Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type))
+      add_case(device, workload);
     add_warm_calls(device);
     if (device.type == TADWISE_CUDA) add_first_calls(device);
   }

@@ -20,18 +20,46 @@ function(tadwise_add_test name labels)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS ops/test_*.c host/test_*.c)
+if(TADWISE_SANITIZE)
+  list(FILTER suites EXCLUDE REGEX "test_(failures|large).c$")
+endif()
 foreach(source ${suites})
   cmake_path(GET source STEM program)
   string(REPLACE "test_" "" suite ${program})
   add_executable(${program} ${source})
   target_link_libraries(${program} PRIVATE test_support)
   foreach(device cpu cuda)
-    tadwise_add_test(${device}.${suite} ${device} COMMAND ${program}
-                     ENVIRONMENT TADWISE_TEST_DEVICE=${device})
+    set(label ${device})
+    if(suite STREQUAL "large")
+      set(label large)
+    endif()
+    tadwise_add_test(${device}.${suite} ${label} COMMAND ${program}
+                     ENVIRONMENT TADWISE_TEST_DEVICE=${device} LOCPATH=${PROJECT_BINARY_DIR}/locales)
   endforeach()
+endforeach()
+
+# Where the system has its sources (Debian's "locales"), a locale with a decimal comma.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/locales)
+if(NOT EXISTS ${PROJECT_BINARY_DIR}/locales/de_DE.UTF-8)
+  execute_process(COMMAND localedef -i de_DE -f UTF-8 ${PROJECT_BINARY_DIR}/locales/de_DE.UTF-8 ERROR_QUIET)
+endif()
+
+add_subdirectory(fuzz)
+if(TADWISE_SANITIZE)
+  return()
+endif()
+
+tadwise_add_test(abi abi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check $<TARGET_SONAME_FILE:tadwise>)
+tadwise_add_test(install abi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_BINARY_DIR})
+# A CPU with nothing past SSE2 stops at any wider instruction that has leaked into shared code.
+foreach(suite softmax reduce copy repeat math random_expressions)
+  tadwise_add_test(no_avx.${suite} no_avx COMMAND qemu-x86_64 -cpu qemu64 $<TARGET_FILE:test_${suite}>
+                   ENVIRONMENT TADWISE_TEST_DEVICE=cpu TADWISE_TEST_SHARD=4/17)
 endforeach()
 
 if(TADWISE_CUDA)
   add_subdirectory(cuda)
-  add_subdirectory(emulator)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    add_subdirectory(emulator)
+  endif()
 endif()

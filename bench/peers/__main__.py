@@ -5,9 +5,8 @@ import re
 import sys
 from typing import Any
 
-import torch
-
 import tadwise
+import torch
 
 from .cases import Case, listed_cases, sweep_cases
 from .contenders import CONTENDERS, Run
@@ -20,7 +19,9 @@ _GRAPH_BELOW_BYTES = 32e6
 def is_right(results: Any, wanted: list[torch.Tensor], strict: bool) -> bool:
     """Peers round between their steps, so they get more room."""
     wait_for(results)
-    for result, exact in zip(results if isinstance(results, list | tuple) else [results], wanted, strict=True):
+    for result, exact in zip(
+        results if isinstance(results, list | tuple) else [results], wanted, strict=True
+    ):
         got = result if isinstance(result, torch.Tensor) else torch.from_dlpack(result[...])
         got = got.reshape(exact.shape)
         if not exact.is_floating_point():
@@ -39,7 +40,10 @@ def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], 
     """The contenders that give the right result, and the case's bytes."""
     inputs = case.make_inputs(device)
     wanted = reference(case, inputs)
-    outputs = [torch.empty_like(exact, dtype=dtype) for exact, dtype in zip(wanted, case.output_dtypes, strict=True)]
+    outputs = [
+        torch.empty_like(exact, dtype=dtype)
+        for exact, dtype in zip(wanted, case.output_dtypes, strict=True)
+    ]
     runs = {}
     for name in names:
         for output in outputs:
@@ -54,7 +58,10 @@ def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], 
             if name == "tadwise":
                 raise RuntimeError(case.id) from failure
             if str(failure):
-                print(f"# {case.id}: {name} left out: {str(failure).splitlines()[0][:80]}", file=sys.stderr)
+                print(
+                    f"# {case.id}: {name} left out: {str(failure).splitlines()[0][:80]}",
+                    file=sys.stderr,
+                )
     return runs, sum(tensor.numel() * tensor.itemsize for tensor in inputs + outputs)
 
 
@@ -66,25 +73,51 @@ def main() -> None:
     parser.add_argument("--peers", help="names with commas; all by default")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=0.02, help="of each round")
-    parser.add_argument("--shard", default="0/1", help="i/n: every nth case, to fill the compilers' caches in parallel")
+    parser.add_argument(
+        "--shard",
+        default="0/1",
+        help="i/n: every nth case, to fill the compilers' caches in parallel",
+    )
     options = parser.parse_args()
     device = options.device
-    names = list(CONTENDERS[device]) if options.peers is None else ["tadwise", *filter(None, options.peers.split(","))]
+    names = (
+        list(CONTENDERS[device])
+        if options.peers is None
+        else ["tadwise", *filter(None, options.peers.split(","))]
+    )
     shard, shard_count = map(int, options.shard.split("/"))
-    cases = [case for case in (sweep_cases(device) if options.sweep else listed_cases()) if re.search(options.cases, case.id)]
+    cases = [
+        case
+        for case in (sweep_cases(device) if options.sweep else listed_cases())
+        if re.search(options.cases, case.id)
+    ]
 
     torch.manual_seed(0)
     handle = tadwise.default_handle(device)
     handle.set("threads", torch.get_num_threads())
     rate = copy_rate(device)
     threads = f", {torch.get_num_threads()} threads, {handle.get('isa')}" if device == "cpu" else ""
-    print(f"# {handle.get('name')}{threads}; torch {torch.__version__}; copy {rate / 1e3:.1f} GB/s; microseconds per call")
+    print(
+        f"# {handle.get('name')}{threads}; torch {torch.__version__}; copy {rate / 1e3:.1f} GB/s; microseconds per call"
+    )
     print("id", "floor", *names, sep="\t")
     for case in cases[shard::shard_count]:
         runs, size = prepare(case, device, names)
         if options.rounds > 0:
-            times = measure(runs, device, device == "cuda" and size < _GRAPH_BELOW_BYTES, options.rounds, options.seconds)
-            print(case.id, f"{size / rate:.2f}", *(f"{times[name]:.2f}" if name in times else "-" for name in names), sep="\t", flush=True)
+            times = measure(
+                runs,
+                device,
+                device == "cuda" and size < _GRAPH_BELOW_BYTES,
+                options.rounds,
+                options.seconds,
+            )
+            print(
+                case.id,
+                f"{size / rate:.2f}",
+                *(f"{times[name]:.2f}" if name in times else "-" for name in names),
+                sep="\t",
+                flush=True,
+            )
         del runs
 
 

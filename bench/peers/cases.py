@@ -108,7 +108,9 @@ def sweep_cases(device: str) -> Iterator[Case]:
             for place, (x, axis) in shapes.items() if dtype != "u8" else ():
                 yield Case(f"softmax_{place}/{dtype}/{width}", "softmax", x, f"axis={axis}", dtype)
                 for op in ("sum", "max"):
-                    yield Case(f"{op}_{place}/{dtype}/{width}", "reduce", x, f"{op} axes={axis}", dtype)
+                    yield Case(
+                        f"{op}_{place}/{dtype}/{width}", "reduce", x, f"{op} axes={axis}", dtype
+                    )
             for name, shape in (("tall", f"{rows},{width}"), ("wide", f"{width},{rows}")):
                 x = f"{dtype}[{shape}].T"
                 yield Case(f"transpose_{name}/{dtype}/{width}", "element", x, "y = a", dtype)

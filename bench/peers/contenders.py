@@ -5,9 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-
 import tadwise
+import torch
 
 from . import native
 from .cases import Case
@@ -73,7 +72,9 @@ def _jax(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
     function = formula(case, inputs, jax.numpy, _dtype_names(outputs, only_builtin=False))
 
     def sliced(*arrays: Any) -> Any:
-        return function(*(eval("x" + view, {"x": x}) for x, view in zip(arrays, [*views, ""], strict=False)))
+        return function(
+            *(eval("x" + view, {"x": x}) for x, view in zip(arrays, [*views, ""], strict=False))
+        )
 
     return partial(jax.jit(sliced), *whole)
 
@@ -81,7 +82,12 @@ def _jax(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
 def _numexpr(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
     import numexpr
 
-    if case.operation != "element" or ";" in case.body or {x.dtype for x in inputs} != {torch.float32} or "max" in case.body:
+    if (
+        case.operation != "element"
+        or ";" in case.body
+        or {x.dtype for x in inputs} != {torch.float32}
+        or "max" in case.body
+    ):
         raise NotImplementedError
     numexpr.set_num_threads(torch.get_num_threads())
     arrays = dict(zip("abcd", (x.numpy() for x in inputs), strict=False))
@@ -89,8 +95,17 @@ def _numexpr(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
 
 
 Contender = Callable[[Case, Tensors, Tensors], Run]
-_EVERYWHERE: dict[str, Contender] = {"tadwise": _tadwise, "torch": _torch, "torch.compile": _torch_compile}
+_EVERYWHERE: dict[str, Contender] = {
+    "tadwise": _tadwise,
+    "torch": _torch,
+    "torch.compile": _torch_compile,
+}
 CONTENDERS: dict[str, dict[str, Contender]] = {
     "cuda": {**_EVERYWHERE, "cupy": _cupy, "jax": _jax, "cudnn": native.cudnn, "cub": native.cub},
-    "cpu": {**_EVERYWHERE, "numpy": partial(_numpy_like, np), "numexpr": _numexpr, "onednn": native.onednn},
+    "cpu": {
+        **_EVERYWHERE,
+        "numpy": partial(_numpy_like, np),
+        "numexpr": _numexpr,
+        "onednn": native.onednn,
+    },
 }

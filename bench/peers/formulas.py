@@ -29,7 +29,13 @@ def _source(case: Case, input_count: int, total: int) -> str:
     else:
         results = [f"reduce_{op}({x}, {case.axes})" for op in case.ops]
     stored = [f"store({result}, {number})" for number, result in enumerate(results)]
-    return "\n    ".join([f"def formula({', '.join('abcd'[:input_count])}):", *statements, f"return [{', '.join(stored)}]"])
+    return "\n    ".join(
+        [
+            f"def formula({', '.join('abcd'[:input_count])}):",
+            *statements,
+            f"return [{', '.join(stored)}]",
+        ]
+    )
 
 
 def _torch_names(dtypes: list[Any]) -> dict[str, Any]:
@@ -46,7 +52,9 @@ def _torch_names(dtypes: list[Any]) -> dict[str, Any]:
         "max": torch.clamp_min,
         "index": index,
         "softmax_grad": lambda y, dy, axis: torch._softmax_backward_data(dy, y, axis, y.dtype),
-        "repeat": lambda x, counts, axis, total: torch.repeat_interleave(x, counts, axis, output_size=total),
+        "repeat": lambda x, counts, axis, total: torch.repeat_interleave(
+            x, counts, axis, output_size=total
+        ),
         "reduce_sum": torch.sum,
         "reduce_max": torch.amax,
         "reduce_min": torch.amin,
@@ -73,7 +81,9 @@ def _numpy_names(xp: Any, dtypes: list[Any]) -> dict[str, Any]:
         "index": lambda x, axis: xp.arange(x.shape[axis]).reshape([-1] + [1] * (-axis - 1)),
         "softmax": softmax,
         "softmax_grad": lambda y, dy, axis: y * (dy - (dy * y).sum(axis, keepdims=True)),
-        "repeat": lambda x, counts, axis, total: xp.repeat(x, counts, axis, **({"total_repeat_length": total} if is_jax else {})),
+        "repeat": lambda x, counts, axis, total: xp.repeat(
+            x, counts, axis, **({"total_repeat_length": total} if is_jax else {})
+        ),
         "reduce_amax": lambda x, axes: xp.abs(x).max(axes),
         "reduce_variance": xp.var,
         "reduce_argmax": lambda x, axes: x.argmax(axes[0]),
@@ -86,7 +96,10 @@ def formula(case: Case, inputs: list[torch.Tensor], xp: Any, dtypes: list[Any]) 
     total = 0
     if case.operation == "repeat":
         total = case.count * inputs[0].shape[case.axes[0]] if case.count else int(inputs[1].sum())
-    names = {"inf": torch.inf, **(_torch_names(dtypes) if xp is torch else _numpy_names(xp, dtypes))}
+    names = {
+        "inf": torch.inf,
+        **(_torch_names(dtypes) if xp is torch else _numpy_names(xp, dtypes)),
+    }
     exec(_source(case, len(inputs), total), names)
     function: Formula = names["formula"]
     return function
@@ -94,7 +107,9 @@ def formula(case: Case, inputs: list[torch.Tensor], xp: Any, dtypes: list[Any]) 
 
 def reference(case: Case, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
     """The results, computed in a wider type."""
-    wide = torch.float64 if case.output_dtypes[0] in (torch.float32, torch.float64) else torch.float32
+    wide = (
+        torch.float64 if case.output_dtypes[0] in (torch.float32, torch.float64) else torch.float32
+    )
     widened = [x.to(wide) if x.is_floating_point() else x for x in inputs]
     dtypes = [wide if dtype.is_floating_point else dtype for dtype in case.output_dtypes]
     return formula(case, inputs, torch, dtypes)(*widened)

@@ -34,7 +34,9 @@ def _build(source: str, *command: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/peer.so"
         path = str(Path(__file__).with_name(source))
-        subprocess.run([command[0], "-O2", "-shared", path, "-o", library, *command[1:]], check=True)
+        subprocess.run(
+            [command[0], "-O2", "-shared", path, "-o", library, *command[1:]], check=True
+        )
         return ctypes.CDLL(library)
 
 
@@ -62,7 +64,11 @@ def cudnn(case: Case, inputs: Tensors, outputs: Tensors) -> Callable[[], Tensors
     def run() -> Tensors:
         library.cudnnSetStream(handle, _stream())
         logits = _address(_biased(inputs, out))
-        _check(library.cudnnSoftmaxForward(handle, accurate, per_channel, one, layout, logits, zero, layout, _address(out)))
+        _check(
+            library.cudnnSoftmaxForward(
+                handle, accurate, per_channel, one, layout, logits, zero, layout, _address(out)
+            )
+        )
         return outputs
 
     return run

@@ -49,12 +49,18 @@ def _as_graph(run: Run) -> Run:
     return replay
 
 
-def measure(runs: dict[str, Run], device: str, as_graphs: bool, rounds: int, seconds: float) -> dict[str, float]:
+def measure(
+    runs: dict[str, Run], device: str, as_graphs: bool, rounds: int, seconds: float
+) -> dict[str, float]:
     """The median over `rounds` of about `seconds` each. Only some libraries can be captured."""
     if as_graphs:
         runs = {name: _as_graph(run) for name, run in runs.items() if name not in ("jax", "cupy")}
-    timers = {name: _by_events if device == "cuda" and name != "jax" else _on_the_clock for name in runs}
-    calls = {name: max(1, round(seconds * 1e6 / timers[name](run, 1))) for name, run in runs.items()}
+    timers = {
+        name: _by_events if device == "cuda" and name != "jax" else _on_the_clock for name in runs
+    }
+    calls = {
+        name: max(1, round(seconds * 1e6 / timers[name](run, 1))) for name, run in runs.items()
+    }
     samples: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
         for name, run in runs.items():
@@ -69,4 +75,8 @@ def copy_rate(device: str) -> float:
     """Bytes read and written per microsecond, by a large copy."""
     source = torch.rand(2**27 if device == "cuda" else 2**26, device=device)
     target = torch.empty_like(source)
-    return 2 * source.nbytes / measure({"copy": lambda: target.copy_(source)}, device, False, 7, 0.02)["copy"]
+    return (
+        2
+        * source.nbytes
+        / measure({"copy": lambda: target.copy_(source)}, device, False, 7, 0.02)["copy"]
+    )

@@ -54,14 +54,14 @@ static double seconds_when_idle(void) {
 }
 
 /* The first call is not timed: on a GPU it compiles a kernel. */
-#define TIMED(name, input, output, call)                                               \
-  do {                                                                                 \
-    check(call);                                                                       \
-    const double start = seconds_when_idle();                                          \
-    for (int run = 0; run < kRuns; ++run) check(call);                                 \
-    const double seconds = (seconds_when_idle() - start) / kRuns;                      \
-    printf("%-16s %9.1f us %8.1f GB/s\n", name, seconds * 1e6,                         \
-           (double)(bytes_of(&(input)) + bytes_of(&(output))) / seconds * 1e-9);       \
+#define TIMED(name, input, output, call)                                         \
+  do {                                                                           \
+    check(call);                                                                 \
+    const double start = seconds_when_idle();                                    \
+    for (int run = 0; run < kRuns; ++run) check(call);                           \
+    const double seconds = (seconds_when_idle() - start) / kRuns;                \
+    printf("%-16s %9.1f us %8.1f GB/s\n", name, seconds * 1e6,                   \
+           (double)(bytes_of(&(input)) + bytes_of(&(output))) / seconds * 1e-9); \
   } while (0)
 
 /* The chance of a beam's likeliest word, in plain double arithmetic. */
@@ -108,24 +108,29 @@ int main(void) {
   check(tadwise_expr_compile("x, t", NULL, "30 * tanh(x * (1 / 30)) / t", &cap, &error));
 
   printf("%d beams of %d words on %s\n", (int)by_beam[0], kWords, name);
-  TIMED("repeat_tads", logits, beams, tadwise_repeat_tads(stream, &logits, 0, NULL, &beams, &error));
-  TIMED("element_apply", beams, scaled, tadwise_element_apply(stream, cap, inputs, 2, &scaled, 1, &error));
-  TIMED("softmax_bias", scaled, chances, tadwise_softmax_bias(stream, &scaled, &bias, words_axis, 0, &chances, &error));
-  TIMED("reduce_same", chances, best, tadwise_reduce_same(stream, TADWISE_MAX, &chances, &words_axis, 1, &best, &error));
+  TIMED("repeat_tads", logits, beams,
+        tadwise_repeat_tads(stream, &logits, 0, NULL, &beams, &error));
+  TIMED("element_apply", beams, scaled,
+        tadwise_element_apply(stream, cap, inputs, 2, &scaled, 1, &error));
+  TIMED("softmax_bias", scaled, chances,
+        tadwise_softmax_bias(stream, &scaled, &bias, words_axis, 0, &chances, &error));
+  TIMED("reduce_same", chances, best,
+        tadwise_reduce_same(stream, TADWISE_MAX, &chances, &words_axis, 1, &best, &error));
   TIMED("(a plain copy)", beams, scaled, tadwise_copy(stream, &beams, &scaled, &error));
 
   const tadwise_tensor host_best = copy_to(TADWISE_CPU, &best);
   int wrong = 0;
   for (int64_t beam = 0; beam < by_beam[0]; ++beam) {
-    const double wanted = best_chance((float*)host_logits.data + beam / kBeams * kWords, host_bias.data,
-                                      ((float*)host_temperature.data)[beam]);
+    const double wanted = best_chance((float*)host_logits.data + beam / kBeams * kWords,
+                                      host_bias.data, ((float*)host_temperature.data)[beam]);
     wrong += !(fabs(((float*)host_best.data)[beam] / wanted - 1) < 1e-4);
   }
   printf("%d of %d results are wrong.\n", wrong, (int)by_beam[0]);
 
   const tadwise_tensor all[] = {host_logits, host_bias, host_temperature, host_best, logits, bias,
                                 temperature, beams,     scaled,           chances,   best};
-  for (size_t at = 0; at < sizeof all / sizeof all[0]; ++at) check(tadwise_free(stream, all[at].data, &error));
+  for (size_t at = 0; at < sizeof all / sizeof all[0]; ++at)
+    check(tadwise_free(stream, all[at].data, &error));
   tadwise_expr_destroy(cap);
   tadwise_stream_destroy(stream);
   tadwise_handle_destroy(handle);

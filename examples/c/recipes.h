@@ -16,18 +16,21 @@ static const Recipe kAdadelta = {"w, s, u, g, lr, rho", "w, s, u",
                                  "step = g * sqrt((u + 1e-6) / (s + 1e-6))\n"
                                  "u = rho * u + (1 - rho) * step * step\n"
                                  "w -= lr * step"};
-static const Recipe kCentredRmsProp = {"w, square, mean, rate, v, g, lr, rho, mu", "w, square, mean, rate, v",
+static const Recipe kCentredRmsProp = {"w, square, mean, rate, v, g, lr, rho, mu",
+                                       "w, square, mean, rate, v",
                                        "square = rho * square + (1 - rho) * g * g\n"
                                        "mean = rho * mean + (1 - rho) * g\n"
                                        "rate = rsqrt(square - mean * mean + 1e-6)\n"
                                        "v = mu * v - lr * rate * g\n"
                                        "w += v"};
-static const Recipe kAdam = {"w, m, v, g, lr, t", "w, m, v",
-                             "m = 0.9 * m + 0.1 * g\n"
-                             "v = 0.999 * v + 0.001 * g * g\n"
-                             "w -= lr * sqrt(1 - 0.999 ** t) / (1 - 0.9 ** t) * m / (sqrt(v) + 1e-8)"};
-static const Recipe kAdamax = {"w, m, u, g, lr, t", "w, m, u",
-                               "m = 0.9 * m + 0.1 * g; u = max(0.999 * u, abs(g)); w -= lr / (1 - 0.9 ** t) * m / u"};
+static const Recipe kAdam = {
+    "w, m, v, g, lr, t", "w, m, v",
+    "m = 0.9 * m + 0.1 * g\n"
+    "v = 0.999 * v + 0.001 * g * g\n"
+    "w -= lr * sqrt(1 - 0.999 ** t) / (1 - 0.9 ** t) * m / (sqrt(v) + 1e-8)"};
+static const Recipe kAdamax = {
+    "w, m, u, g, lr, t", "w, m, u",
+    "m = 0.9 * m + 0.1 * g; u = max(0.999 * u, abs(g)); w -= lr / (1 - 0.9 ** t) * m / u"};
 /* `norm` is a rank-0 tensor on the device, from reduce_expr with TADWISE_NORM2. */
 static const Recipe kClippedAdamW = {"w, m, v, g, lr, norm", "w, m, v, w_bf16",
                                      "g *= min(1, 1 / (norm + 1e-6))\n"
@@ -40,22 +43,26 @@ static const Recipe kClippedAdamW = {"w, m, v, g, lr, norm", "w, m, v, w_bf16",
 static const Recipe kTanhOfSum = {"a, b, c", "", "tanh(a + b + c)"};
 static const Recipe kSwish = {"x, beta", "", "x * sigmoid(beta * x)"};
 static const Recipe kErfGelu = {"x", "", "0.5 * x * (1 + erf(x / sqrt(2)))"};
-static const Recipe kMaskedRelu = {"x, mask, dy", "y, dx", "y = relu(x) * mask; dx = dy * mask if x > 0 else 0"};
+static const Recipe kMaskedRelu = {"x, mask, dy", "y, dx",
+                                   "y = relu(x) * mask; dx = dy * mask if x > 0 else 0"};
 static const Recipe kClipGradient = {"g, limit", "", "clip(g, -limit, limit)"};
 static const Recipe kGumbelNoise = {"u", "", "-log(-log(u))"};
 
 /* For softmax_expr over the last axis. */
-static const Recipe kCausalAttention = {"s, scale, cap", "",
-                                        "cap * tanh(s * (scale / cap)) if index(-1) <= index(-2) else -inf"};
+static const Recipe kCausalAttention = {
+    "s, scale, cap", "", "cap * tanh(s * (scale / cap)) if index(-1) <= index(-2) else -inf"};
 static const Recipe kBiasedLogits = {"z, b", "", "z + b"};
 
 /* A classifier's step. `label` is [rows, 1]; the loss is for reduce_expr with TADWISE_SUM. */
-static const Recipe kCrossEntropy = {"z, b, lse, label", "", "lse - (z + b) if index(1) == label else 0"};
+static const Recipe kCrossEntropy = {"z, b, lse, label", "",
+                                     "lse - (z + b) if index(1) == label else 0"};
 static const Recipe kLogitGradient = {"p, label, scale", "", "(p - (index(1) == label)) * scale"};
 
-/* Sampling, for reduce_expr with TADWISE_ARGMAX. `t` and `top`, the row's maximum, are [rows, 1]. */
+/* Sampling, for reduce_expr with TADWISE_ARGMAX. `t` and `top`, the row's maximum, are [rows, 1].
+ */
 static const Recipe kGumbelMax = {"z, t, u", "", "z / t - log(-log(u))"};
-static const Recipe kMinP = {"z, t, u, top, min_p", "", "z / t - log(-log(u)) if (z - top) / t >= log(min_p) else -inf"};
+static const Recipe kMinP = {"z, t, u, top, min_p", "",
+                             "z / t - log(-log(u)) if (z - top) / t >= log(min_p) else -inf"};
 
 /* For element_apply, after reduce_expr has given each row's statistics. */
 static const Recipe kLayerNorm = {"x, mean, variance", "", "(x - mean) * rsqrt(variance + 1e-5)"};

@@ -1,4 +1,13 @@
-/* tadwise: fused softmax, elementwise expressions, repeats and reductions. */
+/* tadwise: fused softmax, elementwise expressions, repeats and reductions, on NVIDIA GPUs and CPUs.
+ *
+ * What holds for every call:
+ * - The caller supplies the outputs. Broadcasting is NumPy's; negative axes count from the end.
+ * - A refused call writes nothing. Descriptors are not kept past the call.
+ * - The result is as if all inputs were read before any output is written.
+ * - A CPU call is finished when it returns; a CUDA call is queued on its stream.
+ * - Objects may be used from several threads at once, and destroyed in any order.
+ *
+ * Later versions add to this header, and change nothing in it. */
 #ifndef TADWISE_H
 #define TADWISE_H
 
@@ -27,30 +36,43 @@ typedef struct tadwise_error {
   char message[1024]; /* UTF-8, NUL-terminated */
 } tadwise_error;
 
+/* The enumerator's name, such as "TADWISE_OK". The text is static. */
 const char* tadwise_status_name(tadwise_status status);
 int32_t tadwise_version(void); /* major * 1000000 + minor * 1000 + patch */
 
-/* Tensors. A tadwise_tensor has the layout of DLPack's DLTensor, so one may be cast to the other. */
+/* Tensors. A tadwise_tensor has the layout of DLPack's DLTensor, so one may be cast to the other.
+ */
 
 enum { TADWISE_CPU = 1, TADWISE_CUDA = 2, TADWISE_CUDA_HOST = 3, TADWISE_CUDA_MANAGED = 13 };
 
 typedef uint32_t tadwise_dtype; /* DLPack's code | bits << 8 | lanes << 16 */
 enum {
-  TADWISE_I8 = 0x10800, TADWISE_I16 = 0x11000, TADWISE_I32 = 0x12000, TADWISE_I64 = 0x14000,
-  TADWISE_U8 = 0x10801, TADWISE_U16 = 0x11001, TADWISE_U32 = 0x12001, TADWISE_U64 = 0x14001,
-  TADWISE_F16 = 0x11002, TADWISE_F32 = 0x12002, TADWISE_F64 = 0x14002, TADWISE_BF16 = 0x11004,
-  TADWISE_BOOL = 0x10806, TADWISE_F8_E4M3FN = 0x1080A, TADWISE_F8_E5M2 = 0x1080C
+  TADWISE_I8 = 0x10800,
+  TADWISE_I16 = 0x11000,
+  TADWISE_I32 = 0x12000,
+  TADWISE_I64 = 0x14000,
+  TADWISE_U8 = 0x10801,
+  TADWISE_U16 = 0x11001,
+  TADWISE_U32 = 0x12001,
+  TADWISE_U64 = 0x14001,
+  TADWISE_F16 = 0x11002,
+  TADWISE_F32 = 0x12002,
+  TADWISE_F64 = 0x14002,
+  TADWISE_BF16 = 0x11004,
+  TADWISE_BOOL = 0x10806,
+  TADWISE_F8_E4M3FN = 0x1080A,
+  TADWISE_F8_E5M2 = 0x1080C
 };
 
 typedef struct tadwise_tensor {
-  void* data;
+  void* data; /* aligned to its element; may be NULL if the tensor is empty */
   int32_t device_type;
   int32_t device_id;
-  int32_t ndim;
+  int32_t ndim; /* 0 to 32 */
   tadwise_dtype dtype;
   const int64_t* shape;
   const int64_t* strides; /* in elements, of any sign; NULL means dense row-major */
-  uint64_t byte_offset;
+  uint64_t byte_offset;   /* added to `data` */
 } tadwise_tensor;
 
 /* Handles and streams. A handle owns one device's threads and compiled kernels. */
@@ -58,30 +80,45 @@ typedef struct tadwise_tensor {
 typedef struct tadwise_handle tadwise_handle;
 typedef struct tadwise_stream tadwise_stream;
 
+/* 1 for TADWISE_CPU. For TADWISE_CUDA, 0 where there is no driver or no GPU. */
 int32_t tadwise_device_count(int32_t device_type);
+/* A GPU that cannot be used gives TADWISE_NO_DEVICE, and a message that says what to install. */
 tadwise_status tadwise_handle_create(int32_t device_type, int32_t device_id,
                                      tadwise_handle** handle, tadwise_error* error);
+/* Its streams and allocations keep working. Like every destroy, it takes NULL. */
 void tadwise_handle_destroy(tadwise_handle* handle);
-/* Keys: "threads", "isa", "cache_dir"; read-only "name", "kernels_compiled". A short buffer is refused. */
+/* Keys:
+ *   "threads"           the CPU's thread count; "0" is every core that the process may use
+ *   "isa"               "auto"; "baseline", "avx2" or "avx512"; or on a GPU "sm_75" and the like
+ *   "cache_dir"         where compiled kernels are kept; "" for nowhere
+ *   "scratch_peak"      the most extra bytes that a call has taken since it was set to "0"
+ *   "name", "kernels_compiled"   read-only
+ * A buffer too short for the value and its NUL is refused. */
 tadwise_status tadwise_handle_set(tadwise_handle* handle, const char* key, const char* value,
                                   tadwise_error* error);
 tadwise_status tadwise_handle_get(tadwise_handle* handle, const char* key, char* value,
                                   size_t value_size, tadwise_error* error);
 
+/* On a GPU it does not synchronise with CUDA's default stream. */
 tadwise_status tadwise_stream_create(tadwise_handle* handle, tadwise_stream** stream,
                                      tadwise_error* error);
 /* Borrows a cudaStream_t; NULL is CUDA's legacy default stream. */
 tadwise_status tadwise_stream_wrap(tadwise_handle* handle, void* native, tadwise_stream** stream,
                                    tadwise_error* error);
+/* The cudaStream_t; NULL on the CPU. */
 void* tadwise_stream_native(const tadwise_stream* stream);
+/* Waits for the queued work. It reports, once, repeat counts on the GPU that were wrong. */
 tadwise_status tadwise_stream_synchronize(tadwise_stream* stream, tadwise_error* error);
 /* Later work on `stream` waits for the work now queued on `other`. */
 tadwise_status tadwise_stream_wait(tadwise_stream* stream, tadwise_stream* other,
                                    tadwise_error* error);
+/* Queued work still runs. */
 void tadwise_stream_destroy(tadwise_stream* stream);
 
 /* Memory, for callers with no CUDA binding of their own. */
 
+/* Aligned to 256 bytes; NULL for 0 bytes. GPU memory is allocated and freed in stream order, and
+ * host memory is usable on return. A CPU stream allocates only TADWISE_CPU memory. */
 tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t device_type, size_t bytes, void** data,
                              tadwise_error* error);
 /* With a NULL stream (a finalizer's case) it first waits for the work queued on the device. */
@@ -96,31 +133,41 @@ tadwise_status tadwise_copy(tadwise_stream* stream, const tadwise_tensor* x,
 
 typedef struct tadwise_expr tadwise_expr;
 
+/* `inputs` and `outputs` are names with commas between, or NULL for none. With no outputs, the
+ * last statement of `body` is a bare expression, and is the one output. */
 tadwise_status tadwise_expr_compile(const char* inputs, const char* outputs, const char* body,
                                     tadwise_expr** expr, tadwise_error* error);
 void tadwise_expr_destroy(tadwise_expr* expr);
 /* How many inputs and outputs it has; 0 for NULL. */
 int32_t tadwise_expr_input_count(const tadwise_expr* expr);
 int32_t tadwise_expr_output_count(const tadwise_expr* expr);
-/* The dtype that a binding should allocate for each output, given these inputs. */
+/* The dtype that a binding should allocate for each output, given these inputs. It reads only
+ * their dtype and ndim. */
 tadwise_status tadwise_expr_result_dtypes(const tadwise_expr* expr, const tadwise_tensor* inputs,
                                           int32_t input_count, tadwise_dtype* dtypes,
                                           int32_t output_count, tadwise_error* error);
 
 /* The four operations. */
 
+/* LOG gives the logarithms. With ZERO_MASKED, a row of only -inf gives zeros, and not NaN. */
 enum { TADWISE_SOFTMAX_LOG = 1, TADWISE_SOFTMAX_ZERO_MASKED = 2 };
 
+/* out = softmax(x + bias) along `axis`. The bias broadcasts to x; each has any float dtype. */
 tadwise_status tadwise_softmax_bias(tadwise_stream* stream, const tadwise_tensor* x,
                                     const tadwise_tensor* bias /* may be NULL */, int32_t axis,
                                     uint32_t flags, const tadwise_tensor* out,
                                     tadwise_error* error);
 
+/* Evaluates `expr` over the outputs' one shape, in one pass. An output may be an input. A rank-0
+ * input in TADWISE_CPU memory is passed by value, on any stream. */
 tadwise_status tadwise_element_apply(tadwise_stream* stream, const tadwise_expr* expr,
                                      const tadwise_tensor* inputs, int32_t input_count,
                                      const tadwise_tensor* outputs, int32_t output_count,
                                      tadwise_error* error);
 
+/* numpy.repeat along `axis`, converting to out's dtype. `counts` is an integer tensor, on the host
+ * or the GPU, of one count or one for each index; NULL means the count that out's extent implies.
+ */
 tadwise_status tadwise_repeat_tads(tadwise_stream* stream, const tadwise_tensor* x, int32_t axis,
                                    const tadwise_tensor* counts /* may be NULL */,
                                    const tadwise_tensor* out, tadwise_error* error);
@@ -128,34 +175,49 @@ tadwise_status tadwise_repeat_tads(tadwise_stream* stream, const tadwise_tensor*
 typedef int32_t tadwise_reduce_op;
 enum {
   /* libnd4j's numbers. */
-  TADWISE_SUM = 0, TADWISE_MAX = 1, TADWISE_MIN = 2, TADWISE_PROD = 3,
-  TADWISE_ASUM = 4, TADWISE_AMAX = 5, TADWISE_AMIN = 6,
+  TADWISE_SUM = 0,
+  TADWISE_MAX = 1,
+  TADWISE_MIN = 2,
+  TADWISE_PROD = 3,
+  TADWISE_ASUM = 4,
+  TADWISE_AMAX = 5,
+  TADWISE_AMIN = 6,
   /* For tadwise_reduce_expr alone. */
-  TADWISE_MEAN = 32, TADWISE_NORM2 = 33, TADWISE_LOGSUMEXP = 34, TADWISE_VARIANCE = 35,
-  TADWISE_ARGMAX = 36, TADWISE_ARGMIN = 37
+  TADWISE_MEAN = 32,
+  TADWISE_NORM2 = 33,
+  TADWISE_LOGSUMEXP = 34,
+  TADWISE_VARIANCE = 35,
+  TADWISE_ARGMAX = 36,
+  TADWISE_ARGMIN = 37
 };
 enum { TADWISE_ALL_AXES = -1 }; /* as axis_count */
 
+/* Reduces any set of axes; with none, each element alone. `out` has x's dtype, and the reduced axes
+ * dropped or kept as 1. ASUM, AMAX and AMIN work on magnitudes. */
 tadwise_status tadwise_reduce_same(tadwise_stream* stream, tadwise_reduce_op op,
                                    const tadwise_tensor* x, const int32_t* axes, int32_t axis_count,
                                    const tadwise_tensor* out, tadwise_error* error);
 
 /* Their companions and fused forms. A NULL `expr` stands for its single input. */
 
+/* numpy.tile, with the repetitions that out's shape implies, converting to out's dtype. */
 tadwise_status tadwise_tile(tadwise_stream* stream, const tadwise_tensor* x,
                             const tadwise_tensor* out, tadwise_error* error);
 
+/* dx = y * (dy - sum(dy * y)); or with TADWISE_SOFTMAX_LOG, dy - exp(y) * sum(dy). */
 tadwise_status tadwise_softmax_grad(tadwise_stream* stream, const tadwise_tensor* y,
                                     const tadwise_tensor* dy, int32_t axis, uint32_t flags,
                                     const tadwise_tensor* dx, tadwise_error* error);
 
+/* The softmax of an expression over out's shape. `logsumexp` has the axis dropped or kept as 1. */
 tadwise_status tadwise_softmax_expr(tadwise_stream* stream, const tadwise_expr* expr,
                                     const tadwise_tensor* inputs, int32_t input_count, int32_t axis,
                                     uint32_t flags, const tadwise_tensor* out,
                                     const tadwise_tensor* logsumexp /* may be NULL */,
                                     tadwise_error* error);
 
-/* outputs[i] is the expression's output i reduced by ops[i]; with one output, every op reduces it. */
+/* outputs[i] is the expression's output i reduced by ops[i]; with one output, every op reduces it.
+ */
 tadwise_status tadwise_reduce_expr(tadwise_stream* stream, const tadwise_expr* expr,
                                    const tadwise_tensor* inputs, int32_t input_count,
                                    const int32_t* axes, int32_t axis_count,

@@ -23,8 +23,8 @@ tadwise_status report(tadwise_error* error, tadwise_status status, const char* f
 
 TADWISE_EXPORT const char* tadwise_status_name(tadwise_status status) {
   static constexpr const char* kNames[] = {
-      "TADWISE_OK",          "TADWISE_INVALID_ARGUMENT", "TADWISE_BAD_EXPRESSION",
-      "TADWISE_UNSUPPORTED", "TADWISE_NO_DEVICE",        "TADWISE_OUT_OF_MEMORY",
+      "TADWISE_OK",           "TADWISE_INVALID_ARGUMENT", "TADWISE_BAD_EXPRESSION",
+      "TADWISE_UNSUPPORTED",  "TADWISE_NO_DEVICE",        "TADWISE_OUT_OF_MEMORY",
       "TADWISE_DEVICE_ERROR", "TADWISE_INTERNAL_ERROR"};
   return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "unknown status";
 }

@@ -46,7 +46,8 @@ TADWISE_EXPORT tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t devi
 
     // The entry is made first, so that nothing can fail once the memory is there.
     Registry& allocations = registry();
-    auto entry = Registry{{nullptr, {owner.device().shared_from_this(), device_type}}}.extract(nullptr);
+    auto entry =
+        Registry{{nullptr, {owner.device().shared_from_this(), device_type}}}.extract(nullptr);
     *data = entry.key() = owner.allocate(device_type, bytes);
     const std::scoped_lock lock(process_mutex());
     allocations.insert(std::move(entry));

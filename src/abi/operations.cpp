@@ -39,8 +39,9 @@ TADWISE_EXPORT tadwise_status tadwise_expr_result_dtypes(const tadwise_expr* exp
                                                          int32_t input_count, tadwise_dtype* dtypes,
                                                          int32_t output_count,
                                                          tadwise_error* error) {
-  return guarded("expr_result_dtypes", error,
-                 [&] { result_dtypes(expr, {inputs, input_count}, dtypes, output_count); });
+  return guarded("expr_result_dtypes", error, [&] {
+    result_dtypes(expr, {inputs, input_count}, dtypes, output_count);
+  });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_copy(tadwise_stream* stream, const tadwise_tensor* x,
@@ -102,8 +103,9 @@ TADWISE_EXPORT tadwise_status tadwise_reduce_same(tadwise_stream* stream, tadwis
                                                   const tadwise_tensor* x, const int32_t* axes,
                                                   int32_t axis_count, const tadwise_tensor* out,
                                                   tadwise_error* error) {
-  return guarded("reduce_same", error,
-                 [&] { reduce_same(stream_of(stream), op, x, {axes, axis_count}, out); });
+  return guarded("reduce_same", error, [&] {
+    reduce_same(stream_of(stream), op, x, {axes, axis_count}, out);
+  });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_reduce_expr(tadwise_stream* stream, const tadwise_expr* expr,

@@ -32,7 +32,8 @@ void Device::set(std::string_view key, std::string_view value) {
     int threads = -1;
     const auto [end, error] = std::from_chars(value.begin(), value.end(), threads);
     if (error != std::errc() || end != value.end() || threads < 0 || threads > kMostThreads) {
-      refuse("threads is \"", value, "\", but must be 1 to ", kMostThreads, ", or 0 for every core");
+      refuse("threads is \"", value, "\", but must be 1 to ", kMostThreads,
+             ", or 0 for every core");
     }
     threads_ = threads;
   } else if (key == "isa") {

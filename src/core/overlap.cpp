@@ -23,7 +23,8 @@ class BoundedSum {
   }
 
   Overlap reaches(int64_t target) {
-    std::sort(terms_, terms_ + count_, [](const Term& a, const Term& b) { return a.step < b.step; });
+    std::sort(terms_, terms_ + count_,
+              [](const Term& a, const Term& b) { return a.step < b.step; });
     int64_t reach = 0;
     int64_t divisor = 0;
     for (Term& term : std::span(terms_, count_)) {

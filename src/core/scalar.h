@@ -114,11 +114,13 @@ TW_FN Narrow narrow(f32 x) {
   if constexpr (!kSame<Narrow, bf16>) {
     // Adding a number whose last place is the subnormals' lets the hardware round.
     constexpr u32 kAnchor = kRebias + (u32{kDropped + 1} << 23);
-    const u32 subnormal = bit_cast<u32>(bit_cast<f32>(magnitude) + bit_cast<f32>(kAnchor)) - kAnchor;
+    const u32 subnormal =
+        bit_cast<u32>(bit_cast<f32>(magnitude) + bit_cast<f32>(kAnchor)) - kAnchor;
     bits = magnitude < kRebias + (1U << 23) ? subnormal : bits;
     constexpr u32 kOverflow = Narrow::kLargest + (Narrow::kSaturates ? 0 : 1);
     bits = bits > kOverflow ? kOverflow : bits;
-    if constexpr (Narrow::kHasInfinity) bits = magnitude == 0x7F800000U ? Narrow::kLargest + 1 : bits;
+    if constexpr (Narrow::kHasInfinity)
+      bits = magnitude == 0x7F800000U ? Narrow::kLargest + 1 : bits;
   }
   bits = magnitude > 0x7F800000U ? Narrow::kNan : bits;
   return {static_cast<BitsOf<Narrow>>(bits | (bit_cast<i32>(x) < 0 ? Narrow::kSign : 0U))};

@@ -98,8 +98,8 @@ void View::read(const tadwise_tensor* tensor, const char* text, int index) {
   uintptr_t last = 0;
   if (__builtin_add_overflow(reinterpret_cast<uintptr_t>(tensor->data), tensor->byte_offset,
                              &address) ||
-      __builtin_add_overflow(address, highest, &last) ||
-      last > static_cast<uintptr_t>(kMaxCount) || address <= static_cast<uintptr_t>(-lowest)) {
+      __builtin_add_overflow(address, highest, &last) || last > static_cast<uintptr_t>(kMaxCount) ||
+      address <= static_cast<uintptr_t>(-lowest)) {
     refuse(name, " reaches outside the address space: its strides or its byte_offset ",
            tensor->byte_offset, " overflow");
   }

@@ -23,7 +23,8 @@ class Assembler {
 
   void run() {
     for (size_t index = 0; index < program_.nodes.size(); ++index) {
-      if (program_.nodes[index].op == Op::literal) value_of_[index] = add_literal(program_.nodes[index]);
+      if (program_.nodes[index].op == Op::literal)
+        value_of_[index] = add_literal(program_.nodes[index]);
     }
     for (size_t index = 0; index < program_.nodes.size(); ++index) {
       const Node& node = program_.nodes[index];
@@ -46,10 +47,12 @@ class Assembler {
   }
 
   int add(const Node& node) {
-    const auto to_values = [&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); };
+    const auto to_values = [&](const Kernels& kernels) {
+      return kernels.to_values(node.dtype, node.type);
+    };
     if (node.op == Op::load) {
-      code_.loads.push_back(
-          {static_cast<int>(node.bits), code_.value_count, node.dtype, node.type, for_each_isa(to_values)});
+      code_.loads.push_back({static_cast<int>(node.bits), code_.value_count, node.dtype, node.type,
+                             for_each_isa(to_values)});
       return code_.value_count++;
     }
     const int arity = info_of(node.op).arity;
@@ -57,11 +60,15 @@ class Assembler {
     std::array<int, 3> arguments{};
     for (int at = 0; at < 3; ++at) arguments[at] = value_of_[node.arguments[at < arity ? at : 0]];
     if (node.op != Op::cast) {
-      const auto primitive = [&](const Kernels& kernels) { return kernels.primitive(node.op, argument_type); };
+      const auto primitive = [&](const Kernels& kernels) {
+        return kernels.primitive(node.op, argument_type);
+      };
       return add_step({for_each_isa(primitive), {}, arguments, 0, 0});
     }
     code_.widest_value = std::max(code_.widest_value, size_of(node.dtype));
-    const auto to_stored = [&](const Kernels& kernels) { return kernels.to_stored(argument_type, node.dtype); };
+    const auto to_stored = [&](const Kernels& kernels) {
+      return kernels.to_stored(argument_type, node.dtype);
+    };
     const int stored = add_step({{}, for_each_isa(to_stored), arguments, 0, 0});
     if (node.dtype == node.type && node.type != DType::boolean) return stored;
     return add_step({{}, for_each_isa(to_values), {stored, stored, stored}, 0, 0});

@@ -94,7 +94,9 @@ class CpuStream final : public Stream {
   Runner runner() { return cpu_of(*this).runner(*this); }
 };
 
-std::unique_ptr<Stream> CpuDevice::create_stream() { return std::make_unique<CpuStream>(shared_from_this()); }
+std::unique_ptr<Stream> CpuDevice::create_stream() {
+  return std::make_unique<CpuStream>(shared_from_this());
+}
 
 }  // namespace
 
@@ -106,4 +108,6 @@ void Runner::dispatch(Job& job, int job_threads) const {
 
 }  // namespace tadwise::cpu
 
-std::shared_ptr<tadwise::Device> tadwise::open_cpu_device() { return std::make_shared<cpu::CpuDevice>(); }
+std::shared_ptr<tadwise::Device> tadwise::open_cpu_device() {
+  return std::make_shared<cpu::CpuDevice>();
+}

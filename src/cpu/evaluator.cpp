@@ -20,7 +20,8 @@ bool is_one_element(const Grid& grid) {
 // The interpreter reads memory in bursts; asking ahead keeps it busy between them.
 void prefetch(const std::byte* start, int64_t ahead, int64_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(start) + ahead;
-  for (int64_t line = 0; line < bytes; line += 64) __builtin_prefetch(reinterpret_cast<const void*>(first + line));
+  for (int64_t line = 0; line < bytes; line += 64)
+    __builtin_prefetch(reinterpret_cast<const void*>(first + line));
 }
 
 void write_indices(int64_t* target, int64_t first, const Grid& grid) {
@@ -54,10 +55,12 @@ void Blocking::consider_streaming() {
     // In place, a line is in the cache by the time it is written.
     if (slot < problem.input_count && operand.data == problem.output(0).data) return;
     int64_t elements = 1;
-    for (int axis = 0; axis < layout.rank; ++axis) elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
+    for (int axis = 0; axis < layout.rank; ++axis)
+      elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
     bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
   }
-  streams = bytes > std::min<int64_t>(runner.cache_bytes / 4 * 3, int64_t{12 << 20} * runner.threads);
+  streams =
+      bytes > std::min<int64_t>(runner.cache_bytes / 4 * 3, int64_t{12 << 20} * runner.threads);
 }
 
 Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
@@ -65,17 +68,21 @@ Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
       kernels_(blocking.runner.kernels),
       // The odd number of lines keeps registers out of one another's cache sets.
       register_bytes_(round_up(blocking.capacity + kChunk, 32) * blocking.code.widest_value + 64),
-      registers_(arena.take(register_bytes_ * (blocking.code.register_count + blocking.code.results.size()))),
+      registers_(arena.take(register_bytes_ *
+                            (blocking.code.register_count + blocking.code.results.size()))),
       staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
       values_(arena.take<Argument>(blocking.code.value_count)),
       loaded_(arena.take<Loaded>(blocking.code.loads.size())),
-      partial_lines_(arena.take<PartialLine>(blocking.streams ? blocking.problem.output_count : 0)) {}
+      partial_lines_(
+          arena.take<PartialLine>(blocking.streams ? blocking.problem.output_count : 0)) {}
 
 void Evaluator::start() {
   const Bytecode& code = blocking_.code;
-  for (size_t index = 0; index < code.literals.size(); ++index) values_[index] = {&code.literals[index], 0};
+  for (size_t index = 0; index < code.literals.size(); ++index)
+    values_[index] = {&code.literals[index], 0};
   for (size_t index = 0; index < code.loads.size(); ++index) loaded_[index] = {0, 0, 0};
-  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output) partial_lines_[output].end = nullptr;
+  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output)
+    partial_lines_[output].end = nullptr;
 }
 
 void Evaluator::finish() const {
@@ -84,10 +91,12 @@ void Evaluator::finish() const {
   }
 }
 
-Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const {
+Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
+                         const Grid& grid) const {
   const Operand& operand = blocking_.problem.operands[load.slot];
   const int size = size_of(load.dtype);
-  const bool converts = !blocking_.is_native && (load.dtype != load.type || load.type == DType::boolean);
+  const bool converts =
+      !blocking_.is_native && (load.dtype != load.type || load.type == DType::boolean);
   const int target_size = converts ? value_size(load.type) : size;
   const auto put = [&](std::byte* to, const void* from, int count) {
     if (converts) return load.convert[static_cast<int>(blocking_.runner.isa)](to, from, count);
@@ -95,18 +104,21 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
   };
 
   if (operand.source == Source::index) {
-    write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset, grid);
+    write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset,
+                  grid);
     return {target, kVaries};
   }
-  const std::byte* source = operand.source == Source::value ? reinterpret_cast<const std::byte*>(&operand.bits)
-                                                            : operand.data + offset * size;
+  const std::byte* source = operand.source == Source::value
+                                ? reinterpret_cast<const std::byte*>(&operand.bits)
+                                : operand.data + offset * size;
   if (is_one_element(grid)) {
     put(target, source, 1);
     repeat_first(target, target_size);
     return {target, 0};
   }
   if (is_one_run(grid)) {
-    if (count_ >= 128) prefetch(source, std::max(kPrefetchBytes, count_ * size), int64_t{count_} * size);
+    if (count_ >= 128)
+      prefetch(source, std::max(kPrefetchBytes, count_ * size), int64_t{count_} * size);
     // Stored to in place, an input would change under a later output that is only that input.
     const bool may_change = blocking_.code.has_loaded_result && blocking_.problem.output_count > 1;
     if (!converts && !may_change && (blocking_.reads_rows ? grid.columns : count_) % kChunk == 0) {
@@ -116,7 +128,9 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
   } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
     for (int row = 0; row < grid.rows; ++row) {
       const std::byte* from = source + row * grid.row_stride * size;
-      const int64_t ahead = blocking_.reads_rows && grid.columns <= 2 * kTileSide ? grid.rows * grid.row_stride : grid.columns;
+      const int64_t ahead = blocking_.reads_rows && grid.columns <= 2 * kTileSide
+                                ? grid.rows * grid.row_stride
+                                : grid.columns;
       prefetch(from, ahead * size, int64_t{grid.columns} * size);
       put(target + static_cast<ptrdiff_t>(row) * grid.columns * target_size, from, grid.columns);
     }
@@ -137,7 +151,8 @@ void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
     // A broadcast operand is often the same from one block to the next.
     if (held.offset != offset || held.rows != rows || held.columns != columns) {
       held = {offset, rows, columns};
-      values_[next.value] = load(next, register_at(number), offset, grid_of(next.slot, rows, columns));
+      values_[next.value] =
+          load(next, register_at(number), offset, grid_of(next.slot, rows, columns));
     }
     ++number;
   }
@@ -164,7 +179,8 @@ const void* Evaluator::result(int index) {
   if (value.mask != 0 || count_ == 1) return value.data;
   std::byte* target = register_at(blocking_.code.register_count + index);
   const DType type = blocking_.result_type(index);
-  kernels_.gather(blocking_.is_native ? size_of(type) : value_size(type))(target, value.data, {1, count_, 0, 0});
+  kernels_.gather(blocking_.is_native ? size_of(type) : value_size(type))(target, value.data,
+                                                                          {1, count_, 0, 0});
   return target;
 }
 
@@ -173,14 +189,16 @@ bool Evaluator::view_input(const int64_t* offsets, int rows, int columns, Block&
   const Bytecode::Load& load = blocking_.code.loads[0];
   const Operand& operand = blocking_.problem.operands[load.slot];
   const Grid grid = grid_of(load.slot, rows, columns);
-  if (operand.source != Source::memory || grid.column_stride != 1 || load.dtype != blocking_.result_type(0)) {
+  if (operand.source != Source::memory || grid.column_stride != 1 ||
+      load.dtype != blocking_.result_type(0)) {
     return false;
   }
   block = {operand.data + offsets[load.slot] * size_of(load.dtype), rows, columns, grid.row_stride};
   return true;
 }
 
-void Evaluator::store_run(int slot, std::byte* target, const void* values, int count, DType type) const {
+void Evaluator::store_run(int slot, std::byte* target, const void* values, int count,
+                          DType type) const {
   const DType dtype = blocking_.problem.operands[slot].dtype;
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
   const bool streams = blocking_.streams && bytes >= 64;
@@ -189,11 +207,14 @@ void Evaluator::store_run(int slot, std::byte* target, const void* values, int c
     if (!streams) return;
     values = staging_;
   }
-  if (streams) return kernels_.stream(target, values, bytes, partial_lines_[slot - blocking_.problem.input_count]);
+  if (streams)
+    return kernels_.stream(target, values, bytes,
+                           partial_lines_[slot - blocking_.problem.input_count]);
   std::memmove(target, values, bytes);
 }
 
-void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const {
+void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* values,
+                      DType type) const {
   const Operand& operand = blocking_.problem.operands[slot];
   const int size = size_of(operand.dtype);
   std::byte* target = operand.data + offset * size;

@@ -19,7 +19,9 @@ struct Blocking {
   // With a program that only loads, values stay in the input's own dtype.
   void keep_stored_dtype() { is_native = true; }
 
-  [[nodiscard]] bool only_loads() const { return code.steps.empty() && code.loads.size() == 1 && code.literals.empty(); }
+  [[nodiscard]] bool only_loads() const {
+    return code.steps.empty() && code.loads.size() == 1 && code.literals.empty();
+  }
   [[nodiscard]] DType result_type(int result) const {
     return is_native ? code.loads[0].dtype : problem.program->result(result).type;
   }
@@ -55,7 +57,8 @@ class Evaluator {
   // Converts dense values of `type`, and writes them over `grid` from `offset`.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
   // The same over a block.
-  void store(int slot, const int64_t* offsets, int rows, int columns, const void* values, DType type) const {
+  void store(int slot, const int64_t* offsets, int rows, int columns, const void* values,
+             DType type) const {
     store(slot, offsets[slot], grid_of(slot, rows, columns), values, type);
   }
 
@@ -68,10 +71,14 @@ class Evaluator {
   };
 
   [[nodiscard]] Grid grid_of(int slot, int rows, int columns) const {
-    return {rows, columns, blocking_.stride(blocking_.row_axis, slot), blocking_.stride(blocking_.column_axis, slot)};
+    return {rows, columns, blocking_.stride(blocking_.row_axis, slot),
+            blocking_.stride(blocking_.column_axis, slot)};
   }
-  [[nodiscard]] std::byte* register_at(int number) const { return registers_ + number * register_bytes_; }
-  Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
+  [[nodiscard]] std::byte* register_at(int number) const {
+    return registers_ + number * register_bytes_;
+  }
+  Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset,
+                const Grid& grid) const;
   void store_run(int slot, std::byte* target, const void* values, int count, DType type) const;
 
   const Blocking& blocking_;

@@ -1,7 +1,8 @@
 // The loops that simd/ compiles once for each instruction set.
 //
-// They work on values: arrays of i32 (bools too, as 0 and 1), i64, u64, f32 or f64. Unless a count is
-// called exact, a loop may read and write on to the next multiple of kChunk elements in each row.
+// They work on values: arrays of i32 (bools too, as 0 and 1), i64, u64, f32 or f64. Unless a count
+// is called exact, a loop may read and write on to the next multiple of kChunk elements in each
+// row.
 #pragma once
 
 #include <cstddef>
@@ -20,7 +21,8 @@ struct Argument {
   size_t mask;
 };
 
-using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c, size_t count);
+using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c,
+                           size_t count);
 // The count is exact.
 using Conversion = void (*)(void* out, const void* in, size_t count);
 
@@ -36,7 +38,8 @@ using Gather = void (*)(void* out, const void* in, const Grid& grid);
 using Scatter = void (*)(void* out, const void* in, const Grid& grid);
 // Writes `values[i]` `counts[i]` times, until they or `room` run out. Takes what it writes off
 // `counts`, sets `used` to the number of values that it finished, and returns how many it wrote.
-using Expand = int (*)(void* out, int room, const void* values, int64_t* counts, int count, int& used);
+using Expand = int (*)(void* out, int room, const void* values, int64_t* counts, int count,
+                       int& used);
 
 // Values whose columns are consecutive.
 struct Block {
@@ -46,7 +49,8 @@ struct Block {
   int64_t pitch;
 };
 
-// A softmax's knowledge of part of a row: the sum of exp(x - peak), or for the gradient a plain sum.
+// A softmax's knowledge of part of a row: the sum of exp(x - peak), or for the gradient a plain
+// sum.
 struct Summary {
   double peak;
   double sum;
@@ -60,13 +64,15 @@ struct SoftmaxLoops {
   Summary (*summarize)(void* kept, const void* x, const void* dy, int count);
   void (*finish)(void* out, const void* x, const void* dy, int count, double peak, double factor);
   // Both steps for each of some dense rows.
-  void (*whole_rows)(void* out, Summary* summaries, const Block& x, const void* dy, bool zero_masked);
+  void (*whole_rows)(void* out, Summary* summaries, const Block& x, const void* dy,
+                     bool zero_masked);
 
   // The same down columns, where `peaks` and `factors` hold a value for each.
   void (*raise_peaks)(void* peaks, const Block& x);
   void (*sum_columns)(void* kept, double* sums, const Block& x, const void* dy, const void* peaks);
   void (*column_factors)(void* factors, const double* sums, int count, bool zero_masked);
-  void (*finish_columns)(void* out, const Block& x, const void* dy, const void* peaks, const void* factors);
+  void (*finish_columns)(void* out, const Block& x, const void* dy, const void* peaks,
+                         const void* factors);
 };
 
 // Works on arrays of states, one for each row or each column of a block. `position` is that of the

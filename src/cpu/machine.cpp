@@ -54,8 +54,9 @@ int64_t cores_in_quota(const std::string& text) {
 
 int usable_cores() {
   cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                      : sysconf(_SC_NPROCESSORS_ONLN);
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                      ? CPU_COUNT(&allowed)
+                      : sysconf(_SC_NPROCESSORS_ONLN);
   const std::string root = "/sys/fs/cgroup";
   cores = std::min(cores, cores_in_quota(start_of_file(root + "/cpu/cpu.cfs_quota_us") +
                                          start_of_file(root + "/cpu/cpu.cfs_period_us")));
@@ -69,7 +70,8 @@ int usable_cores() {
 }
 
 int64_t last_level_cache_bytes() {
-  const int64_t kibibytes = std::atoll(start_of_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
+  const int64_t kibibytes =
+      std::atoll(start_of_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
   return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
 }
 
@@ -81,7 +83,8 @@ std::string processor_name() {
 #if defined(__x86_64__)
 Isa best_isa() {
   // Every CPU with these has F16C too.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) {
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2")) {
     return Isa::baseline;
   }
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
@@ -90,7 +93,9 @@ Isa best_isa() {
 }
 
 const Kernels& kernels_for(Isa isa) {
-  return isa == Isa::avx512 ? avx512::kKernels : isa == Isa::avx2 ? avx2::kKernels : baseline::kKernels;
+  return isa == Isa::avx512 ? avx512::kKernels
+         : isa == Isa::avx2 ? avx2::kKernels
+                            : baseline::kKernels;
 }
 #else
 Isa best_isa() { return Isa::baseline; }
@@ -100,8 +105,8 @@ const Kernels& kernels_for(Isa /*isa*/) { return baseline::kKernels; }
 void* find_vector_function(char abi, int lanes, int arity, const char* name, bool is_f32) {
   void* library = dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL);
   char symbol[64];
-  std::snprintf(symbol, sizeof symbol, "_ZGV%cN%d%s_%s%s", abi, lanes, arity == 2 ? "vv" : "v", name,
-                is_f32 ? "f" : "");
+  std::snprintf(symbol, sizeof symbol, "_ZGV%cN%d%s_%s%s", abi, lanes, arity == 2 ? "vv" : "v",
+                name, is_f32 ? "f" : "");
   return library == nullptr ? nullptr : dlsym(library, symbol);
 }
 

@@ -26,14 +26,16 @@ struct MapPlan {
 
 class MapWorker {
  public:
-  MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.blocks.blocking, arena) {}
+  MapWorker(const MapPlan& plan, Arena& arena)
+      : plan_(plan), evaluator_(plan.blocks.blocking, arena) {}
   void start() { evaluator_.start(); }
   void finish() { evaluator_.finish(); }
 
   void run(int64_t task) {
     const int64_t first = task * plan_.blocks_per_task;
     Walker walker(plan_.blocks.steps, first);
-    map_blocks(plan_.blocks, evaluator_, walker, std::min(plan_.blocks_per_task, plan_.blocks.steps.count() - first));
+    map_blocks(plan_.blocks, evaluator_, walker,
+               std::min(plan_.blocks_per_task, plan_.blocks.steps.count() - first));
   }
 
  private:
@@ -58,15 +60,19 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
   blocking.column_axis = last;
   blocking.row_axis = transposed != kNoAxis ? transposed : last > first_axis ? last - 1 : kNoAxis;
 
-  const bool has_rows = transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
+  const bool has_rows =
+      transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
   const int copy_scale = blocking.is_native ? std::max(8 / size_of(dtype), 2) : 1;
-  blocking.want_capacity(transposed != kNoAxis ? kTileElements : (has_rows ? kBlockElements : kRunElements) * copy_scale);
+  blocking.want_capacity(transposed != kNoAxis
+                             ? kTileElements
+                             : (has_rows ? kBlockElements : kRunElements) * copy_scale);
   int64_t columns = std::min<int64_t>(inner, blocking.capacity);
   int64_t rows = 1;
   if (has_rows) {
     const int64_t outer = layout.extent[blocking.row_axis];
     if (transposed != kNoAxis && inner > 2 * kTileSide) {
-      columns = std::clamp<int64_t>(blocking.capacity / std::min<int64_t>(outer, kTileSide) / kChunk * kChunk, kChunk, inner);
+      columns = std::clamp<int64_t>(
+          blocking.capacity / std::min<int64_t>(outer, kTileSide) / kChunk * kChunk, kChunk, inner);
     }
     rows = std::min(blocking.capacity / columns, outer);
     // Whole chunks can be read in place.
@@ -85,8 +91,8 @@ void map_blocks(const MapBlocks& blocks, Evaluator& evaluator, Walker& walker, i
     const int columns = walker.extent();
     evaluator.evaluate(walker.offsets(), rows, columns);
     for (int output = 0; output < problem.output_count; ++output) {
-      evaluator.store(problem.input_count + output, walker.offsets(), rows, columns, evaluator.result(output),
-                      blocks.blocking.result_type(output));
+      evaluator.store(problem.input_count + output, walker.offsets(), rows, columns,
+                      evaluator.result(output), blocks.blocking.result_type(output));
     }
     if (--count == 0) return;
     walker.advance();

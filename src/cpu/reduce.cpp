@@ -19,7 +19,7 @@ struct ReducePlan {
   int kept_axis;
   Steps strips;
   Steps reduced;
-  int strip = 1;             // outputs in a strip,
+  int strip = 1;              // outputs in a strip,
   int outputs_per_block = 1;  // and in a block
   int64_t strips_per_task = 1;
   int64_t parts = 1;
@@ -40,7 +40,8 @@ struct ReducePlan {
 bool reduces_as_stored(const Blocking& blocking, const ReduceProblem& problem) {
   if (!blocking.only_loads() || problem.output_count != 1) return false;
   const DType dtype = blocking.code.loads[0].dtype;
-  return (dtype == DType::i8 || dtype == DType::u8) && problem.program->result(0).type == DType::i32 &&
+  return (dtype == DType::i8 || dtype == DType::u8) &&
+         problem.program->result(0).type == DType::i32 &&
          (problem.ops[0] == ReduceOp::max || problem.ops[0] == ReduceOp::min);
 }
 
@@ -56,7 +57,8 @@ ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
   state_offsets[0] = 0;
   for (int output = 0; output < problem.output_count; ++output) {
     reducers[output] = &runner.kernels.reducer(problem.ops[output], blocking.result_type(output));
-    state_offsets[output + 1] = state_offsets[output] + round_up(strip, kChunk) * reducers[output]->state_size;
+    state_offsets[output + 1] =
+        state_offsets[output] + round_up(strip, kChunk) * reducers[output]->state_size;
   }
   choose_parts();
 }
@@ -66,7 +68,9 @@ void ReducePlan::choose_blocks() {
   const int last = layout.rank - 1;
   const int64_t inner = layout.extent[last];
   const int64_t kept = layout.extent[kept_axis];
-  const auto distance = [&](int axis) { return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.leader]) - 1); };
+  const auto distance = [&](int axis) {
+    return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.leader]) - 1);
+  };
   int64_t step = 0;
   int64_t outer_step = 1;
   if (distance(kept_axis) < distance(last) || (inner < kShortReducedRow && kept >= kChunk)) {
@@ -77,13 +81,15 @@ void ReducePlan::choose_blocks() {
     outputs_per_block = static_cast<int>(std::min<int64_t>(kept, blocking.capacity / 8));
     step = blocking.capacity / outputs_per_block;
     if (step > kChunk) step = step / kChunk * kChunk;
-    strip = static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
+    strip =
+        static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
   } else {
     blocking.want_capacity(blocking.is_native ? 4 * kBlockElements : kBlockElements);
     blocking.column_axis = last;
     step = std::min<int64_t>(inner, blocking.capacity);
     const int64_t rows = blocking.capacity / step;
-    const bool stacks_reduced = last > layout.kept_rank && std::min(rows, layout.extent[last - 1]) > 4 * kept;
+    const bool stacks_reduced =
+        last > layout.kept_rank && std::min(rows, layout.extent[last - 1]) > 4 * kept;
     direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
     blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
     outer_step = stacks_reduced ? rows : 1;
@@ -123,12 +129,15 @@ class ReduceWorker {
     if (plan_.parts == 1) return reduce_strips(task * plan_.strips_per_task);
     const int64_t strip = plan_.merges ? task : task / plan_.parts;
     const Walker outputs(plan_.strips, strip);
-    const auto partial = [&](int64_t part) { return plan_.partials + (strip * plan_.parts + part) * plan_.strip_bytes(); };
+    const auto partial = [&](int64_t part) {
+      return plan_.partials + (strip * plan_.parts + part) * plan_.strip_bytes();
+    };
     if (!plan_.merges) return gather(outputs, task % plan_.parts, partial(task % plan_.parts));
     for (int64_t part = 1; part < plan_.parts; ++part) {
       for (int output = 0; output < problem_.output_count; ++output) {
         const size_t offset = plan_.state_offsets[output];
-        plan_.reducers[output]->merge(partial(0) + offset, partial(part) + offset, outputs.extent());
+        plan_.reducers[output]->merge(partial(0) + offset, partial(part) + offset,
+                                      outputs.extent());
       }
     }
     store(outputs, partial(0));
@@ -136,12 +145,14 @@ class ReduceWorker {
 
  private:
   [[nodiscard]] std::byte* state_at(std::byte* states, int output, int index) const {
-    return states + plan_.state_offsets[output] + static_cast<ptrdiff_t>(index) * plan_.reducers[output]->state_size;
+    return states + plan_.state_offsets[output] +
+           static_cast<ptrdiff_t>(index) * plan_.reducers[output]->state_size;
   }
 
   void reduce_strips(int64_t first) {
     Walker outputs(plan_.strips, first);
-    for (int64_t left = std::min(plan_.strips_per_task, plan_.strips.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.strips_per_task, plan_.strips.count() - first); left > 0;
+         --left) {
       gather(outputs, 0, states_);
       store(outputs, states_);
       outputs.advance();
@@ -155,17 +166,20 @@ class ReduceWorker {
     }
     const int64_t first = part * plan_.steps_per_part;
     Walker step(plan_.reduced, first, outputs.offsets());
-    for (int64_t left = std::min(plan_.steps_per_part, plan_.reduced.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_part, plan_.reduced.count() - first); left > 0;
+         --left) {
       add_block(step, step.offsets(), states, 0, std::min(count, plan_.outputs_per_block));
       for (int index = plan_.outputs_per_block; index < count; index += plan_.outputs_per_block) {
         const Moved moved(problem_.layout, step.offsets(), plan_.kept_axis, index);
-        add_block(step, moved.offsets(), states, index, std::min(count - index, plan_.outputs_per_block));
+        add_block(step, moved.offsets(), states, index,
+                  std::min(count - index, plan_.outputs_per_block));
       }
       step.advance();
     }
   }
 
-  void add_block(const Walker& step, const int64_t* offsets, std::byte* states, int index, int count) {
+  void add_block(const Walker& step, const int64_t* offsets, std::byte* states, int index,
+                 int count) {
     const bool by_column = plan_.direction == Direction::in_a_column;
     const bool is_whole = plan_.direction == Direction::in_the_whole_block;
     const int rows = by_column ? step.extent() : is_whole ? step.extent(1) : count;
@@ -176,7 +190,8 @@ class ReduceWorker {
     for (int output = 0; output < problem_.output_count; ++output) {
       if (!is_viewed) block.data = evaluator_.result(output);
       const Reducer& reducer = *plan_.reducers[output];
-      (by_column ? reducer.add_columns : reducer.add_rows)(state_at(states, output, index), block, step.position());
+      (by_column ? reducer.add_columns : reducer.add_rows)(state_at(states, output, index), block,
+                                                           step.position());
     }
   }
 
@@ -187,9 +202,10 @@ class ReduceWorker {
       const Reducer& reducer = *plan_.reducers[output];
       for (int index = 0; index < outputs.extent(); index += plan_.outputs_per_block) {
         const int count = std::min(outputs.extent() - index, plan_.outputs_per_block);
-        reducer.finish(results_, state_at(states, output, index), count, problem_.layout.reduced_count());
-        evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride}, results_,
-                         reducer.result_type);
+        reducer.finish(results_, state_at(states, output, index), count,
+                       problem_.layout.reduced_count());
+        evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride},
+                         results_, reducer.result_type);
       }
     }
   }
@@ -207,7 +223,8 @@ void run_reduce(const Runner& runner, const ReduceProblem& problem) {
   ReducePlan plan(runner, problem);
   const int64_t strips = plan.strips.count();
   if (plan.parts == 1) {
-    return runner.run<ReduceWorker>(plan, divide_up(strips, plan.strips_per_task), plan.blocking.work);
+    return runner.run<ReduceWorker>(plan, divide_up(strips, plan.strips_per_task),
+                                    plan.blocking.work);
   }
   const Scratch partials(runner.stream, strips * plan.parts * plan.strip_bytes());
   plan.partials = partials.data();

@@ -27,13 +27,15 @@ class Starts {
     const int64_t chunk = std::ranges::upper_bound(later_, begin) - later_.begin();
     int64_t position = chunk == 0 ? 0 : later_[chunk - 1];
     int64_t counts[kCountsAtOnce];
-    for (int64_t index = chunk * kCountsPerChunk; position < end && index < counts_.length; index += kCountsAtOnce) {
+    for (int64_t index = chunk * kCountsPerChunk; position < end && index < counts_.length;
+         index += kCountsAtOnce) {
       const auto count = static_cast<int>(std::min<int64_t>(kCountsAtOnce, counts_.length - index));
       read_counts(counts_, index, index + count, counts);
       const int64_t run_begin = position;
       for (int at = 0; at < count; ++at) position += counts[at];
       if (position <= begin) continue;
-      if (run_begin < begin || position > end) cut(counts, count, begin - run_begin, end - run_begin);
+      if (run_begin < begin || position > end)
+        cut(counts, count, begin - run_begin, end - run_begin);
       visit(index, counts, count);
     }
   }
@@ -55,7 +57,8 @@ class Starts {
 struct RepeatPlan {
   const RepeatProblem& problem;
   Starts starts;
-  // Wide sub-tensors are mapped one by one. Narrow ones are expanded along the axis, an element at a time.
+  // Wide sub-tensors are mapped one by one. Narrow ones are expanded along the axis, an element at
+  // a time.
   bool is_wide;
   MapBlocks blocks;
   Steps others;
@@ -81,10 +84,12 @@ class RepeatWorker {
     const int64_t end = std::min(begin + piece, total);
     const int64_t first = task / plan_.pieces * plan_.others_per_task;
     Walker other(plan_.others, first);
-    for (int64_t left = std::min(plan_.others_per_task, plan_.others.count() - first); left > 0 && begin < end; --left) {
+    for (int64_t left = std::min(plan_.others_per_task, plan_.others.count() - first);
+         left > 0 && begin < end; --left) {
       position_ = begin;
       plan_.starts.for_each_run(begin, end, [&](int64_t index, int64_t* counts, int count) {
-        plan_.is_wide ? map_each(other.offsets(), index, counts, count) : expand(other.offsets(), index, counts, count);
+        plan_.is_wide ? map_each(other.offsets(), index, counts, count)
+                      : expand(other.offsets(), index, counts, count);
       });
       flush(other.offsets());
       other.advance();
@@ -95,7 +100,8 @@ class RepeatWorker {
   void map_each(const int64_t* origin, int64_t index, const int64_t* counts, int count) {
     for (int at = 0; at < count; ++at) {
       for (int64_t copy = 0; copy < counts[at]; ++copy) {
-        const int64_t offsets[] = {origin[0] + (index + at) * strides_[0], origin[1] + position_++ * strides_[1]};
+        const int64_t offsets[] = {origin[0] + (index + at) * strides_[0],
+                                   origin[1] + position_++ * strides_[1]};
         Walker walker(plan_.blocks.steps, 0, offsets);
         map_blocks(plan_.blocks, evaluator_, walker, plan_.blocks.steps.count());
       }
@@ -109,16 +115,16 @@ class RepeatWorker {
     const ptrdiff_t size = value_size(blocking_.result_type(0));
     const Expand expand_into = blocking_.runner.kernels.expand(static_cast<int>(size));
     for (int at = 0, used = 0; at < count; at += used) {
-      filled_ += expand_into(expanded_ + filled_ * size, blocking_.capacity - filled_, values + at * size,
-                             counts + at, count - at, used);
+      filled_ += expand_into(expanded_ + filled_ * size, blocking_.capacity - filled_,
+                             values + at * size, counts + at, count - at, used);
       if (filled_ == blocking_.capacity) flush(origin);
     }
   }
 
   void flush(const int64_t* origin) {
     if (filled_ == 0) return;
-    evaluator_.store(1, origin[1] + position_ * strides_[1], {1, filled_, 0, strides_[1]}, expanded_,
-                     blocking_.result_type(0));
+    evaluator_.store(1, origin[1] + position_ * strides_[1], {1, filled_, 0, strides_[1]},
+                     expanded_, blocking_.result_type(0));
     position_ += filled_;
     filled_ = 0;
   }
@@ -137,8 +143,11 @@ class RepeatWorker {
 void run_repeat(const Runner& runner, const RepeatProblem& problem) {
   const Layout& layout = problem.layout;
   const bool is_wide = layout.count(problem.axis + 1, layout.rank) >= 8;
-  RepeatPlan plan{problem, Starts(problem.counts), is_wide,
-                  {runner, problem, is_wide ? problem.axis + 1 : layout.rank - 1}, Steps(layout)};
+  RepeatPlan plan{problem,
+                  Starts(problem.counts),
+                  is_wide,
+                  {runner, problem, is_wide ? problem.axis + 1 : layout.rank - 1},
+                  Steps(layout)};
   Blocking& blocking = plan.blocks.blocking;
   plan.others.add_each(0, is_wide ? problem.axis : layout.rank, problem.axis);
   if (!is_wide) {

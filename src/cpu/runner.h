@@ -11,7 +11,9 @@
 
 namespace tadwise::cpu {
 
-constexpr int64_t divide_up(int64_t a, int64_t b) { return a <= b ? (a > 0 ? 1 : 0) : (a + b - 1) / b; }
+constexpr int64_t divide_up(int64_t a, int64_t b) {
+  return a <= b ? (a > 0 ? 1 : 0) : (a + b - 1) / b;
+}
 constexpr int64_t round_up(int64_t a, int64_t b) { return (a + b - 1) / b * b; }
 
 // Cuts a workspace into aligned pieces. Given no memory, it only adds up their sizes.
@@ -37,10 +39,14 @@ class Arena {
 class Runner {
  public:
   Runner(Stream& stream, Isa isa, int threads, int64_t cache_bytes)
-      : stream(stream), isa(isa), kernels(kernels_for(isa)), threads(threads), cache_bytes(cache_bytes) {}
+      : stream(stream),
+        isa(isa),
+        kernels(kernels_for(isa)),
+        threads(threads),
+        cache_bytes(cache_bytes) {}
 
-  // Each thread makes a Worker(plan, arena), and gives it tasks. A Worker's constructor takes what it
-  // needs of the arena without touching it, and nothing of a Worker throws.
+  // Each thread makes a Worker(plan, arena), and gives it tasks. A Worker's constructor takes what
+  // it needs of the arena without touching it, and nothing of a Worker throws.
   template <class Worker, class Plan>
   void run(const Plan& plan, int64_t task_count, int64_t work) const {
     Arena measure;
@@ -53,7 +59,8 @@ class Runner {
       worker.finish();
     };
     Job job{body, &plan, measure.used(), Tasks(task_count)};
-    dispatch(job, static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
+    dispatch(job,
+             static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
   }
 
   Stream& stream;

@@ -68,7 +68,8 @@ class SoftmaxWorker {
     const int64_t stride = plan_.blocking.stride(plan_.axis - 1, slot);
     for (int row = 0; row < count; ++row) {
       const Summary summary = summary_at(row);
-      const double value = summary.peak == HUGE_VAL ? summary.peak : summary.peak + std::log(summary.sum);
+      const double value =
+          summary.peak == HUGE_VAL ? summary.peak : summary.peak + std::log(summary.sum);
       evaluator_.store(slot, offsets[slot] + row * stride, {1, 1, 0, 0}, &value, DType::f64);
     }
   }

@@ -24,7 +24,8 @@ class ColumnsWorker : public SoftmaxWorker {
         size_(size_of(plan.type)),
         // Each block has slack, and one more place lets the exponentials move down by one.
         block_bytes_(round_up(plan.blocking.capacity + kChunk, kChunk) * size_),
-        kept_(arena.take(block_bytes_ * (plan.keeps ? divide_up(plan.length, plan.height) + 1 : 1))),
+        kept_(
+            arena.take(block_bytes_ * (plan.keeps ? divide_up(plan.length, plan.height) + 1 : 1))),
         peaks_(arena.take(plan.width * size_)),
         factors_(arena.take(plan.width * size_)),
         sums_(arena.take<double>(plan.width)) {}
@@ -32,7 +33,8 @@ class ColumnsWorker : public SoftmaxWorker {
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
     Walker strip(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
+         --left) {
       run_strip(strip);
       strip.advance();
     }
@@ -69,7 +71,8 @@ class ColumnsWorker : public SoftmaxWorker {
       for_each_block(strip, [&](const int64_t* offsets, Block block, std::byte* place) {
         read(offsets, block);
         loops.raise_peaks(peaks_, block);
-        if (keeps) std::memcpy(place + block_bytes_, block.data, size_ * block.rows * block.columns);
+        if (keeps)
+          std::memcpy(place + block_bytes_, block.data, size_ * block.rows * block.columns);
       });
     }
     for_each_block(strip, [&](const int64_t* offsets, Block block, std::byte* place) {
@@ -79,7 +82,8 @@ class ColumnsWorker : public SoftmaxWorker {
     });
     loops.column_factors(factors_, sums_, strip.extent(), plan_.problem.zero_masked);
     store_log_sum_exp(strip.offsets(), strip.extent(), [&](int column) {
-      return Summary{size_ == 4 ? reinterpret_cast<float*>(peaks_)[column] : reinterpret_cast<double*>(peaks_)[column],
+      return Summary{size_ == 4 ? reinterpret_cast<float*>(peaks_)[column]
+                                : reinterpret_cast<double*>(peaks_)[column],
                      sums_[column]};
     });
 
@@ -115,10 +119,12 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
 
   // As wide as lets one block take the whole strip; a taller strip is narrower, so that it is kept.
   const int64_t keepable = kKeptBytes / (plan.length * size_of(plan.type));
-  const int64_t wanted = plan.length * kTileSide <= blocking.capacity ? blocking.capacity / plan.length
-                         : keepable >= kChunk                         ? std::min<int64_t>(keepable, 2 * kTileSide)
-                                                                      : kTileSide;
-  plan.width = static_cast<int>(std::min(wanted / kChunk * kChunk, problem.layout.extent[kept_axis]));
+  const int64_t wanted = plan.length * kTileSide <= blocking.capacity
+                             ? blocking.capacity / plan.length
+                         : keepable >= kChunk ? std::min<int64_t>(keepable, 2 * kTileSide)
+                                              : kTileSide;
+  plan.width =
+      static_cast<int>(std::min(wanted / kChunk * kChunk, problem.layout.extent[kept_axis]));
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
   plan.keeps = !problem.gradient && plan.width <= keepable;
   blocking.capacity = plan.width * plan.height;

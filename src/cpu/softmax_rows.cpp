@@ -12,16 +12,18 @@ namespace {
 class ShortRowsWorker : public SoftmaxWorker {
  public:
   ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
-      : SoftmaxWorker(plan, arena), summaries_(arena.take<Summary>(plan.blocking.capacity / plan.length)) {}
+      : SoftmaxWorker(plan, arena),
+        summaries_(arena.take<Summary>(plan.blocking.capacity / plan.length)) {}
 
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
     const auto length = static_cast<int>(plan_.length);
     Walker rows(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
+         --left) {
       const Values values = evaluate(rows.offsets(), rows.extent(), length);
-      plan_.loops.whole_rows(results_, summaries_, {values.x, rows.extent(), length, length}, values.dy,
-                             plan_.problem.zero_masked);
+      plan_.loops.whole_rows(results_, summaries_, {values.x, rows.extent(), length, length},
+                             values.dy, plan_.problem.zero_masked);
       store_results(rows.offsets(), rows.extent(), length);
       store_log_sum_exp(rows.offsets(), rows.extent(), [&](int row) { return summaries_[row]; });
       rows.advance();
@@ -65,7 +67,8 @@ class LongRowsWorker : public SoftmaxWorker {
         summaries_(arena.take<Summary>(plan.summaries == nullptr ? plan.blocks : 0)) {}
 
   void run(int64_t task) {
-    if (long_.pass == LongRowsPlan::Pass::whole_rows) return run_whole_rows(task * plan_.steps_per_task);
+    if (long_.pass == LongRowsPlan::Pass::whole_rows)
+      return run_whole_rows(task * plan_.steps_per_task);
     const Walker row(plan_.rows, long_.first_row + task / long_.parts);
     Summary* summaries = long_.summaries + task / long_.parts * (long_.blocks + 1);
     const int64_t first = long_.blocks * (task % long_.parts) / long_.parts;
@@ -77,7 +80,8 @@ class LongRowsWorker : public SoftmaxWorker {
  private:
   void run_whole_rows(int64_t first) {
     Walker row(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
+         --left) {
       summarize(row, 0, long_.blocks, summaries_);
       normalize(row, 0, long_.blocks, summaries_, long_.merged(summaries_));
       row.advance();
@@ -88,19 +92,25 @@ class LongRowsWorker : public SoftmaxWorker {
     return {plan_.problem.layout, row.offsets(), plan_.axis, block * plan_.blocking.capacity};
   }
   [[nodiscard]] int length_of(int64_t block) const {
-    return static_cast<int>(std::min<int64_t>(plan_.blocking.capacity, plan_.length - block * plan_.blocking.capacity));
+    return static_cast<int>(
+        std::min<int64_t>(plan_.blocking.capacity, plan_.length - block * plan_.blocking.capacity));
   }
-  [[nodiscard]] std::byte* kept_of(int64_t block) const { return kept_ + (keeps_ ? block * block_bytes_ : 0); }
+  [[nodiscard]] std::byte* kept_of(int64_t block) const {
+    return kept_ + (keeps_ ? block * block_bytes_ : 0);
+  }
 
   void summarize(const Walker& row, int64_t first, int64_t end, Summary* summaries) {
     for (int64_t block = first; block < end; ++block) {
       const Values values = evaluate(start_of(row, block).offsets(), 1, length_of(block));
-      summaries[block] = plan_.loops.summarize(kept_of(block), values.x, values.dy, length_of(block));
+      summaries[block] =
+          plan_.loops.summarize(kept_of(block), values.x, values.dy, length_of(block));
     }
   }
 
-  void normalize(const Walker& row, int64_t first, int64_t end, const Summary* summaries, const Summary& whole) {
-    const double sum = !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0 ? 1 : whole.sum;
+  void normalize(const Walker& row, int64_t first, int64_t end, const Summary* summaries,
+                 const Summary& whole) {
+    const double sum =
+        !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0 ? 1 : whole.sum;
     double factor = plan_.form == SoftmaxForm::log ? std::log(sum) : sum;
     for (int64_t block = first; block < end; ++block) {
       const Moved start = start_of(row, block);
@@ -129,7 +139,8 @@ class LongRowsWorker : public SoftmaxWorker {
 void share_rows(const Runner& runner, LongRowsPlan& plan) {
   const int64_t rows = plan.rows.count();
   const int64_t row_work = plan.blocking.work / rows;
-  const int64_t at_once = std::clamp<int64_t>(kKeptBytes * runner.threads / (plan.length * size_of(plan.type)), 1, rows);
+  const int64_t at_once = std::clamp<int64_t>(
+      kKeptBytes * runner.threads / (plan.length * size_of(plan.type)), 1, rows);
   const Scratch summaries(runner.stream, at_once * (plan.blocks + 1) * sizeof(Summary));
   plan.summaries = reinterpret_cast<Summary*>(summaries.data());
   plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1, plan.blocks);
@@ -173,8 +184,10 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   plan.steps_per_task = units_per_task(steps, blocking.work);
   const int64_t tasks = divide_up(steps, plan.steps_per_task);
   if (plan.blocks == 1) return runner.run<ShortRowsWorker, SoftmaxPlan>(plan, tasks, blocking.work);
-  const bool leaves_threads_idle = 2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
-  if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes) return share_rows(runner, plan);
+  const bool leaves_threads_idle =
+      2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
+  if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes)
+    return share_rows(runner, plan);
   runner.run<LongRowsWorker>(plan, tasks, blocking.work);
 }
 

@@ -50,8 +50,8 @@ class Workspace {
 
 // A key, and not thread_local, whose first use aborts the process if memory has run out.
 pthread_key_t workspace_key;
-[[maybe_unused]] const int kKeyCreated =
-    pthread_key_create(&workspace_key, [](void* workspace) { delete static_cast<Workspace*>(workspace); });
+[[maybe_unused]] const int kKeyCreated = pthread_key_create(
+    &workspace_key, [](void* workspace) { delete static_cast<Workspace*>(workspace); });
 
 std::byte* reserve_workspace(size_t bytes) {
   auto* workspace = static_cast<Workspace*>(pthread_getspecific(workspace_key));

@@ -73,7 +73,8 @@ class Walker {
     const int level = steps_.depth_ - 1 - from_last;
     if (level < 0) return 1;
     const Steps::Level& of = steps_.levels_[level];
-    return static_cast<int>(std::min(of.step, steps_.layout_.extent[of.axis] - taken_[level] * of.step));
+    return static_cast<int>(
+        std::min(of.step, steps_.layout_.extent[of.axis] - taken_[level] * of.step));
   }
 
   // The row-major position of the step's first element.
@@ -92,7 +93,8 @@ class Walker {
     const Steps::Level& of = steps_.levels_[level];
     const int64_t indices = steps * of.step;
     const int64_t* strides = steps_.layout_.stride[of.axis];
-    for (int slot = 0, end = steps_.layout_.slot_count; slot < end; ++slot) offsets_[slot] += indices * strides[slot];
+    for (int slot = 0, end = steps_.layout_.slot_count; slot < end; ++slot)
+      offsets_[slot] += indices * strides[slot];
   }
 
   const Steps& steps_;

@@ -16,8 +16,8 @@ struct DeviceProperties {
   int sm_count;
   int threads_per_sm;
   int shared_per_block;  // bytes, with the opt-in
-  int max_cluster;      // blocks; 1 before sm_90
-  int64_t index_limit;  // counts and offsets below it are computed in 32 bits: the largest grid
+  int max_cluster;       // blocks; 1 before sm_90
+  int64_t index_limit;   // counts and offsets below it are computed in 32 bits: the largest grid
 };
 
 // One instantiation of a kernel family.

@@ -14,16 +14,16 @@ struct Respelling {
   std::string_view ours;
 };
 constexpr Respelling kRespellings[] = {
-    {"true", "True"},      {"false", "False"},    {"Inf", "inf"},       {"INFINITY", "inf"},
-    {"NaN", "nan"},        {"NAN", "nan"},        {"M_PI", "pi"},       {"PI", "pi"},
-    {"fabs", "abs"},       {"fabsf", "abs"},      {"fmax", "max"},      {"fmaxf", "max"},
-    {"fmin", "min"},       {"fminf", "min"},      {"expf", "exp"},      {"logf", "log"},
-    {"sqrtf", "sqrt"},     {"tanhf", "tanh"},     {"powf", "pow"},      {"power", "pow"},
-    {"ln", "log"},         {"clamp", "clip"},     {"rint", "round"},    {"swish", "silu"},
-    {"arcsin", "asin"},    {"arccos", "acos"},    {"arctan", "atan"},   {"arctan2", "atan2"},
-    {"float", "f32"},      {"double", "f64"},     {"int", "i64"},       {"half", "f16"},
-    {"float16", "f16"},    {"bfloat16", "bf16"},  {"float32", "f32"},   {"float64", "f64"},
-    {"int32", "i32"},      {"int64", "i64"},      {"uint8", "u8"},      {"select", "where"},
+    {"true", "True"},   {"false", "False"},   {"Inf", "inf"},     {"INFINITY", "inf"},
+    {"NaN", "nan"},     {"NAN", "nan"},       {"M_PI", "pi"},     {"PI", "pi"},
+    {"fabs", "abs"},    {"fabsf", "abs"},     {"fmax", "max"},    {"fmaxf", "max"},
+    {"fmin", "min"},    {"fminf", "min"},     {"expf", "exp"},    {"logf", "log"},
+    {"sqrtf", "sqrt"},  {"tanhf", "tanh"},    {"powf", "pow"},    {"power", "pow"},
+    {"ln", "log"},      {"clamp", "clip"},    {"rint", "round"},  {"swish", "silu"},
+    {"arcsin", "asin"}, {"arccos", "acos"},   {"arctan", "atan"}, {"arctan2", "atan2"},
+    {"float", "f32"},   {"double", "f64"},    {"int", "i64"},     {"half", "f16"},
+    {"float16", "f16"}, {"bfloat16", "bf16"}, {"float32", "f32"}, {"float64", "f64"},
+    {"int32", "i32"},   {"int64", "i64"},     {"uint8", "u8"},    {"select", "where"},
 };
 
 std::string advice_for(std::string_view name, std::string_view otherwise) {
@@ -69,7 +69,8 @@ void GraphBuilder::declare_input(const Token& name) {
 }
 
 void GraphBuilder::assign(const Token& name, int term) {
-  if (reserved_constant(name.text)) reject(name.place, name, " is a constant, and cannot be a name");
+  if (reserved_constant(name.text))
+    reject(name.place, name, " is a constant, and cannot be a name");
   variables_[name.text] = {term, true};
 }
 

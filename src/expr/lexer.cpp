@@ -10,9 +10,9 @@ namespace {
 constexpr std::string_view kKeywords[] = {"and", "or", "not", "if", "else"};
 
 // Longest first.
-constexpr std::string_view kSymbols[] = {"**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+=",
-                                         "-=", "*=", "/=", "+",  "-",  "*",  "/",  "%",  "<",
-                                         ">",  "=",  "&",  "|",  "^",  "~",  "(",  ")",  ","};
+constexpr std::string_view kSymbols[] = {
+    "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "+", "-",
+    "*",  "/",  "%",  "<",  ">",  "=",  "&",  "|",  "^",  "~",  "(",  ")",  ","};
 
 // A byte-order mark, and the spaces that editors and web pages put in.
 constexpr std::string_view kSpaces[] = {" ",      "\t",     "\f",     "\uFEFF", "\u00A0", "\u2002",

@@ -29,26 +29,16 @@ struct Infix {
   int precedence;
 };
 constexpr Infix kInfixes[] = {
-    {"or", Op::bit_or, kOr},
-    {"and", Op::bit_and, kAnd},
-    {"<", Op::less, kComparison},
-    {"<=", Op::less_equal, kComparison},
-    {">", Op::greater, kComparison},
-    {">=", Op::greater_equal, kComparison},
-    {"==", Op::equal, kComparison},
-    {"!=", Op::not_equal, kComparison},
-    {"|", Op::bit_or, kBitOr},
-    {"^", Op::bit_xor, kBitXor},
-    {"&", Op::bit_and, kBitAnd},
-    {"<<", Op::shift_left, kShift},
-    {">>", Op::shift_right, kShift},
-    {"+", Op::add, kSum},
-    {"-", Op::subtract, kSum},
-    {"*", Op::multiply, kProduct},
-    {"/", Op::divide, kProduct},
-    {"//", Op::floor_divide, kProduct},
-    {"%", Op::modulo, kProduct},
-    {"**", Op::pow, kPower},
+    {"or", Op::bit_or, kOr},         {"and", Op::bit_and, kAnd},
+    {"<", Op::less, kComparison},    {"<=", Op::less_equal, kComparison},
+    {">", Op::greater, kComparison}, {">=", Op::greater_equal, kComparison},
+    {"==", Op::equal, kComparison},  {"!=", Op::not_equal, kComparison},
+    {"|", Op::bit_or, kBitOr},       {"^", Op::bit_xor, kBitXor},
+    {"&", Op::bit_and, kBitAnd},     {"<<", Op::shift_left, kShift},
+    {">>", Op::shift_right, kShift}, {"+", Op::add, kSum},
+    {"-", Op::subtract, kSum},       {"*", Op::multiply, kProduct},
+    {"/", Op::divide, kProduct},     {"//", Op::floor_divide, kProduct},
+    {"%", Op::modulo, kProduct},     {"**", Op::pow, kPower},
 };
 
 const Infix* find_infix(std::string_view symbol) {
@@ -144,15 +134,15 @@ class Parser {
 
   int operation(int least_precedence) {
     int left = prefixed(least_precedence);
-    for (const Infix* infix = next_infix(); infix != nullptr && infix->precedence >= least_precedence;
-         infix = next_infix()) {
+    for (const Infix* infix = next_infix();
+         infix != nullptr && infix->precedence >= least_precedence; infix = next_infix()) {
       if (infix->precedence == kComparison) {
         left = comparisons(left);
         continue;
       }
       const Place place = take().place;
-      int right = infix->precedence == kPower ? nested_operation(kUnary)
-                                              : operation(infix->precedence + 1);
+      int right =
+          infix->precedence == kPower ? nested_operation(kUnary) : operation(infix->precedence + 1);
       if (infix->precedence <= kAnd) {
         left = builder_.truth(left, place);
         right = builder_.truth(right, place);
@@ -257,7 +247,8 @@ Graph parse(std::string_view inputs, std::string_view outputs, std::string_view 
   const std::vector<Token> input_names = parse_names(inputs, "inputs");
   const std::vector<Token> output_names = parse_names(outputs, "outputs");
   if (input_names.size() + std::max<size_t>(output_names.size(), 1) > kMaxOperands) {
-    fail(TADWISE_UNSUPPORTED, "there are more than ", kMaxOperands, " operands (inputs and outputs)");
+    fail(TADWISE_UNSUPPORTED, "there are more than ", kMaxOperands,
+         " operands (inputs and outputs)");
   }
 
   GraphBuilder builder;

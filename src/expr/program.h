@@ -41,7 +41,7 @@ struct Program {
   // Of the nodes and results: equal programs share compiled kernels, whatever their text.
   std::array<uint64_t, 2> fingerprint{};
   uint64_t loaded_slots = 0;  // a bit for each
-  int cost = 0;  // the sum of its operators' costs
+  int cost = 0;               // the sum of its operators' costs
   // Owned. The CPU back end sets it, by compare-and-swap, at the program's first use.
   mutable std::atomic<const Lowered*> lowered{nullptr};
 

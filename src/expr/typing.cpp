@@ -94,8 +94,9 @@ class Typer {
   }
 
   [[nodiscard]] DType type_of(Kind kind) const {
-    return kind == Kind::real ? widths_.real : kind == Kind::integer ? widths_.integer
-                                                                     : DType::boolean;
+    return kind == Kind::real      ? widths_.real
+           : kind == Kind::integer ? widths_.integer
+                                   : DType::boolean;
   }
 
   int literal(const Constant& constant, DType type) {
@@ -103,9 +104,9 @@ class Typer {
     if (type == DType::boolean) bits = constant.is_true() ? 1 : 0;
     if (type == DType::f64) bits = std::bit_cast<uint64_t>(constant.as_real());
     if (type == DType::f32) {
-      bits = std::bit_cast<uint32_t>(constant.kind == Kind::real
-                                         ? static_cast<float>(constant.real)
-                                         : static_cast<float>(constant.whole));
+      bits =
+          std::bit_cast<uint32_t>(constant.kind == Kind::real ? static_cast<float>(constant.real)
+                                                              : static_cast<float>(constant.whole));
     }
     return builder_.literal(bits, type);
   }
@@ -164,7 +165,8 @@ class Typer {
   static Kind working_kind(const Term& term, Kind widest) {
     const Signature signature = info_of(term.op).signature;
     if (signature == Signature::real || signature == Signature::predicate) return Kind::real;
-    if (widest == Kind::real && (signature == Signature::bitwise || signature == Signature::integer)) {
+    if (widest == Kind::real &&
+        (signature == Signature::bitwise || signature == Signature::integer)) {
       reject(term.place, term.op == Op::bit_xor
                              ? "'^' is exclusive or, and takes no floats; for a power, write '**'"
                              : "bitwise operators and shifts take no floats; put brackets round "
@@ -192,8 +194,9 @@ class Typer {
     for (int at = 0; at < info.arity; ++at) {
       const Value& argument = values_[term.arguments[at]];
       if (at >= first && working == Kind::integer && argument.is_signed_among_u64) {
-        reject(term.place, "beside u64, a signed input, a negative literal or index needs a cast, "
-                           "such as u64(x) or f64(x)");
+        reject(term.place,
+               "beside u64, a signed input, a negative literal or index needs a cast, "
+               "such as u64(x) or f64(x)");
       }
       nodes[at] = node_as(argument, at < first ? Kind::boolean : working);
     }

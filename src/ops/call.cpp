@@ -30,9 +30,9 @@ DType dtype_to_copy_as(DType from, DType to) {
 void refuse_overlap(Overlap overlap, const View& output, const View& other) {
   if (overlap == Overlap::none) return;
   refuse(output.name, overlap == Overlap::certain ? " overlaps " : " may overlap ",
-         &output == &other ? concat("itself: its strides do not part the elements of shape ",
-                                    output.shape)
-                           : concat(other.name));
+         &output == &other
+             ? concat("itself: its strides do not part the elements of shape ", output.shape)
+             : concat(other.name));
 }
 
 }  // namespace
@@ -55,7 +55,8 @@ void check_device(Stream& stream, const View& view, HostMemory host_memory) {
     refuse(view.name, " is on CUDA device ", view.device_id, ", but the stream is on device ",
            device.id());
   }
-  if (view.count > 0 && !as_gpu(stream).reaches(view.data + view.lowest, view.data + view.highest)) {
+  if (view.count > 0 &&
+      !as_gpu(stream).reaches(view.data + view.lowest, view.data + view.highest)) {
     refuse(view.name, " is labelled as CUDA memory, but device ", device.id(),
            " cannot reach all of it: it is a host pointer, or shape ", view.shape,
            " runs past its allocation");
@@ -71,7 +72,8 @@ void check_list(TensorList list, const char* name, int expected_count) {
 
 void check_broadcasts(const View& from, const View& to) {
   if (!broadcasts_to(from.shape, to.shape)) {
-    refuse(from.name, " shape ", from.shape, " does not broadcast to ", to.name, " shape ", to.shape);
+    refuse(from.name, " shape ", from.shape, " does not broadcast to ", to.name, " shape ",
+           to.shape);
   }
 }
 
@@ -183,7 +185,8 @@ void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
     *stride++ = views_[input].broadcast_stride(axis, shape.rank);
   }
   for (const int k : index_axes_) *stride++ = k == axis || k + shape.rank == axis ? 1 : 0;
-  for (int output = input_count_; output < count_; ++output) *stride++ = views_[output].stride[axis];
+  for (int output = input_count_; output < count_; ++output)
+    *stride++ = views_[output].stride[axis];
 }
 
 void Call::run_map() {

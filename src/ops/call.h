@@ -72,7 +72,8 @@ class Call {
   View views_[kMaxOperands];
 };
 
-// Gives `output`, which has the `reduced` axes of `shape` dropped or kept as 1, the rank of `shape`.
+// Gives `output`, which has the `reduced` axes of `shape` dropped or kept as 1, the rank of
+// `shape`.
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);
 
 // Converts and broadcasts between views that the stream's device reaches, and that do not overlap.

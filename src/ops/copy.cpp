@@ -73,9 +73,9 @@ void transfer(Stream& stream, const View& from, const View& to) {
   if (static_cast<int64_t>(host.packed().span_bytes()) <= kPieceElements * size_of(host.dtype)) {
     return transfer_piece(stream, from, to);
   }
-  const int64_t* outermost = std::max_element(
-      host.stride, host.stride + host.shape.rank,
-      [](int64_t a, int64_t b) { return std::abs(a) < std::abs(b); });
+  const int64_t* outermost =
+      std::max_element(host.stride, host.stride + host.shape.rank,
+                       [](int64_t a, int64_t b) { return std::abs(a) < std::abs(b); });
   const auto axis = static_cast<int>(outermost - host.stride);
   const int from_end = host.shape.rank - 1 - axis;
   const int64_t half = host.shape.extent[axis] / 2;
@@ -104,7 +104,8 @@ void copy(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
   call.resolve_overlap(1);
   if (!crosses) return copy_view(stream, from, to);
   if (!is_plain_transfer(from, to)) return transfer(stream, from, to);
-  if (from_host) return as_gpu(stream).upload(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
+  if (from_host)
+    return as_gpu(stream).upload(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
   as_gpu(stream).download(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
 }
 

@@ -63,32 +63,28 @@ int64_t reduced_count(const Shape& shape, AxisSet reduced) {
 
 void check_position_output(const View& output, int64_t count) {
   if (!is_integer(output.dtype)) {
-    refuse(output.name, " has dtype ", name_of(output.dtype), ", but ARGMAX and ARGMIN need an integer");
+    refuse(output.name, " has dtype ", name_of(output.dtype),
+           ", but ARGMAX and ARGMIN need an integer");
   }
   if (count == 0) refuse("ARGMAX and ARGMIN have no result for an empty reduction");
   const int value_bits = 8 * size_of(output.dtype) - (is_signed(output.dtype) ? 1 : 0);
   if (value_bits < 63 && count - 1 >= int64_t{1} << value_bits) {
-    refuse(output.name, " dtype ", name_of(output.dtype), " cannot hold the last index, ", count - 1);
+    refuse(output.name, " dtype ", name_of(output.dtype), " cannot hold the last index, ",
+           count - 1);
   }
 }
 
 // Conversion takes the infinities to the output's own extremes.
 double identity_of(ReduceOp op, DType dtype) {
   switch (op) {
-    case ReduceOp::prod:
-      return 1;
-    case ReduceOp::max:
-      return dtype == DType::boolean ? 0 : -HUGE_VAL;
-    case ReduceOp::logsumexp:
-      return -HUGE_VAL;
+    case ReduceOp::prod: return 1;
+    case ReduceOp::max: return dtype == DType::boolean ? 0 : -HUGE_VAL;
+    case ReduceOp::logsumexp: return -HUGE_VAL;
     case ReduceOp::min:
-    case ReduceOp::amin:
-      return HUGE_VAL;
+    case ReduceOp::amin: return HUGE_VAL;
     case ReduceOp::mean:
-    case ReduceOp::variance:
-      return NAN;
-    default:
-      return 0;
+    case ReduceOp::variance: return NAN;
+    default: return 0;
   }
 }
 

@@ -81,7 +81,8 @@ void softmax_expr(Stream& stream, const Expression* expression, TensorList input
                   uint32_t flags, const tadwise_tensor* out, const tadwise_tensor* logsumexp) {
   const Expression& logits = or_identity(expression);
   if (logits.output_count() != 1) {
-    refuse("the expression has ", logits.output_count(), " outputs, but the logits must be its one");
+    refuse("the expression has ", logits.output_count(),
+           " outputs, but the logits must be its one");
   }
   Call call(stream);
   call.add_inputs(inputs, logits.input_count());

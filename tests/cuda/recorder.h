@@ -22,15 +22,17 @@ class Recorder final : public Launcher {
   void plan(bench::Case workload);
 
   [[nodiscard]] const DeviceProperties& device() const override { return properties_; }
-  void launch(const Kernel& kernel, const LaunchShape& shape, std::span<const std::byte> /*parameters*/) override {
+  void launch(const Kernel& kernel, const LaunchShape& shape,
+              std::span<const std::byte> /*parameters*/) override {
     if (shape.threads < 1 || shape.threads > 1024 || shape.shared_bytes > 48 << 10 ||
-        shape.cluster > properties_.max_cluster || shape.blocks < 1 || shape.blocks % shape.cluster != 0) {
+        shape.cluster > properties_.max_cluster || shape.blocks < 1 ||
+        shape.blocks % shape.cluster != 0) {
       throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
     }
     const std::string key(reinterpret_cast<const char*>(kernel.key().data()), kernel.key().size());
     if (!sources.contains(key)) {
-      sources[key] = concat("// ", label_, ": ", shape.blocks, " blocks of ", shape.threads, ", clusters of ",
-                            shape.cluster, '\n', kernel.source());
+      sources[key] = concat("// ", label_, ": ", shape.blocks, " blocks of ", shape.threads,
+                            ", clusters of ", shape.cluster, '\n', kernel.source());
     }
     families.insert(kernel.name());
   }
@@ -66,7 +68,8 @@ class RecordingDevice final : public Device {
 
 class RecordingStream final : public GpuStream {
  public:
-  explicit RecordingStream(Recorder& recorder) : GpuStream(std::make_shared<RecordingDevice>()), recorder_(recorder) {}
+  explicit RecordingStream(Recorder& recorder)
+      : GpuStream(std::make_shared<RecordingDevice>()), recorder_(recorder) {}
 
   void map(const Problem& problem) override { run_map(recorder_, problem); }
   void softmax(const SoftmaxProblem& problem) override { run_softmax(recorder_, problem); }
@@ -94,7 +97,8 @@ class RecordingStream final : public GpuStream {
 inline void Recorder::plan(bench::Case workload) {
   uintptr_t address = 0;
   for (auto* operands : {&workload.inputs, &workload.outputs}) {
-    for (bench::Operand& operand : *operands) operand.data = reinterpret_cast<void*>(address += uintptr_t{1} << 44);
+    for (bench::Operand& operand : *operands)
+      operand.data = reinterpret_cast<void*>(address += uintptr_t{1} << 44);
   }
   label_ = workload.id;
   scratch_bytes = 0;

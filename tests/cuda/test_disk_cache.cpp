@@ -59,7 +59,8 @@ TEST(it_is_capped_and_leaves_other_files_alone) {
   const DiskCache cache(folder.path, 10000);
   cache.store("first", "image");
   std::ofstream(folder.path / "notes.txt") << "not ours";
-  for (int number = 0; number < 100; ++number) cache.store(std::to_string(number), std::string(1000, 'x'));
+  for (int number = 0; number < 100; ++number)
+    cache.store(std::to_string(number), std::string(1000, 'x'));
   assert_in_range(folder.file_count(), 6, 11);
   assert_true(fs::exists(folder.path / "notes.txt"));
 }
@@ -104,10 +105,11 @@ extern "C" ssize_t __wrap_write(int file, const void* bytes, size_t count) {
 }
 
 int main() {
-  const CMUnitTest tests[] = {cmocka_unit_test(an_entry_is_found_by_its_identity_alone_and_is_private),
-                              cmocka_unit_test(any_damage_or_other_version_is_a_miss),
-                              cmocka_unit_test(it_is_capped_and_leaves_other_files_alone),
-                              cmocka_unit_test(a_failed_write_leaves_nothing_and_raises_no_signal),
-                              cmocka_unit_test(eight_processes_share_an_empty_cache)};
+  const CMUnitTest tests[] = {
+      cmocka_unit_test(an_entry_is_found_by_its_identity_alone_and_is_private),
+      cmocka_unit_test(any_damage_or_other_version_is_a_miss),
+      cmocka_unit_test(it_is_capped_and_leaves_other_files_alone),
+      cmocka_unit_test(a_failed_write_leaves_nothing_and_raises_no_signal),
+      cmocka_unit_test(eight_processes_share_an_empty_cache)};
   return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

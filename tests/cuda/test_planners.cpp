@@ -14,9 +14,11 @@ namespace {
 using namespace tadwise;
 using namespace tadwise::cuda;
 
-bench::Case make_case(const std::string& operation, const std::string& inputs, const std::string& arguments,
-                      const std::string& outputs) {
-  return {concat(operation, ' ', inputs, '\t', operation, '\t', inputs, '\t', arguments, '\t', outputs, "\t1"), TADWISE_CUDA};
+bench::Case make_case(const std::string& operation, const std::string& inputs,
+                      const std::string& arguments, const std::string& outputs) {
+  return {concat(operation, ' ', inputs, '\t', operation, '\t', inputs, '\t', arguments, '\t',
+                 outputs, "\t1"),
+          TADWISE_CUDA};
 }
 
 void plan_benchmarks(Recorder& recorder) {
@@ -36,7 +38,8 @@ TEST(benchmarked_kernels_compile_and_do_not_spill) {
   for (const auto& [key, source] : recorder.sources) {
     std::string report;
     compiler.compile(source, {90, false}, &report);
-    const bool spills = report.find(" 0 bytes spill stores, 0 bytes spill loads") == std::string::npos;
+    const bool spills =
+        report.find(" 0 bytes spill stores, 0 bytes spill loads") == std::string::npos;
     std::printf("%s, %d registers%s\n", source.substr(3, source.find('\n') - 3).c_str(),
                 std::atoi(report.c_str() + report.find("Used ") + 5), spills ? ": SPILLS" : "");
     spilling += spills ? 1 : 0;
@@ -48,14 +51,16 @@ TEST(the_fallbacks_compile_for_sm_75) {
   Recorder recorder(kTuring);
   for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA)) {
     const std::string_view id = workload.id;
-    if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") || id.ends_with("add") ||
-        id.ends_with("rows_3") || id.ends_with("ragged_rows") || id.ends_with("fp8")) {
+    if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") ||
+        id.ends_with("add") || id.ends_with("rows_3") || id.ends_with("ragged_rows") ||
+        id.ends_with("fp8")) {
       recorder.plan(workload);
     }
   }
   assert_int_equal(recorder.families.size(), 7);
   const Compiler compiler(CUDA_MAJOR);
-  for (const auto& [key, source] : recorder.sources) assert_true(compiler.compile(source, {75, false}).starts_with("\177ELF"));
+  for (const auto& [key, source] : recorder.sources)
+    assert_true(compiler.compile(source, {75, false}).starts_with("\177ELF"));
 }
 
 TEST(a_thousand_row_lengths_need_few_kernels) {
@@ -66,10 +71,12 @@ TEST(a_thousand_row_lengths_need_few_kernels) {
       for (int64_t step = 1; step <= 1000; ++step) {
         const int64_t length = consecutive ? step : step + step * step * step / 3800;
         const std::string x = concat(dtype, "[4096,", length, ']');
-        softmax.plan(make_case("softmax", concat(x, ' ', dtype, '[', length, ']'), "axis=-1", dtype));
+        softmax.plan(
+            make_case("softmax", concat(x, ' ', dtype, '[', length, ']'), "axis=-1", dtype));
         sum.plan(make_case("reduce", x, "sum axes=1", dtype));
       }
-      std::printf("%s: %zu softmax kernels, %zu sum kernels\n", dtype.c_str(), softmax.sources.size(), sum.sources.size());
+      std::printf("%s: %zu softmax kernels, %zu sum kernels\n", dtype.c_str(),
+                  softmax.sources.size(), sum.sources.size());
       assert_in_range(std::max(softmax.sources.size(), sum.sources.size()), 1, 64);
     }
   }
@@ -82,10 +89,12 @@ TEST(scratch_stays_small_on_any_shape) {
       for (int64_t inner = 1; inner * length < int64_t{1} << 34; inner = inner * 5 + inner % 3) {
         for (const int64_t outer : {1, 37}) {
           const std::string x = concat("bf16[", outer, ',', length, ',', inner, ']');
-          for (const bench::Case& workload : {make_case("softmax", x, "axis=1", "bf16"),
-                                              make_case("reduce", x, "mean,variance axes=1", "f32 f32")}) {
+          for (const bench::Case& workload :
+               {make_case("softmax", x, "axis=1", "bf16"),
+                make_case("reduce", x, "mean,variance axes=1", "f32 f32")}) {
             recorder.plan(workload);
-            if (static_cast<int64_t>(recorder.scratch_bytes) <= workload.bytes() / 100 + (4 << 20)) continue;
+            if (static_cast<int64_t>(recorder.scratch_bytes) <= workload.bytes() / 100 + (4 << 20))
+              continue;
             fail_msg("%s takes %zu bytes", workload.id.c_str(), recorder.scratch_bytes);
           }
         }

@@ -12,3 +12,30 @@ endforeach()
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE libasan
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 configure_file(emulate.in ${PROJECT_BINARY_DIR}/emulate @ONLY)
+
+# Each kernel takes half a second to compile, so these run a share of each sweep: name:suite:share.
+function(add_emulated_tests environment)
+  foreach(entry ${ARGN})
+    string(REPLACE ":" ";" fields ${entry})
+    list(POP_FRONT fields name suite shard)
+    tadwise_add_test(emulated.${name} emulated COMMAND ${PROJECT_BINARY_DIR}/emulate $<TARGET_FILE:test_${suite}>
+                     ENVIRONMENT TADWISE_TEST_SHARD=${shard} ${environment})
+    set_tests_properties(emulated.${name} PROPERTIES FIXTURES_SETUP emulated_kernels COST 100)
+  endforeach()
+endfunction()
+add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:5/19 repeat:repeat:2/7
+                   random_expressions:random_expressions:0/17 overlap:overlap:0/9 refusals:refusals:0/1)
+add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:14/37
+                   sm_75_wide.reduce:reduce:8/31 sm_75_wide.copy:copy:20/53 sm_75_wide.repeat:repeat:3/23)
+tadwise_add_test(emulated.every_route emulated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_routes ${CMAKE_CURRENT_BINARY_DIR}/kernels)
+set_tests_properties(emulated.every_route PROPERTIES FIXTURES_REQUIRED emulated_kernels)
+
+# The emulator must notice these, and in this way.
+function(add_planted_fault name fault symptom)
+  tadwise_add_test(emulated.catches_${name} emulated COMMAND ${PROJECT_BINARY_DIR}/emulate $<TARGET_FILE:test_softmax>
+                   ENVIRONMENT "EMULATOR_PLANT=${fault}" EMULATOR_KERNELS=${CMAKE_CURRENT_BINARY_DIR}/faulty
+                               TADWISE_TEST_FILTER=every_row_length TADWISE_TEST_SHARD=61/1000)
+  set_tests_properties(emulated.catches_${name} PROPERTIES PASS_REGULAR_EXPRESSION "${symptom}")
+endfunction()
+add_planted_fault(an_index_off_by_one "return head + vector * kVector=>return head + (vector + 1) * kVector" "heap-buffer-overflow")
+add_planted_fault(a_missing_barrier "sync_block()=>(void)0" "is -?nan, not")

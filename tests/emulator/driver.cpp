@@ -27,7 +27,8 @@ thread_local CUcontext current = nullptr;
 template <class Pointer>
 CUresult allocate(Pointer* result, size_t bytes) {
   void* data = nullptr;
-  if (bytes > size_t{1} << 32 || posix_memalign(&data, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes > size_t{1} << 32 || posix_memalign(&data, 256, bytes) != 0)
+    return CUDA_ERROR_OUT_OF_MEMORY;
   std::memset(data, 0xFF, bytes);
   const std::scoped_lock lock(mutex);
   allocations[reinterpret_cast<CUdeviceptr>(data)] = bytes;
@@ -115,10 +116,12 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 // Only in the order that the library asks: the memory's type, its start and its size.
-CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values, CUdeviceptr pointer) {
+CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
+                                CUdeviceptr pointer) {
   const std::scoped_lock lock(mutex);
   auto found = allocations.upper_bound(pointer);
-  if (found == allocations.begin() || pointer >= (--found)->first + found->second) return CUDA_SUCCESS;
+  if (found == allocations.begin() || pointer >= (--found)->first + found->second)
+    return CUDA_SUCCESS;
   *static_cast<unsigned*>(values[0]) = CU_MEMORYTYPE_DEVICE;
   *static_cast<CUdeviceptr*>(values[1]) = found->first;
   return give(static_cast<size_t*>(values[2]), found->second);
@@ -134,17 +137,25 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return give(function, static_cast<CUfunction>(dlsym(module, name)));
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void**) {
-  emulator::Launch launch{reinterpret_cast<void (*)(const void*)>(function), arguments[0], config->gridDimX,
-                          config->blockDimX, config->sharedMemBytes, 1};
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments,
+                          void**) {
+  emulator::Launch launch{reinterpret_cast<void (*)(const void*)>(function),
+                          arguments[0],
+                          config->gridDimX,
+                          config->blockDimX,
+                          config->sharedMemBytes,
+                          1};
   for (unsigned at = 0; at < config->numAttrs; ++at) {
-    if (config->attrs[at].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = config->attrs[at].value.clusterDim.x;
+    if (config->attrs[at].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      launch.cluster = config->attrs[at].value.clusterDim.x;
   }
   Dl_info module;
   dladdr(function, &module);
-  const auto max_threads = *static_cast<unsigned*>(dlsym(dlopen(module.dli_fname, RTLD_NOW), "max_threads"));
-  if (current == nullptr || launch.blocks == 0 || launch.threads == 0 || launch.threads > max_threads ||
-      launch.shared_bytes > kSharedBytes || launch.cluster > 4 || launch.blocks % launch.cluster != 0) {
+  const auto max_threads =
+      *static_cast<unsigned*>(dlsym(dlopen(module.dli_fname, RTLD_NOW), "max_threads"));
+  if (current == nullptr || launch.blocks == 0 || launch.threads == 0 ||
+      launch.threads > max_threads || launch.shared_bytes > kSharedBytes || launch.cluster > 4 ||
+      launch.blocks % launch.cluster != 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   emulator::run(launch);

@@ -28,10 +28,13 @@ std::string text_of(const fs::path& path) {
 }
 
 void plant_fault(std::string& text) {
-  const std::string fault = std::getenv("EMULATOR_PLANT") != nullptr ? std::getenv("EMULATOR_PLANT") : "";
+  const std::string fault =
+      std::getenv("EMULATOR_PLANT") != nullptr ? std::getenv("EMULATOR_PLANT") : "";
   const size_t arrow = fault.find("=>");
-  const size_t found = fault.empty() ? std::string::npos : text.find(fault.substr(0, arrow));
-  if (found != std::string::npos) text.replace(found, arrow, fault.substr(arrow + 2));
+  for (size_t found = 0;
+       !fault.empty() && (found = text.find(fault.substr(0, arrow), found)) != std::string::npos;) {
+    text.replace(found++, arrow, fault.substr(arrow + 2));
+  }
 }
 
 nvrtcResult size_of(const std::string& text, size_t* size) {
@@ -65,7 +68,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
                                const char* const* texts, const char* const* names) {
   *program = new _nvrtcProgram{source, {}, {}, {}};
   for (int at = 0; at < count; ++at) plant_fault((*program)->headers[names[at]] = texts[at]);
-  for (const char* name : {"platform.cuh", "threads.h"}) (*program)->headers[name] = text_of(fs::path(EMULATOR_SOURCES) / name);
+  for (const char* name : {"platform.cuh", "threads.h"})
+    (*program)->headers[name] = text_of(fs::path(EMULATOR_SOURCES) / name);
   return NVRTC_SUCCESS;
 }
 
@@ -73,7 +77,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   const std::string arch = std::strrchr(options[0], '_') + 1;
   std::string everything = arch + program->source;
   for (const auto& [name, text] : program->headers) everything += text;
-  const fs::path stem = fs::path(std::getenv("EMULATOR_KERNELS")) / std::to_string(std::hash<std::string>()(everything));
+  const fs::path stem = fs::path(std::getenv("EMULATOR_KERNELS")) /
+                        std::to_string(std::hash<std::string>()(everything));
   program->image = stem.string() + ".so";
   if (fs::exists(program->image)) return NVRTC_SUCCESS;
 
@@ -82,10 +87,14 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   for (const auto& [name, text] : program->headers) std::ofstream(draft / name) << text;
   std::ofstream(draft / "kernel.cpp") << program->source;
   // The fibers' stacks are not ones that the sanitizer knows.
-  const std::string command = "cd '" + draft.string() + "' && env -u LD_PRELOAD " EMULATOR_COMPILER
-                              " -std=c++17 -pipe -shared -nostdlib -fPIC -fno-exceptions -fno-strict-aliasing -ffp-contract=off"
-                              " -fsanitize=address,alignment -fsanitize-undefined-trap-on-error --param asan-stack=0"
-                              " -DEMULATED_ARCH=" + arch + " kernel.cpp -o kernel.so " EMULATOR_DRIVER " -lm 2>log";
+  const std::string command =
+      "cd '" + draft.string() +
+      "' && env -u LD_PRELOAD " EMULATOR_COMPILER
+      " -std=c++17 -pipe -shared -nostdlib -fPIC -fno-exceptions -fno-strict-aliasing "
+      "-ffp-contract=off"
+      " -fsanitize=address,alignment -fsanitize-undefined-trap-on-error --param asan-stack=0"
+      " -DEMULATED_ARCH=" +
+      arch + " kernel.cpp -o kernel.so " EMULATOR_DRIVER " -lm 2>log";
   const bool compiled = std::system(command.c_str()) == 0;
   program->log = text_of(draft / "log");
   if (compiled) {

@@ -7,10 +7,12 @@
 #define TW_OUTLINED static
 #define TW_UNROLL
 #define TW_ROLLED
-#define TW_KERNEL(name, threads, min_blocks, Parameters)                                           \
-  static void body(const Parameters& parameters);                                                  \
-  extern "C" const int max_threads = threads;                                                      \
-  extern "C" void name(const void* parameters) { body(*static_cast<const Parameters*>(parameters)); } \
+#define TW_KERNEL(name, threads, min_blocks, Parameters) \
+  static void body(const Parameters& parameters);        \
+  extern "C" const int max_threads = threads;            \
+  extern "C" void name(const void* parameters) {         \
+    body(*static_cast<const Parameters*>(parameters));   \
+  }                                                      \
   static void body(const Parameters& parameters)
 
 #include "core/scalar.h"
@@ -68,7 +70,9 @@ TW_FN void store_global(u64 address, const u32* words) {
 TW_FN void prefetch_global(u64 /*address*/) {}
 
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
-TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) << bits % 32 >> 32; }
+TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
+  return (u64{high} << 32 | low) << bits % 32 >> 32;
+}
 TW_FN u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 TW_FN u64 multiply_high(u64 a, u64 b) { return __uint128_t{a} * b >> 64; }
 

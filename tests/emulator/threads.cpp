@@ -96,7 +96,8 @@ void fiber_main() {
 void* new_stack(size_t number) {
   static void* const stacks = mmap(nullptr, kMostFibers * kStackBytes, PROT_READ | PROT_WRITE,
                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  auto* top = reinterpret_cast<void**>(static_cast<char*>(stacks) + (number + 1) * kStackBytes - number % 64 * 64);
+  auto* top = reinterpret_cast<void**>(static_cast<char*>(stacks) + (number + 1) * kStackBytes -
+                                       number % 64 * 64);
   top[-2] = reinterpret_cast<void*>(fiber_main);
   return top - 8;
 }
@@ -104,19 +105,24 @@ void* new_stack(size_t number) {
 void run_cluster(unsigned first_block, bool backwards) {
   blocks.clear();
   for (unsigned rank = 0; rank < launch->cluster; ++rank) {
-    blocks.push_back({first_block + rank, {launch->threads}, std::vector<Warp>((launch->threads + 31) / 32),
+    blocks.push_back({first_block + rank,
+                      {launch->threads},
+                      std::vector<Warp>((launch->threads + 31) / 32),
                       std::vector<unsigned char>(launch->shared_bytes, 0xFF)});
   }
   std::vector<Fiber> fibers;
   for (Block& block : blocks) {
-    for (unsigned thread = 0; thread < launch->threads; ++thread) fibers.push_back({&block, thread, new_stack(fibers.size())});
+    for (unsigned thread = 0; thread < launch->threads; ++thread)
+      fibers.push_back({&block, thread, new_stack(fibers.size())});
   }
   cluster_barrier = {static_cast<unsigned>(fibers.size())};
   while (cluster_barrier.members > 0) {
     bool any_ran = false;
     for (size_t turn = 0; turn < fibers.size(); ++turn) {
       self = &fibers[backwards ? fibers.size() - 1 - turn : turn];
-      if (self->has_ended || (self->barrier != nullptr && self->barrier->generation < self->awaited)) continue;
+      if (self->has_ended ||
+          (self->barrier != nullptr && self->barrier->generation < self->awaited))
+        continue;
       any_ran = true;
       switch_fiber(&scheduler, self->stack_pointer);
     }

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-
 #include "support/workload.h"
 
 void* __libc_malloc(size_t bytes);
@@ -31,7 +30,8 @@ static int find_library(struct dl_phdr_info* module, size_t size, void* unused) 
   return 1;
 }
 
-#define IS_LIBRARY_CALLING ((uintptr_t)__builtin_return_address(0) - library_start < library_end - library_start)
+#define IS_LIBRARY_CALLING \
+  ((uintptr_t)__builtin_return_address(0) - library_start < library_end - library_start)
 #define SHOULD_FAIL (IS_LIBRARY_CALLING && ++chances > 0 && countdown-- == 0)
 
 static void* note_live(void* data, bool is_ours) {
@@ -50,7 +50,9 @@ static int count_live(void) {
   return count;
 }
 
-void* malloc(size_t bytes) { return SHOULD_FAIL ? NULL : note_live(__libc_malloc(bytes), IS_LIBRARY_CALLING); }
+void* malloc(size_t bytes) {
+  return SHOULD_FAIL ? NULL : note_live(__libc_malloc(bytes), IS_LIBRARY_CALLING);
+}
 
 void* aligned_alloc(size_t alignment, size_t bytes) {
   return SHOULD_FAIL ? NULL : note_live(__libc_memalign(alignment, bytes), IS_LIBRARY_CALLING);
@@ -69,21 +71,20 @@ void free(void* data) {
   __libc_free(data);
 }
 
-int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*start)(void*), void* argument) {
+int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*start)(void*),
+                   void* argument) {
   __typeof__(pthread_create)* real = dlsym(RTLD_NEXT, "pthread_create");
   return SHOULD_FAIL ? EAGAIN : real(thread, attributes, start, argument);
 }
 
-
-
 static int refusals;
 
 /* A call that runs out of memory must say so, and work when it is made again. */
-#define RETRIED(call)                                         \
-  do {                                                        \
-    const tadwise_status status = call;                       \
-    refusals += status == TADWISE_OUT_OF_MEMORY;              \
-    OK(status == TADWISE_OUT_OF_MEMORY ? (call) : status);    \
+#define RETRIED(call)                                      \
+  do {                                                     \
+    const tadwise_status status = call;                    \
+    refusals += status == TADWISE_OUT_OF_MEMORY;           \
+    OK(status == TADWISE_OUT_OF_MEMORY ? (call) : status); \
   } while (0)
 
 /* From a handle's creation to its end. */
@@ -94,12 +95,13 @@ static void live_a_life(Workload workload, int first_call, int end_call) {
   void* data = NULL;
   RETRIED(tadwise_handle_create(device_type, 0, &own, &error));
   RETRIED(tadwise_handle_set(own, "threads", "3", &error));
-  
+
   RETRIED(tadwise_stream_create(own, &queue, &error));
   RETRIED(tadwise_expr_compile("x", NULL, "x * 0.5 + 1234.5", &expr, &error));
   RETRIED(tadwise_alloc(queue, device_type, 100, &data, &error));
   workload.expr = expr;
-  for (int number = first_call; number < end_call; ++number) RETRIED(run_call(&workload, number, queue, &error));
+  for (int number = first_call; number < end_call; ++number)
+    RETRIED(run_call(&workload, number, queue, &error));
   OK(tadwise_stream_synchronize(queue, &error));
   OK(tadwise_free(queue, data, &error));
   tadwise_expr_destroy(expr);

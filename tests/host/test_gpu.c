@@ -41,7 +41,9 @@ static tadwise_stream* new_stream(tadwise_handle* own) {
 }
 
 /* In CUDA's strictest mode, where another thread's careless call would break it. */
-static void begin_capture(tadwise_stream* queue) { DRIVER(cuStreamBeginCapture_v2, tadwise_stream_native(queue), 0); }
+static void begin_capture(tadwise_stream* queue) {
+  DRIVER(cuStreamBeginCapture_v2, tadwise_stream_native(queue), 0);
+}
 
 static void destroy_graph(void* runnable) { driver_function("cuGraphExecDestroy")(runnable); }
 
@@ -66,14 +68,17 @@ TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
     tadwise_stream* short_lived = NULL;
     OK(tadwise_stream_create(own, &short_lived, &error));
     begin_capture(short_lived);
-    for (int number = 0; number < kWorkloadCalls; ++number) OK(run_call(workloads[at], number, short_lived, &error));
+    for (int number = 0; number < kWorkloadCalls; ++number)
+      OK(run_call(workloads[at], number, short_lived, &error));
     graphs[at] = end_capture(short_lived);
     tadwise_stream_destroy(short_lived);
-    for (int number = 0; number < kWorkloadCalls; ++number) expect_untouched(workloads[at]->out[number]);
+    for (int number = 0; number < kWorkloadCalls; ++number)
+      expect_untouched(workloads[at]->out[number]);
   }
   for (int round = 0; round < 2; ++round) {
     tensor(randomized(first->x, -9, 9));
-    for (int replay = 0; replay < 20; ++replay) DRIVER(cuGraphLaunch, graphs[replay % 2], tadwise_stream_native(queues[replay % 2]));
+    for (int replay = 0; replay < 20; ++replay)
+      DRIVER(cuGraphLaunch, graphs[replay % 2], tadwise_stream_native(queues[replay % 2]));
     for (int at = 0; at < 2; ++at) OK(tadwise_stream_synchronize(queues[at], &error));
     expect_workload(workloads[round]);
   }
@@ -92,11 +97,13 @@ TEST(a_capture_freezes_host_scalars_and_refuses_host_arrays) {
   inputs[0].strides = (int64_t[]){-1};
   void* data = NULL;
   begin_capture(queue);
-  OK(tadwise_element_apply(queue, compile("x, a, b", NULL, "x * a + b"), inputs, 3, &out, 1, &error));
+  OK(tadwise_element_apply(queue, compile("x, a, b", NULL, "x * a + b"), inputs, 3, &out, 1,
+                           &error));
   REFUSED(tadwise_alloc(queue, TADWISE_CUDA, 8, &data, &error), TADWISE_UNSUPPORTED, "capture");
   REFUSED(tadwise_free(queue, x->device, &error), TADWISE_UNSUPPORTED, "capture");
   REFUSED(tadwise_copy(queue, &on_host, &out, &error), TADWISE_UNSUPPORTED, "capture");
-  REFUSED(tadwise_repeat_tads(queue, &out, 0, &on_host, &out, &error), TADWISE_UNSUPPORTED, "capture");
+  REFUSED(tadwise_repeat_tads(queue, &out, 0, &on_host, &out, &error), TADWISE_UNSUPPORTED,
+          "capture");
   void* graph = end_capture(queue);
   filled(frozen, 100);
   tensor(filled(live, 5));
@@ -106,8 +113,10 @@ TEST(a_capture_freezes_host_scalars_and_refuses_host_arrays) {
 
 static void* run_and_wait(void* workload) {
   void* data = NULL;
-  const bool succeeded = tadwise_alloc(stream, TADWISE_CUDA, 1 << 20, &data, NULL) == TADWISE_OK && run_all(workload, stream) &&
-                         tadwise_free(stream, data, NULL) == TADWISE_OK && tadwise_stream_synchronize(stream, NULL) == TADWISE_OK;
+  const bool succeeded = tadwise_alloc(stream, TADWISE_CUDA, 1 << 20, &data, NULL) == TADWISE_OK &&
+                         run_all(workload, stream) &&
+                         tadwise_free(stream, data, NULL) == TADWISE_OK &&
+                         tadwise_stream_synchronize(stream, NULL) == TADWISE_OK;
   return succeeded ? workload : NULL;
 }
 
@@ -136,7 +145,8 @@ TEST(pinned_and_managed_memory_serve_both_devices) {
   tadwise_stream* on_cpu = new_stream(cpu);
   const tadwise_expr* doubled = compile("x", NULL, "2 * x");
   for (int at = 0; at < 2; ++at) {
-    tadwise_tensor x = {NULL, at == 0 ? TADWISE_CUDA_HOST : TADWISE_CUDA_MANAGED, 0, 0, TADWISE_I32, NULL, NULL, 0};
+    tadwise_tensor x = {
+        NULL, at == 0 ? TADWISE_CUDA_HOST : TADWISE_CUDA_MANAGED, 0, 0, TADWISE_I32, NULL, NULL, 0};
     OK(tadwise_alloc(stream, x.device_type, 4, &x.data, &error));
     *(int32_t*)x.data = 5;
     OK(tadwise_element_apply(stream, doubled, &x, 1, &x, 1, &error));
@@ -154,7 +164,8 @@ static int64_t kernels_to_sum(const Workload* workload, const char* cache_dir) {
   const Workload* twin = twin_of(workload);
   OK(run_call(twin, 4, queue, &error));
   OK(tadwise_stream_synchronize(queue, &error));
-  expect_reduction(sum_of(twin->x, NULL), TADWISE_F32, twin->x->shape, 2, TADWISE_SUM, fetch(twin->out[4]));
+  expect_reduction(sum_of(twin->x, NULL), TADWISE_F32, twin->x->shape, 2, TADWISE_SUM,
+                   fetch(twin->out[4]));
   char count[32];
   OK(tadwise_handle_get(own, "kernels_compiled", count, sizeof count, &error));
   return atoll(count);
@@ -181,5 +192,6 @@ TEST(the_disk_cache_saves_a_compile_and_survives_damage) {
 
 RUN_ON_EVERY_TARGET(ENTRY(two_graphs_of_first_uses_replay_at_once_on_new_data),
                     ENTRY(a_capture_freezes_host_scalars_and_refuses_host_arrays),
-                    ENTRY(calls_do_not_break_another_threads_capture), ENTRY(pinned_and_managed_memory_serve_both_devices),
+                    ENTRY(calls_do_not_break_another_threads_capture),
+                    ENTRY(pinned_and_managed_memory_serve_both_devices),
                     ENTRY(the_disk_cache_saves_a_compile_and_survives_damage))

@@ -16,7 +16,8 @@ static bool run_afresh(const Workload* workload) {
   tadwise_stream* queue = NULL;
   const bool succeeded = tadwise_handle_create(device_type, 0, &own, NULL) == TADWISE_OK &&
                          tadwise_handle_set(own, "cache_dir", "", NULL) == TADWISE_OK &&
-                         tadwise_stream_create(own, &queue, NULL) == TADWISE_OK && run_all(workload, queue) &&
+                         tadwise_stream_create(own, &queue, NULL) == TADWISE_OK &&
+                         run_all(workload, queue) &&
                          tadwise_stream_synchronize(queue, NULL) == TADWISE_OK;
   tadwise_stream_destroy(queue);
   tadwise_handle_destroy(own);
@@ -37,9 +38,11 @@ TEST(a_hostile_floating_point_mode) {
   feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
   _mm_setcsr(_mm_getcsr() | kFlushBothWays);
   const unsigned mode = _mm_getcsr() & ~0x3FU;
-  const bool succeeded = run_afresh(workload) &&
-                         tadwise_expr_compile("x", NULL, "x * 0.7 if x else 1 / x + 1e308 * 10", &expr, NULL) == TADWISE_OK &&
-                         tadwise_element_apply(stream, expr, operands, 1, operands + 1, 1, NULL) == TADWISE_OK;
+  const bool succeeded =
+      run_afresh(workload) &&
+      tadwise_expr_compile("x", NULL, "x * 0.7 if x else 1 / x + 1e308 * 10", &expr, NULL) ==
+          TADWISE_OK &&
+      tadwise_element_apply(stream, expr, operands, 1, operands + 1, 1, NULL) == TADWISE_OK;
   const unsigned mode_after = _mm_getcsr() & ~0x3FU;
   fesetenv(&usual);
   tadwise_expr_destroy(expr);
@@ -66,7 +69,9 @@ TEST(a_decimal_comma_locale) {
   expect_workload(workload);
 }
 
-static void on_signal(int number, siginfo_t* information, void* context) { (void)number, (void)information, (void)context; }
+static void on_signal(int number, siginfo_t* information, void* context) {
+  (void)number, (void)information, (void)context;
+}
 
 TEST(signal_handlers_the_stack_limit_and_the_context_are_left_alone) {
   static const int kSignals[] = {SIGINT, SIGTERM, SIGXFSZ, SIGUSR2, SIGHUP};
@@ -82,7 +87,8 @@ TEST(signal_handlers_the_stack_limit_and_the_context_are_left_alone) {
   for (int at = 0; at < COUNT_OF(kSignals); ++at) {
     sigaction(kSignals[at], &earlier[at], &ours);
     assert_true(ours.sa_sigaction == on_signal);
-    assert_int_equal(ours.sa_flags & (SA_SIGINFO | SA_ONSTACK | SA_RESETHAND), SA_SIGINFO | SA_ONSTACK);
+    assert_int_equal(ours.sa_flags & (SA_SIGINFO | SA_ONSTACK | SA_RESETHAND),
+                     SA_SIGINFO | SA_ONSTACK);
   }
   if (device_type != TADWISE_CUDA) return;
   int (*current_context)(void**) = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent");
@@ -117,6 +123,7 @@ TEST(memory_stays_flat_over_a_million_calls) {
   assert_in_range(mallinfo2().uordblks, 0, after_warming + 500000);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(a_hostile_floating_point_mode), ENTRY(subnormals_still_work_after_a_call), ENTRY(a_decimal_comma_locale),
+RUN_ON_EVERY_TARGET(ENTRY(a_hostile_floating_point_mode), ENTRY(subnormals_still_work_after_a_call),
+                    ENTRY(a_decimal_comma_locale),
                     ENTRY(signal_handlers_the_stack_limit_and_the_context_are_left_alone),
                     ENTRY(memory_stays_flat_over_a_million_calls))

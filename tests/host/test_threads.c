@@ -36,7 +36,8 @@ typedef struct Caller {
 static void* call_repeatedly(void* argument) {
   Caller* caller = argument;
   tadwise_stream* own = NULL;
-  caller->succeeded = !caller->has_own_stream || tadwise_stream_create(handle, &own, NULL) == TADWISE_OK;
+  caller->succeeded =
+      !caller->has_own_stream || tadwise_stream_create(handle, &own, NULL) == TADWISE_OK;
   do caller->succeeded &= run_all(caller->workload, own != NULL ? own : stream);
   while (--caller->rounds > 0);
   if (own != NULL) caller->succeeded &= tadwise_stream_wait(stream, own, NULL) == TADWISE_OK;
@@ -48,9 +49,11 @@ TEST(sixteen_threads_share_a_handle_streams_and_an_expression) {
   Caller callers[16];
   const Workload* serial = new_workload(20000);
   for (int at = 0; at < COUNT_OF(callers); ++at) {
-    callers[at] = (Caller){.workload = twin_of(serial), .rounds = at < 2 ? 170 : 10, .has_own_stream = at % 2 == 0};
+    callers[at] = (Caller){
+        .workload = twin_of(serial), .rounds = at < 2 ? 170 : 10, .has_own_stream = at % 2 == 0};
   }
-  for (int at = 0; at < COUNT_OF(callers); ++at) pthread_create(&callers[at].thread, NULL, call_repeatedly, &callers[at]);
+  for (int at = 0; at < COUNT_OF(callers); ++at)
+    pthread_create(&callers[at].thread, NULL, call_repeatedly, &callers[at]);
   for (int at = 0; at < COUNT_OF(callers); ++at) pthread_join(callers[at].thread, NULL);
   assert_true(run_all(serial, stream));
   expect_workload(serial);
@@ -98,7 +101,8 @@ TEST(cuda_after_a_fork_is_refused) {
   const Workload* workload = new_workload(10);
   const pid_t child = fork();
   if (child == 0) {
-    const bool is_refused = run_call(workload, 0, stream, &error) == TADWISE_UNSUPPORTED && strstr(error.message, "fork");
+    const bool is_refused = run_call(workload, 0, stream, &error) == TADWISE_UNSUPPORTED &&
+                            strstr(error.message, "fork");
     tadwise_stream_destroy(stream);
     tadwise_handle_destroy(handle);
     _exit(!is_refused);
@@ -109,7 +113,8 @@ TEST(cuda_after_a_fork_is_refused) {
 static long microseconds_used(void) {
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
-  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
+         usage.ru_stime.tv_usec;
 }
 
 TEST(an_idle_pool_sleeps) {
@@ -148,5 +153,6 @@ TEST(objects_are_destroyed_in_any_order_with_work_queued) {
 
 RUN_ON_EVERY_TARGET(ENTRY(results_keep_their_bits_at_any_thread_count),
                     ENTRY(sixteen_threads_share_a_handle_streams_and_an_expression),
-                    ENTRY(a_child_forked_during_a_call_can_work), ENTRY(cuda_after_a_fork_is_refused),
-                    ENTRY(an_idle_pool_sleeps), ENTRY(objects_are_destroyed_in_any_order_with_work_queued))
+                    ENTRY(a_child_forked_during_a_call_can_work),
+                    ENTRY(cuda_after_a_fork_is_refused), ENTRY(an_idle_pool_sleeps),
+                    ENTRY(objects_are_destroyed_in_any_order_with_work_queued))

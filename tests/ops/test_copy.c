@@ -31,10 +31,12 @@ static Array* hard_values(tadwise_dtype from, tadwise_dtype to) {
       edge = whole + ulp_of(to, whole) / 2;
     }
     for (int at = 0; at < 6; ++at) {
-      set_bits(x, index + at, encode(from, from_float(from, at < 3 ? edge : -edge)) + (uint64_t)(at % 3 - 1));
+      set_bits(x, index + at,
+               encode(from, from_float(from, at < 3 ? edge : -edge)) + (uint64_t)(at % 3 - 1));
     }
   }
-  const Number specials[] = {0.0, -0.0, INFINITY, -INFINITY, NAN, 65519.99, 65520, 464, 465, 61440, 0x1.ffp127};
+  const Number specials[] = {0.0,   -0.0, INFINITY, -INFINITY, NAN,       65519.99,
+                             65520, 464,  465,      61440,     0x1.ffp127};
   for (int at = 0; at < COUNT_OF(specials); ++at) set(x, 60000 + at, specials[at]);
   return x;
 }
@@ -71,7 +73,8 @@ TEST(any_view_and_broadcast) {
   FOR_CASES(number, 200) {
     const Shape shape = random_shape((int)random_below(6), 60000);
     const tadwise_dtype dtype = PICK(kDTypes);
-    check_copy(scrambled(input(dtype, number % 2 == 0 ? shape : random_broadcast(shape), random_arrangement())),
+    check_copy(scrambled(input(dtype, number % 2 == 0 ? shape : random_broadcast(shape),
+                               random_arrangement())),
                output(random_below(3) == 0 ? PICK(kDTypes) : dtype, shape, random_arrangement()));
   }
 }
@@ -91,7 +94,8 @@ TEST(transposes_of_every_width) {
 TEST(rank_32) {
   Shape shape = {32, {0}};
   for (int axis = 0; axis < 32; ++axis) shape.extent[axis] = axis % 2 == 0 ? 2 : 1;
-  check_copy(scrambled(input(TADWISE_I16, shape, PERMUTED | FLIPPED)), output(TADWISE_I16, shape, PERMUTED));
+  check_copy(scrambled(input(TADWISE_I16, shape, PERMUTED | FLIPPED)),
+             output(TADWISE_I16, shape, PERMUTED));
 }
 
 TEST(between_the_host_and_the_device) {
@@ -100,11 +104,14 @@ TEST(between_the_host_and_the_device) {
     const tadwise_dtype dtype = number < 2 ? TADWISE_U8 : PICK(kDTypes);
     const int arrangement = number < 2 ? PADDED : random_arrangement();
     const bool uploads = number % 2 == 0;
-    Array* x = input(dtype, number % 6 < 4 ? shape : random_broadcast(shape), arrangement | (uploads ? ON_HOST : 0));
-    check_copy(scrambled(x), output(number % 3 == 2 ? TADWISE_F32 : dtype, shape, arrangement | (uploads ? 0 : ON_HOST)));
+    Array* x = input(dtype, number % 6 < 4 ? shape : random_broadcast(shape),
+                     arrangement | (uploads ? ON_HOST : 0));
+    check_copy(scrambled(x), output(number % 3 == 2 ? TADWISE_F32 : dtype, shape,
+                                    arrangement | (uploads ? 0 : ON_HOST)));
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_conversion_at_its_ties_and_limits), ENTRY(conversions_round_once_saturate_and_wrap),
-                    ENTRY(any_view_and_broadcast), ENTRY(transposes_of_every_width), ENTRY(rank_32),
+RUN_ON_EVERY_TARGET(ENTRY(every_conversion_at_its_ties_and_limits),
+                    ENTRY(conversions_round_once_saturate_and_wrap), ENTRY(any_view_and_broadcast),
+                    ENTRY(transposes_of_every_width), ENTRY(rank_32),
                     ENTRY(between_the_host_and_the_device))

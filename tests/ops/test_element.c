@@ -3,13 +3,15 @@
 static Array* apply(const char* body, Array* a, Array* b, tadwise_dtype dtype) {
   Array* out = output(dtype, a->shape, DENSE);
   describe("%s", body);
-  OK(tadwise_element_apply(stream, compile("a, b", NULL, body), (tadwise_tensor[]){tensor(a), tensor(b == NULL ? a : b)},
-                           2, T(out), 1, &error));
+  OK(tadwise_element_apply(stream, compile("a, b", NULL, body),
+                           (tadwise_tensor[]){tensor(a), tensor(b == NULL ? a : b)}, 2, T(out), 1,
+                           &error));
   return out;
 }
 
 TEST(several_outputs_over_any_views) {
-  const tadwise_expr* expr = compile("a, b, c", "p, q", "t = a * b; p = t - c; q = t < c or index(0) == 1");
+  const tadwise_expr* expr =
+      compile("a, b, c", "p, q", "t = a * b; p = t - c; q = t < c or index(0) == 1");
   FOR_CASES(number, 150) {
     const Shape shape = random_shape(1 + number % 4, 50000);
     const bool mixes = number % 3 == 0;
@@ -17,18 +19,23 @@ TEST(several_outputs_over_any_views) {
     Array* in[3];
     tadwise_tensor inputs[3];
     for (int at = 0; at < 3; ++at) {
-      in[at] = input(mixes ? PICK(((tadwise_dtype[]){TADWISE_U8, TADWISE_I16, TADWISE_F16, TADWISE_F32})) : dtype,
-                     random_below(2) == 0 ? shape : random_broadcast(shape), random_arrangement());
+      in[at] =
+          input(mixes ? PICK(((tadwise_dtype[]){TADWISE_U8, TADWISE_I16, TADWISE_F16, TADWISE_F32}))
+                      : dtype,
+                random_below(2) == 0 ? shape : random_broadcast(shape), random_arrangement());
       inputs[at] = tensor(randomized(in[at], -20, 20));
     }
     Array* p = output(dtype, shape, random_arrangement());
     Array* q = output(number % 2 == 0 ? TADWISE_BOOL : dtype, shape, random_arrangement());
-    describe("%s, %s, %s to %s, %s", text_of(in[0]), text_of(in[1]), text_of(in[2]), text_of(p), text_of(q));
-    OK(tadwise_element_apply(stream, expr, inputs, 3, (tadwise_tensor[]){tensor(p), tensor(q)}, 2, &error));
+    describe("%s, %s, %s to %s, %s", text_of(in[0]), text_of(in[1]), text_of(in[2]), text_of(p),
+             text_of(q));
+    OK(tadwise_element_apply(stream, expr, inputs, 3, (tadwise_tensor[]){tensor(p), tensor(q)}, 2,
+                             &error));
     fetch(p);
     fetch(q);
     for (int64_t index = 0; index < p->count; ++index) {
-      const Number product = (float)(get_broadcast(in[0], shape, index) * get_broadcast(in[1], shape, index));
+      const Number product =
+          (float)(get_broadcast(in[0], shape, index) * get_broadcast(in[1], shape, index));
       const Number c = get_broadcast(in[2], shape, index);
       expect_near(p, index, (float)(product - c), 0);
       expect_same(q, index, product < c || index / (p->count / shape.extent[0]) == 1);
@@ -43,7 +50,8 @@ TEST(thirty_two_operands) {
   for (int at = 0; at < 31; ++at) {
     sprintf(names + strlen(names), "x%d,", at);
     sprintf(body + strlen(body), "+x%d", at);
-    inputs[at] = tensor(filled(input(TADWISE_F16, SHAPE(40, 50), at % 2 == 0 ? DENSE : REVERSED), at));
+    inputs[at] =
+        tensor(filled(input(TADWISE_F16, SHAPE(40, 50), at % 2 == 0 ? DENSE : REVERSED), at));
   }
   Array* out = output(TADWISE_F32, SHAPE(40, 50), DENSE);
   OK(tadwise_element_apply(stream, compile(names, NULL, body), inputs, 31, T(out), 1, &error));
@@ -54,7 +62,8 @@ TEST(thirty_two_operands) {
 TEST(an_expression_at_the_size_limit) {
   char* body = (char*)new_numbers(4096);
   for (int turn = 0; turn < 682; ++turn) strcat(body, "a = sin(a) / 2 + b\n");
-  Array* out = fetch(apply(strcat(body, "a"), ARRAY(TADWISE_F32, 0, 1, 2), ARRAY(TADWISE_F32, 0.25, 1, 2), TADWISE_F32));
+  Array* out = fetch(apply(strcat(body, "a"), ARRAY(TADWISE_F32, 0, 1, 2),
+                           ARRAY(TADWISE_F32, 0.25, 1, 2), TADWISE_F32));
   for (int index = 0; index < 3; ++index) {
     Number a = index;
     for (int turn = 0; turn < 682; ++turn) a = sinl(a) / 2 + (index == 0 ? 0.25L : index);
@@ -76,7 +85,8 @@ TEST(integers_never_trap) {
 TEST(floats_divide_as_in_python) {
   Array* a = ARRAY(TADWISE_F64, 7.5, -7.5, 7.5, 1, -1, 6, 1);
   Array* b = ARRAY(TADWISE_F64, 2, 2, -2, 0, INFINITY, -3, 0.1);
-  EXPECT(apply("a % b", a, b, TADWISE_F64), 1.5, 0.5, -0.5, NAN, INFINITY, -0.0, 0.09999999999999995);
+  EXPECT(apply("a % b", a, b, TADWISE_F64), 1.5, 0.5, -0.5, NAN, INFINITY, -0.0,
+         0.09999999999999995);
   EXPECT(apply("a // b", a, b, TADWISE_F64), 3, -4, -4, INFINITY, -1, -2, 9);
 }
 
@@ -121,8 +131,8 @@ TEST(types_follow_the_dtypes_and_the_text) {
   EXPECT(apply("~a", ARRAY(TADWISE_BOOL, 1, 0), NULL, TADWISE_I8), 0, 1);
   EXPECT(apply("a + a", ARRAY(TADWISE_BOOL, 1, 0), NULL, TADWISE_I8), 2, 0);
   Array* out = output(TADWISE_U64, SHAPE(1), DENSE);
-  REFUSED(tadwise_element_apply(stream, compile("a, b", NULL, "a + b"), (tadwise_tensor[]){tensor(big), tensor(odd)}, 2,
-                                T(out), 1, &error),
+  REFUSED(tadwise_element_apply(stream, compile("a, b", NULL, "a + b"),
+                                (tadwise_tensor[]){tensor(big), tensor(odd)}, 2, T(out), 1, &error),
           TADWISE_BAD_EXPRESSION, "needs a cast");
 }
 
@@ -132,15 +142,22 @@ TEST(result_dtypes_are_those_of_numpy) {
     tadwise_dtype a, b;
     int b_rank;
     tadwise_dtype wanted;
-  } cases[] = {{"a * b + 0.5", TADWISE_BF16, TADWISE_F64, 0, TADWISE_BF16}, {"a + b", TADWISE_F16, TADWISE_BF16, 1, TADWISE_F32},
-               {"a + b", TADWISE_U8, TADWISE_I8, 1, TADWISE_I16},           {"a + 1", TADWISE_U8, TADWISE_U8, 1, TADWISE_U8},
-               {"a / b", TADWISE_I32, TADWISE_I32, 1, TADWISE_F64},         {"a / b", TADWISE_U8, TADWISE_U8, 1, TADWISE_F32},
-               {"a < b", TADWISE_F32, TADWISE_F32, 1, TADWISE_BOOL},        {"f16(a * b)", TADWISE_F32, TADWISE_F32, 1, TADWISE_F16},
-               {"a + b", TADWISE_BOOL, TADWISE_BOOL, 1, TADWISE_I32},       {"index(0)", TADWISE_F32, TADWISE_F32, 1, TADWISE_I64}};
+  } cases[] = {{"a * b + 0.5", TADWISE_BF16, TADWISE_F64, 0, TADWISE_BF16},
+               {"a + b", TADWISE_F16, TADWISE_BF16, 1, TADWISE_F32},
+               {"a + b", TADWISE_U8, TADWISE_I8, 1, TADWISE_I16},
+               {"a + 1", TADWISE_U8, TADWISE_U8, 1, TADWISE_U8},
+               {"a / b", TADWISE_I32, TADWISE_I32, 1, TADWISE_F64},
+               {"a / b", TADWISE_U8, TADWISE_U8, 1, TADWISE_F32},
+               {"a < b", TADWISE_F32, TADWISE_F32, 1, TADWISE_BOOL},
+               {"f16(a * b)", TADWISE_F32, TADWISE_F32, 1, TADWISE_F16},
+               {"a + b", TADWISE_BOOL, TADWISE_BOOL, 1, TADWISE_I32},
+               {"index(0)", TADWISE_F32, TADWISE_F32, 1, TADWISE_I64}};
   for (int at = 0; at < COUNT_OF(cases); ++at) {
-    const tadwise_tensor inputs[] = {{.ndim = 1, .dtype = cases[at].a}, {.ndim = cases[at].b_rank, .dtype = cases[at].b}};
+    const tadwise_tensor inputs[] = {{.ndim = 1, .dtype = cases[at].a},
+                                     {.ndim = cases[at].b_rank, .dtype = cases[at].b}};
     tadwise_dtype got = 0;
-    OK(tadwise_expr_result_dtypes(compile("a, b", NULL, cases[at].body), inputs, 2, &got, 1, &error));
+    OK(tadwise_expr_result_dtypes(compile("a, b", NULL, cases[at].body), inputs, 2, &got, 1,
+                                  &error));
     assert_string_equal(name_of(got), name_of(cases[at].wanted));
   }
 }
@@ -149,13 +166,15 @@ TEST(a_new_scalar_or_size_compiles_nothing) {
   Array* first = ARRAY(TADWISE_F32, 1, 2, 3);
   EXPECT(apply("a * b", first, host_scalar(TADWISE_F64, 2), TADWISE_F32), 2, 4, 6);
   const int64_t compiled = setting("kernels_compiled");
-  EXPECT(apply("a  *  b", ARRAY(TADWISE_F32, 1, 2), host_scalar(TADWISE_F64, 3), TADWISE_F32), 3, 6);
+  EXPECT(apply("a  *  b", ARRAY(TADWISE_F32, 1, 2), host_scalar(TADWISE_F64, 3), TADWISE_F32), 3,
+         6);
   assert_int_equal(setting("kernels_compiled"), compiled);
 }
 
 TEST(coordinates_with_no_inputs) {
   Array* out = output(TADWISE_I32, SHAPE(2, 3), FLIPPED | REVERSED);
-  OK(tadwise_element_apply(stream, compile("", "y", "y = 10 * index(0) + index(-1)"), NULL, 0, T(out), 1, &error));
+  OK(tadwise_element_apply(stream, compile("", "y", "y = 10 * index(0) + index(-1)"), NULL, 0,
+                           T(out), 1, &error));
   EXPECT(out, 0, 1, 2, 10, 11, 12);
 }
 
@@ -166,7 +185,9 @@ TEST(an_empty_tensor_needs_no_data) {
 
 RUN_ON_EVERY_TARGET(ENTRY(several_outputs_over_any_views), ENTRY(thirty_two_operands),
                     ENTRY(an_expression_at_the_size_limit), ENTRY(integers_never_trap),
-                    ENTRY(floats_divide_as_in_python), ENTRY(min_and_max_pass_nan_on_and_order_the_zeros),
+                    ENTRY(floats_divide_as_in_python),
+                    ENTRY(min_and_max_pass_nan_on_and_order_the_zeros),
                     ENTRY(arithmetic_is_not_fused), ENTRY(types_follow_the_dtypes_and_the_text),
-                    ENTRY(result_dtypes_are_those_of_numpy), ENTRY(a_new_scalar_or_size_compiles_nothing),
-                    ENTRY(coordinates_with_no_inputs), ENTRY(an_empty_tensor_needs_no_data))
+                    ENTRY(result_dtypes_are_those_of_numpy),
+                    ENTRY(a_new_scalar_or_size_compiles_nothing), ENTRY(coordinates_with_no_inputs),
+                    ENTRY(an_empty_tensor_needs_no_data))

@@ -32,62 +32,69 @@ TEST(python_syntax_as_people_type_it) {
                {"max(a, b, 7, 1) + min(a, b,)", 9},
                {"t = a\r\n\tt *= b # doubled\r\n  t /= 4; t -= 1;; t;\r\n", 0.5},
                {"(a +\n b) + \\\n 1", 6},
-               {"\xEF\xBB\xBF" "a\xC2\xA0+\xC2\xA0" "b", 5},
+               {"\xEF\xBB\xBF"
+                "a\xC2\xA0+\xC2\xA0"
+                "b",
+                5},
                {"pi = 1; exp = 2; pi + exp", 3},
                {"cos(pi)", -1},
                {"unused = a; b", 2}};
-  FOR_CASES(number, COUNT_OF(cases)) expect_result("a, b", cases[number].body, cases[number].wanted);
+  FOR_CASES(number, COUNT_OF(cases))
+  expect_result("a, b", cases[number].body, cases[number].wanted);
 }
 
 TEST(names_cannot_disturb_the_generated_code) {
   expect_result("float, threadIdx", "v0 = float; x0 = threadIdx; inputs = v0 - x0; inputs", 1);
-  expect_result("\xCE\xB1, \xE5\x8F\x98\xE9\x87\x8F", "\xCE\xB1 - \xE5\x8F\x98\xE9\x87\x8F # */ \" \\", 1);
+  expect_result("\xCE\xB1, \xE5\x8F\x98\xE9\x87\x8F",
+                "\xCE\xB1 - \xE5\x8F\x98\xE9\x87\x8F # */ \" \\", 1);
 }
 
 TEST(mistakes_are_named) {
   const struct {
     const char *inputs, *outputs, *body, *words;
-  } cases[] = {{"a, b", NULL, "a && b", "line 1, column 3: '&&' is not part of the language: write 'and'"},
-               {"a, b", NULL, "a || b", "write 'or'"},
-               {"a", NULL, "!a", "write 'not'"},
-               {"a", NULL, "a ? 1 : 0", "a if condition else b"},
-               {"a", NULL, "np.exp(a)", "no 'np.'"},
-               {"a", NULL, "std::exp(a)", "name alone"},
-               {"a", NULL, "a * 1.0f", "write '1.0'"},
-               {"a", NULL, "2a", "to multiply, write '*'"},
-               {"a", NULL, "a ^ 0.5", "write '**'"},
-               {"a", NULL, "a \xE2\x88\x92 1", "ASCII minus"},
-               {"a", NULL, "a\xFF", "UTF-8"},
-               {"a", NULL, "fabs(a)", "write 'abs'"},
-               {"a", NULL, "true", "write 'True'"},
-               {"a", NULL, "t = 1\r\n\xCE\xB1 = t + b", "line 2, column 9: unknown name 'b'"},
-               {"a", NULL, "(a + 1", "expected ')', found the end of the text"},
-               {"a", NULL, "a +", "expected a name, a number or '('"},
-               {"a", NULL, "a a", "expected an operator"},
-               {"a", NULL, "a if a", "expected 'else'"},
-               {"a", NULL, "exp(a, a)", "exp takes 1 argument, not 2"},
-               {"a", NULL, "clip()", "clip takes 3 arguments, not 0"},
-               {"exp", NULL, "exp(1)", "cannot be called"},
-               {"a", NULL, "index(a)", "integer literal"},
-               {"a", NULL, "18446744073709551616", "64 bits"},
-               {"a", NULL, "a + 10 ** 100", "64 bits"},
-               {"a", NULL, "1 << 9999999999999", "64 bits"},
-               {"a", NULL, "010", "octal"},
-               {"a", NULL, "", "expected an expression"},
-               {"a", NULL, "y = a", "the last statement is the output"},
-               {"a", "y", "a + 1", "expected an assignment"},
-               {"a", "y, z", "y = a", "'z' is never assigned"},
-               {"a", "y", "y += a", "unknown name 'y'"},
-               {"a", "y", "a + 1 = a", "only a name can be assigned"},
-               {"a, a", NULL, "a", "in inputs, line 1, column 4: 'a' is listed twice"},
-               {"a b", NULL, "a", "expected ','"},
-               {"if", NULL, "1", "expected a name"},
-               {"nan", NULL, "1", "is a constant"}};
+  } cases[] = {
+      {"a, b", NULL, "a && b", "line 1, column 3: '&&' is not part of the language: write 'and'"},
+      {"a, b", NULL, "a || b", "write 'or'"},
+      {"a", NULL, "!a", "write 'not'"},
+      {"a", NULL, "a ? 1 : 0", "a if condition else b"},
+      {"a", NULL, "np.exp(a)", "no 'np.'"},
+      {"a", NULL, "std::exp(a)", "name alone"},
+      {"a", NULL, "a * 1.0f", "write '1.0'"},
+      {"a", NULL, "2a", "to multiply, write '*'"},
+      {"a", NULL, "a ^ 0.5", "write '**'"},
+      {"a", NULL, "a \xE2\x88\x92 1", "ASCII minus"},
+      {"a", NULL, "a\xFF", "UTF-8"},
+      {"a", NULL, "fabs(a)", "write 'abs'"},
+      {"a", NULL, "true", "write 'True'"},
+      {"a", NULL, "t = 1\r\n\xCE\xB1 = t + b", "line 2, column 9: unknown name 'b'"},
+      {"a", NULL, "(a + 1", "expected ')', found the end of the text"},
+      {"a", NULL, "a +", "expected a name, a number or '('"},
+      {"a", NULL, "a a", "expected an operator"},
+      {"a", NULL, "a if a", "expected 'else'"},
+      {"a", NULL, "exp(a, a)", "exp takes 1 argument, not 2"},
+      {"a", NULL, "clip()", "clip takes 3 arguments, not 0"},
+      {"exp", NULL, "exp(1)", "cannot be called"},
+      {"a", NULL, "index(a)", "integer literal"},
+      {"a", NULL, "18446744073709551616", "64 bits"},
+      {"a", NULL, "a + 10 ** 100", "64 bits"},
+      {"a", NULL, "1 << 9999999999999", "64 bits"},
+      {"a", NULL, "010", "octal"},
+      {"a", NULL, "", "expected an expression"},
+      {"a", NULL, "y = a", "the last statement is the output"},
+      {"a", "y", "a + 1", "expected an assignment"},
+      {"a", "y, z", "y = a", "'z' is never assigned"},
+      {"a", "y", "y += a", "unknown name 'y'"},
+      {"a", "y", "a + 1 = a", "only a name can be assigned"},
+      {"a, a", NULL, "a", "in inputs, line 1, column 4: 'a' is listed twice"},
+      {"a b", NULL, "a", "expected ','"},
+      {"if", NULL, "1", "expected a name"},
+      {"nan", NULL, "1", "is a constant"}};
   for (int at = 0; at < COUNT_OF(cases); ++at) {
     describe("%s", cases[at].body);
     tadwise_expr* expr = (tadwise_expr*)&error;
-    REFUSED(tadwise_expr_compile(cases[at].inputs, cases[at].outputs, cases[at].body, &expr, &error),
-            TADWISE_BAD_EXPRESSION, cases[at].words);
+    REFUSED(
+        tadwise_expr_compile(cases[at].inputs, cases[at].outputs, cases[at].body, &expr, &error),
+        TADWISE_BAD_EXPRESSION, cases[at].words);
     assert_null(expr);
   }
 }
@@ -106,27 +113,34 @@ TEST(limits_are_exact) {
     const char *before, *after;
     int limit;
     const char* words;
-  } cases[] = {{"(", ")", 200, "nesting"},   {"-", "", 200, "nesting"},           {"abs(", ")", 200, "nesting"},
-               {"a**", "", 200, "nesting"},  {"not ", "", 200, "nesting"},        {"a if a else ", "", 200, "nesting"},
-               {"", " ", 65535, "64 KiB"},   {"a+", "", 2048, "2048 operations"}};
+  } cases[] = {{"(", ")", 200, "nesting"},    {"-", "", 200, "nesting"},
+               {"abs(", ")", 200, "nesting"}, {"a**", "", 200, "nesting"},
+               {"not ", "", 200, "nesting"},  {"a if a else ", "", 200, "nesting"},
+               {"", " ", 65535, "64 KiB"},    {"a+", "", 2048, "2048 operations"}};
   for (int at = 0; at < COUNT_OF(cases); ++at) {
     describe("%s", cases[at].before);
-    tadwise_expr* expr = compile("a", NULL, repeated(cases[at].before, "a", cases[at].after, cases[at].limit));
-    REFUSED(tadwise_expr_compile("a", NULL, repeated(cases[at].before, "a", cases[at].after, cases[at].limit + 1), &expr, &error),
+    tadwise_expr* expr =
+        compile("a", NULL, repeated(cases[at].before, "a", cases[at].after, cases[at].limit));
+    REFUSED(tadwise_expr_compile(
+                "a", NULL, repeated(cases[at].before, "a", cases[at].after, cases[at].limit + 1),
+                &expr, &error),
             TADWISE_UNSUPPORTED, cases[at].words);
   }
   char names[256] = "";
   for (int at = 0; at < 32; ++at) sprintf(names + strlen(names), "x%d,", at);
   tadwise_expr* expr = NULL;
-  REFUSED(tadwise_expr_compile(names, NULL, "x0", &expr, &error), TADWISE_UNSUPPORTED, "32 operands");
+  REFUSED(tadwise_expr_compile(names, NULL, "x0", &expr, &error), TADWISE_UNSUPPORTED,
+          "32 operands");
 }
 
 TEST(a_long_message_is_cut_at_a_whole_character) {
   tadwise_expr* expr = NULL;
-  REFUSED(tadwise_expr_compile("", NULL, repeated("\xE5\x8F\x98", "", "", 900), &expr, &error), TADWISE_BAD_EXPRESSION, "unknown name");
+  REFUSED(tadwise_expr_compile("", NULL, repeated("\xE5\x8F\x98", "", "", 900), &expr, &error),
+          TADWISE_BAD_EXPRESSION, "unknown name");
   assert_in_range(strlen(error.message), 1021, 1023);
   assert_int_equal((unsigned char)error.message[strlen(error.message) - 1], 0x98);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(python_syntax_as_people_type_it), ENTRY(names_cannot_disturb_the_generated_code),
-                    ENTRY(mistakes_are_named), ENTRY(limits_are_exact), ENTRY(a_long_message_is_cut_at_a_whole_character))
+RUN_ON_EVERY_TARGET(ENTRY(python_syntax_as_people_type_it),
+                    ENTRY(names_cannot_disturb_the_generated_code), ENTRY(mistakes_are_named),
+                    ENTRY(limits_are_exact), ENTRY(a_long_message_is_cut_at_a_whole_character))

@@ -5,7 +5,8 @@ static void release(void* data) { tadwise_free(stream, data, NULL); }
 
 static tadwise_tensor huge(tadwise_dtype dtype, const Shape* shape, const char* body) {
   tadwise_tensor made = {NULL, device_type, 0, shape->rank, dtype, shape->extent, NULL, 0};
-  OK(tadwise_alloc(stream, device_type, (size_t)count_of(*shape) * size_of(dtype), &made.data, &error));
+  OK(tadwise_alloc(stream, device_type, (size_t)count_of(*shape) * size_of(dtype), &made.data,
+                   &error));
   release_later(release, made.data);
   OK(tadwise_element_apply(stream, compile(NULL, NULL, body), NULL, 0, &made, 1, &error));
   return made;
@@ -21,8 +22,9 @@ static void expect_element(tadwise_tensor of, int64_t index, Number wanted, Numb
 }
 
 /* The first and the last, and those on each side of 2^31 and 2^32. */
-#define FOR_LANDMARKS(index, count)                                                                       \
-  for (int64_t at = 0, index, marks[] = {0, INT32_MAX, 1LL << 31, UINT32_MAX, 1LL << 32, (count)-1}; \
+#define FOR_LANDMARKS(index, count)                                                   \
+  for (int64_t at = 0, index,                                                         \
+               marks[] = {0, INT32_MAX, 1LL << 31, UINT32_MAX, 1LL << 32, (count)-1}; \
        at < 6 && (index = marks[at] < (count) ? marks[at] : 1, true); ++at)
 
 TEST(softmax_of_many_rows) {
@@ -42,15 +44,19 @@ TEST(softmax_of_one_long_row) {
 TEST(sums_and_a_transpose) {
   enum { kRows = 65539, kColumns = 65536 };
   const Shape shape = SHAPE(kRows, kColumns);
-  tadwise_tensor x = huge(TADWISE_U8, &shape, "index(0) >> 9 | (index(0) + index(1) == 131073) << 1");
+  tadwise_tensor x =
+      huge(TADWISE_U8, &shape, "index(0) >> 9 | (index(0) + index(1) == 131073) << 1");
   Array* sums = output(TADWISE_I64, SHAPE(kRows), DENSE);
-  Array* all[] = {output(TADWISE_I64, SCALAR_SHAPE, DENSE), output(TADWISE_I64, SCALAR_SHAPE, DENSE)};
+  Array* all[] = {output(TADWISE_I64, SCALAR_SHAPE, DENSE),
+                  output(TADWISE_I64, SCALAR_SHAPE, DENSE)};
   const tadwise_reduce_op ops[] = {TADWISE_SUM, TADWISE_ARGMAX};
   OK(tadwise_reduce_expr(stream, NULL, &x, 1, (int32_t[]){1}, 1, ops, T(sums), 1, &error));
-  OK(tadwise_reduce_expr(stream, NULL, &x, 1, NULL, TADWISE_ALL_AXES, ops, (tadwise_tensor[]){tensor(all[0]), tensor(all[1])}, 2, &error));
+  OK(tadwise_reduce_expr(stream, NULL, &x, 1, NULL, TADWISE_ALL_AXES, ops,
+                         (tadwise_tensor[]){tensor(all[0]), tensor(all[1])}, 2, &error));
   fetch(sums);
   Number total = 0;
-  for (int64_t row = 0; row < kRows; total += get(sums, row++)) expect_same(sums, row, (row >> 9) * kColumns + (row + 1 == kRows ? 2 : 0));
+  for (int64_t row = 0; row < kRows; total += get(sums, row++))
+    expect_same(sums, row, (row >> 9) * kColumns + (row + 1 == kRows ? 2 : 0));
   EXPECT(all[0], total);
   EXPECT(all[1], count_of(shape) - 1);
 
@@ -65,8 +71,14 @@ TEST(sums_and_a_transpose) {
 TEST(a_huge_count) {
   const Shape shape = SHAPE((1LL << 32) + 3);
   const tadwise_tensor out = huge(TADWISE_U8, &shape, "0");
-  OK(tadwise_repeat_tads(stream, T(ARRAY(TADWISE_U8, 1, 2, 3)), 0, T(ARRAY(TADWISE_I64, 1, (1LL << 32) + 1, 1)), &out, &error));
-  FOR_LANDMARKS(index, shape.extent[0]) expect_element(out, index, index == 0 ? 1 : index <= 1LL << 32 ? 2 : 3, 0);
+  OK(tadwise_repeat_tads(stream, T(ARRAY(TADWISE_U8, 1, 2, 3)), 0,
+                         T(ARRAY(TADWISE_I64, 1, (1LL << 32) + 1, 1)), &out, &error));
+  FOR_LANDMARKS(index, shape.extent[0])
+  expect_element(out, index,
+                 index == 0           ? 1
+                 : index <= 1LL << 32 ? 2
+                                      : 3,
+                 0);
 }
 
 TEST(past_the_integers_that_f32_holds) {
@@ -79,9 +91,11 @@ TEST(past_the_integers_that_f32_holds) {
     Array* out = output(TADWISE_U8, with_extent(SHAPE(1, 1, 1), axis, (1 << 24) + 1), DENSE);
     OK(tadwise_tile(stream, T(ARRAY(TADWISE_U8, 7)), T(out), &error));
     fetch(out);
-    for (int64_t index = 0; index < out->count; ++index) assert_int_equal(out->host[out->start + index], 7);
+    for (int64_t index = 0; index < out->count; ++index)
+      assert_int_equal(out->host[out->start + index], 7);
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_one_long_row), ENTRY(sums_and_a_transpose),
-                    ENTRY(a_huge_count), ENTRY(past_the_integers_that_f32_holds))
+RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_one_long_row),
+                    ENTRY(sums_and_a_transpose), ENTRY(a_huge_count),
+                    ENTRY(past_the_integers_that_f32_holds))

@@ -29,9 +29,23 @@ static const Function kFunctions[] = {
     {"reciprocal(a)", exact_reciprocal, NULL, 0.5},
     {"rsqrt(a)", exact_rsqrt, NULL, 4},
     {"a ** 3", exact_cube, NULL, 4},
-    C_FUNCTION(exp), C_FUNCTION(exp2), C_FUNCTION(expm1), C_FUNCTION(log), C_FUNCTION(log2), C_FUNCTION(log10),
-    C_FUNCTION(log1p), C_FUNCTION(sin), C_FUNCTION(cos), C_FUNCTION(tan), C_FUNCTION(asin), C_FUNCTION(acos),
-    C_FUNCTION(atan), C_FUNCTION(sinh), C_FUNCTION(cosh), C_FUNCTION(tanh), C_FUNCTION(erf),
+    C_FUNCTION(exp),
+    C_FUNCTION(exp2),
+    C_FUNCTION(expm1),
+    C_FUNCTION(log),
+    C_FUNCTION(log2),
+    C_FUNCTION(log10),
+    C_FUNCTION(log1p),
+    C_FUNCTION(sin),
+    C_FUNCTION(cos),
+    C_FUNCTION(tan),
+    C_FUNCTION(asin),
+    C_FUNCTION(acos),
+    C_FUNCTION(atan),
+    C_FUNCTION(sinh),
+    C_FUNCTION(cosh),
+    C_FUNCTION(tanh),
+    C_FUNCTION(erf),
     {"pow(a, b)", NULL, powl, 4},
     {"atan2(a, b)", NULL, atan2l, 4},
     {"sigmoid(a)", exact_sigmoid, NULL, 6},
@@ -48,9 +62,10 @@ enum { kCount = 65536 };
 
 /* Every 16-bit value; or special values in every pair, any bits, and values of everyday sizes. */
 static Array* arguments_of(tadwise_dtype dtype, bool is_second) {
-  static const Number kSpecial[] = {0.0,  -0.0, 1,     -1,     2,    -2,    0.5,      -0.5,      3,   -3,
-                                    88.7, -87,  -103,  -103.9, 89.4, 709.7, -708,     -745,      710, 1e-45,
-                                    1e38, -1e38, 1e308, 5e-324, 1e22, M_PI_2, INFINITY, -INFINITY, NAN};
+  static const Number kSpecial[] = {0.0,  -0.0,   1,        -1,        2,    -2,     0.5,   -0.5,
+                                    3,    -3,     88.7,     -87,       -103, -103.9, 89.4,  709.7,
+                                    -708, -745,   710,      1e-45,     1e38, -1e38,  1e308, 5e-324,
+                                    1e22, M_PI_2, INFINITY, -INFINITY, NAN};
   const int count = COUNT_OF(kSpecial);
   Array* x = scrambled(input(dtype, SHAPE(kCount), DENSE));
   for (int index = 0; index < kCount; ++index) {
@@ -66,11 +81,13 @@ static Array* arguments_of(tadwise_dtype dtype, bool is_second) {
 }
 
 /* The last place that a function's error is counted in, as the documentation defines it. */
-static Number unit_of(const Function* function, tadwise_dtype type, Number a, Number b, Number wanted) {
+static Number unit_of(const Function* function, tadwise_dtype type, Number a, Number b,
+                      Number wanted) {
   const Number own = ulp_of(type, wanted);
   if (function->unary == exact_silu && a < 0) return fmaxl(own, -a * ulp_of(type, 0));
   if (function->unary == exact_gelu && a < -1) return fmaxl(own * a * a, -a * ulp_of(type, 0));
-  if (function->binary == exact_logaddexp) return fmaxl(own, ulp_of(type, fmaxl(fabsl(fmaxl(a, b)), 1)));
+  if (function->binary == exact_logaddexp)
+    return fmaxl(own, ulp_of(type, fmaxl(fabsl(fmaxl(a, b)), 1)));
   return own;
 }
 
@@ -79,8 +96,8 @@ static double worst_error(const Function* function, tadwise_dtype dtype) {
   Array* a = arguments_of(dtype, false);
   Array* b = arguments_of(dtype, true);
   Array* out = output(type, a->shape, DENSE);
-  OK(tadwise_element_apply(stream, compile("a, b", NULL, function->body), (tadwise_tensor[]){tensor(a), tensor(b)}, 2,
-                           T(out), 1, &error));
+  OK(tadwise_element_apply(stream, compile("a, b", NULL, function->body),
+                           (tadwise_tensor[]){tensor(a), tensor(b)}, 2, T(out), 1, &error));
   fetch(out);
   double worst = 0;
   for (int index = 0; index < kCount; ++index) {
@@ -91,8 +108,10 @@ static double worst_error(const Function* function, tadwise_dtype dtype) {
     const Number unit = unit_of(function, type, x, y, wanted);
     const bool is_special = !isfinite(got) || !isfinite(wanted) || (wanted == 0 && got == 0);
     /* The slack is for the reference's own rounding. */
-    if (is_special ? !is_same(got, from_float(type, wanted)) : fabsl(got - wanted) > (function->ulps + 0.001) * unit) {
-      fail_with("%s of %s %La, %La is %La, not %La", function->body, name_of(dtype), x, y, got, wanted);
+    if (is_special ? !is_same(got, from_float(type, wanted))
+                   : fabsl(got - wanted) > (function->ulps + 0.001) * unit) {
+      fail_with("%s of %s %La, %La is %La, not %La", function->body, name_of(dtype), x, y, got,
+                wanted);
     }
     if (!is_special) worst = fmax(worst, (double)(fabsl(got - wanted) / unit));
   }
@@ -102,8 +121,10 @@ static double worst_error(const Function* function, tadwise_dtype dtype) {
 TEST(every_function_is_within_its_bound) {
   FOR_CASES(number, COUNT_OF(kFunctions)) {
     double in_f32 = 0;
-    for (int at = 0; at < 3; ++at) in_f32 = fmax(in_f32, worst_error(&kFunctions[number], kCommonFloats[at]));
-    printf("ulp | `%s` | %.2f | %.2f |\n", kFunctions[number].body, in_f32, worst_error(&kFunctions[number], TADWISE_F64));
+    for (int at = 0; at < 3; ++at)
+      in_f32 = fmax(in_f32, worst_error(&kFunctions[number], kCommonFloats[at]));
+    printf("ulp | `%s` | %.2f | %.2f |\n", kFunctions[number].body, in_f32,
+           worst_error(&kFunctions[number], TADWISE_F64));
   }
 }
 

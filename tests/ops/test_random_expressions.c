@@ -4,11 +4,21 @@
 enum { kInputs = 3, kMostNodes = 256 };
 
 /* Each takes its arguments where it has a '$'. */
-static const char* const kShared[] = {"($ + $)",  "($ - $)",  "($ * $)",           "min($, $)",
-                                      "max($, $)", "(-$)",     "abs($)",            "($ if $ < $ else $)",
-                                      "sign($)",  "square($)", "where($ == $ or not $, $, $)"};
-static const char* const kForFloats[] = {"($ / $)", "sqrt($)", "floor($)", "ceil($)", "trunc($)", "round($)", "bf16($)", "copysign($, 0.5)"};
-static const char* const kForIntegers[] = {"($ // $)", "($ % $)", "($ & $)", "($ | $)", "($ ^ $)", "(~$)", "i8($)", "($ >> 3)"};
+static const char* const kShared[] = {"($ + $)",
+                                      "($ - $)",
+                                      "($ * $)",
+                                      "min($, $)",
+                                      "max($, $)",
+                                      "(-$)",
+                                      "abs($)",
+                                      "($ if $ < $ else $)",
+                                      "sign($)",
+                                      "square($)",
+                                      "where($ == $ or not $, $, $)"};
+static const char* const kForFloats[] = {"($ / $)",  "sqrt($)",  "floor($)", "ceil($)",
+                                         "trunc($)", "round($)", "bf16($)",  "copysign($, 0.5)"};
+static const char* const kForIntegers[] = {"($ // $)", "($ % $)", "($ & $)", "($ | $)",
+                                           "($ ^ $)",  "(~$)",    "i8($)",   "($ >> 3)"};
 
 typedef struct Node {
   int op; /* among the shared ones and then the type's own; or -1 for an input */
@@ -31,7 +41,9 @@ static int grow(int depth) {
   node->op = (int)random_below(COUNT_OF(kShared) + COUNT_OF(kForFloats));
   const int own = node->op - COUNT_OF(kShared);
   int count = 0;
-  for (const char* c = own < 0 ? kShared[node->op] : (is_float(type) ? kForFloats : kForIntegers)[own]; *c; ++c) {
+  for (const char* c = own < 0 ? kShared[node->op]
+                               : (is_float(type) ? kForFloats : kForIntegers)[own];
+       *c; ++c) {
     if (*c == '$') {
       node->arguments[count++] = grow(depth - 1);
     } else {
@@ -50,14 +62,19 @@ static Number arithmetic(char sign, Number a, Number b) {
   }
   const double x = (double)a;
   const double y = (double)b;
-  return from_float(type, sign == '+' ? x + y : sign == '-' ? x - y : sign == '*' ? x * y : sign == '/' ? x / y : sqrt(x));
+  return from_float(type, sign == '+'   ? x + y
+                          : sign == '-' ? x - y
+                          : sign == '*' ? x * y
+                          : sign == '/' ? x / y
+                                        : sqrt(x));
 }
 
 static Number integer_operator(int op, Number a, Number b) {
   const int64_t x = (int64_t)a;
   const int64_t y = (int64_t)b;
   const __int128 remainder = y == 0 ? 0 : ((__int128)x % y + y) % y;
-  const __int128 results[] = {y == 0 ? 0 : (x - remainder) / y, remainder, x & y, x | y, x ^ y, ~x, (int8_t)x, x >> 3};
+  const __int128 results[] = {
+      y == 0 ? 0 : (x - remainder) / y, remainder, x & y, x | y, x ^ y, ~x, (int8_t)x, x >> 3};
   return decode(type, (uint64_t)results[op]);
 }
 
@@ -67,7 +84,8 @@ static Number value_of(int number, const Number* inputs) {
   const Node* node = &nodes[number];
   if (node->op < 0) return inputs[node->arguments[0]];
   Number x[5] = {0};
-  for (int at = 0; at < 5 && node->arguments[at] > 0; ++at) x[at] = value_of(node->arguments[at], inputs);
+  for (int at = 0; at < 5 && node->arguments[at] > 0; ++at)
+    x[at] = value_of(node->arguments[at], inputs);
   const bool first_is_less = x[0] < x[1] || (x[0] == x[1] && signbit(x[0]));
   const bool has_nan = isnan(x[0]) || isnan(x[1]);
   const Number shared[] = {arithmetic('+', x[0], x[1]),
@@ -84,8 +102,14 @@ static Number value_of(int number, const Number* inputs) {
   const int own = node->op - COUNT_OF(kShared);
   if (own < 0) return shared[node->op];
   if (!is_float(type)) return integer_operator(own, x[0], x[1]);
-  const Number reals[] = {arithmetic('/', x[0], x[1]), arithmetic('r', x[0], 0), floorl(x[0]), ceill(x[0]), truncl(x[0]),
-                          rintl(x[0]), from_float(TADWISE_BF16, x[0]), fabsl(x[0])};
+  const Number reals[] = {arithmetic('/', x[0], x[1]),
+                          arithmetic('r', x[0], 0),
+                          floorl(x[0]),
+                          ceill(x[0]),
+                          truncl(x[0]),
+                          rintl(x[0]),
+                          from_float(TADWISE_BF16, x[0]),
+                          fabsl(x[0])};
   return reals[own];
 }
 
@@ -105,12 +129,14 @@ TEST(random_expressions_views_and_dtypes) {
     Array* in[kInputs];
     tadwise_tensor inputs[kInputs];
     for (int at = 0; at < kInputs; ++at) {
-      in[at] = input(family[random_below(3)], at == 0 ? shape : random_broadcast(shape), random_arrangement());
+      in[at] = input(family[random_below(3)], at == 0 ? shape : random_broadcast(shape),
+                     random_arrangement());
       inputs[at] = tensor(random_below(3) == 0 ? scrambled(in[at]) : randomized(in[at], -9, 9));
     }
     Array* out = output(type, shape, random_arrangement());
     describe("%.1500s of %s, %s, %s", text, text_of(in[0]), text_of(in[1]), text_of(in[2]));
-    OK(tadwise_element_apply(stream, compile("a, b, c", NULL, text), inputs, kInputs, T(out), 1, &error));
+    OK(tadwise_element_apply(stream, compile("a, b, c", NULL, text), inputs, kInputs, T(out), 1,
+                             &error));
     fetch(out);
     for (int64_t index = 0; index < out->count; ++index) {
       Number values[kInputs];

@@ -4,7 +4,9 @@
 
 enum { kRows = 37, kColumns = 203, kMost = 9 };
 
-static const tadwise_expr* compiled(Recipe recipe) { return compile(recipe.inputs, recipe.outputs, recipe.body); }
+static const tadwise_expr* compiled(Recipe recipe) {
+  return compile(recipe.inputs, recipe.outputs, recipe.body);
+}
 
 static Array* matrix(double low, double high) {
   return randomized(output(TADWISE_F32, SHAPE(kRows, kColumns), DENSE), low, high);
@@ -20,11 +22,12 @@ static int list_tensors(Array** arrays, tadwise_tensor* tensors) {
   return count;
 }
 
-static void reduce_rows(const tadwise_expr* expr, Array** in, const tadwise_reduce_op* ops, Array** out) {
+static void reduce_rows(const tadwise_expr* expr, Array** in, const tadwise_reduce_op* ops,
+                        Array** out) {
   tadwise_tensor inputs[kMost];
   tadwise_tensor outputs[kMost];
-  OK(tadwise_reduce_expr(stream, expr, inputs, list_tensors(in, inputs), (int32_t[]){1}, 1, ops, outputs,
-                         list_tensors(out, outputs), &error));
+  OK(tadwise_reduce_expr(stream, expr, inputs, list_tensors(in, inputs), (int32_t[]){1}, 1, ops,
+                         outputs, list_tensors(out, outputs), &error));
   while (*out != NULL) fetch(*out++);
 }
 
@@ -35,15 +38,18 @@ static void check(Recipe recipe, Array** in, Array** out, void (*formula)(Number
   tadwise_tensor outputs[kMost];
   Number* values = new_numbers(out[0]->count * kMost);
   for (int64_t index = 0; index < out[0]->count; ++index) {
-    for (int at = 0; in[at] != NULL; ++at) values[index * kMost + at] = get_broadcast(in[at], out[0]->shape, index);
+    for (int at = 0; in[at] != NULL; ++at)
+      values[index * kMost + at] = get_broadcast(in[at], out[0]->shape, index);
     formula(values + index * kMost);
   }
-  OK(tadwise_element_apply(stream, compiled(recipe), inputs, list_tensors(in, inputs), outputs, list_tensors(out, outputs), &error));
+  OK(tadwise_element_apply(stream, compiled(recipe), inputs, list_tensors(in, inputs), outputs,
+                           list_tensors(out, outputs), &error));
   for (int at = 0; out[at] != NULL; ++at) {
     fetch(out[at]);
     for (int64_t index = 0; index < out[0]->count; ++index) {
       const Number wanted = values[index * kMost + at];
-      expect_near(out[at], index, wanted, 2e-6 * (1 + fabsl(wanted)) + ulp_of(out[at]->dtype, wanted) / 2);
+      expect_near(out[at], index, wanted,
+                  2e-6 * (1 + fabsl(wanted)) + ulp_of(out[at]->dtype, wanted) / 2);
     }
   }
 }
@@ -67,7 +73,9 @@ static Number adam_direction(Number* x) {
   x[2] += (x[3] * x[3] - x[2]) / 1000;
   return x[1] / (sqrtl(x[2]) + 1e-8L);
 }
-static void adam(Number* x) { x[0] -= x[4] * sqrtl(1 - powl(0.999L, x[5])) / (1 - powl(0.9L, x[5])) * adam_direction(x); }
+static void adam(Number* x) {
+  x[0] -= x[4] * sqrtl(1 - powl(0.999L, x[5])) / (1 - powl(0.9L, x[5])) * adam_direction(x);
+}
 static void adamax(Number* x) {
   x[1] += (x[3] - x[1]) / 10;
   x[2] = fmaxl(0.999L * x[2], fabsl(x[3]));
@@ -86,7 +94,8 @@ TEST(optimizers_update_in_place_in_one_call) {
   Array* u = matrix(0.5, 1);
   Array* v = matrix(-1, 1);
   Array* lr = scalar(0.01);
-  check(kCentredRmsProp, LIST(w, s, m, u, v, g, lr, scalar(0.95), scalar(0.9)), LIST(w, s, m, u, v), rms_prop);
+  check(kCentredRmsProp, LIST(w, s, m, u, v, g, lr, scalar(0.95), scalar(0.9)), LIST(w, s, m, u, v),
+        rms_prop);
   check(kMomentum, LIST(w, m, g, lr, scalar(0.9)), LIST(w, m), momentum);
   check(kAdagrad, LIST(w, s, g, lr), LIST(w, s), adagrad);
   check(kAdadelta, LIST(w, s, u, g, lr, scalar(0.95)), LIST(w, s, u), adadelta);
@@ -100,9 +109,11 @@ TEST(adamw_is_clipped_by_a_norm_that_stays_on_the_device) {
   Array* v = matrix(0.5, 1);
   Array* g = randomized(input(TADWISE_BF16, w->shape, DENSE), -1, 1);
   Array* norm = output(TADWISE_F32, SCALAR_SHAPE, DENSE);
-  OK(tadwise_reduce_expr(stream, NULL, T(g), 1, NULL, TADWISE_ALL_AXES, (tadwise_reduce_op[]){TADWISE_NORM2}, T(norm), 1, &error));
+  OK(tadwise_reduce_expr(stream, NULL, T(g), 1, NULL, TADWISE_ALL_AXES,
+                         (tadwise_reduce_op[]){TADWISE_NORM2}, T(norm), 1, &error));
   expect_reduction(sum_of(g, NULL), TADWISE_F32, g->shape, 3, TADWISE_NORM2, fetch(norm));
-  check(kClippedAdamW, LIST(w, m, v, g, scalar(0.1), norm), LIST(w, m, v, output(TADWISE_BF16, w->shape, DENSE)), clipped_adamw);
+  check(kClippedAdamW, LIST(w, m, v, g, scalar(0.1), norm),
+        LIST(w, m, v, output(TADWISE_BF16, w->shape, DENSE)), clipped_adamw);
 }
 
 static void tanh_of_sum(Number* x) { x[0] = tanhl(x[0] + x[1] + x[2]); }
@@ -119,10 +130,12 @@ static void gumbel_noise(Number* x) { x[0] = -logl(-logl(x[0])); }
 TEST(activations) {
   Array* x = matrix(-5, 5);
   Array* y = matrix(0, 0);
-  check(kTanhOfSum, LIST(x, matrix(-1, 1), randomized(per_row(TADWISE_F32), -1, 1)), LIST(y), tanh_of_sum);
+  check(kTanhOfSum, LIST(x, matrix(-1, 1), randomized(per_row(TADWISE_F32), -1, 1)), LIST(y),
+        tanh_of_sum);
   check(kSwish, LIST(x, scalar(1.702)), LIST(y), swish);
   check(kErfGelu, LIST(x), LIST(y), erf_gelu);
-  check(kMaskedRelu, LIST(x, scrambled(per_row(TADWISE_BOOL)), matrix(-1, 1)), LIST(y, matrix(0, 0)), masked_relu);
+  check(kMaskedRelu, LIST(x, scrambled(per_row(TADWISE_BOOL)), matrix(-1, 1)),
+        LIST(y, matrix(0, 0)), masked_relu);
   check(kClipGradient, LIST(x, scalar(2)), LIST(y), clip_gradient);
   check(kGumbelNoise, LIST(matrix(1e-9, 0.999)), LIST(y), gumbel_noise);
 }
@@ -134,13 +147,16 @@ TEST(a_classifier_step) {
   Array* p = matrix(0, 0);
   Array* lse = per_row(TADWISE_F32);
   const Number* logits = sum_of(z, b);
-  OK(tadwise_softmax_expr(stream, compiled(kBiasedLogits), (tadwise_tensor[]){tensor(z), tensor(b)}, 2, 1, 0, T(p), T(lse), &error));
+  OK(tadwise_softmax_expr(stream, compiled(kBiasedLogits), (tadwise_tensor[]){tensor(z), tensor(b)},
+                          2, 1, 0, T(p), T(lse), &error));
   expect_softmax(logits, 1, 0, false, fetch(p), fetch(lse));
 
   Array* loss = per_row(TADWISE_F32);
   Array* guess = per_row(TADWISE_I32);
-  reduce_rows(compiled(kCrossEntropy), LIST(z, b, lse, label), (tadwise_reduce_op[]){TADWISE_SUM}, LIST(loss));
-  reduce_rows(compiled(kBiasedLogits), LIST(z, b), (tadwise_reduce_op[]){TADWISE_ARGMAX}, LIST(guess));
+  reduce_rows(compiled(kCrossEntropy), LIST(z, b, lse, label), (tadwise_reduce_op[]){TADWISE_SUM},
+              LIST(loss));
+  reduce_rows(compiled(kBiasedLogits), LIST(z, b), (tadwise_reduce_op[]){TADWISE_ARGMAX},
+              LIST(guess));
   expect_reduction(logits, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, guess);
 
   Array* dz = matrix(0, 0);
@@ -163,10 +179,12 @@ TEST(causal_attention_with_a_soft_cap) {
   Array* scores = randomized(input(TADWISE_BF16, SHAPE(3, 70, 70), DENSE), -300, 300);
   Array* weights = output(TADWISE_BF16, scores->shape, DENSE);
   const tadwise_tensor inputs[] = {tensor(scores), tensor(scalar(0.125)), tensor(scalar(20))};
-  OK(tadwise_softmax_expr(stream, compiled(kCausalAttention), inputs, 3, -1, 0, T(weights), NULL, &error));
+  OK(tadwise_softmax_expr(stream, compiled(kCausalAttention), inputs, 3, -1, 0, T(weights), NULL,
+                          &error));
   Number* logits = new_numbers(scores->count);
   for (int64_t index = 0; index < scores->count; ++index) {
-    logits[index] = index % 70 <= index / 70 % 70 ? 20 * tanhl(get(scores, index) / 160) : -INFINITY;
+    logits[index] =
+        index % 70 <= index / 70 % 70 ? 20 * tanhl(get(scores, index) / 160) : -INFINITY;
   }
   expect_softmax(logits, 2, 0, false, fetch(weights), NULL);
 }
@@ -182,12 +200,14 @@ TEST(greedy_gumbel_and_min_p_sampling) {
   expect_reduction(sum_of(z, NULL), TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
 
   Number* noisy = new_numbers(z->count);
-  for (int64_t index = 0; index < z->count; ++index) noisy[index] = get(z, index) / get(t, index / kColumns) - logl(-logl(get(u, index)));
+  for (int64_t index = 0; index < z->count; ++index)
+    noisy[index] = get(z, index) / get(t, index / kColumns) - logl(-logl(get(u, index)));
   reduce_rows(compiled(kGumbelMax), LIST(z, t, u), argmax, LIST(token));
   expect_reduction(noisy, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
 
   for (int64_t index = 0; index < z->count; ++index) {
-    if (expl((get(z, index) - get(top, index / kColumns)) / get(t, index / kColumns)) < 0.5) noisy[index] = -INFINITY;
+    if (expl((get(z, index) - get(top, index / kColumns)) / get(t, index / kColumns)) < 0.5)
+      noisy[index] = -INFINITY;
   }
   reduce_rows(compiled(kMinP), LIST(z, t, u, top, scalar(0.5)), argmax, LIST(token));
   expect_reduction(noisy, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
@@ -201,11 +221,15 @@ TEST(row_statistics_for_layer_norm_and_fp8) {
   Array* statistics[] = {per_row(TADWISE_F32), per_row(TADWISE_F32), per_row(TADWISE_F32), NULL};
   const tadwise_reduce_op ops[] = {TADWISE_MEAN, TADWISE_VARIANCE, TADWISE_AMAX};
   reduce_rows(NULL, LIST(x), ops, statistics);
-  for (int at = 0; at < 3; ++at) expect_reduction(sum_of(x, NULL), TADWISE_F32, x->shape, 2, ops[at], statistics[at]);
+  for (int at = 0; at < 3; ++at)
+    expect_reduction(sum_of(x, NULL), TADWISE_F32, x->shape, 2, ops[at], statistics[at]);
   check(kLayerNorm, LIST(x, statistics[0], statistics[1]), LIST(matrix(0, 0)), layer_norm);
-  check(kQuantize, LIST(x, statistics[2]), LIST(output(TADWISE_F8_E4M3FN, x->shape, DENSE)), quantize);
+  check(kQuantize, LIST(x, statistics[2]), LIST(output(TADWISE_F8_E4M3FN, x->shape, DENSE)),
+        quantize);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(optimizers_update_in_place_in_one_call), ENTRY(adamw_is_clipped_by_a_norm_that_stays_on_the_device),
-                    ENTRY(activations), ENTRY(a_classifier_step), ENTRY(causal_attention_with_a_soft_cap),
-                    ENTRY(greedy_gumbel_and_min_p_sampling), ENTRY(row_statistics_for_layer_norm_and_fp8))
+RUN_ON_EVERY_TARGET(ENTRY(optimizers_update_in_place_in_one_call),
+                    ENTRY(adamw_is_clipped_by_a_norm_that_stays_on_the_device), ENTRY(activations),
+                    ENTRY(a_classifier_step), ENTRY(causal_attention_with_a_soft_cap),
+                    ENTRY(greedy_gumbel_and_min_p_sampling),
+                    ENTRY(row_statistics_for_layer_norm_and_fp8))

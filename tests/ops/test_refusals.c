@@ -3,7 +3,8 @@
 enum { kCalls = 9 };
 
 /* Makes each call in turn. Good tensors are f32[2, 3]. */
-static tadwise_status call(int number, tadwise_stream* on, const tadwise_tensor* x, const tadwise_tensor* out) {
+static tadwise_status call(int number, tadwise_stream* on, const tadwise_tensor* x,
+                           const tadwise_tensor* out) {
   const tadwise_reduce_op op = TADWISE_SUM;
   switch (number) {
     /* clang-format off */
@@ -76,14 +77,22 @@ TEST(softmax_arguments) {
   Array* five = output(TADWISE_F32, SHAPE(5), DENSE);
   INVALID(tadwise_softmax_bias(stream, T(x), T(five), 0, 0, T(out), &error),
           "softmax_bias: bias shape [5] does not broadcast to x shape [2, 3]");
-  INVALID(tadwise_softmax_bias(stream, T(x), NULL, 2, 0, T(out), &error), "axis 2 is out of range for rank 2");
+  INVALID(tadwise_softmax_bias(stream, T(x), NULL, 2, 0, T(out), &error),
+          "axis 2 is out of range for rank 2");
   INVALID(tadwise_softmax_bias(stream, T(x), NULL, INT32_MIN, 0, T(out), &error), "out of range");
   INVALID(tadwise_softmax_bias(stream, T(x), NULL, 0, 4, T(out), &error), "flags 4");
-  INVALID(tadwise_softmax_bias(stream, T(x), T(ARRAY(TADWISE_I32, 1)), 0, 0, T(out), &error), "bias has dtype i32");
-  INVALID(tadwise_softmax_expr(stream, NULL, T(x), 1, 0, 0, T(out), T(five), &error), "logsumexp shape [5] must be [3] or [1, 3]");
-  INVALID(tadwise_softmax_expr(stream, compile("x", "p, q", "p = x; q = x"), T(x), 1, 0, 0, T(out), NULL, &error), "2 outputs");
-  INVALID(tadwise_softmax_expr(stream, compile("x", NULL, "index(2)"), T(x), 1, 0, 0, T(out), NULL, &error), "index axis 2");
-  assert_int_equal(tadwise_softmax_bias(stream, T(x), NULL, 2, 0, T(out), NULL), TADWISE_INVALID_ARGUMENT);
+  INVALID(tadwise_softmax_bias(stream, T(x), T(ARRAY(TADWISE_I32, 1)), 0, 0, T(out), &error),
+          "bias has dtype i32");
+  INVALID(tadwise_softmax_expr(stream, NULL, T(x), 1, 0, 0, T(out), T(five), &error),
+          "logsumexp shape [5] must be [3] or [1, 3]");
+  INVALID(tadwise_softmax_expr(stream, compile("x", "p, q", "p = x; q = x"), T(x), 1, 0, 0, T(out),
+                               NULL, &error),
+          "2 outputs");
+  INVALID(tadwise_softmax_expr(stream, compile("x", NULL, "index(2)"), T(x), 1, 0, 0, T(out), NULL,
+                               &error),
+          "index axis 2");
+  assert_int_equal(tadwise_softmax_bias(stream, T(x), NULL, 2, 0, T(out), NULL),
+                   TADWISE_INVALID_ARGUMENT);
   expect_untouched(out);
 }
 
@@ -94,19 +103,32 @@ TEST(reduce_arguments) {
   const int32_t twice[] = {0, -1};
   const tadwise_reduce_op argmax = TADWISE_ARGMAX;
   INVALID(tadwise_reduce_same(stream, 7, T(x), twice, 1, T(out), &error), "unknown op 7");
-  INVALID(tadwise_reduce_same(stream, TADWISE_MEAN, T(x), twice, 1, T(out), &error), "tadwise_reduce_expr alone");
-  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 2, T(out), &error), "axis 0 is repeated");
+  INVALID(tadwise_reduce_same(stream, TADWISE_MEAN, T(x), twice, 1, T(out), &error),
+          "tadwise_reduce_expr alone");
+  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 2, T(out), &error),
+          "axis 0 is repeated");
   INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), NULL, 1, T(out), &error), "axes is NULL");
-  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, -2, T(out), &error), "axis_count -2");
-  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, INT32_MAX, T(out), &error), "axis_count");
-  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 1, T(byte), &error), "out dtype u8 is not x dtype f32");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 1, &error), "need an integer");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(byte), 1, &error), "last index, 299");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(input(TADWISE_F32, SHAPE(0), DENSE)), 1, twice, 1, &argmax, T(byte), 1, &error), "empty");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, NULL, T(out), 1, &error), "ops is NULL");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 0, &error), "output_count is 0");
-  INVALID(tadwise_reduce_expr(stream, NULL, T(x), -1, twice, 1, &argmax, T(out), 1, &error), "the call gives -1");
-  REFUSED(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 32, &error), TADWISE_UNSUPPORTED, "32 operands");
+  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, -2, T(out), &error),
+          "axis_count -2");
+  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, INT32_MAX, T(out), &error),
+          "axis_count");
+  INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 1, T(byte), &error),
+          "out dtype u8 is not x dtype f32");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 1, &error),
+          "need an integer");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(byte), 1, &error),
+          "last index, 299");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(input(TADWISE_F32, SHAPE(0), DENSE)), 1, twice, 1,
+                              &argmax, T(byte), 1, &error),
+          "empty");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, NULL, T(out), 1, &error),
+          "ops is NULL");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 0, &error),
+          "output_count is 0");
+  INVALID(tadwise_reduce_expr(stream, NULL, T(x), -1, twice, 1, &argmax, T(out), 1, &error),
+          "the call gives -1");
+  REFUSED(tadwise_reduce_expr(stream, NULL, T(x), 1, twice, 1, &argmax, T(out), 32, &error),
+          TADWISE_UNSUPPORTED, "32 operands");
   expect_untouched(out);
   expect_untouched(byte);
 }
@@ -136,9 +158,12 @@ TEST(objects_and_settings) {
   INVALID(tadwise_stream_synchronize(NULL, &error), "stream is NULL");
   INVALID(tadwise_expr_compile("a", NULL, NULL, &expr, &error), "body is NULL");
   INVALID(tadwise_expr_compile("a", NULL, "a", NULL, &error), "expr is NULL");
-  INVALID(tadwise_expr_result_dtypes(NULL, T(ARRAY(TADWISE_F32, 1)), 1, NULL, 1, &error), "dtypes is NULL");
+  INVALID(tadwise_expr_result_dtypes(NULL, T(ARRAY(TADWISE_F32, 1)), 1, NULL, 1, &error),
+          "dtypes is NULL");
   assert_null(tadwise_stream_native(NULL));
-  assert_int_equal(tadwise_expr_input_count(NULL) + tadwise_expr_output_count(NULL) + tadwise_device_count(7), 0);
+  assert_int_equal(
+      tadwise_expr_input_count(NULL) + tadwise_expr_output_count(NULL) + tadwise_device_count(7),
+      0);
   assert_string_equal(tadwise_status_name(-1), "unknown status");
   tadwise_handle_destroy(NULL);
   tadwise_stream_destroy(NULL);
@@ -150,7 +175,8 @@ TEST(memory) {
   OK(tadwise_alloc(stream, device_type, 0, &data, &error));
   assert_null(data);
   OK(tadwise_free(NULL, NULL, &error));
-  REFUSED(tadwise_alloc(stream, device_type, SIZE_MAX, &data, &error), TADWISE_OUT_OF_MEMORY, "bytes");
+  REFUSED(tadwise_alloc(stream, device_type, SIZE_MAX, &data, &error), TADWISE_OUT_OF_MEMORY,
+          "bytes");
   INVALID(tadwise_alloc(stream, 4, 8, &data, &error), "device_type 4");
   INVALID(tadwise_alloc(stream, device_type, 8, NULL, &error), "data is NULL");
   INVALID(tadwise_free(stream, &data, &error), "not from tadwise_alloc");
@@ -173,9 +199,11 @@ TEST(memory_that_the_gpu_cannot_reach) {
     INVALID(call(number, stream, &far, T(out)), "runs past its allocation");
   }
   void* data = NULL;
-  REFUSED(tadwise_alloc(stream, TADWISE_CUDA, (size_t)1 << 44, &data, &error), TADWISE_OUT_OF_MEMORY, "on the GPU");
+  REFUSED(tadwise_alloc(stream, TADWISE_CUDA, (size_t)1 << 44, &data, &error),
+          TADWISE_OUT_OF_MEMORY, "on the GPU");
   expect_untouched(out);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_call_refuses_every_bad_descriptor), ENTRY(softmax_arguments), ENTRY(reduce_arguments),
-                    ENTRY(objects_and_settings), ENTRY(memory), ENTRY(memory_that_the_gpu_cannot_reach))
+RUN_ON_EVERY_TARGET(ENTRY(every_call_refuses_every_bad_descriptor), ENTRY(softmax_arguments),
+                    ENTRY(reduce_arguments), ENTRY(objects_and_settings), ENTRY(memory),
+                    ENTRY(memory_that_the_gpu_cannot_reach))

@@ -7,7 +7,8 @@ static void check(Array* x, Array* bias, int axis, uint32_t flags, Array* out) {
   const Number* logits = sum_of(x, bias);
   const bool in_f64 = x->dtype == TADWISE_F64 || out->dtype == TADWISE_F64 ||
                       (bias != NULL && bias->dtype == TADWISE_F64 && bias->shape.rank > 0);
-  OK(tadwise_softmax_bias(stream, T(x), bias == NULL ? NULL : T(bias), axis, flags, T(out), &error));
+  OK(tadwise_softmax_bias(stream, T(x), bias == NULL ? NULL : T(bias), axis, flags, T(out),
+                          &error));
   expect_softmax(logits, axis < 0 ? axis + x->shape.rank : axis, flags, in_f64, fetch(out), NULL);
 }
 
@@ -16,16 +17,18 @@ static Array* logits_of(tadwise_dtype dtype, Shape shape, int arrangement) {
 }
 
 /* Rows and columns on each side of every change of method. */
-static const int64_t kLengths[] = {1,    2,    3,    7,    8,     10,    16,    21,    33,     49,    64,
-                                   100,  127,  128,  197,  256,   512,   1000,  1025,  1999,   4096,  4099,
-                                   9000, 16385, 32768, 50257, 70001, 131072, 140003, 262144, 600011};
+static const int64_t kLengths[] = {1,     2,     3,     7,      8,      10,     16,    21,
+                                   33,    49,    64,    100,    127,    128,    197,   256,
+                                   512,   1000,  1025,  1999,   4096,   4099,   9000,  16385,
+                                   32768, 50257, 70001, 131072, 140003, 262144, 600011};
 
 TEST(every_row_length) {
   FOR_CASES(number, COUNT_OF(kLengths) * 3) {
     const int64_t length = kLengths[number / 3];
     const tadwise_dtype dtype = kCommonFloats[1 + number % 3];
     const Shape shape = SHAPE(2 + 20000 / length, length);
-    check(logits_of(dtype, shape, DENSE), logits_of(dtype, SHAPE(length), DENSE), -1, 0, output(dtype, shape, DENSE));
+    check(logits_of(dtype, shape, DENSE), logits_of(dtype, SHAPE(length), DENSE), -1, 0,
+          output(dtype, shape, DENSE));
   }
 }
 
@@ -34,7 +37,8 @@ TEST(every_column_length) {
   FOR_CASES(number, (COUNT_OF(kLengths) - 6) * 2) {
     const int64_t length = kLengths[number / 2];
     const tadwise_dtype dtype = kCommonFloats[number % 2 * 2];
-    const Shape shape = SHAPE(1 + 300 / length, length, kWidths[random_below(length > 5000 ? 4 : 7)]);
+    const Shape shape =
+        SHAPE(1 + 300 / length, length, kWidths[random_below(length > 5000 ? 4 : 7)]);
     check(logits_of(dtype, shape, DENSE), logits_of(dtype, SHAPE(length, 1), DENSE), 1,
           number % 5 == 0 ? kLog : 0, output(dtype, shape, DENSE));
   }
@@ -48,8 +52,8 @@ TEST(any_shape_view_and_dtype) {
     const tadwise_dtype out_dtype = mixes ? kDTypes[9 + random_below(6)] : dtype;
     Array* x = logits_of(mixes ? kDTypes[9 + random_below(6)] : dtype, shape, random_arrangement());
     Array* bias = random_below(4) == 0 ? NULL
-                                       : logits_of(mixes ? PICK(kCommonFloats) : dtype, random_broadcast(shape),
-                                                   random_arrangement());
+                                       : logits_of(mixes ? PICK(kCommonFloats) : dtype,
+                                                   random_broadcast(shape), random_arrangement());
     check(x, bias, (int)random_below(2 * shape.rank) - shape.rank, (uint32_t)random_below(4),
           output(out_dtype, shape, random_arrangement()));
   }
@@ -75,7 +79,8 @@ TEST(masked_and_non_finite_rows) {
                                   at < length / 2 ? -INFINITY : own,
                                   at == place ? NAN : INFINITY,
                                   own};
-      for (int row = kRows - 1; row >= 0; --row) set(x, index_in_row(shape, 1U << axis, row, at), rows[row]);
+      for (int row = kRows - 1; row >= 0; --row)
+        set(x, index_in_row(shape, 1U << axis, row, at), rows[row]);
     }
     describe("x %s, axis %d, flags %u", text_of(x), axis, flags);
     Array* out = output(TADWISE_F32, shape, DENSE);
@@ -107,7 +112,8 @@ TEST(huge_logits_do_not_overflow) {
   expect_near(fetch(out), 0, 0.268941, 1e-6);
   expect_near(out, 1, 0.731059, 1e-6);
   expect_same(out, 2, 0);
-  OK(tadwise_softmax_bias(stream, T(ARRAY(TADWISE_F32, 3e38, -3e38, 3e38)), NULL, 0, 0, T(out), &error));
+  OK(tadwise_softmax_bias(stream, T(ARRAY(TADWISE_F32, 3e38, -3e38, 3e38)), NULL, 0, 0, T(out),
+                          &error));
   EXPECT(out, 0.5, 0, 0.5);
 }
 
@@ -135,11 +141,13 @@ TEST(every_misalignment) {
 TEST(gradient) {
   FOR_CASES(number, COUNT_OF(kLengths) - 1 + 50) {
     const bool is_listed = number < COUNT_OF(kLengths) - 1;
-    const Shape shape = is_listed ? SHAPE(3, kLengths[number]) : random_shape(1 + (int)random_below(3), 30000);
+    const Shape shape =
+        is_listed ? SHAPE(3, kLengths[number]) : random_shape(1 + (int)random_below(3), 30000);
     const int axis = is_listed ? 1 : (int)random_below(shape.rank);
     const tadwise_dtype dtype = PICK(kCommonFloats);
     const uint32_t flags = (uint32_t)random_below(2);
-    Array* y = randomized(input(dtype, shape, is_listed ? DENSE : random_arrangement()), flags ? -9 : 0, flags ? 0 : 0.01);
+    Array* y = randomized(input(dtype, shape, is_listed ? DENSE : random_arrangement()),
+                          flags ? -9 : 0, flags ? 0 : 0.01);
     Array* dy = randomized(input(dtype, shape, is_listed ? DENSE : random_arrangement()), -1, 1);
     Array* dx = output(dtype, shape, is_listed ? DENSE : random_arrangement());
     describe("y %s, dy %s, axis %d, flags %u", text_of(y), text_of(dy), axis, flags);
@@ -149,14 +157,16 @@ TEST(gradient) {
 }
 
 TEST(logits_from_an_expression) {
-  const tadwise_expr* expr = compile("x, k, scale", NULL, "x * scale - k if index(-1) % 3 != 1 else -inf");
+  const tadwise_expr* expr =
+      compile("x, k, scale", NULL, "x * scale - k if index(-1) % 3 != 1 else -inf");
   FOR_CASES(number, 40) {
     const Shape shape = random_shape(2 + number % 2, 30000);
     const int axis = (int)random_below(shape.rank);
     Array* x = logits_of(PICK(kCommonFloats), shape, random_arrangement());
     Array* k = randomized(input(TADWISE_I8, random_broadcast(shape), random_arrangement()), -9, 9);
     Array* out = output(x->dtype, shape, random_arrangement());
-    Array* totals = output(TADWISE_F32, reduced_shape(shape, 1U << axis, number % 4 == 0), random_arrangement());
+    Array* totals = output(TADWISE_F32, reduced_shape(shape, 1U << axis, number % 4 == 0),
+                           random_arrangement());
     Number* logits = new_numbers(x->count);
     for (int64_t index = 0; index < x->count; ++index) {
       const bool is_masked = index % shape.extent[shape.rank - 1] % 3 == 1;
@@ -171,21 +181,24 @@ TEST(logits_from_an_expression) {
 
 TEST(logits_with_no_inputs) {
   Array* out = output(TADWISE_F32, SHAPE(1, 4), DENSE);
-  OK(tadwise_softmax_expr(stream, compile(NULL, NULL, "-index(1)"), NULL, 0, 1, 0, T(out), NULL, &error));
+  OK(tadwise_softmax_expr(stream, compile(NULL, NULL, "-index(1)"), NULL, 0, 1, 0, T(out), NULL,
+                          &error));
   expect_softmax((Number[]){0, -1, -2, -3}, 1, 0, false, fetch(out), NULL);
 }
 
 TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
   Array* out = output(TADWISE_F32, SHAPE(2, 0), DENSE);
   Array* totals = output(TADWISE_F16, SHAPE(2), DENSE);
-  OK(tadwise_softmax_expr(stream, NULL, T(input(TADWISE_F32, SHAPE(2, 0), DENSE)), 1, 1, 0, T(out), T(totals), &error));
+  OK(tadwise_softmax_expr(stream, NULL, T(input(TADWISE_F32, SHAPE(2, 0), DENSE)), 1, 1, 0, T(out),
+                          T(totals), &error));
   EXPECT(totals, -INFINITY, -INFINITY);
   expect_untouched(out);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(any_shape_view_and_dtype),
-                    ENTRY(masked_and_non_finite_rows), ENTRY(in_place), ENTRY(nan_beats_a_mask),
-                    ENTRY(huge_logits_do_not_overflow), ENTRY(the_bias_is_added_in_f32),
-                    ENTRY(equal_values_share_exactly), ENTRY(every_misalignment), ENTRY(gradient),
-                    ENTRY(logits_from_an_expression), ENTRY(logits_with_no_inputs),
+RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length),
+                    ENTRY(any_shape_view_and_dtype), ENTRY(masked_and_non_finite_rows),
+                    ENTRY(in_place), ENTRY(nan_beats_a_mask), ENTRY(huge_logits_do_not_overflow),
+                    ENTRY(the_bias_is_added_in_f32), ENTRY(equal_values_share_exactly),
+                    ENTRY(every_misalignment), ENTRY(gradient), ENTRY(logits_from_an_expression),
+                    ENTRY(logits_with_no_inputs),
                     ENTRY(empty_rows_have_a_log_sum_exp_of_minus_infinity))

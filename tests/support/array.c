@@ -57,8 +57,12 @@ static Array* make(tadwise_dtype dtype, Shape shape, int arrangement, size_t gua
   return array;
 }
 
-Array* input(tadwise_dtype dtype, Shape shape, int arrangement) { return make(dtype, shape, arrangement, 0); }
-Array* output(tadwise_dtype dtype, Shape shape, int arrangement) { return make(dtype, shape, arrangement, kGuardBytes); }
+Array* input(tadwise_dtype dtype, Shape shape, int arrangement) {
+  return make(dtype, shape, arrangement, 0);
+}
+Array* output(tadwise_dtype dtype, Shape shape, int arrangement) {
+  return make(dtype, shape, arrangement, kGuardBytes);
+}
 
 Array* filled(Array* array, Number value) {
   const uint64_t bits = encode(array->dtype, from_float(array->dtype, value));
@@ -67,7 +71,8 @@ Array* filled(Array* array, Number value) {
 }
 
 Array* randomized(Array* array, double low, double high) {
-  for (int64_t index = 0; index < array->count; ++index) set(array, index, random_between(low, high));
+  for (int64_t index = 0; index < array->count; ++index)
+    set(array, index, random_between(low, high));
   return array;
 }
 
@@ -84,7 +89,9 @@ Array* array_of(tadwise_dtype dtype, int count, const Number* values) {
   return array;
 }
 
-Array* host_scalar(tadwise_dtype dtype, Number value) { return filled(input(dtype, SCALAR_SHAPE, ON_HOST), value); }
+Array* host_scalar(tadwise_dtype dtype, Number value) {
+  return filled(input(dtype, SCALAR_SHAPE, ON_HOST), value);
+}
 
 static size_t byte_of(const Array* array, int64_t index) {
   int64_t offset = 0;
@@ -106,7 +113,9 @@ void set_bits(Array* array, int64_t index, uint64_t bits) {
   array->is_uploaded = false;
 }
 
-Number get(const Array* array, int64_t index) { return decode(array->dtype, bits_at(array, index)); }
+Number get(const Array* array, int64_t index) {
+  return decode(array->dtype, bits_at(array, index));
+}
 
 void set(Array* array, int64_t index, Number value) {
   set_bits(array, index, encode(array->dtype, from_float(array->dtype, value)));
@@ -133,7 +142,8 @@ static void transfer(Array* array, bool uploads) {
 
 tadwise_tensor tensor(Array* array) {
   if (!array->is_on_host && !array->is_uploaded) {
-    if (array->device == NULL) OK(tadwise_alloc(stream, TADWISE_CUDA, array->bytes, &array->device, &error));
+    if (array->device == NULL)
+      OK(tadwise_alloc(stream, TADWISE_CUDA, array->bytes, &array->device, &error));
     transfer(array, true);
     array->is_uploaded = true;
   }
@@ -176,19 +186,23 @@ void expect_untouched(Array* array) { expect_poison(download(array)->host, array
 void expect_near(const Array* array, int64_t index, Number wanted, Number tolerance) {
   const Number got = get(array, index);
   const Number held = from_float(array->dtype, wanted);
-  if (got == held || (isnan(got) && isnan(held)) || (isfinite(wanted) && fabsl(got - wanted) <= tolerance)) return;
-  fail_with("element %lld of %s is %.21Lg, not %.21Lg within %.3Lg", (long long)index, text_of(array), got, wanted,
-            tolerance);
+  if (got == held || (isnan(got) && isnan(held)) ||
+      (isfinite(wanted) && fabsl(got - wanted) <= tolerance))
+    return;
+  fail_with("element %lld of %s is %.21Lg, not %.21Lg within %.3Lg", (long long)index,
+            text_of(array), got, wanted, tolerance);
 }
 
 void expect_same(const Array* array, int64_t index, Number wanted) {
   if (is_same(get(array, index), wanted)) return;
-  fail_with("element %lld of %s is %.21Lg, not %.21Lg", (long long)index, text_of(array), get(array, index), wanted);
+  fail_with("element %lld of %s is %.21Lg, not %.21Lg", (long long)index, text_of(array),
+            get(array, index), wanted);
 }
 
 void expect_values(const Array* array, int count, const Number* wanted) {
   assert_int_equal(array->count, count);
-  for (int index = 0; index < count; ++index) expect_same(array, index, from_float(array->dtype, wanted[index]));
+  for (int index = 0; index < count; ++index)
+    expect_same(array, index, from_float(array->dtype, wanted[index]));
 }
 
 const char* text_of(const Array* array) {
@@ -198,8 +212,8 @@ const char* text_of(const Array* array) {
   char* text = texts[next++ % COUNT_OF(texts)];
   int length = sprintf(text, "%s[", name_of(array->dtype));
   for (int axis = 0; axis < array->shape.rank; ++axis) {
-    length += sprintf(text + length, "%s%lld:%lld", axis == 0 ? "" : ", ", (long long)array->shape.extent[axis],
-                      (long long)array->strides[axis]);
+    length += sprintf(text + length, "%s%lld:%lld", axis == 0 ? "" : ", ",
+                      (long long)array->shape.extent[axis], (long long)array->strides[axis]);
   }
   sprintf(text + length, "] at byte %zu", array->start % kGuardBytes);
   return text;

@@ -49,7 +49,8 @@ Array* randomized(Array* array, double low, double high);
 /* Any bits at all, but for a bool only 0 or 1. */
 Array* scrambled(Array* array);
 Array* array_of(tadwise_dtype dtype, int count, const Number* values);
-#define NUMBERS(...) COUNT_OF(((Number[]){__VA_ARGS__})), (Number[]){__VA_ARGS__}
+#define NUMBERS(...) \
+  COUNT_OF(((Number[]){__VA_ARGS__})), (Number[]) { __VA_ARGS__ }
 #define ARRAY(dtype, ...) array_of(dtype, NUMBERS(__VA_ARGS__))
 Array* host_scalar(tadwise_dtype dtype, Number value);
 

@@ -14,7 +14,7 @@ static uint64_t random_state;
 static struct Owned {
   void (*release)(void*);
   void* object;
-}* owned;
+} * owned;
 static int owned_count;
 static int owned_before_sweep;
 
@@ -117,19 +117,23 @@ int run_on_every_target(const struct CMUnitTest* tests, size_t count) {
                  {TADWISE_CPU, "cpu", "avx2"},
                  {TADWISE_CPU, "cpu", "avx512"},
                  {TADWISE_CUDA, "cuda", chosen_isa != NULL ? chosen_isa : "auto"}};
-  if (getenv("TADWISE_TEST_SHARD") != NULL) sscanf(getenv("TADWISE_TEST_SHARD"), "%d/%d", &shard, &shard_count);
+  if (getenv("TADWISE_TEST_SHARD") != NULL)
+    sscanf(getenv("TADWISE_TEST_SHARD"), "%d/%d", &shard, &shard_count);
   if (getenv("TADWISE_TEST_FILTER") != NULL) cmocka_set_test_filter(getenv("TADWISE_TEST_FILTER"));
 
   int failures = 0;
   int targets_run = 0;
   for (int index = 0; index < COUNT_OF(targets); ++index) {
     const char* isa = targets[index].isa;
-    if (!is_wanted("TADWISE_TEST_DEVICE", targets[index].device) || !is_wanted("TADWISE_TEST_ISA", isa)) continue;
+    if (!is_wanted("TADWISE_TEST_DEVICE", targets[index].device) ||
+        !is_wanted("TADWISE_TEST_ISA", isa))
+      continue;
     device_type = targets[index].type;
     const bool is_there = tadwise_handle_create(device_type, 0, &handle, &error) == TADWISE_OK &&
                           tadwise_handle_set(handle, "isa", isa, &error) == TADWISE_OK &&
                           tadwise_stream_create(handle, &stream, &error) == TADWISE_OK;
-    printf("%s, %s%s%s\n", targets[index].device, isa, is_there ? "" : ": skipped: ", is_there ? "" : error.message);
+    printf("%s, %s%s%s\n", targets[index].device, isa,
+           is_there ? "" : ": skipped: ", is_there ? "" : error.message);
     fflush(stdout);
     if (is_there) {
       failures += _cmocka_run_group_tests(isa, tests, count, NULL, NULL);

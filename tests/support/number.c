@@ -4,14 +4,16 @@
 
 _Static_assert(LDBL_MANT_DIG >= 64, "the reference needs a long double that holds any i64");
 
-const tadwise_dtype kDTypes[15] = {TADWISE_BOOL, TADWISE_I8,  TADWISE_I16,  TADWISE_I32,       TADWISE_I64,
-                                   TADWISE_U8,   TADWISE_U16, TADWISE_U32,  TADWISE_U64,       TADWISE_F16,
-                                   TADWISE_BF16, TADWISE_F32, TADWISE_F64, TADWISE_F8_E4M3FN, TADWISE_F8_E5M2};
+const tadwise_dtype kDTypes[15] = {TADWISE_BOOL, TADWISE_I8,        TADWISE_I16,    TADWISE_I32,
+                                   TADWISE_I64,  TADWISE_U8,        TADWISE_U16,    TADWISE_U32,
+                                   TADWISE_U64,  TADWISE_F16,       TADWISE_BF16,   TADWISE_F32,
+                                   TADWISE_F64,  TADWISE_F8_E4M3FN, TADWISE_F8_E5M2};
 const tadwise_dtype kCommonFloats[4] = {TADWISE_F16, TADWISE_BF16, TADWISE_F32, TADWISE_F64};
 
 const char* name_of(tadwise_dtype dtype) {
-  static const char* const kNames[] = {"bool", "i8",  "i16",  "i32", "i64", "u8",        "u16",    "u32",
-                                       "u64",  "f16", "bf16", "f32", "f64", "f8_e4m3fn", "f8_e5m2"};
+  static const char* const kNames[] = {"bool", "i8",  "i16", "i32",       "i64",
+                                       "u8",   "u16", "u32", "u64",       "f16",
+                                       "bf16", "f32", "f64", "f8_e4m3fn", "f8_e5m2"};
   int index = 0;
   while (kDTypes[index] != dtype) ++index;
   return kNames[index];
@@ -27,10 +29,13 @@ static int mantissa_bits(tadwise_dtype dtype) {
   return dtype == TADWISE_F32 ? 23 : 52;
 }
 
-static int bias_of(tadwise_dtype dtype) { return (1 << (8 * size_of(dtype) - mantissa_bits(dtype) - 2)) - 1; }
+static int bias_of(tadwise_dtype dtype) {
+  return (1 << (8 * size_of(dtype) - mantissa_bits(dtype) - 2)) - 1;
+}
 
 static Number largest_of(tadwise_dtype dtype) {
-  return dtype == TADWISE_F8_E4M3FN ? 448 : ldexpl(2 - ldexpl(1, -mantissa_bits(dtype)), bias_of(dtype));
+  return dtype == TADWISE_F8_E4M3FN ? 448
+                                    : ldexpl(2 - ldexpl(1, -mantissa_bits(dtype)), bias_of(dtype));
 }
 
 static int exponent_at(tadwise_dtype dtype, Number value) {
@@ -56,8 +61,9 @@ Number decode(tadwise_dtype dtype, uint64_t bits) {
   const int places = mantissa_bits(dtype);
   const uint64_t fraction = bits & ((1ULL << places) - 1);
   const int exponent = (int)(bits >> places) & (2 * bias_of(dtype) + 1);
-  Number magnitude = exponent == 0 ? ldexpl(fraction, 1 - bias_of(dtype) - places)
-                                   : ldexpl(fraction + (1ULL << places), exponent - bias_of(dtype) - places);
+  Number magnitude = exponent == 0
+                         ? ldexpl(fraction, 1 - bias_of(dtype) - places)
+                         : ldexpl(fraction + (1ULL << places), exponent - bias_of(dtype) - places);
   if (magnitude > largest_of(dtype)) magnitude = fraction == 0 ? INFINITY : NAN;
   return bits >> (63 - unused) != 0 ? -magnitude : magnitude;
 }
@@ -97,4 +103,6 @@ Number converted(tadwise_dtype to, tadwise_dtype from, Number value) {
   return is_float(from) ? from_float(to, value) : from_integer(to, value);
 }
 
-bool is_same(Number a, Number b) { return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b); }
+bool is_same(Number a, Number b) {
+  return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
+}

@@ -9,7 +9,8 @@ Number* new_numbers(int64_t count) {
 Number* sum_of(const Array* x, const Array* bias) {
   Number* sums = new_numbers(x->count);
   for (int64_t index = 0; index < x->count; ++index) {
-    sums[index] = bias == NULL ? get(x, index) : get(x, index) + get_broadcast(bias, x->shape, index);
+    sums[index] =
+        bias == NULL ? get(x, index) : get(x, index) + get_broadcast(bias, x->shape, index);
   }
   return sums;
 }
@@ -19,7 +20,9 @@ static Number storage_error(const Array* out, Number wanted, bool in_f64) {
   return size_of(out->dtype) < (in_f64 ? 8 : 4) ? ulp_of(out->dtype, wanted) : 0;
 }
 
-static Number higher_or_nan(Number a, Number b) { return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b; }
+static Number higher_or_nan(Number a, Number b) {
+  return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b;
+}
 
 void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64, const Array* out,
                     const Array* logsumexp) {
@@ -44,11 +47,13 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
       expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
     }
     const Number total = isinf(peak) ? peak : peak + log_sum;
-    if (logsumexp != NULL) expect_near(logsumexp, row, total, bound + ulp_of(logsumexp->dtype, total));
+    if (logsumexp != NULL)
+      expect_near(logsumexp, row, total, bound + ulp_of(logsumexp->dtype, total));
   }
 }
 
-void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t flags, const Array* dx) {
+void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t flags,
+                         const Array* dx) {
   const int64_t length = y->shape.extent[axis];
   const bool in_f64 = y->dtype == TADWISE_F64 || dx->dtype == TADWISE_F64;
   for (int64_t row = 0; row < y->count / length; ++row) {
@@ -66,7 +71,8 @@ void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t fla
       const Number own = get(dy, index) * (flags & TADWISE_SOFTMAX_LOG ? 1 : weight);
       const Number wanted = own - weight * sum;
       expect_near(dx, index, wanted,
-                  (in_f64 ? 1e-13L : 4e-6L) * (fabsl(own) + fabsl(weight) * magnitudes) + ulp_of(dx->dtype, wanted));
+                  (in_f64 ? 1e-13L : 4e-6L) * (fabsl(own) + fabsl(weight) * magnitudes) +
+                      ulp_of(dx->dtype, wanted));
     }
   }
 }
@@ -88,7 +94,8 @@ static int64_t winner_of(const Number* row, int64_t length, bool largest) {
   return best;
 }
 
-static Number wrapped_total(const Number* row, int64_t length, tadwise_dtype type, tadwise_reduce_op op) {
+static Number wrapped_total(const Number* row, int64_t length, tadwise_dtype type,
+                            tadwise_reduce_op op) {
   uint64_t total = op == TADWISE_PROD;
   for (int64_t at = 0; at < length; ++at) {
     const uint64_t bits = encode(TADWISE_U64, op == TADWISE_ASUM ? fabsl(row[at]) : row[at]);
@@ -132,7 +139,8 @@ void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uin
     if (op == TADWISE_ARGMAX || op == TADWISE_ARGMIN) {
       expect_same(out, number, winner_of(row, length, op == TADWISE_ARGMAX));
     } else if (op == TADWISE_MAX || op == TADWISE_MIN || op == TADWISE_AMAX || op == TADWISE_AMIN) {
-      const Number extreme = extreme_of(row, length, op == TADWISE_MAX || op == TADWISE_AMAX, op >= TADWISE_AMAX);
+      const Number extreme =
+          extreme_of(row, length, op == TADWISE_MAX || op == TADWISE_AMAX, op >= TADWISE_AMAX);
       expect_same(out, number, converted(out->dtype, type, extreme));
     } else if (!is_float(type) && op < TADWISE_MEAN) {
       expect_same(out, number, from_integer(out->dtype, wrapped_total(row, length, type, op)));
@@ -149,8 +157,8 @@ void expect_copied(const Array* x, int64_t source, const Array* out, int64_t ind
   if (x->dtype != out->dtype) {
     expect_same(out, index, converted(out->dtype, x->dtype, get(x, source)));
   } else if (bits_at(out, index) != bits_at(x, source)) {
-    fail_with("element %lld of %s does not have the bits of element %lld", (long long)index, text_of(out),
-              (long long)source);
+    fail_with("element %lld of %s does not have the bits of element %lld", (long long)index,
+              text_of(out), (long long)source);
   }
 }
 

@@ -3,7 +3,8 @@
 
 #include "support/shapes.h"
 
-/* The exact values of an expression over a shape, in row-major order. They live until the case ends. */
+/* The exact values of an expression over a shape, in row-major order. They live until the case
+ * ends. */
 Number* new_numbers(int64_t count);
 /* x plus its bias, which may be NULL. */
 Number* sum_of(const Array* x, const Array* bias);
@@ -11,7 +12,8 @@ Number* sum_of(const Array* x, const Array* bias);
 /* `logsumexp` may be NULL. `in_f64` is whether the call computes in f64. */
 void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64, const Array* out,
                     const Array* logsumexp);
-void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t flags, const Array* dx);
+void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t flags,
+                         const Array* dx);
 
 /* `type` is the one that `values` are computed in; `axes` is a bit set. */
 void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uint32_t axes,

@@ -3,7 +3,8 @@
 int64_t random_extent(int64_t most) {
   const int64_t anything = (int64_t)exp(random_between(0, log((double)most + 1)));
   const int64_t power = (int64_t)1 << ilogb((double)anything);
-  const int64_t choices[] = {anything, anything, power, power, power + 1, power - 1, anything / 8 * 8};
+  const int64_t choices[] = {anything,  anything,  power,           power,
+                             power + 1, power - 1, anything / 8 * 8};
   const int64_t extent = PICK(choices);
   return extent < 1 || extent > most ? anything : extent;
 }
@@ -12,7 +13,8 @@ Shape random_shape(int rank, int64_t most) {
   Shape shape = {rank, {0}};
   const int first = rank == 0 ? 0 : (int)random_below(rank);
   for (int done = 0; done < rank; ++done) {
-    const int64_t extent = random_extent(done + 1 == rank || random_below(2) == 0 ? most : (int64_t)sqrt((double)most));
+    const int64_t extent = random_extent(
+        done + 1 == rank || random_below(2) == 0 ? most : (int64_t)sqrt((double)most));
     shape.extent[(first + done) % rank] = extent;
     most /= extent;
   }

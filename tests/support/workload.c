@@ -20,7 +20,8 @@ Workload* new_workload(int64_t length) {
                              .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2])});
 }
 
-tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on, tadwise_error* failure) {
+tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on,
+                        tadwise_error* failure) {
   const tadwise_tensor* x = &workload->tensors[0];
   const tadwise_tensor* out = &workload->tensors[2 + number];
   const int32_t axis = 1;
@@ -39,7 +40,8 @@ tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on
 
 bool run_all(const Workload* workload, tadwise_stream* on) {
   bool succeeded = true;
-  for (int number = 0; number < kWorkloadCalls; ++number) succeeded &= run_call(workload, number, on, NULL) == TADWISE_OK;
+  for (int number = 0; number < kWorkloadCalls; ++number)
+    succeeded &= run_call(workload, number, on, NULL) == TADWISE_OK;
   return succeeded;
 }
 
@@ -55,7 +57,8 @@ void expect_workload(const Workload* workload) {
   const Array* x = workload->x;
   const Number* values = sum_of(x, NULL);
   for (int number = 0; number < kWorkloadCalls; ++number) fetch(workload->out[number]);
-  for (int64_t index = 0; index < x->count; ++index) expect_same(workload->out[0], index, (float)(values[index] / 2 + 1234.5));
+  for (int64_t index = 0; index < x->count; ++index)
+    expect_same(workload->out[0], index, (float)(values[index] / 2 + 1234.5));
   expect_repeat(x, 0, kCounts, workload->out[1]);
   expect_softmax(values, 1, 0, false, workload->out[2], NULL);
   expect_softmax_grad(x, x, 1, 0, workload->out[3]);

@@ -19,7 +19,8 @@ Workload* new_workload(int64_t length);
 Workload* twin_of(const Workload* workload);
 
 /* These assert nothing, so any thread or child may call them. */
-tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on, tadwise_error* failure);
+tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on,
+                        tadwise_error* failure);
 bool run_all(const Workload* workload, tadwise_stream* on);
 /* Of outputs that are on the host, or fetched. */
 bool have_same_bits(const Workload* a, const Workload* b);

@@ -41,35 +41,43 @@ const DTypeName* find_dtype(const std::string& name) {
 }  // namespace
 
 void raise(tadwise_status status, const tadwise_error& error) {
-  PyObject* const kinds[] = {nullptr,      PyExc_ValueError,  expression_error, PyExc_NotImplementedError,
-                             device_error, PyExc_MemoryError, device_error};
-  PyErr_Format(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, "%s", error.message);
+  PyObject* const kinds[] = {
+      nullptr,      PyExc_ValueError,  expression_error, PyExc_NotImplementedError,
+      device_error, PyExc_MemoryError, device_error};
+  PyErr_Format(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, "%s",
+               error.message);
   throw nb::python_error();
 }
 
-nb::object framework_function(const char* name) { return nb::module_::import_("tadwise._frameworks").attr(name); }
+nb::object framework_function(const char* name) {
+  return nb::module_::import_("tadwise._frameworks").attr(name);
+}
 
 const char* text_of(nb::handle text, const char* name) {
   if (!PyUnicode_Check(text.ptr())) nb::raise_type_error("%s must be a string", name);
   Py_ssize_t size = 0;
   const char* bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
   if (bytes == nullptr) throw nb::python_error();
-  if (std::strlen(bytes) != static_cast<size_t>(size)) throw nb::value_error((std::string(name) + " holds a NUL character").c_str());
+  if (std::strlen(bytes) != static_cast<size_t>(size))
+    throw nb::value_error((std::string(name) + " holds a NUL character").c_str());
   return bytes;
 }
 
 tadwise_dtype dtype_from(nb::handle dtype) {
-  const DTypeName* found = PyUnicode_Check(dtype.ptr()) ? find_dtype(text_of(dtype, "dtype")) : nullptr;
+  const DTypeName* found =
+      PyUnicode_Check(dtype.ptr()) ? find_dtype(text_of(dtype, "dtype")) : nullptr;
   if (found != nullptr) return found->dtype;
   const auto name = nb::cast<std::string>(framework_function("dtype_name")(dtype));
-  if (found = find_dtype(name); found == nullptr) nb::raise_type_error("the dtype %s is not supported", name.c_str());
+  if (found = find_dtype(name); found == nullptr)
+    nb::raise_type_error("the dtype %s is not supported", name.c_str());
   return found->dtype;
 }
 
 const char* name_of(tadwise_dtype dtype) {
   const auto* found = std::ranges::find(kDTypes, dtype, &DTypeName::dtype);
   if (found == std::end(kDTypes)) {
-    nb::raise_type_error("the dtype of DLPack code %u and %u bits is not supported", dtype & 0xFF, dtype >> 8 & 0xFF);
+    nb::raise_type_error("the dtype of DLPack code %u and %u bits is not supported", dtype & 0xFF,
+                         dtype >> 8 & 0xFF);
   }
   return found->name;
 }
@@ -98,7 +106,8 @@ Shape::Shape(nb::handle integers, const char* name) {
     return;
   }
   for (const nb::handle integer : integers) {
-    if (rank == kMaxRank) throw nb::value_error((std::string(name) + " has more than 32 entries").c_str());
+    if (rank == kMaxRank)
+      throw nb::value_error((std::string(name) + " has more than 32 entries").c_str());
     extent[rank++] = integer_from(integer);
   }
 }
@@ -111,9 +120,12 @@ nb::tuple Shape::as_tuple() const {
 
 void define_basics(nb::module_& module) {
   const int version = tadwise_version();
-  module.attr("__version__") = nb::str("{}.{}.{}").format(version / 1000000, version / 1000 % 1000, version % 1000);
-  expression_error = PyErr_NewExceptionWithDoc("tadwise.ExpressionError", "An expression is malformed.", PyExc_ValueError, nullptr);
-  device_error = PyErr_NewExceptionWithDoc("tadwise.DeviceError", "A GPU is missing, or has failed.", PyExc_RuntimeError, nullptr);
+  module.attr("__version__") =
+      nb::str("{}.{}.{}").format(version / 1000000, version / 1000 % 1000, version % 1000);
+  expression_error = PyErr_NewExceptionWithDoc(
+      "tadwise.ExpressionError", "An expression is malformed.", PyExc_ValueError, nullptr);
+  device_error = PyErr_NewExceptionWithDoc(
+      "tadwise.DeviceError", "A GPU is missing, or has failed.", PyExc_RuntimeError, nullptr);
   module.attr("ExpressionError") = nb::handle(expression_error);
   module.attr("DeviceError") = nb::handle(device_error);
 }

@@ -7,9 +7,10 @@ namespace binding {
 namespace {
 
 constexpr std::pair<int, tadwise_dtype> kBuiltIn[] = {
-    {NPY_FLOAT, TADWISE_F32}, {NPY_DOUBLE, TADWISE_F64}, {NPY_HALF, TADWISE_F16},   {NPY_INT64, TADWISE_I64},
-    {NPY_INT32, TADWISE_I32}, {NPY_INT16, TADWISE_I16},  {NPY_INT8, TADWISE_I8},    {NPY_UINT64, TADWISE_U64},
-    {NPY_UINT32, TADWISE_U32}, {NPY_UINT16, TADWISE_U16}, {NPY_UINT8, TADWISE_U8}, {NPY_BOOL, TADWISE_BOOL}};
+    {NPY_FLOAT, TADWISE_F32},  {NPY_DOUBLE, TADWISE_F64}, {NPY_HALF, TADWISE_F16},
+    {NPY_INT64, TADWISE_I64},  {NPY_INT32, TADWISE_I32},  {NPY_INT16, TADWISE_I16},
+    {NPY_INT8, TADWISE_I8},    {NPY_UINT64, TADWISE_U64}, {NPY_UINT32, TADWISE_U32},
+    {NPY_UINT16, TADWISE_U16}, {NPY_UINT8, TADWISE_U8},   {NPY_BOOL, TADWISE_BOOL}};
 
 tadwise_dtype dtype_of(PyArrayObject* array) {
   for (const auto& [number, dtype] : kBuiltIn) {
@@ -36,14 +37,18 @@ void import_numpy() {
 
 bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
 
-nb::object as_numpy_array(nb::handle object) { return checked(PyArray_FromAny(object.ptr(), nullptr, 0, 0, 0, nullptr)); }
+nb::object as_numpy_array(nb::handle object) {
+  return checked(PyArray_FromAny(object.ptr(), nullptr, 0, 0, 0, nullptr));
+}
 
 void read_numpy_array(nb::handle object, Operand& operand) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   const tadwise_dtype dtype = dtype_of(array);
   if (!PyArray_ISNOTSWAPPED(array)) operand.refuse("is not in this machine's byte order");
-  if (!PyArray_CheckExact(array) && nb::hasattr(object, "_mask")) operand.refuse("is a masked array, whose mask would be ignored");
-  operand.set({PyArray_DATA(array), TADWISE_CPU, 0, PyArray_NDIM(array), dtype, PyArray_DIMS(array), PyArray_STRIDES(array), 0});
+  if (!PyArray_CheckExact(array) && nb::hasattr(object, "_mask"))
+    operand.refuse("is a masked array, whose mask would be ignored");
+  operand.set({PyArray_DATA(array), TADWISE_CPU, 0, PyArray_NDIM(array), dtype, PyArray_DIMS(array),
+               PyArray_STRIDES(array), 0});
   const int shift = __builtin_ctzll(size_of(dtype));
   for (int axis = 0; axis < operand.shape.rank; ++axis) {
     if ((operand.strides[axis] & (size_of(dtype) - 1)) != 0 && operand.shape.extent[axis] > 1) {
@@ -59,7 +64,8 @@ nb::object new_numpy_array(const Shape& shape, tadwise_dtype dtype) {
     if (built_in == dtype) return checked(PyArray_EMPTY(shape.rank, shape.extent, number, 0));
   }
   nb::object descriptor = framework_function("numpy_dtype")(name_of(dtype));
-  return checked(PyArray_Empty(shape.rank, shape.extent, reinterpret_cast<PyArray_Descr*>(descriptor.release().ptr()), 0));
+  return checked(PyArray_Empty(shape.rank, shape.extent,
+                               reinterpret_cast<PyArray_Descr*>(descriptor.release().ptr()), 0));
 }
 
 }  // namespace binding

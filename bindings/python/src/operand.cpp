@@ -26,7 +26,10 @@ bool read_number(nb::handle object, Operand& operand) {
     const int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
     operand.number = overflow == 0 ? value : PyLong_AsUnsignedLongLong(number);
     if (overflow != 0 && PyErr_Occurred() != nullptr) throw nb::python_error();
-    dtype = PyBool_Check(number) ? TADWISE_BOOL : overflow != 0 ? TADWISE_U64 : value == static_cast<int32_t>(value) ? TADWISE_I32 : TADWISE_I64;
+    dtype = PyBool_Check(number)                   ? TADWISE_BOOL
+            : overflow != 0                        ? TADWISE_U64
+            : value == static_cast<int32_t>(value) ? TADWISE_I32
+                                                   : TADWISE_I64;
   } else {
     return false;
   }
@@ -48,8 +51,10 @@ TypeFacts facts_of(nb::handle type) {
   TypeFacts facts{type.inc_ref(), nullptr, nb::hasattr(type, "requires_grad")};
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), dlpack::ExchangeTable::kCapsuleName) != 0) {
-    facts.table = static_cast<dlpack::ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), dlpack::ExchangeTable::kCapsuleName));
-    while (facts.table != nullptr && facts.table->version.major != 1) facts.table = facts.table->previous;
+    facts.table = static_cast<dlpack::ExchangeTable*>(
+        PyCapsule_GetPointer(capsule.ptr(), dlpack::ExchangeTable::kCapsuleName));
+    while (facts.table != nullptr && facts.table->version.major != 1)
+      facts.table = facts.table->previous;
   }
   std::exchange(last, facts).type.dec_ref();
   return facts;
@@ -75,7 +80,9 @@ void Operand::set(const tadwise_tensor& tensor) {
   if (tensor.strides != nullptr) descriptor->strides = strides;
 }
 
-void Operand::refuse(const char* reason) const { throw nb::value_error((std::string(name) + ' ' + reason).c_str()); }
+void Operand::refuse(const char* reason) const {
+  throw nb::value_error((std::string(name) + ' ' + reason).c_str());
+}
 
 Operands::Operands(nb::handle stream) : is_stream_given_(!stream.is_none()) {
   if (!is_stream_given_) return;
@@ -87,12 +94,14 @@ Operands::Operands(nb::handle stream) : is_stream_given_(!stream.is_none()) {
   }
 }
 
-// The first array on a GPU decides the device and the stream; work on another's stream is waited for.
+// The first array on a GPU decides the device and the stream; work on another's stream is waited
+// for.
 void Operands::note_stream(const Operand& operand, void* native) {
   const Device own{TADWISE_CUDA, operand.descriptor->device_id};
   if (stream_ == nullptr && (model_ == nullptr || !is_on_gpu(*model_))) device_ = own;
   if (!native_) native_ = native;
-  if (native != *native_ && !is_stream_given_) call(tadwise_stream_wait, stream(), default_stream(own, native).get());
+  if (native != *native_ && !is_stream_given_)
+    call(tadwise_stream_wait, stream(), default_stream(own, native).get());
 }
 
 bool Operands::read_by_table(nb::handle object, Operand& operand) {
@@ -117,22 +126,26 @@ bool Operands::read_by_table(nb::handle object, Operand& operand) {
   }
   if (!is_on_gpu(operand)) return true;
   void* native = nullptr;
-  if (facts.table->current_stream(TADWISE_CUDA, operand.descriptor->device_id, &native) != 0) throw nb::python_error();
+  if (facts.table->current_stream(TADWISE_CUDA, operand.descriptor->device_id, &native) != 0)
+    throw nb::python_error();
   note_stream(operand, native);
   return true;
 }
 
 // The capsule is never taken over, so it lets the array go when the call ends.
 void Operands::read_by_capsule(nb::handle object, Operand& operand) {
-  const nb::object exported =
-      framework_function("export")(object, native_ ? nb::cast(reinterpret_cast<uintptr_t>(*native_)) : nb::none());
+  const nb::object exported = framework_function("export")(
+      object, native_ ? nb::cast(reinterpret_cast<uintptr_t>(*native_)) : nb::none());
   operand.capsule = exported[0];
   operand.is_read_only = nb::cast<bool>(exported[2]);
   must_wait_ |= operand.is_read_only;
   PyObject* capsule = operand.capsule.ptr();
   if (PyCapsule_IsValid(capsule, dlpack::Managed::kCapsuleName) != 0) {
-    operand.set(static_cast<dlpack::Managed*>(PyCapsule_GetPointer(capsule, dlpack::Managed::kCapsuleName))->tensor);
-  } else if (void* managed = PyCapsule_GetPointer(capsule, dlpack::ManagedVersioned::kCapsuleName)) {
+    operand.set(
+        static_cast<dlpack::Managed*>(PyCapsule_GetPointer(capsule, dlpack::Managed::kCapsuleName))
+            ->tensor);
+  } else if (void* managed =
+                 PyCapsule_GetPointer(capsule, dlpack::ManagedVersioned::kCapsuleName)) {
     read_versioned(*static_cast<dlpack::ManagedVersioned*>(managed), operand);
   } else {
     throw nb::python_error();
@@ -148,7 +161,8 @@ void Operands::read(nb::handle object, Operand& operand) {
     operand.set(own->descriptor());
     if (!is_on_gpu(operand)) return;
     note_stream(operand, tadwise_stream_native(own->stream().get()));
-    if (stream_ == nullptr && *native_ == tadwise_stream_native(own->stream().get())) stream_ = own->stream();
+    if (stream_ == nullptr && *native_ == tadwise_stream_native(own->stream().get()))
+      stream_ = own->stream();
     if (stream_ != own->stream()) own->note_shared();
     return;
   }
@@ -161,8 +175,11 @@ void Operands::read(nb::handle object, Operand& operand) {
 
 // New arrays are of the kind of the first one on a GPU, or else of the first that is not a scalar.
 void Operands::offer_model(const Operand& operand) {
-  const auto standing = [](const Operand& of) { return is_on_gpu(of) ? 2 : of.shape.rank > 0 ? 1 : 0; };
-  if (operand.array.is_valid() && (model_ == nullptr || standing(operand) > standing(*model_))) model_ = &operand;
+  const auto standing = [](const Operand& of) {
+    return is_on_gpu(of) ? 2 : of.shape.rank > 0 ? 1 : 0;
+  };
+  if (operand.array.is_valid() && (model_ == nullptr || standing(operand) > standing(*model_)))
+    model_ = &operand;
 }
 
 Operand& Operands::add_input(nb::handle object, const char* name) {
@@ -210,7 +227,8 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
 
 Shape Operands::broadcast_shape() const {
   Shape shape;
-  for (const Operand& input : std::span(inputs_, input_count_)) shape.rank = std::max(shape.rank, input.shape.rank);
+  for (const Operand& input : std::span(inputs_, input_count_))
+    shape.rank = std::max(shape.rank, input.shape.rank);
   std::fill_n(shape.extent, shape.rank, 1);
   // A mismatch is left for the library to name.
   for (const Operand& input : std::span(inputs_, input_count_)) {
@@ -230,7 +248,8 @@ const std::shared_ptr<tadwise_stream>& Operands::shared_stream() {
 nb::object Operands::result(int index) {
   if (std::exchange(must_wait_, false)) call(tadwise_stream_synchronize, stream());
   const nb::object& array = outputs_[index].array;
-  return (own_outputs_ >> index & 1) != 0 ? framework_function("adopt")(model_->array, array) : array;
+  return (own_outputs_ >> index & 1) != 0 ? framework_function("adopt")(model_->array, array)
+                                          : array;
 }
 
 }  // namespace binding

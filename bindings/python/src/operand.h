@@ -44,7 +44,9 @@ class Operands {
   void need_output(int index, const Shape& shape, tadwise_dtype dtype);
   [[nodiscard]] bool has_output(int index) const { return outputs_[index].array.is_valid(); }
 
-  std::span<tadwise_tensor> inputs() { return {input_descriptors_, input_descriptors_ + input_count_}; }
+  std::span<tadwise_tensor> inputs() {
+    return {input_descriptors_, input_descriptors_ + input_count_};
+  }
   tadwise_tensor* outputs() { return output_descriptors_; }
   [[nodiscard]] Shape broadcast_shape() const;
 

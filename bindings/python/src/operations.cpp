@@ -7,28 +7,30 @@ namespace {
 
 using namespace nb::literals;
 
-nb::object softmax_bias(nb::handle x, nb::handle bias, nb::handle axis, bool log, bool zero_masked, nb::handle out,
-                        nb::handle dtype, nb::handle stream) {
+nb::object softmax_bias(nb::handle x, nb::handle bias, nb::handle axis, bool log, bool zero_masked,
+                        nb::handle out, nb::handle dtype, nb::handle stream) {
   Operands operands(stream);
   const Operand& logits = operands.add_input(x, "x");
   const tadwise_tensor* added = nullptr;
-  if (!bias.is_none()) added = operands.add_input(PyLong_Check(bias.ptr()) ? nb::float_(bias) : bias, "bias").descriptor;
+  if (!bias.is_none())
+    added =
+        operands.add_input(PyLong_Check(bias.ptr()) ? nb::float_(bias) : bias, "bias").descriptor;
   operands.set_output(0, out, "out");
   need_output(operands, 0, logits.shape, dtype, logits.descriptor->dtype);
-  call(tadwise_softmax_bias, operands.stream(), logits.descriptor, added, clamped_axis(integer_from(axis)),
-       softmax_flags(log, zero_masked), operands.outputs());
+  call(tadwise_softmax_bias, operands.stream(), logits.descriptor, added,
+       clamped_axis(integer_from(axis)), softmax_flags(log, zero_masked), operands.outputs());
   return operands.result();
 }
 
-nb::object softmax_grad(nb::handle y, nb::handle dy, nb::handle axis, bool log, nb::handle out, nb::handle dtype,
-                        nb::handle stream) {
+nb::object softmax_grad(nb::handle y, nb::handle dy, nb::handle axis, bool log, nb::handle out,
+                        nb::handle dtype, nb::handle stream) {
   Operands operands(stream);
   const Operand& result = operands.add_input(y, "y");
   const Operand& gradient = operands.add_input(dy, "dy");
   operands.set_output(0, out, "out");
   need_output(operands, 0, result.shape, dtype, result.descriptor->dtype);
-  call(tadwise_softmax_grad, operands.stream(), result.descriptor, gradient.descriptor, clamped_axis(integer_from(axis)),
-       softmax_flags(log, false), operands.outputs());
+  call(tadwise_softmax_grad, operands.stream(), result.descriptor, gradient.descriptor,
+       clamped_axis(integer_from(axis)), softmax_flags(log, false), operands.outputs());
   return operands.result();
 }
 
@@ -41,19 +43,23 @@ nb::object copy(nb::handle x, nb::handle out, nb::handle dtype, nb::handle strea
   return operands.result();
 }
 
-nb::object tile(nb::handle x, nb::handle reps, nb::handle out, nb::handle dtype, nb::handle stream) {
+nb::object tile(nb::handle x, nb::handle reps, nb::handle out, nb::handle dtype,
+                nb::handle stream) {
   Operands operands(stream);
   const Operand& source = operands.add_input(x, "x");
   operands.set_output(0, out, "out");
   const Shape repetitions(reps, "reps");
   Shape shape = source.shape.rank > repetitions.rank ? source.shape : repetitions;
   for (int from_end = 1; from_end <= shape.rank; ++from_end) {
-    const auto at = [&](const Shape& of) { return from_end <= of.rank ? of.extent[of.rank - from_end] : 1; };
+    const auto at = [&](const Shape& of) {
+      return from_end <= of.rank ? of.extent[of.rank - from_end] : 1;
+    };
     shape.extent[shape.rank - from_end] = checked_product(at(source.shape), at(repetitions));
   }
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
   const tadwise_tensor& target = operands.outputs()[0];
-  if (!std::equal(shape.extent, shape.extent + shape.rank, target.shape, target.shape + target.ndim)) {
+  if (!std::equal(shape.extent, shape.extent + shape.rank, target.shape,
+                  target.shape + target.ndim)) {
     throw nb::value_error("out does not have the shape that x and reps give");
   }
   call(tadwise_tile, operands.stream(), source.descriptor, &target);
@@ -65,15 +71,18 @@ std::optional<Tensor> flatten(Operands& operands, Operand& x) {
   int64_t count = 1;
   bool is_dense = true;
   for (int axis = x.shape.rank - 1; axis >= 0; count *= x.shape.extent[axis--]) {
-    is_dense &= x.descriptor->strides == nullptr || x.shape.extent[axis] == 1 || x.strides[axis] == count;
+    is_dense &=
+        x.descriptor->strides == nullptr || x.shape.extent[axis] == 1 || x.strides[axis] == count;
   }
   std::optional<Tensor> dense;
   tadwise_tensor flat = *x.descriptor;
   if (!is_dense) {
-    flat = dense.emplace(x.shape, flat.dtype, operands.device(), operands.shared_stream()).descriptor();
+    flat = dense.emplace(x.shape, flat.dtype, operands.device(), operands.shared_stream())
+               .descriptor();
     call(tadwise_copy, operands.stream(), x.descriptor, &flat);
   }
-  x.set({flat.data, flat.device_type, flat.device_id, 1, flat.dtype, &count, nullptr, flat.byte_offset});
+  x.set({flat.data, flat.device_type, flat.device_id, 1, flat.dtype, &count, nullptr,
+         flat.byte_offset});
   return dense;
 }
 
@@ -83,7 +92,8 @@ int64_t total_of(Operands& operands, const Operand& counts, int64_t length) {
   const tadwise_tensor on_host{&total, TADWISE_CPU, 0, 0, TADWISE_I64, nullptr, nullptr, 0};
   const auto sum_into = [&](tadwise_stream* stream, const tadwise_tensor& target) {
     const tadwise_reduce_op sum = TADWISE_SUM;
-    call(tadwise_reduce_expr, stream, nullptr, counts.descriptor, 1, nullptr, TADWISE_ALL_AXES, &sum, &target, 1);
+    call(tadwise_reduce_expr, stream, nullptr, counts.descriptor, 1, nullptr, TADWISE_ALL_AXES,
+         &sum, &target, 1);
   };
   if (counts.descriptor->device_type == TADWISE_CPU) {
     sum_into(default_stream({}).get(), on_host);
@@ -97,15 +107,16 @@ int64_t total_of(Operands& operands, const Operand& counts, int64_t length) {
   return checked_product(std::max<int64_t>(total, 0), is_one_count ? length : 1);
 }
 
-nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::handle output_size, nb::handle out,
-                       nb::handle dtype, nb::handle stream) {
+nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::handle output_size,
+                       nb::handle out, nb::handle dtype, nb::handle stream) {
   Operands operands(stream);
   Operand& source = operands.add_input(x, "x");
   Operand& given = operands.add_input(counts, "counts");
   // NumPy makes floats of an empty list.
   if (given.shape.rank == 1 && given.shape.extent[0] == 0) given.descriptor->dtype = TADWISE_I64;
   operands.set_output(0, out, "out");
-  const std::optional<Tensor> dense = axis.is_none() && source.shape.rank != 1 ? flatten(operands, source) : std::nullopt;
+  const std::optional<Tensor> dense =
+      axis.is_none() && source.shape.rank != 1 ? flatten(operands, source) : std::nullopt;
   const int32_t along = axis.is_none() ? 0 : clamped_axis(integer_from(axis));
   Shape shape = source.shape;
   if (!operands.has_output(0) && along >= -shape.rank && along < shape.rank) {
@@ -113,12 +124,13 @@ nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::han
     extent = output_size.is_none() ? total_of(operands, given, extent) : integer_from(output_size);
   }
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
-  call(tadwise_repeat_tads, operands.stream(), source.descriptor, along, given.descriptor, operands.outputs());
+  call(tadwise_repeat_tads, operands.stream(), source.descriptor, along, given.descriptor,
+       operands.outputs());
   return operands.result();
 }
 
-nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool keepdims, nb::handle out,
-                       nb::handle dtype, nb::handle stream) {
+nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool keepdims,
+                       nb::handle out, nb::handle dtype, nb::handle stream) {
   Operands operands(stream);
   const Operand& source = operands.add_input(x, "x");
   operands.set_output(0, out, "out");
@@ -126,9 +138,11 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   const Axes axes(axis);
   need_output(operands, 0, axes.reduce(source.shape, keepdims), dtype, source.descriptor->dtype);
   if (op <= TADWISE_AMIN && operands.outputs()->dtype != source.descriptor->dtype) {
-    call(tadwise_reduce_expr, operands.stream(), nullptr, source.descriptor, 1, axes.list, axes.count, &op, operands.outputs(), 1);
+    call(tadwise_reduce_expr, operands.stream(), nullptr, source.descriptor, 1, axes.list,
+         axes.count, &op, operands.outputs(), 1);
   } else {
-    call(tadwise_reduce_same, operands.stream(), op, source.descriptor, axes.list, axes.count, operands.outputs());
+    call(tadwise_reduce_same, operands.stream(), op, source.descriptor, axes.list, axes.count,
+         operands.outputs());
   }
   return operands.result();
 }
@@ -137,18 +151,24 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
 
 void define_operations(nb::module_& module) {
   const auto define = [&](const char* name, auto function, const char* doc, auto... arguments) {
-    module.def(name, function, arguments..., "out"_a = nb::none(), "dtype"_a = nb::none(), "stream"_a = nb::none(), doc);
+    module.def(name, function, arguments..., "out"_a = nb::none(), "dtype"_a = nb::none(),
+               "stream"_a = nb::none(), doc);
   };
-  define("softmax_bias", softmax_bias, "softmax(x + bias) along `axis`.", "x"_a, "bias"_a = nb::none(), "axis"_a = -1,
-         nb::kw_only(), "log"_a = false, "zero_masked"_a = false);
-  define("softmax_grad", softmax_grad, "The gradient of a softmax's input, from its result and that one's gradient.",
-         "y"_a, "dy"_a, "axis"_a = -1, nb::kw_only(), "log"_a = false);
-  define("repeat_tads", repeat_tads, "numpy.repeat. With counts on a GPU, `out` or `output_size` saves a wait.", "x"_a,
+  define("softmax_bias", softmax_bias, "softmax(x + bias) along `axis`.", "x"_a,
+         "bias"_a = nb::none(), "axis"_a = -1, nb::kw_only(), "log"_a = false,
+         "zero_masked"_a = false);
+  define("softmax_grad", softmax_grad,
+         "The gradient of a softmax's input, from its result and that one's gradient.", "y"_a,
+         "dy"_a, "axis"_a = -1, nb::kw_only(), "log"_a = false);
+  define("repeat_tads", repeat_tads,
+         "numpy.repeat. With counts on a GPU, `out` or `output_size` saves a wait.", "x"_a,
          "counts"_a, "axis"_a = nb::none(), nb::kw_only(), "output_size"_a = nb::none());
   define("tile", tile, "numpy.tile.", "x"_a, "reps"_a, nb::kw_only());
-  define("reduce_same", reduce_same, "Reduces over `axis` (all by default), into x's dtype unless told otherwise.",
-         "x"_a, "op"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false);
-  define("copy", copy, "Broadcasts, restrides and converts, also between the host and a GPU.", "x"_a, nb::kw_only());
+  define("reduce_same", reduce_same,
+         "Reduces over `axis` (all by default), into x's dtype unless told otherwise.", "x"_a,
+         "op"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false);
+  define("copy", copy, "Broadcasts, restrides and converts, also between the host and a GPU.",
+         "x"_a, nb::kw_only());
 }
 
 }  // namespace binding

@@ -1,4 +1,5 @@
-// Handle and Stream, and the defaults that stand in where the caller gives none. The GIL guards them.
+// Handle and Stream, and the defaults that stand in where the caller gives none. The GIL guards
+// them.
 #include <charconv>
 #include <map>
 #include <tuple>
@@ -12,24 +13,28 @@ using namespace nb::literals;
 
 const Handle& default_handle(Device device) {
   static auto& handles = *new std::map<std::pair<int32_t, int32_t>, Handle>;
-  if (const auto found = handles.find({device.type, device.id}); found != handles.end()) return found->second;
+  if (const auto found = handles.find({device.type, device.id}); found != handles.end())
+    return found->second;
   Handle made(device);
   return handles.try_emplace({device.type, device.id}, std::move(made)).first->second;
 }
 
 template <class Function, class... Arguments>
-std::shared_ptr<tadwise_stream> make_stream(Function function, const Handle& handle, Arguments... arguments) {
+std::shared_ptr<tadwise_stream> make_stream(Function function, const Handle& handle,
+                                            Arguments... arguments) {
   tadwise_stream* stream = nullptr;
   call(function, handle.handle.get(), arguments..., &stream);
   return {stream, tadwise_stream_destroy};
 }
 
 Handle handle_from(nb::handle device) {
-  return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device) : default_handle(Device::parse(text_of(device, "device")));
+  return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device)
+                                        : default_handle(Device::parse(text_of(device, "device")));
 }
 
 void set(const Handle& handle, nb::handle key, nb::handle value) {
-  call(tadwise_handle_set, handle.handle.get(), text_of(key, "key"), text_of(nb::str(value), "value"));
+  call(tadwise_handle_set, handle.handle.get(), text_of(key, "key"),
+       text_of(nb::str(value), "value"));
 }
 
 std::string get(const Handle& handle, nb::handle key) {
@@ -49,10 +54,13 @@ Device Device::parse(const std::string& name) {
     const auto [stop, error] = std::from_chars(name.data() + 5, end, device.id);
     if (error == std::errc() && stop == end) return device;
   }
-  throw nb::value_error(("device is '" + name + "', but must be 'cpu', 'cuda' or 'cuda:N'").c_str());
+  throw nb::value_error(
+      ("device is '" + name + "', but must be 'cpu', 'cuda' or 'cuda:N'").c_str());
 }
 
-std::string Device::name() const { return type == TADWISE_CPU ? "cpu" : "cuda:" + std::to_string(id); }
+std::string Device::name() const {
+  return type == TADWISE_CPU ? "cpu" : "cuda:" + std::to_string(id);
+}
 
 Handle::Handle(Device device) : device(device) {
   tadwise_handle* made = nullptr;
@@ -62,7 +70,8 @@ Handle::Handle(Device device) : device(device) {
 
 std::shared_ptr<tadwise_stream> default_stream(Device device, void* native) {
   constexpr size_t kMostKept = 1024;
-  static auto& streams = *new std::map<std::tuple<int32_t, int32_t, void*>, std::shared_ptr<tadwise_stream>>;
+  static auto& streams =
+      *new std::map<std::tuple<int32_t, int32_t, void*>, std::shared_ptr<tadwise_stream>>;
   const std::tuple key{device.type, device.id, native};
   if (const auto found = streams.find(key); found != streams.end()) return found->second;
   auto made = make_stream(tadwise_stream_wrap, default_handle(device), native);
@@ -105,29 +114,35 @@ void define_streams(nb::module_& module) {
           "wrap",
           [](nb::handle native, nb::handle device) {
             const Handle handle = handle_from(device);
-            return Stream{handle, make_stream(tadwise_stream_wrap, handle, native_from(native)), nb::borrow(native)};
+            return Stream{handle, make_stream(tadwise_stream_wrap, handle, native_from(native)),
+                          nb::borrow(native)};
           },
           "native"_a, "device"_a = "cuda", "Borrows a CUDA stream.")
       .def_prop_ro("handle", [](const Stream& self) { return self.handle; })
-      .def_prop_ro("native", [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
+      .def_prop_ro("native",
+                   [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
       .def("synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); })
       .def(
           "wait",
           [](const Stream& self, nb::handle other) {
             const Device gpu{TADWISE_CUDA, self.handle.device.id};
-            const auto source = nb::isinstance<Stream>(other) ? nb::cast<const Stream&>(other).stream
-                                                              : default_stream(gpu, native_from(other));
+            const auto source = nb::isinstance<Stream>(other)
+                                    ? nb::cast<const Stream&>(other).stream
+                                    : default_stream(gpu, native_from(other));
             call(tadwise_stream_wait, self.get(), source.get());
           },
           "other"_a, "Makes later work wait for what is now queued on `other`.")
-      .def("__cuda_stream__",
-           [](const Stream& self) { return nb::make_tuple(0, reinterpret_cast<uintptr_t>(self.native())); });
+      .def("__cuda_stream__", [](const Stream& self) {
+        return nb::make_tuple(0, reinterpret_cast<uintptr_t>(self.native()));
+      });
 
   module.def(
-      "device_count", [](const std::string& device) { return tadwise_device_count(Device::parse(device).type); },
+      "device_count",
+      [](const std::string& device) { return tadwise_device_count(Device::parse(device).type); },
       "device"_a = "cuda");
   module.def(
-      "default_handle", [](const std::string& device) { return default_handle(Device::parse(device)); },
+      "default_handle",
+      [](const std::string& device) { return default_handle(Device::parse(device)); },
       "device"_a = "cpu", "The handle that calls use when they are given no Stream.");
   module.def(
       "current_stream",

@@ -18,26 +18,33 @@ nb::object to_capsule(const Tensor& tensor, Managed managed) {
     delete static_cast<Tensor*>(self->context);
     delete self;
   };
-  return nb::steal(PyCapsule_New(new Managed(managed), Managed::kCapsuleName, [](PyObject* capsule) {
-    // A consumer renames the capsule when it takes the tensor over.
-    if (PyCapsule_IsValid(capsule, Managed::kCapsuleName) == 0) return;
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsuleName));
-    unused->deleter(unused);
-  }));
+  return nb::steal(
+      PyCapsule_New(new Managed(managed), Managed::kCapsuleName, [](PyObject* capsule) {
+        // A consumer renames the capsule when it takes the tensor over.
+        if (PyCapsule_IsValid(capsule, Managed::kCapsuleName) == 0) return;
+        auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsuleName));
+        unused->deleter(unused);
+      }));
 }
 
-nb::tuple dlpack_device(const Tensor& tensor) { return nb::make_tuple(tensor.device().type, tensor.device().id); }
+nb::tuple dlpack_device(const Tensor& tensor) {
+  return nb::make_tuple(tensor.device().type, tensor.device().id);
+}
 
-nb::object to_dlpack(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle device, nb::handle copy) {
+nb::object to_dlpack(const Tensor& tensor, nb::handle stream, nb::handle max_version,
+                     nb::handle device, nb::handle copy) {
   if (copy.is(nb::bool_(true)) || (!device.is_none() && !dlpack_device(tensor).equal(device))) {
     throw nb::buffer_error("a Tensor is exported only as it is; use tadwise.copy");
   }
   const int64_t consumer = stream.is_none() ? 0 : integer_from(stream);
   if (tensor.device().type == TADWISE_CUDA && consumer != -1) {
-    call(tadwise_stream_wait, default_stream(tensor.device(), reinterpret_cast<void*>(consumer)).get(), tensor.stream().get());
+    call(tadwise_stream_wait,
+         default_stream(tensor.device(), reinterpret_cast<void*>(consumer)).get(),
+         tensor.stream().get());
   }
   tensor.note_shared();
-  if (max_version.is_none() || integer_from(max_version[0]) < 1) return to_capsule(tensor, dlpack::Managed{});
+  if (max_version.is_none() || integer_from(max_version[0]) < 1)
+    return to_capsule(tensor, dlpack::Managed{});
   return to_capsule(tensor, dlpack::ManagedVersioned{{1, 0}, nullptr, nullptr, 0, {}});
 }
 
@@ -54,10 +61,14 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device_name, nb::han
   Device device = device_name.is_none() ? Device{stream.is_none() ? TADWISE_CPU : TADWISE_CUDA, 0}
                                         : Device::parse(text_of(device_name, "device"));
   if (!nb::isinstance<Stream>(stream)) {
-    return {{shape, "shape"}, dtype_from(dtype), device, default_stream(device, stream.is_none() ? nullptr : native_from(stream))};
+    return {{shape, "shape"},
+            dtype_from(dtype),
+            device,
+            default_stream(device, stream.is_none() ? nullptr : native_from(stream))};
   }
   const auto& own = nb::cast<const Stream&>(stream);
-  if (!device_name.is_none() && device != own.handle.device) throw nb::value_error("the stream is on another device");
+  if (!device_name.is_none() && device != own.handle.device)
+    throw nb::value_error("the stream is on another device");
   return {{shape, "shape"}, dtype_from(dtype), own.handle.device, own.stream};
 }
 
@@ -65,18 +76,25 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device_name, nb::han
 
 Tensor::Memory::~Memory() {
   // A capturing stream refuses to free.
-  if (is_shared || tadwise_free(stream.get(), data, nullptr) != TADWISE_OK) tadwise_free(nullptr, data, nullptr);
+  if (is_shared || tadwise_free(stream.get(), data, nullptr) != TADWISE_OK)
+    tadwise_free(nullptr, data, nullptr);
 }
 
-Tensor::Tensor(const Shape& shape, tadwise_dtype dtype, Device device, std::shared_ptr<tadwise_stream> stream)
-    : shape_(shape), strides_{}, dtype_(dtype), device_(device), memory_(std::make_shared<Memory>()) {
+Tensor::Tensor(const Shape& shape, tadwise_dtype dtype, Device device,
+               std::shared_ptr<tadwise_stream> stream)
+    : shape_(shape),
+      strides_{},
+      dtype_(dtype),
+      device_(device),
+      memory_(std::make_shared<Memory>()) {
   int64_t count = 1;
   for (int axis = shape.rank - 1; axis >= 0; --axis) {
     strides_[axis] = count;
     count = checked_product(count, shape.extent[axis]);
   }
   memory_->stream = std::move(stream);
-  call(tadwise_alloc, memory_->stream.get(), device.type, static_cast<size_t>(checked_product(count, size_of(dtype))), &memory_->data);
+  call(tadwise_alloc, memory_->stream.get(), device.type,
+       static_cast<size_t>(checked_product(count, size_of(dtype))), &memory_->data);
 }
 
 tadwise_tensor Tensor::descriptor() const {
@@ -84,16 +102,18 @@ tadwise_tensor Tensor::descriptor() const {
 }
 
 void define_tensor(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor", nb::is_final(), "A dense array from `empty`, which speaks DLPack.")
+  nb::class_<Tensor>(module, "Tensor", nb::is_final(),
+                     "A dense array from `empty`, which speaks DLPack.")
       .def_prop_ro("shape", [](const Tensor& self) { return self.shape().as_tuple(); })
       .def_prop_ro("dtype", [](const Tensor& self) { return name_of(self.descriptor().dtype); })
       .def_prop_ro("device", [](const Tensor& self) { return self.device().name(); })
       .def("numpy", to_numpy, "A copy on the host.")
-      .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
-           "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", dlpack_device);
-  module.def("empty", empty, "shape"_a, "dtype"_a = "float32", nb::kw_only(), "device"_a = nb::none(),
-             "stream"_a = nb::none(), "An uninitialised Tensor, for use with no other array library.");
+  module.def("empty", empty, "shape"_a, "dtype"_a = "float32", nb::kw_only(),
+             "device"_a = nb::none(), "stream"_a = nb::none(),
+             "An uninitialised Tensor, for use with no other array library.");
 }
 
 }  // namespace binding

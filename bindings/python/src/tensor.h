@@ -9,7 +9,8 @@ namespace binding {
 // A dense array in the library's own memory, for callers with no array library on the device.
 class Tensor {
  public:
-  Tensor(const Shape& shape, tadwise_dtype dtype, Device device, std::shared_ptr<tadwise_stream> stream);
+  Tensor(const Shape& shape, tadwise_dtype dtype, Device device,
+         std::shared_ptr<tadwise_stream> stream);
 
   [[nodiscard]] tadwise_tensor descriptor() const;
   [[nodiscard]] const std::shared_ptr<tadwise_stream>& stream() const { return memory_->stream; }

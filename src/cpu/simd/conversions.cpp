@@ -10,7 +10,9 @@ size_t convert_vectors(tw::f32* out, const tw::f16* in, size_t count) {
   const hn::Rebind<hwy::float16_t, Tag<float>> halves;
   size_t done = 0;
   for (; done + kLanes<float> <= count; done += kLanes<float>) {
-    store(out + done, hn::PromoteTo(Tag<float>(), hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(in + done))));
+    store(out + done,
+          hn::PromoteTo(Tag<float>(),
+                        hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(in + done))));
   }
   return done;
 }
@@ -19,7 +21,8 @@ size_t convert_vectors(tw::f16* out, const tw::f32* in, size_t count) {
   const hn::Rebind<hwy::float16_t, Tag<float>> halves;
   size_t done = 0;
   for (; done + kLanes<float> <= count; done += kLanes<float>) {
-    hn::StoreU(hn::DemoteTo(halves, load(in + done)), halves, reinterpret_cast<hwy::float16_t*>(out + done));
+    hn::StoreU(hn::DemoteTo(halves, load(in + done)), halves,
+               reinterpret_cast<hwy::float16_t*>(out + done));
   }
   return done;
 }
@@ -29,13 +32,16 @@ size_t convert_vectors(tw::bf16* out, const tw::f32* in, size_t count) {
   const Tag<int16_t> halves;
   const auto rounded = [&](const float* from) {
     const auto bits = hn::BitCast(words, load(from));
-    const auto to_even = hn::Add(hn::And(hn::ShiftRight<16>(bits), all(int32_t{1})), all(int32_t{0x7FFF}));
+    const auto to_even =
+        hn::Add(hn::And(hn::ShiftRight<16>(bits), all(int32_t{1})), all(int32_t{0x7FFF}));
     const auto is_nan = hn::RebindMask(words, hn::IsNaN(load(from)));
-    return hn::BitCast(halves, hn::IfThenElse(is_nan, all(int32_t{0x7FFF0000}), hn::Add(bits, to_even)));
+    return hn::BitCast(halves,
+                       hn::IfThenElse(is_nan, all(int32_t{0x7FFF0000}), hn::Add(bits, to_even)));
   };
   size_t done = 0;
   for (; done + kLanes<int16_t> <= count; done += kLanes<int16_t>) {
-    store(reinterpret_cast<int16_t*>(out + done), hn::ConcatOdd(halves, rounded(in + done + kLanes<float>), rounded(in + done)));
+    store(reinterpret_cast<int16_t*>(out + done),
+          hn::ConcatOdd(halves, rounded(in + done + kLanes<float>), rounded(in + done)));
   }
   return done;
 }
@@ -66,7 +72,8 @@ void convert_all(void* out, const void* in, size_t count) {
 
 Conversion to_stored(DType type, DType dtype) {
   return with_value_type(type, [dtype]<class From>(From) {
-    return with_stored_type(dtype, []<class To>(To) -> Conversion { return convert_all<To, From>; });
+    return with_stored_type(dtype,
+                            []<class To>(To) -> Conversion { return convert_all<To, From>; });
   });
 }
 
@@ -74,7 +81,8 @@ Conversion to_values(DType dtype, DType type) {
   return with_stored_type(dtype, [type]<class From>(From) {
     return with_value_type(type, []<class To>(To) -> Conversion {
       // A load keeps floats as floats, and the rest as integers.
-      if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>)) return convert_all<To, From>;
+      if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>))
+        return convert_all<To, From>;
       return nullptr;
     });
   });

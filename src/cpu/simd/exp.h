@@ -16,11 +16,12 @@ class Exponential {
     // Two factors, since 2^k itself may be out of range.
     const V half = hn::MulAdd(reduced.k, all(T{0.5}), all(kRounder));
     const V rest = hn::Add(hn::Sub(reduced.k, hn::Sub(half, all(kRounder))), all(kRounder));
-    const V e_to_r = hn::Add(series_less_one<kIsF32 ? 7 : 13>(reduced.r), all(T{1}));
+    const V e_to_r = hn::Add(series_less_one < kIsF32 ? 7 : 13 > (reduced.r), all(T{1}));
     return hn::Mul(hn::Mul(e_to_r, power_of_two(half)), power_of_two(rest));
   }
 
-  // For x at most 0: within 1e-6 in f32 (4e-6 with no FMA) and 1e-15 in f64, and 0 where the result would be subnormal.
+  // For x at most 0: within 1e-6 in f32 (4e-6 with no FMA) and 1e-15 in f64, and 0 where the result
+  // would be subnormal.
   TADWISE_INLINE static V decay(V x) {
     const V bounded = at_least(x, kIsF32 ? -88 : -709);
     const Reduced reduced(bounded);
@@ -38,7 +39,8 @@ class Exponential {
   TADWISE_INLINE static V less_one(V x) {
     const Reduced reduced(x);
     const V scale = power_of_two(reduced.rounded);
-    return hn::MulAdd(series_less_one<kIsF32 ? 8 : 14>(reduced.r), scale, hn::Sub(scale, all(T{1})));
+    return hn::MulAdd(series_less_one < kIsF32 ? 8 : 14 > (reduced.r), scale,
+                      hn::Sub(scale, all(T{1})));
   }
 
   // These pass NaN on, which is what x86 does with a second operand.
@@ -46,8 +48,12 @@ class Exponential {
   TADWISE_INLINE static V at_least(V x, T least) { return hn::Max(all(least), x); }
   TADWISE_INLINE static V at_most(V x, T most) { return hn::Min(all(most), x); }
 #else
-  TADWISE_INLINE static V at_least(V x, T least) { return hn::IfThenElse(hn::Lt(x, all(least)), all(least), x); }
-  TADWISE_INLINE static V at_most(V x, T most) { return hn::IfThenElse(hn::Gt(x, all(most)), all(most), x); }
+  TADWISE_INLINE static V at_least(V x, T least) {
+    return hn::IfThenElse(hn::Lt(x, all(least)), all(least), x);
+  }
+  TADWISE_INLINE static V at_most(V x, T most) {
+    return hn::IfThenElse(hn::Gt(x, all(most)), all(most), x);
+  }
 #endif
 
  private:
@@ -57,7 +63,8 @@ class Exponential {
   static constexpr T kRounder = static_cast<T>(kIsF32 ? 0x1.8p23 + 127 : 0x1.8p52 + 1023);
   // ln 2 in two parts, the first so short that k times it is exact.
   static constexpr T kLn2High = static_cast<T>(kIsF32 ? 0x1.62e4p-1 : 0x1.62e42feep-1);
-  static constexpr T kLn2Low = static_cast<T>(kIsF32 ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33);
+  static constexpr T kLn2Low =
+      static_cast<T>(kIsF32 ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33);
 
   struct Reduced {
     V rounded;

@@ -42,13 +42,16 @@ struct Fold {
   using Value = typename Rule::Value;
   using Lane = typename Rule::Lane;
   using Total = typename Rule::Total;
-  static constexpr int kWidth = kPackBytes / sizeof(Lane) < kChunk ? kPackBytes / sizeof(Lane) : kChunk;
+  static constexpr int kWidth =
+      kPackBytes / sizeof(Lane) < kChunk ? kPackBytes / sizeof(Lane) : kChunk;
   // How many values a lane takes before it goes into the wider total.
   static constexpr int kBatch = 32;
   using Lanes = Pack<Lane, kWidth>;
 
   TADWISE_INLINE static Lanes identities() { return Lanes{} + Rule::identity(); }
-  TADWISE_INLINE static Lanes lifted(const Value* from) { return Rule::lift(load_pack<Value, kWidth>(from)); }
+  TADWISE_INLINE static Lanes lifted(const Value* from) {
+    return Rule::lift(load_pack<Value, kWidth>(from));
+  }
 
   template <int Count>
   TADWISE_INLINE static Lane across(Pack<Lane, Count> lanes) {
@@ -74,7 +77,8 @@ struct Fold {
     }
     for (; i + kWidth <= count; i += kWidth) all = Rule::combine(all, lifted(x + i));
     if (i < count) {
-      static constexpr Lane kNumbers[kChunk] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+      static constexpr Lane kNumbers[kChunk] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                8, 9, 10, 11, 12, 13, 14, 15};
       const auto exists = load_pack<Lane, kWidth>(kNumbers) < static_cast<Lane>(count - i);
       all = Rule::combine(all, exists ? lifted(x + i) : identities());
     }
@@ -98,7 +102,8 @@ struct Fold {
     const Block x = block;
     auto* totals = static_cast<Total*>(states);
     for (int64_t row = 0; row < x.rows; ++row) {
-      totals[row] = of_row(totals[row], static_cast<const Value*>(x.data) + row * x.pitch, x.columns);
+      totals[row] =
+          of_row(totals[row], static_cast<const Value*>(x.data) + row * x.pitch, x.columns);
     }
   }
 
@@ -107,10 +112,12 @@ struct Fold {
       const int batch = rows < kBatch ? rows : kBatch;
       for (int column = 0; column < columns; column += kWidth) {
         Lanes lanes = lifted(x + column);
-        for (int64_t row = 1; row < batch; ++row) lanes = Rule::combine(lanes, lifted(x + row * pitch + column));
+        for (int64_t row = 1; row < batch; ++row)
+          lanes = Rule::combine(lanes, lifted(x + row * pitch + column));
         Lane spilled[kWidth];
         std::memcpy(spilled, &lanes, sizeof lanes);
-        for (int k = 0; k < kWidth; ++k) totals[column + k] = Rule::combine(totals[column + k], Total{spilled[k]});
+        for (int k = 0; k < kWidth; ++k)
+          totals[column + k] = Rule::combine(totals[column + k], Total{spilled[k]});
       }
       if (rows <= kBatch) break;
     }
@@ -134,7 +141,8 @@ struct Fold {
 
   static void merge(void* states, const void* later, int count) {
     auto* totals = static_cast<Total*>(states);
-    for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], static_cast<const Total*>(later)[i]);
+    for (int i = 0; i < count; ++i)
+      totals[i] = Rule::combine(totals[i], static_cast<const Total*>(later)[i]);
   }
 
   using Result = decltype(Rule::result(Total{}, 0));

@@ -35,12 +35,14 @@ TADWISE_INLINE void overfill(T* out, int64_t count, T value) {
   } while (done < count);
 }
 
-// A square of 16-byte vectors is transposed by interleaving its halves, once for each bit of its side.
+// A square of 16-byte vectors is transposed by interleaving its halves, once for each bit of its
+// side.
 template <class T>
 TADWISE_INLINE void transpose_square(T* out, int64_t out_pitch, const T* in, int64_t in_pitch) {
   constexpr int kSide = 16 / sizeof(T);
 #if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < kSide * kSide; ++i) out[i / kSide * out_pitch + i % kSide] = in[i % kSide * in_pitch + i / kSide];
+  for (int i = 0; i < kSide * kSide; ++i)
+    out[i / kSide * out_pitch + i % kSide] = in[i % kSide * in_pitch + i / kSide];
 #else
   const hn::Full128<T> tag;
   hn::Vec<decltype(tag)> rows[kSide];
@@ -64,7 +66,8 @@ TADWISE_INLINE void transpose_square(T* out, int64_t out_pitch, const T* in, int
 
 // out[i][j] = in[j][i], for i below `height` and j below `width`. It touches nothing else.
 template <class T>
-void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int64_t in_pitch, int height, int width) {
+void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int64_t in_pitch,
+               int height, int width) {
   constexpr int kSide = 16 / sizeof(T);
   if (height >= kSide && width >= kSide) {
     // The last square of a row or a column overlaps the one before it.
@@ -72,7 +75,8 @@ void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int
       const int64_t left = j + kSide > width ? width - kSide : j;
       for (int64_t i = 0; i < height; i += kSide) {
         const int64_t top = i + kSide > height ? height - kSide : i;
-        transpose_square(out + top * out_pitch + left, out_pitch, in + left * in_pitch + top, in_pitch);
+        transpose_square(out + top * out_pitch + left, out_pitch, in + left * in_pitch + top,
+                         in_pitch);
       }
     }
     return;
@@ -87,7 +91,8 @@ void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int
       for (int64_t j = 0; j < pitch; ++j) out[i * pitch + j] = in[j * in_pitch + i];
     }
   };
-  if (with_small(in_pitch, by_rows) || (out_pitch == width && with_small(width, interleave))) return;
+  if (with_small(in_pitch, by_rows) || (out_pitch == width && with_small(width, interleave)))
+    return;
   if (width >= height) return by_rows(in_pitch);
   for (int64_t j = 0; j < width; ++j) {
     for (int64_t i = 0; i < height; ++i) out[i * out_pitch + j] = in[j * in_pitch + i];
@@ -106,13 +111,15 @@ void gather_as(void* target, const void* source, const Grid& grid) {
       }
     };
     if (row_stride == 1 && with_small(columns, repeat)) return;
-    for (int64_t row = 0; row < rows; ++row) overfill(out + row * columns, columns, in[row * row_stride]);
+    for (int64_t row = 0; row < rows; ++row)
+      overfill(out + row * columns, columns, in[row * row_stride]);
   } else if (row_stride == 1) {
     // The next block is most likely the next columns of these rows.
     if (column_stride >= 2 * rows && columns <= 256) {
       for (int64_t column = columns; column < 2 * columns; ++column) {
         const auto next = reinterpret_cast<uintptr_t>(in) + column * column_stride * sizeof(T);
-        for (size_t line = 0; line < rows * sizeof(T); line += 64) __builtin_prefetch(reinterpret_cast<void*>(next + line), 0, 2);
+        for (size_t line = 0; line < rows * sizeof(T); line += 64)
+          __builtin_prefetch(reinterpret_cast<void*>(next + line), 0, 2);
       }
     }
     transpose(out, columns, in, column_stride, rows, columns);
@@ -135,7 +142,8 @@ void scatter_as(void* target, const void* source, const Grid& grid) {
   const auto [rows, columns, row_stride, column_stride] = grid;
   if (row_stride == 1) return transpose(out, column_stride, in, columns, columns, rows);
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) out[row * row_stride + column * column_stride] = *in++;
+    for (int64_t column = 0; column < columns; ++column)
+      out[row * row_stride + column * column_stride] = *in++;
   }
 }
 
@@ -157,7 +165,8 @@ int expand_as(void* target, int room, const void* source, int64_t* counts, int c
 
 TADWISE_INLINE void stream_line(std::byte* to, const std::byte* from) {
   for (int at = 0; at < 16; at += kLanes<uint32_t>) {
-    hn::Stream(load(reinterpret_cast<const uint32_t*>(from) + at), Tag<uint32_t>(), reinterpret_cast<uint32_t*>(to) + at);
+    hn::Stream(load(reinterpret_cast<const uint32_t*>(from) + at), Tag<uint32_t>(),
+               reinterpret_cast<uint32_t*>(to) + at);
   }
 }
 

@@ -6,8 +6,8 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 template <class First, class T, class Function>
-TADWISE_INLINE void for_elements(void* out, const Argument& a, const Argument& b, const Argument& c, size_t count,
-                                 const Function& function) {
+TADWISE_INLINE void for_elements(void* out, const Argument& a, const Argument& b, const Argument& c,
+                                 size_t count, const Function& function) {
   using Value = decltype(function(First{}, T{}, T{}));
   using Result = tw::Either<tw::kSame<Value, bool>, tw::i32, Value>;
   const Argument first = a;
@@ -26,12 +26,14 @@ TADWISE_INLINE void for_elements(void* out, const Argument& a, const Argument& b
 #define TADWISE_CASE_WITH(First, name, formula)                                                   \
   case Op::name:                                                                                  \
     return [](void* out, const Argument& x, const Argument& y, const Argument& z, size_t count) { \
-      for_elements<First, T>(out, x, y, z, count,                                                 \
-                             [](First a, [[maybe_unused]] T b, [[maybe_unused]] T c) { return formula; }); \
+      for_elements<First, T>(                                                                     \
+          out, x, y, z, count,                                                                    \
+          [](First a, [[maybe_unused]] T b, [[maybe_unused]] T c) { return formula; });           \
     };
 #define TADWISE_CASE(name, formula) TADWISE_CASE_WITH(T, name, formula)
 #define TADWISE_INTEGER_CASE(name, ...) TADWISE_CASE(name, tw::integer::name(__VA_ARGS__))
-#define TADWISE_BUILTIN(name) (sizeof(T) == 4 ? static_cast<T>(__builtin_##name##f(a)) : static_cast<T>(__builtin_##name(a)))
+#define TADWISE_BUILTIN(name) \
+  (sizeof(T) == 4 ? static_cast<T>(__builtin_##name##f(a)) : static_cast<T>(__builtin_##name(a)))
 
 template <class T>
 Primitive integer_primitive(Op op) {
@@ -52,8 +54,7 @@ Primitive integer_primitive(Op op) {
     TADWISE_INTEGER_CASE(bit_xor, a, b)
     TADWISE_INTEGER_CASE(shift_left, a, b)
     TADWISE_INTEGER_CASE(shift_right, a, b)
-    default:
-      return nullptr;
+    default: return nullptr;
   }
 }
 
@@ -79,8 +80,7 @@ Primitive real_primitive(Op op) {
     TADWISE_CASE(isnan, a != a)
     TADWISE_CASE(isinf, TADWISE_BUILTIN(fabs) == tw::real::infinity<T>())
     TADWISE_CASE(isfinite, TADWISE_BUILTIN(fabs) < tw::real::infinity<T>())
-    default:
-      return math_primitive(op, sizeof(T) == 4 ? DType::f32 : DType::f64);
+    default: return math_primitive(op, sizeof(T) == 4 ? DType::f32 : DType::f64);
   }
 }
 

@@ -32,14 +32,16 @@ struct Arithmetic {
   static constexpr bool kIsSigned = tw::kIsSigned<T> && Op != ReduceOp::asum;
   using Value = T;
   using Total = tw::Either<tw::kIsReal<T>, double, tw::u64>;
-  using Lane = tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Total>;
+  using Lane =
+      tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Total>;
 
   static constexpr Lane identity() { return Op == ReduceOp::prod ? 1 : 0; }
 
   template <class Values>
   TADWISE_INLINE static auto lift(Values values) {
     if constexpr (Op == ReduceOp::asum) {
-      return converted<Lane>(reinterpreted<tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>>(magnitudes<T>(values)));
+      return converted<Lane>(
+          reinterpreted<tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>>(magnitudes<T>(values)));
     } else if constexpr (Op == ReduceOp::norm2) {
       return converted<Lane>(values) * converted<Lane>(values);
     } else {
@@ -67,7 +69,8 @@ struct Arithmetic {
 template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
 struct Extreme {
   using Value = T;
-  using Lane = tw::Either<tw::kIsReal<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
+  using Lane =
+      tw::Either<tw::kIsReal<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
   using Total = Lane;
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
@@ -84,7 +87,8 @@ struct Extreme {
     auto keys = ordered(reinterpreted<Lane>(values));
     if constexpr (OfMagnitudes) keys = reinterpreted<Lane>(magnitudes<T>(values));
     if constexpr (!Largest) keys = ~keys;
-    if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes)) keys = values != values ? tw::kHighest<Lane> : keys;
+    if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes))
+      keys = values != values ? tw::kHighest<Lane> : keys;
     return keys;
   }
 
@@ -98,7 +102,8 @@ struct Extreme {
     if constexpr (tw::kIsReal<T>) {
       return tw::bit_cast<T>(!Largest && key == tw::kHighest<Lane> ? key : bits);
     } else {
-      return static_cast<tw::Either<OfMagnitudes, tw::u64, tw::Either<sizeof(T) == 1, tw::i32, T>>>(bits);
+      return static_cast<tw::Either<OfMagnitudes, tw::u64, tw::Either<sizeof(T) == 1, tw::i32, T>>>(
+          bits);
     }
   }
 };
@@ -114,20 +119,24 @@ struct ByState {
   }
   static void add_rows(void* states, const Block& x, int64_t position) {
     for (int64_t row = 0; row < x.rows; ++row) {
-      static_cast<State*>(states)[row].add_row(static_cast<const T*>(x.data) + row * x.pitch, x.columns, position);
+      static_cast<State*>(states)[row].add_row(static_cast<const T*>(x.data) + row * x.pitch,
+                                               x.columns, position);
     }
   }
   static void add_columns(void* states, const Block& x, int64_t position) {
     for (int64_t row = 0; row < x.rows; ++row) {
       const T* values = static_cast<const T*>(x.data) + row * x.pitch;
-      for (int column = 0; column < x.columns; ++column) static_cast<State*>(states)[column].add(values[column], position + row);
+      for (int column = 0; column < x.columns; ++column)
+        static_cast<State*>(states)[column].add(values[column], position + row);
     }
   }
   static void merge(void* states, const void* later, int count) {
-    for (int i = 0; i < count; ++i) static_cast<State*>(states)[i].merge(static_cast<const State*>(later)[i]);
+    for (int i = 0; i < count; ++i)
+      static_cast<State*>(states)[i].merge(static_cast<const State*>(later)[i]);
   }
   static void finish(void* results, const void* states, int count, int64_t length) {
-    for (int i = 0; i < count; ++i) static_cast<Result*>(results)[i] = static_cast<const State*>(states)[i].result(length);
+    for (int i = 0; i < count; ++i)
+      static_cast<Result*>(results)[i] = static_cast<const State*>(states)[i].result(length);
   }
 };
 
@@ -145,7 +154,8 @@ struct Winner {
     const Key key = Fold<Rule>::of_row(Rule::identity(), x, count);
     if (key <= best) return;
     int index = 0;
-    while (index + kChunk < count && Fold<Rule>::of_piece(x + index, kChunk) != key) index += kChunk;
+    while (index + kChunk < count && Fold<Rule>::of_piece(x + index, kChunk) != key)
+      index += kChunk;
     while (index + 1 < count && key_of(x[index]) != key) ++index;
     *this = {key, first + index};
   }
@@ -191,7 +201,8 @@ struct Variance {
   void merge(const Variance& later) {
     const double gap = later.origin - origin;
     const double moved_sum = later.sum + later.count * gap;
-    *this = {origin, sum + moved_sum, squares + later.squares + gap * (later.sum + moved_sum), count + later.count};
+    *this = {origin, sum + moved_sum, squares + later.squares + gap * (later.sum + moved_sum),
+             count + later.count};
   }
   [[nodiscard]] double result(int64_t /*length*/) const {
     return tw::real::max((squares - sum * (sum / count)) / count, 0.0);
@@ -231,7 +242,8 @@ constexpr Reducer kReducer = {sizeof(typename Loops::Total),
 
 template <class T>
 const Reducer* extreme_of(ReduceOp op) {
-  return op == ReduceOp::max ? &kReducer<Fold<Extreme<T, true, false>>> : &kReducer<Fold<Extreme<T, false, false>>>;
+  return op == ReduceOp::max ? &kReducer<Fold<Extreme<T, true, false>>>
+                             : &kReducer<Fold<Extreme<T, false, false>>>;
 }
 
 template <class T>

@@ -13,8 +13,8 @@ using Result = typename ResultType<Number>::Type;
 template <int Slot>
 constexpr Access kAccessOf = kAccess[Slot];
 template <int Slot>
-constexpr bool kIsConsecutive = kAccessOf<Slot> == Access::aligned ||
-                                kAccessOf<Slot> == Access::shifted;
+constexpr bool kIsConsecutive =
+    kAccessOf<Slot> == Access::aligned || kAccessOf<Slot> == Access::shifted;
 // A flat operand's offset is the position itself.
 template <int Slot>
 constexpr bool kIsFlat = kFlat[Slot];

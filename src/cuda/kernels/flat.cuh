@@ -44,7 +44,9 @@ class FlatVector {
 
  private:
   // The most rows that a vector touches.
-  static constexpr int kRows = !kStraddles ? 1 : kInner > 0 ? (kVector + kInner - 2) / kInner + 1 : 2;
+  static constexpr int kRows = !kStraddles  ? 1
+                               : kInner > 0 ? (kVector + kInner - 2) / kInner + 1
+                                            : 2;
 
   TW_METHOD Index inner() const {
     return kInner > 0 ? kInner : static_cast<Index>(p_.axes[kRank - 1].extent.value);
@@ -68,7 +70,9 @@ class FlatVector {
   }
 
   // Element i is in this row, or if it `wraps` in the next.
-  static TW_METHOD int earliest_row(int i) { return kInner > 0 ? i / (kInner > 0 ? kInner : 1) : 0; }
+  static TW_METHOD int earliest_row(int i) {
+    return kInner > 0 ? i / (kInner > 0 ? kInner : 1) : 0;
+  }
   static TW_METHOD int later_row(int i) { return lesser(earliest_row(i) + 1, kRows - 1); }
   TW_METHOD Index unwrapped_column(int i) const {
     return rows_[0].along + (i - earliest_row(i) * kInner);
@@ -79,7 +83,8 @@ class FlatVector {
 
   template <int Slot>
   TW_METHOD Index offset(int i) const {
-    const Index row = wraps(i) ? rows_[later_row(i)].offset[Slot] : rows_[earliest_row(i)].offset[Slot];
+    const Index row =
+        wraps(i) ? rows_[later_row(i)].offset[Slot] : rows_[earliest_row(i)].offset[Slot];
     return row + step_offset<Slot, kVectorAxis>(p_, unwrapped_column(i) - (wraps(i) ? inner() : 0));
   }
 

@@ -25,7 +25,8 @@ TW_FN void run(const MapParameters& p) {
   if (first < all.vectors) {
     // Past the end, the last vector is loaded again: that keeps branches from between the loads.
     const auto vector_at = [&](int turn) {
-      return FlatVector(p, all.vector_position(lesser(first + turn * kMaxThreads, all.vectors - 1)));
+      return FlatVector(p,
+                        all.vector_position(lesser(first + turn * kMaxThreads, all.vectors - 1)));
     };
     Fragment fragments[kUnroll];
     TW_UNROLL
@@ -34,9 +35,8 @@ TW_FN void run(const MapParameters& p) {
     for (int turn = 0; turn < kUnroll; ++turn) {
       const ResultVector results(fragments[turn]);
       if (first + turn * kMaxThreads >= all.vectors) continue;
-      for_each<0, kResults>([&](auto number) {
-        vector_at(turn).store(results.converted<TW_VALUE_OF(number)>());
-      });
+      for_each<0, kResults>(
+          [&](auto number) { vector_at(turn).store(results.converted<TW_VALUE_OF(number)>()); });
     }
   }
   if (kVector > 1 && first < all.edges) map_element(p, all.edge_position(first));

@@ -19,7 +19,7 @@ struct Fragment {
 template <int Slot>
 constexpr int kSizeOf = sizeof(Stored<Slot>);
 template <int Slot>
-constexpr int kPerWord = kIsConsecutive<Slot> && kSizeOf<Slot> < 4 ? 4 / kSizeOf<Slot> : 1;
+constexpr int kPerWord = kIsConsecutive<Slot>&& kSizeOf<Slot> < 4 ? 4 / kSizeOf<Slot> : 1;
 
 // Packed elements must be put in order.
 template <int Slot>
@@ -79,7 +79,8 @@ TW_FN void load_run(u64 address, u32* words) {
     u32 low = wrapped;
     TW_UNROLL
     for (int i = 1; i <= kBytes / 4; ++i) {
-      const u32 high = i == kBytes / 4 ? wrapped : static_cast<u32>(load_bits<4>((address & ~3ULL) + 4 * i));
+      const u32 high =
+          i == kBytes / 4 ? wrapped : static_cast<u32>(load_bits<4>((address & ~3ULL) + 4 * i));
       words[i - 1] = funnel_right(low, high, 8 * static_cast<u32>(address));
       low = high;
     }
@@ -113,7 +114,8 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
     load_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
   } else {
     TW_UNROLL
-    for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, load_element<Slot>(p, offset + i));
+    for (int i = 0; i < kVector; ++i)
+      put_element<Slot>(words, i, load_element<Slot>(p, offset + i));
   }
 }
 
@@ -128,7 +130,8 @@ TW_FN void store_consecutive(const P& p, Index offset, const u32* words) {
     store_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
   } else {
     TW_UNROLL
-    for (int i = 0; i < kVector; ++i) store_element<Slot>(p, offset + i, get_element<Slot>(words, i));
+    for (int i = 0; i < kVector; ++i)
+      store_element<Slot>(p, offset + i, get_element<Slot>(words, i));
   }
 }
 
@@ -140,7 +143,8 @@ TW_FN void load_vector(const P& p, const Cursor& cursor, u32* words) {
     u64 bits = 0;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) {
-      if (i == 0 || kAccessOf<Slot> != Access::broadcast) bits = load_element<Slot>(p, offset_of<Slot>(p, cursor, i));
+      if (i == 0 || kAccessOf<Slot> != Access::broadcast)
+        bits = load_element<Slot>(p, offset_of<Slot>(p, cursor, i));
       put_element<Slot>(words, i, bits);
     }
   }
@@ -170,8 +174,8 @@ struct Converted {
     if constexpr (kNarrowsInHardware<To> && kIsConsecutive<Slot> && kVector > 1) {
       TW_UNROLL
       for (int i = 0; i < kVector; i += 2) {
-        put_element<Slot>(words, i,
-                          narrow_pair<To>(round_to_odd(value_at(i)), round_to_odd(value_at(i + 1))));
+        put_element<Slot>(
+            words, i, narrow_pair<To>(round_to_odd(value_at(i)), round_to_odd(value_at(i + 1))));
       }
     } else {
       TW_UNROLL

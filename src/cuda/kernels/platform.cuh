@@ -37,7 +37,9 @@ TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
 template <int Bytes>
 TW_FN void load_global(unsigned long long address, unsigned* w) {
   if constexpr (Bytes == 16) {
-    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address));
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address));
   } else if constexpr (Bytes == 8) {
     asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
   } else if constexpr (Bytes == 4) {
@@ -52,7 +54,8 @@ TW_FN void load_global(unsigned long long address, unsigned* w) {
 template <int Bytes>
 TW_FN void store_global(unsigned long long address, const unsigned* w) {
   if constexpr (Bytes == 16) {
-    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]));
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3]));
   } else if constexpr (Bytes == 8) {
     asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1]));
   } else if constexpr (Bytes == 4) {
@@ -64,7 +67,9 @@ TW_FN void store_global(unsigned long long address, const unsigned* w) {
   }
 }
 
-TW_FN void prefetch_global(unsigned long long address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+TW_FN void prefetch_global(unsigned long long address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 // A word from the 64 bits high:low, shifted by `bits` modulo 32.
 TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {

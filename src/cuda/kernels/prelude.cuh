@@ -52,7 +52,7 @@ TW_FN void store_bits(u64 address, u64 bits) {
 }
 
 template <class Narrow>
-constexpr bool kNarrowsInHardware = kIsNarrow<Narrow> && kArch >= (sizeof(Narrow) == 2 ? 80 : 89);
+constexpr bool kNarrowsInHardware = kIsNarrow<Narrow>&& kArch >= (sizeof(Narrow) == 2 ? 80 : 89);
 
 template <class Narrow>
 TW_FN u32 narrow_pair(f32 low, f32 high) {
@@ -91,14 +91,14 @@ TW_FN f64 decay(f64 x) { return ::exp(x); }
 
 namespace real {
 
-#define TW_FROM_LIBRARY(name, function)             \
-  template <class T, class... More>                 \
-  TW_FN T name(T x, More... more) {                 \
-    if constexpr (kSame<T, f32>) {                  \
-      return ::function##f(x, more...);             \
-    } else {                                        \
-      return ::function(x, more...);                \
-    }                                               \
+#define TW_FROM_LIBRARY(name, function) \
+  template <class T, class... More>     \
+  TW_FN T name(T x, More... more) {     \
+    if constexpr (kSame<T, f32>) {      \
+      return ::function##f(x, more...); \
+    } else {                            \
+      return ::function(x, more...);    \
+    }                                   \
   }
 #define TW_AS_IN_LIBRARY(name) TW_FROM_LIBRARY(name, name)
 TW_FROM_LIBRARY(abs, fabs)

@@ -17,7 +17,9 @@ class Chunk {
   TW_METHOD explicit Chunk(const RaggedGeometry& g)
       : g_(g), entries_(reinterpret_cast<Unsigned*>(shared_memory())) {}
 
-  TW_METHOD Unsigned& operator[](int index) const { return entries_[index + index / kCountsPerThread]; }
+  TW_METHOD Unsigned& operator[](int index) const {
+    return entries_[index + index / kCountsPerThread];
+  }
   TW_METHOD Unsigned too_many() const { return static_cast<Unsigned>(g_.total) + 1; }
   TW_METHOD Unsigned add(Unsigned a, Unsigned b) const { return lesser(a + b, too_many()); }
 
@@ -25,7 +27,8 @@ class Chunk {
   TW_METHOD Unsigned count(Index chunk, int index) const {
     const i64 at = i64{chunk} * kCountsPerChunk + index;
     if (at >= g_.length) return 0;
-    const auto value = static_cast<u64>(global_pointer<const Count>(g_.counts)[at * g_.count_stride]);
+    const auto value =
+        static_cast<u64>(global_pointer<const Count>(g_.counts)[at * g_.count_stride]);
     return static_cast<Unsigned>(lesser<u64>(value, too_many()));
   }
 
@@ -45,7 +48,8 @@ class Chunk {
     }
     const Unsigned before = add(start, sum_before(own[kCountsPerThread - 1]));
     TW_UNROLL
-    for (int i = 0; i < kCountsPerThread; ++i) (*this)[thread * kCountsPerThread + i] = add(before, own[i]);
+    for (int i = 0; i < kCountsPerThread; ++i)
+      (*this)[thread * kCountsPerThread + i] = add(before, own[i]);
     sync_block();
   }
 
@@ -86,10 +90,12 @@ TW_FN void sum_chunk(const RaggedGeometry& g, const Chunk& chunk) {
   Unsigned own = 0;
   TW_UNROLL
   for (int i = 0; i < kCountsPerThread; ++i) {
-    own = chunk.add(own, chunk.count(block_index(), static_cast<int>(thread_index()) + i * kRaggedThreads));
+    own = chunk.add(
+        own, chunk.count(block_index(), static_cast<int>(thread_index()) + i * kRaggedThreads));
   }
   own = chunk.add(own, chunk.sum_before(own));
-  if (thread_index() + 1 == kRaggedThreads) global_pointer<Unsigned>(g.starts)[block_index() + 1] = own;
+  if (thread_index() + 1 == kRaggedThreads)
+    global_pointer<Unsigned>(g.starts)[block_index() + 1] = own;
 }
 
 // One block turns the chunks' sums into their starts.
@@ -99,7 +105,8 @@ TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   for (i64 first = 0; first < g.chunks; first += kCountsPerChunk) {
     const i64 left = g.chunks - first;
     chunk.scan(total, [&](int i) { return i < left ? ends[first + i] : 0; });
-    for (int i = static_cast<int>(thread_index()); i < kCountsPerChunk && i < left; i += kRaggedThreads) {
+    for (int i = static_cast<int>(thread_index()); i < kCountsPerChunk && i < left;
+         i += kRaggedThreads) {
       ends[first + i] = chunk[i];
     }
     total = chunk[kCountsPerChunk - 1];
@@ -110,9 +117,11 @@ TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   if (total != static_cast<Unsigned>(g.total)) *global_pointer<u32>(g.bad_counts_flag) = 1;
 }
 
-// Writes positions `begin` to `end`, given `source_of(position, earlier source, is that of the position before)`.
+// Writes positions `begin` to `end`, given `source_of(position, earlier source, is that of the
+// position before)`.
 template <class SourceOf>
-TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, const SourceOf& source_of) {
+TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end,
+                           const SourceOf& source_of) {
   const auto thread = static_cast<Index>(thread_index());
   const auto copy_of = [&](const Cursor& row, Index source) {
     const Cells<1> input{{load_element<0>(p, offset_of<0>(p, row, source))}};
@@ -138,8 +147,8 @@ TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end, co
   }
 }
 
-// A chunk's own block writes its positions up to a multiple of `piece` that is at least a piece from
-// its start. A further block for each piece of the output writes what that leaves.
+// A chunk's own block writes its positions up to a multiple of `piece` that is at least a piece
+// from its start. A further block for each piece of the output writes what that leaves.
 TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   const RaggedGeometry& g = p.geometry;
   const Index* starts = global_pointer<const Index>(g.starts);
@@ -154,7 +163,8 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   Index begin = is_further ? static_cast<Index>(block_index()) * piece : starts[number];
   if (starts[chunks] != total) {
     // Bad counts: a table of sources must still hold indices that exist.
-    if (is_further) write_positions(p, begin, lesser(begin + piece, total), [](Index, Index, bool) { return 0; });
+    if (is_further)
+      write_positions(p, begin, lesser(begin + piece, total), [](Index, Index, bool) { return 0; });
     return;
   }
   if (is_further) {
@@ -170,7 +180,8 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   const Index first_source = number * kCountsPerChunk;
   // The sources are on their way while the counts are scanned.
   const Index own_source = first_source + static_cast<Index>(thread_index()) * kCountsPerThread;
-  if (kAccessOf<0> != Access::index && own_source < g.length) prefetch_global(address_of<0>(p, offset_of<0>(p, {}, own_source)));
+  if (kAccessOf<0> != Access::index && own_source < g.length)
+    prefetch_global(address_of<0>(p, offset_of<0>(p, {}, own_source)));
   chunk.scan(starts[number], [&](int i) { return chunk.count(number, i); });
   write_positions(p, begin, end, [&](Index position, Index earlier, bool is_near) {
     const auto wanted = static_cast<Unsigned>(position);

@@ -35,11 +35,13 @@ TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
     };
     Fragment fragments[kUnroll];
     TW_UNROLL
-    for (int turn = 0; turn < kUnroll; ++turn) fragments[turn] = load_inputs(p, seat.at(p, position(turn)));
+    for (int turn = 0; turn < kUnroll; ++turn)
+      fragments[turn] = load_inputs(p, seat.at(p, position(turn)));
     const auto add_turn = [&](int turn) {
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) {
-        totals.of_element(i).add(evaluate_element(fragments[turn], i), position(turn) + (kByColumn ? 0 : i));
+        totals.of_element(i).add(evaluate_element(fragments[turn], i),
+                                 position(turn) + (kByColumn ? 0 : i));
       }
     };
     TW_UNROLL

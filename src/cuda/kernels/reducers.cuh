@@ -106,7 +106,9 @@ struct OfMagnitudes {
 
   TW_METHOD void add(T x, Index position) { inner.add(magnitude(x), position); }
   TW_METHOD void settle() { inner.settle(); }
-  TW_METHOD OfMagnitudes merged(const OfMagnitudes& other) const { return {inner.merged(other.inner)}; }
+  TW_METHOD OfMagnitudes merged(const OfMagnitudes& other) const {
+    return {inner.merged(other.inner)};
+  }
   TW_METHOD auto result(Index count) const { return inner.result(count); }
 };
 
@@ -117,7 +119,9 @@ struct Mean {
   TW_METHOD void add(T x, Index position) { sum.add(x, position); }
   TW_METHOD void settle() { sum.settle(); }
   TW_METHOD Mean merged(const Mean& other) const { return {sum.merged(other.sum)}; }
-  TW_METHOD auto result(Index count) const { return sum.total / static_cast<decltype(sum.total)>(count); }
+  TW_METHOD auto result(Index count) const {
+    return sum.total / static_cast<decltype(sum.total)>(count);
+  }
 };
 
 struct Norm {
@@ -200,7 +204,8 @@ struct Winner {
   }
   TW_METHOD void settle() {}
   TW_METHOD Winner merged(const Winner& other) const {
-    const bool loses = position < other.position ? beats(other.best, best) : !beats(best, other.best);
+    const bool loses =
+        position < other.position ? beats(other.best, best) : !beats(best, other.best);
     return loses ? other : *this;
   }
   TW_METHOD Index result(Index /*count*/) const { return position; }
@@ -269,7 +274,8 @@ struct Reducers {
     Reducers both;
     for_each<0, kResults>([&](auto number) {
       constexpr int kNumber = TW_VALUE_OF(number);
-      reducer_in<kNumber>(both.list) = reducer_in<kNumber>(list).merged(reducer_in<kNumber>(other.list));
+      reducer_in<kNumber>(both.list) =
+          reducer_in<kNumber>(list).merged(reducer_in<kNumber>(other.list));
     });
     return both;
   }

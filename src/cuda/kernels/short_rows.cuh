@@ -13,7 +13,8 @@ class StagedRows {
  public:
   TW_METHOD explicit StagedRows(const ShortRowsParameters& p)
       : p_(p),
-        first_row_(static_cast<Index>(block_index()) * static_cast<Index>(p.geometry.rows_per_block)),
+        first_row_(static_cast<Index>(block_index()) *
+                   static_cast<Index>(p.geometry.rows_per_block)),
         rows_(static_cast<int>(lesser(static_cast<Index>(p.geometry.rows_per_block),
                                       static_cast<Index>(p.geometry.rows) - first_row_))),
         run_(rows_ * length(), kPeeled ? static_cast<Index>(p.geometry.head) : 0) {}
@@ -26,7 +27,8 @@ class StagedRows {
   template <int Number>
   TW_METHOD Result<Number>& value(Index position) const {
     unsigned char* start = shared_memory() + Number * static_cast<int>(p_.geometry.result_bytes);
-    return reinterpret_cast<Result<Number>*>(start)[static_cast<int>(position + kVector - run_.head)];
+    return reinterpret_cast<Result<Number>*>(
+        start)[static_cast<int>(position + kVector - run_.head)];
   }
 
   template <int Number>

@@ -1,4 +1,5 @@
-// Softmax of staged rows: each of kLanes lanes holds up to kHeld elements, and puts the results back.
+// Softmax of staged rows: each of kLanes lanes holds up to kHeld elements, and puts the results
+// back.
 #pragma once
 
 #include "short_rows.cuh"
@@ -43,11 +44,14 @@ TW_FN void run(const ShortRowsParameters& p) {
     if (thread + turn * kMaxThreads >= staged.run().vectors) break;
     const Index position = staged.run().vector_position(thread + turn * kMaxThreads);
     const auto values = staged.values<0>(position);
-    FlatVector(p, staged.in_nest(position)).store(Converted<kOutput>([&](int i) { return values.at[i]; }));
+    FlatVector(p, staged.in_nest(position)).store(Converted<kOutput>([&](int i) {
+      return values.at[i];
+    }));
   }
   if (thread < staged.run().edges) {
     const Index position = staged.run().edge_position(thread);
-    store_value<kOutput>(p, moved<0, kRank>(p, {}, staged.in_nest(position)), staged.value<0>(position));
+    store_value<kOutput>(p, moved<0, kRank>(p, {}, staged.in_nest(position)),
+                         staged.value<0>(position));
   }
 }
 

@@ -10,7 +10,9 @@ namespace tw {
 
 using Summaries = PerRow<Summary>;
 
-TW_FN Summaries warp_merge(const Summaries& own, u32 lanes) { return {{warp_merge(own.row[0], lanes)}}; }
+TW_FN Summaries warp_merge(const Summaries& own, u32 lanes) {
+  return {{warp_merge(own.row[0], lanes)}};
+}
 
 // Past the row's end a thread loads elements that others hold too. They may raise its peak, but
 // stay out of its sum. Across a grid they stay out of both: in place, they may be results by now.
@@ -20,18 +22,22 @@ class Share {
       : p_(p),
         seat_(seat),
         run_(seat.run(p)),
-        first_(seat.part * static_cast<Index>(p.geometry.steps_per_part) + static_cast<Index>(seat.lane)) {
+        first_(seat.part * static_cast<Index>(p.geometry.steps_per_part) +
+               static_cast<Index>(seat.lane)) {
     TW_UNROLL
     for (int first = 0; first < kHeld; first += kUnroll) {
       Fragment fragments[kUnroll];
       TW_UNROLL
-      for (int turn = 0; turn < kUnroll; ++turn) fragments[turn] = load_inputs(p, cursor(first + turn));
+      for (int turn = 0; turn < kUnroll; ++turn)
+        fragments[turn] = load_inputs(p, cursor(first + turn));
       TW_UNROLL
-      for (int turn = 0; turn < (first == 0 ? kEdges : 0); ++turn) edges_[turn] = Held(evaluate_at(p, edge_cursor(turn)));
+      for (int turn = 0; turn < (first == 0 ? kEdges : 0); ++turn)
+        edges_[turn] = Held(evaluate_at(p, edge_cursor(turn)));
       TW_UNROLL
       for (int turn = 0; turn < kUnroll; ++turn) {
         TW_UNROLL
-        for (int i = 0; i < kVector; ++i) held_[first + turn][i] = Held(evaluate_element(fragments[turn], i));
+        for (int i = 0; i < kVector; ++i)
+          held_[first + turn][i] = Held(evaluate_element(fragments[turn], i));
       }
     }
   }
@@ -77,7 +83,8 @@ class Share {
     for (int turn = 0; turn < kHeld; ++turn) {
       const Converted<kOutput> values(
           [&](int i) { return normalizers[kByColumn ? i : 0](held_[turn][i]); });
-      if (has_step(turn)) store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
+      if (has_step(turn))
+        store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
     }
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {
@@ -87,7 +94,10 @@ class Share {
 
  private:
   TW_METHOD Index step(int turn) const { return first_ + turn * static_cast<Index>(seat_.lanes); }
-  TW_METHOD bool has_step(int turn) const { return step(turn) < run_.vectors; }
+  // Written so that what differs between turns is the same for every thread, and takes no register.
+  TW_METHOD bool has_step(int turn) const {
+    return turn * static_cast<Index>(seat_.lanes) < run_.vectors - first_;
+  }
   TW_METHOD Cursor cursor(int turn) const {
     return seat_.at(p_, Seat::position_of(run_, lesser(step(turn), run_.vectors - 1)));
   }
@@ -141,8 +151,8 @@ TW_FN void run(const TeamParameters& p) {
     if (reports) seat.partial<Summaries>(g, seat.part) = partial;
     return;
   }
-  const Summaries rows =
-      kSpan == Span::grid ? global_pointer<Summaries>(g.totals)[seat.unit] : merge_team(own, seat, g);
+  const Summaries rows = kSpan == Span::grid ? global_pointer<Summaries>(g.totals)[seat.unit]
+                                             : merge_team(own, seat, g);
   if (seat.is_active) share.store(own, rows);
 }
 

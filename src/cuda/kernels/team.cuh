@@ -28,7 +28,8 @@ struct PerRow {
   }
 };
 
-// A thread's place in the work. A team past the last row does the last one again and stores nothing.
+// A thread's place in the work. A team past the last row does the last one again and stores
+// nothing.
 struct Seat {
   u32 lane;
   u32 lanes;
@@ -43,11 +44,14 @@ struct Seat {
     const TeamGeometry& g = p.geometry;
     lanes = static_cast<u32>(g.lanes.value);
     teams = kTeam == Team::block ? 1 : static_cast<u32>(g.teams.value);
-    const Division in_block = divide(static_cast<Index>(thread_index()), kByColumn ? g.teams : g.lanes);
-    lane = kTeam == Team::block ? thread_index()
-                                : static_cast<u32>(kByColumn ? in_block.quotient : in_block.remainder);
-    team = kTeam == Team::block ? 0
-                                : static_cast<u32>(kByColumn ? in_block.remainder : in_block.quotient);
+    const Division in_block =
+        divide(static_cast<Index>(thread_index()), kByColumn ? g.teams : g.lanes);
+    lane = kTeam == Team::block
+               ? thread_index()
+               : static_cast<u32>(kByColumn ? in_block.quotient : in_block.remainder);
+    team = kTeam == Team::block
+               ? 0
+               : static_cast<u32>(kByColumn ? in_block.remainder : in_block.quotient);
     Division in_grid{static_cast<Index>(block_index()), 0};
     if (kSpan == Span::cluster || (kSpan == Span::grid && g.phase != Phase::merge)) {
       in_grid = divide(in_grid.quotient, g.parts);
@@ -79,7 +83,8 @@ struct Seat {
   // Where this team's state from `of_part` goes, among a grid's partial results.
   template <class State>
   TW_METHOD State& partial(const TeamGeometry& g, Index of_part) const {
-    const i64 index = kByColumn ? of_part * (g.rows / kRowsPerTeam) + unit : unit * g.parts.value + of_part;
+    const i64 index =
+        kByColumn ? of_part * (g.rows / kRowsPerTeam) + unit : unit * g.parts.value + of_part;
     return global_pointer<State>(g.partials)[index];
   }
 };
@@ -126,8 +131,8 @@ TW_FN State merge_team(State state, const Seat& seat, const TeamGeometry& g) {
     const SharedStates<State> in_cluster = in_block.next(blocks * seat.teams);
     cluster_wait();  // for the arrival at the kernel's start, which shows that the peers are there
     if (seat.lane < blocks) {
-      const SharedStates<State> in_peer{static_cast<u32*>(cluster_peer(in_cluster.words, seat.lane)),
-                                        in_cluster.capacity};
+      const SharedStates<State> in_peer{
+          static_cast<u32*>(cluster_peer(in_cluster.words, seat.lane)), in_cluster.capacity};
       in_peer.put(static_cast<u32>(seat.part) * seat.teams + seat.team, state);
     }
     cluster_arrive();

@@ -36,7 +36,8 @@ class Tile {
     move_along<kAxisA>(p, corner_, first_a);
     move_along<kAxisB>(p, corner_, first_b);
     extent_a_ = static_cast<int>(lesser<i64>(pitch(), p.axes[kAxisA].extent.value - first_a));
-    extent_b_ = static_cast<int>(lesser<i64>(g_.tile_b.value + kHalo, p.axes[kAxisB].extent.value - first_b));
+    extent_b_ = static_cast<int>(
+        lesser<i64>(g_.tile_b.value + kHalo, p.axes[kAxisB].extent.value - first_b));
   }
 
   // Loads whole vectors all at once, and then what is left of rows that end in part of one.
@@ -58,7 +59,8 @@ class Tile {
         available[turn] = extent_a_ - static_cast<int>(at.remainder);
       }
       if (available[turn] >= kVector) {
-        load_run<Stored<Slot>, kTilesAligned>(address_of<Slot>(p_, offset[turn]), loaded[turn].word);
+        load_run<Stored<Slot>, kTilesAligned>(address_of<Slot>(p_, offset[turn]),
+                                              loaded[turn].word);
       }
     }
     TW_UNROLL
@@ -70,7 +72,8 @@ class Tile {
       } else {
         TW_UNROLL
         for (int i = 0; i < kVector - 1; ++i) {
-          if (i < available[turn]) target[i] = static_cast<BitsOf<Stored<Slot>>>(load_element<Slot>(p_, offset[turn] + i));
+          if (i < available[turn])
+            target[i] = static_cast<BitsOf<Stored<Slot>>>(load_element<Slot>(p_, offset[turn] + i));
         }
       }
     }
@@ -106,7 +109,8 @@ class Tile {
     if (spot.available <= 0) return spot;
     move_along<kAxisA>(p_, spot.cursor, spot.a);
     if constexpr (kPeeled) {
-      const int shift = (head_length<kLeader>(p_, spot.cursor.offset[kLeader]) + kVector - 1) % kVector + 1;
+      const int shift =
+          (head_length<kLeader>(p_, spot.cursor.offset[kLeader]) + kVector - 1) % kVector + 1;
       spot.b += shift;
       spot.available -= shift;
       spot.missing = missing_b_ - spot.b;
@@ -132,7 +136,9 @@ class Tile {
   }
 
  private:
-  static TW_METHOD int item(int turn) { return static_cast<int>(thread_index()) + turn * kMaxThreads; }
+  static TW_METHOD int item(int turn) {
+    return static_cast<int>(thread_index()) + turn * kMaxThreads;
+  }
   TW_METHOD int pitch() const { return static_cast<int>(g_.tile_a.value); }
 
   template <int Slot>
@@ -155,7 +161,8 @@ TW_FN void load_direct(const TileParameters& p, const Tile::Spot& spot, u32* wor
   if (spot.is_whole()) return load_vector<Slot>(p, spot.cursor, words);
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
-    put_element<Slot>(words, i, spot.has(i) ? load_element<Slot>(p, offset_of<Slot>(p, spot.cursor, i)) : 0);
+    put_element<Slot>(words, i,
+                      spot.has(i) ? load_element<Slot>(p, offset_of<Slot>(p, spot.cursor, i)) : 0);
   }
 }
 
@@ -177,7 +184,8 @@ TW_FN void run(const TileParameters& p) {
   for (int turn = 0; turn < kUnroll; ++turn) {
     for_each<0, kInputs>([&](auto slot) {
       constexpr int kSlot = TW_VALUE_OF(slot);
-      if constexpr (!kIsTiled<kSlot>) load_direct<kSlot>(p, tile.spot(turn), fragments[turn].words[kSlot]);
+      if constexpr (!kIsTiled<kSlot>)
+        load_direct<kSlot>(p, tile.spot(turn), fragments[turn].words[kSlot]);
     });
   }
   for_each<0, kInputs>([&](auto slot) {

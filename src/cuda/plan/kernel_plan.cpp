@@ -27,10 +27,11 @@ KernelPlan::KernelPlan(Launcher& launcher, const Problem& problem)
   int64_t most_elements = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const Operand& operand = problem.operands[slot];
-    const bool is_unused = slot < problem.input_count && (problem.program->loaded_slots >> slot & 1) == 0;
+    const bool is_unused =
+        slot < problem.input_count && (problem.program->loaded_slots >> slot & 1) == 0;
     const Access access = operand.source == Source::value || is_unused ? Access::value
-                          : operand.source == Source::index ? Access::index
-                                                            : Access::strided;
+                          : operand.source == Source::index            ? Access::index
+                                                                       : Access::strided;
     spec.slots[slot] = {operand.dtype, access, false, ReduceOp::sum};
     int64_t reach = 0;
     elements[slot] = in_memory(slot) ? 1 : 0;
@@ -66,7 +67,8 @@ bool KernelPlan::is_dense(int slot, int first_axis) const {
 
 int KernelPlan::input_bytes() const {
   int bytes = 0;
-  for (int slot = 0; slot < spec.input_count; ++slot) bytes += streams(slot) ? element_size(slot) : 0;
+  for (int slot = 0; slot < spec.input_count; ++slot)
+    bytes += streams(slot) ? element_size(slot) : 0;
   return bytes;
 }
 
@@ -89,7 +91,8 @@ bool KernelPlan::is_aligned(int slot, int axis, int leader) const {
   for (int other = 0; other < spec.rank && axis >= 0; ++other) {
     if (other != axis) phases |= stride(other, slot) - (leader < 0 ? 0 : stride(other, leader));
   }
-  return (phases * element_size(slot) & (std::min(spec.vector * element_size(slot), kVectorBytes) - 1)) == 0;
+  return (phases * element_size(slot) &
+          (std::min(spec.vector * element_size(slot), kVectorBytes) - 1)) == 0;
 }
 
 void KernelPlan::follow_axis(int axis) {
@@ -102,7 +105,8 @@ void KernelPlan::follow_axis(int axis) {
     } else if (stride(axis, slot) != 1 || (slot == 0 && axis == spec.repeated_axis)) {
       access = Access::strided;
     } else {
-      access = is_aligned(slot, axis, spec.peeled ? spec.leader : -1) ? Access::aligned : Access::shifted;
+      access = is_aligned(slot, axis, spec.peeled ? spec.leader : -1) ? Access::aligned
+                                                                      : Access::shifted;
     }
   }
 }
@@ -116,18 +120,20 @@ int64_t KernelPlan::follow_flat(int leader) {
   spec.straddles = spec.rank > 1 && (inner % spec.vector != 0 || head != 0);
   for (int slot = 0; slot < spec.slot_count; ++slot) {
     SlotSpec& slot_spec = spec.slots[slot];
-    const bool is_consecutive = slot_spec.access == Access::aligned || slot_spec.access == Access::shifted;
+    const bool is_consecutive =
+        slot_spec.access == Access::aligned || slot_spec.access == Access::shifted;
     slot_spec.is_flat = is_dense(slot) && (is_consecutive || count_ == 1);
     if (slot_spec.is_flat) {
-      slot_spec.access = is_aligned(slot, -1, head != 0 ? leader : -1) ? Access::aligned : Access::shifted;
+      slot_spec.access =
+          is_aligned(slot, -1, head != 0 ? leader : -1) ? Access::aligned : Access::shifted;
     } else if (is_consecutive && spec.straddles) {
       slot_spec.access = inner < kStraightVectors * spec.vector ? Access::strided : Access::shifted;
     }
   }
   // Flat operands never look at the rows, so kernels that have no other need not differ by them.
-  const bool uses_rows = std::any_of(spec.slots.begin(), spec.slots.begin() + spec.slot_count, [](SlotSpec slot) {
-    return !slot.is_flat && slot.access != Access::value;
-  });
+  const bool uses_rows =
+      std::any_of(spec.slots.begin(), spec.slots.begin() + spec.slot_count,
+                  [](SlotSpec slot) { return !slot.is_flat && slot.access != Access::value; });
   if (spec.straddles && inner < spec.vector && uses_rows) spec.inner = inner;
   return head;
 }
@@ -148,8 +154,9 @@ tw::Divisor KernelPlan::divisor(int64_t value) const {
   const int shift = std::bit_width(divisor - 1);
   const uint64_t excess = (uint64_t{1} << shift) - divisor;
   if (excess == 0) return {value, 0, shift};
-  const auto multiplier = spec.wide_index ? static_cast<uint64_t>((__uint128_t{excess} << 64) / divisor)
-                                          : (excess << 32) / divisor;
+  const auto multiplier = spec.wide_index
+                              ? static_cast<uint64_t>((__uint128_t{excess} << 64) / divisor)
+                              : (excess << 32) / divisor;
   return {value, multiplier + 1, shift};
 }
 
@@ -159,9 +166,9 @@ std::span<const std::byte> KernelPlan::key() const {
 }
 
 const char* family_name(Family family) {
-  constexpr const char* kNames[] = {"tadwise_map",          "tadwise_transpose",     "tadwise_softmax",
-                                    "tadwise_reduce",       "tadwise_short_softmax", "tadwise_short_reduce",
-                                    "tadwise_ragged"};
+  constexpr const char* kNames[] = {
+      "tadwise_map",           "tadwise_transpose",    "tadwise_softmax", "tadwise_reduce",
+      "tadwise_short_softmax", "tadwise_short_reduce", "tadwise_ragged"};
   return kNames[static_cast<int>(family)];
 }
 
@@ -170,7 +177,8 @@ const char* KernelPlan::name() const { return family_name(spec.family); }
 // Writes a tw::Parameters, whose type only the kernel knows.
 void KernelPlan::launch_with(const LaunchShape& shape, std::span<const std::byte> geometry) const {
   if (shape.blocks > INT32_MAX) fail(TADWISE_UNSUPPORTED, "the tensor needs too many blocks");
-  const size_t word_count = geometry.size() / 8 + 1 + spec.slot_count + spec.rank * (3 + spec.slot_count);
+  const size_t word_count =
+      geometry.size() / 8 + 1 + spec.slot_count + spec.rank * (3 + spec.slot_count);
   uint64_t few[128];
   std::vector<uint64_t> many(word_count > std::size(few) ? word_count : 0);
   uint64_t* const words = many.empty() ? few : many.data();

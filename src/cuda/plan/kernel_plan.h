@@ -15,7 +15,15 @@ namespace tadwise::cuda {
 
 using tw::Access;
 
-enum class Family : uint8_t { map, transpose, softmax, reduce, short_softmax, short_reduce, ragged };
+enum class Family : uint8_t {
+  map,
+  transpose,
+  softmax,
+  reduce,
+  short_softmax,
+  short_reduce,
+  ragged
+};
 
 struct SlotSpec {
   DType dtype;
@@ -24,8 +32,8 @@ struct SlotSpec {
   ReduceOp op;
 };
 
-// All that a kernel's source depends on, and so its key. The fields become the kernels' constants of
-// like names; those that a family does not use stay as they are.
+// All that a kernel's source depends on, and so its key. The fields become the kernels' constants
+// of like names; those that a family does not use stay as they are.
 struct Specialization {
   std::array<uint64_t, 2> program{};
   int16_t max_threads = 0;
@@ -69,7 +77,8 @@ constexpr int power_of_two_above(int64_t a) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(a, 1 << 30))));
 }
 constexpr int power_of_two_below(int64_t a) {
-  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(a, 1, 1 << 30))));
+  return static_cast<int>(
+      std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(a, 1, 1 << 30))));
 }
 
 class KernelPlan final : public Kernel {

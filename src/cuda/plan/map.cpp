@@ -14,9 +14,11 @@ void launch_flat(KernelPlan& plan) {
   const int64_t head = plan.follow_flat(spec.input_count);
 
   const int64_t vectors = divide_up(plan.count(), spec.vector);
-  const int bytes = std::max(plan.input_bytes(), plan.element_size(spec.input_count) / 2) * spec.vector;
+  const int bytes =
+      std::max(plan.input_bytes(), plan.element_size(spec.input_count) / 2) * spec.vector;
   // A small tensor is done soonest by the most threads.
-  const bool fills_device = vectors > int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
+  const bool fills_device =
+      vectors > int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
   if (fills_device && plan.problem().program->cost * spec.vector < kInlineBudget / 4) {
     spec.unroll = std::min<int64_t>(divide_up(kMapBytesPerThread, std::max(bytes, 1)), 4);
   }
@@ -35,7 +37,8 @@ int transposed_axis(const KernelPlan& plan) {
     if (!plan.streams(slot) || std::abs(plan.stride(last, slot)) <= 1) continue;
     for (int axis = 0; axis < last; ++axis) {
       // Reading a narrow input once for each of a few channels costs less than a tile does.
-      const bool is_cheap = plan.extent(axis) <= kUntiledExtent && plan.element_size(slot) < plan.element_size(plan.spec.input_count);
+      const bool is_cheap = plan.extent(axis) <= kUntiledExtent &&
+                            plan.element_size(slot) < plan.element_size(plan.spec.input_count);
       if (plan.stride(axis, slot) == 1 && !is_cheap) return axis;
     }
   }
@@ -68,7 +71,8 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   for (int slot = 0; slot < spec.slot_count; ++slot) {
     const int size = std::max(widest, plan.element_size(slot));
     if (slot < spec.input_count && plan.streams(slot) && plan.stride(axis_a, slot) == 1 &&
-        spec.slots[slot].access == Access::strided && (tiled_count + 1) * size <= 4 * kMostTiledBytes) {
+        spec.slots[slot].access == Access::strided &&
+        (tiled_count + 1) * size <= 4 * kMostTiledBytes) {
       spec.slots[slot].access = Access::tiled;
       ++tiled_count;
       widest = size;
@@ -79,21 +83,29 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   }
   const int bytes_per_turn = kTileThreads * vector * widest * tiled_count;
   // Peeling halves takes more instructions, which smaller tiles overlap better with their loads.
-  const bool peels_halves = widest == 2 && extent_a > 512 && spec.slots[spec.input_count].access == Access::shifted;
-  spec.unroll = std::clamp(32 * 1024 / bytes_per_turn, 1, spec.slot_count > 4 ? 1 : kTileVectorsPerThread / (peels_halves ? 2 : 1));
+  const bool peels_halves =
+      widest == 2 && extent_a > 512 && spec.slots[spec.input_count].access == Access::shifted;
+  spec.unroll =
+      std::clamp(32 * 1024 / bytes_per_turn, 1,
+                 spec.slot_count > 4 ? 1 : kTileVectorsPerThread / (peels_halves ? 2 : 1));
   const int64_t capacity = int64_t{kTileThreads} * spec.unroll * vector;
   const int64_t unit_b = int64_t{8} * vector;
-  spec.whole_b = others_are_dense && extent_b <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);
+  spec.whole_b = others_are_dense &&
+                 extent_b <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);
   spec.leader = spec.input_count;
   spec.peeled = !spec.whole_b && spec.slots[spec.leader].access == Access::shifted;
   const int64_t halo = spec.peeled ? vector : 0;
-  spec.whole_a = !spec.whole_b && tiled_are_dense &&
-                 extent_a <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / (unit_b + halo));
+  spec.whole_a =
+      !spec.whole_b && tiled_are_dense &&
+      extent_a <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / (unit_b + halo));
 
   int64_t tile_b = extent_b;
   int64_t tile_a = extent_a;
   if (!spec.whole_a) {
-    const int64_t side = std::max<int64_t>(unit_b, power_of_two_below(capacity >> std::countr_zero<uint64_t>(std::bit_floor<uint64_t>(capacity)) / 2));
+    const int64_t side = std::max<int64_t>(
+        unit_b,
+        power_of_two_below(capacity >>
+                           std::countr_zero<uint64_t>(std::bit_floor<uint64_t>(capacity)) / 2));
     tile_a = balanced_tile(extent_a, capacity / (spec.whole_b ? extent_b : side + halo), vector);
   }
   const int64_t reach_b = extent_b + std::max<int64_t>(halo - 1, 0);
@@ -112,7 +124,8 @@ void launch_tiled(KernelPlan& plan, int transposed) {
     Access& access = spec.slots[slot].access;
     if (access == Access::tiled) spec.tiles_aligned &= is_aligned(slot, axis_a, spec.whole_a);
     if (access != Access::aligned && access != Access::shifted) continue;
-    const bool aligned = spec.peeled ? plan.is_aligned(slot, axis_b, spec.leader) : is_aligned(slot, axis_b, spec.whole_b);
+    const bool aligned = spec.peeled ? plan.is_aligned(slot, axis_b, spec.leader)
+                                     : is_aligned(slot, axis_b, spec.whole_b);
     access = aligned ? Access::aligned : Access::shifted;
   }
 

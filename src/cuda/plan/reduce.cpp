@@ -8,18 +8,14 @@ namespace {
 // A bound on the state of an output in kernels/reducers.cuh, which asserts it.
 int state_bytes(ReduceOp op, DType type) {
   switch (op) {
-    case ReduceOp::variance:
-      return 32;
-    case ReduceOp::logsumexp:
-      return 8 + 2 * size_of(type);
+    case ReduceOp::variance: return 32;
+    case ReduceOp::logsumexp: return 8 + 2 * size_of(type);
     case ReduceOp::sum:
     case ReduceOp::asum:
     case ReduceOp::mean:
     case ReduceOp::argmax:
-    case ReduceOp::argmin:
-      return 16;
-    default:
-      return 8;
+    case ReduceOp::argmin: return 16;
+    default: return 8;
   }
 }
 
@@ -31,7 +27,9 @@ void split(KernelPlan& plan, Teams& teams) {
   const int64_t round = int64_t{teams.lanes} * plan.spec.unroll;
   // The partial results stay under 1% of the input.
   const int64_t least_steps = std::max<int64_t>(
-      round * 2, plan.spec.team == tw::Team::column ? 128 * plan.spec.state_bytes / std::max(plan.input_bytes(), 1) : 0);
+      round * 2, plan.spec.team == tw::Team::column
+                     ? 128 * plan.spec.state_bytes / std::max(plan.input_bytes(), 1)
+                     : 0);
   const int64_t parts = std::min(divide_up(wanted, groups), steps / least_steps);
   teams.steps_per_part = steps;
   if (4 * groups > wanted || parts < 2) return;
@@ -44,8 +42,11 @@ void choose_unroll(KernelPlan& plan, const Teams& teams) {
   Specialization& spec = plan.spec;
   const int step_bytes = spec.vector * std::max(plan.input_bytes(), 1);
   const int64_t lane_steps = divide_up(step_count(plan), teams.lanes);
-  const int most = plan.problem().program->cost * spec.vector > kInlineBudget / 4 || spec.state_bytes > 64 ? 1 : 16;
-  spec.unroll = std::min({power_of_two_below(kReduceBytesPerThread / step_bytes), power_of_two_above(lane_steps), most});
+  const int most =
+      plan.problem().program->cost * spec.vector > kInlineBudget / 4 || spec.state_bytes > 64 ? 1
+                                                                                              : 16;
+  spec.unroll = std::min({power_of_two_below(kReduceBytesPerThread / step_bytes),
+                          power_of_two_above(lane_steps), most});
 }
 
 Teams plan_rows(KernelPlan& plan, int vector) {
@@ -55,14 +56,18 @@ Teams plan_rows(KernelPlan& plan, int vector) {
   const int64_t rows = unit_count(plan);
   const DeviceProperties& device = plan.device();
   const bool warps_fill_device = rows * 32 >= int64_t{device.sm_count} * device.threads_per_sm;
-  const int64_t steps_per_lane = (warps_fill_device && spec.state_bytes > 16 ? kStepsPerBlockLane : kStepsPerLane) * (vector / spec.vector);
+  const int64_t steps_per_lane =
+      (warps_fill_device && spec.state_bytes > 16 ? kStepsPerBlockLane : kStepsPerLane) *
+      (vector / spec.vector);
   Teams teams;
   if (steps <= 32 * steps_per_lane * (warps_fill_device && spec.state_bytes <= 16 ? 2 : 1)) {
     spec.team = tw::Team::part_of_warp;
     const bool is_small = rows * steps <= int64_t{device.sm_count} * kReduceThreads;
     const int least_lanes = spec.peeled ? spec.vector : kLeastRunBytes / kVectorBytes;
-    teams.lanes = std::min(32, std::max(power_of_two_below(is_small ? steps : steps / (kStepsPerLane * vector / spec.vector)),
-                                        std::min(least_lanes, power_of_two_below(steps))));
+    teams.lanes = std::min(
+        32, std::max(power_of_two_below(is_small ? steps
+                                                 : steps / (kStepsPerLane * vector / spec.vector)),
+                     std::min(least_lanes, power_of_two_below(steps))));
     teams.teams = kWarpTeamsThreads / teams.lanes;
     teams.steps_per_part = steps;
     choose_unroll(plan, teams);
@@ -80,14 +85,18 @@ Teams plan_columns(KernelPlan& plan, int vector) {
   // The states of a block's threads must fit its shared memory, and a thread's its registers.
   constexpr int kMostStateBytes = 128;
   follow_columns(plan, std::min(vector, power_of_two_below(kMostStateBytes / spec.state_bytes)));
-  const int threads = std::min(int{kReduceThreads}, power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
+  const int threads = std::min(int{kReduceThreads},
+                               power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
   const int64_t steps = step_count(plan);
   const int64_t device_threads = int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
   const int side_by_side = std::min(column_teams(plan, kReduceColumnRunBytes, 64), threads);
-  const int64_t steps_per_lane = unit_count(plan) >= device_threads ? 4 * kStepsPerBlockLane : kStepsPerBlockLane;
+  const int64_t steps_per_lane =
+      unit_count(plan) >= device_threads ? 4 * kStepsPerBlockLane : kStepsPerBlockLane;
 
-  Teams teams{.lanes = static_cast<int>(std::clamp<int64_t>(steps / steps_per_lane, 1, threads / side_by_side))};
-  teams.teams = static_cast<int>(std::min<int64_t>(threads / teams.lanes / side_by_side * side_by_side, unit_count(plan)));
+  Teams teams{.lanes = static_cast<int>(
+                  std::clamp<int64_t>(steps / steps_per_lane, 1, threads / side_by_side))};
+  teams.teams = static_cast<int>(
+      std::min<int64_t>(threads / teams.lanes / side_by_side * side_by_side, unit_count(plan)));
   choose_unroll(plan, teams);
   split(plan, teams);
   return teams;
@@ -103,7 +112,8 @@ void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
     spec.slots[problem.input_count + output].op = problem.ops[output];
     spec.state_bytes += state_bytes(problem.ops[output], problem.program->result(output).type);
   }
-  const int vector = std::min(plan.natural_vector(problem.input_count), problem.output_count > 4 ? 2 : 16);
+  const int vector =
+      std::min(plan.natural_vector(problem.input_count), problem.output_count > 4 ? 2 : 16);
   const bool across = row_layout(plan) == RowLayout::across;
   if (!across && wants_staging(plan, vector)) {
     spec.family = Family::short_reduce;
@@ -112,10 +122,12 @@ void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
 
   spec.family = Family::reduce;
   const Teams teams = across ? plan_columns(plan, vector) : plan_rows(plan, vector);
-  const int64_t added_by_lane = divide_up(teams.steps_per_part, teams.lanes) * (across ? 1 : spec.vector);
+  const int64_t added_by_lane =
+      divide_up(teams.steps_per_part, teams.lanes) * (across ? 1 : spec.vector);
   spec.tiered = added_by_lane > 32 || spec.span == tw::Span::grid;
   const int state_registers = spec.state_bytes * (across ? spec.vector : 1) / 4;
-  plan.budget(spec.unroll * spec.vector, kReduceThreads, state_registers > 8 || spec.input_count > 1 ? 64 + state_registers : 64);
+  plan.budget(spec.unroll * spec.vector, kReduceThreads,
+              state_registers > 8 || spec.input_count > 1 ? 64 + state_registers : 64);
   launch_teams(plan, teams, spec.state_bytes, false);
 }
 

@@ -15,7 +15,8 @@ Counts on_device(Launcher& launcher, const Counts& counts) {
   if (!counts.on_host) return counts;
   std::vector<int64_t> dense(counts.length);
   read_counts(counts, 0, counts.length, dense.data());
-  const std::byte* staged = launcher.stage(reinterpret_cast<const std::byte*>(dense.data()), dense.size() * 8);
+  const std::byte* staged =
+      launcher.stage(reinterpret_cast<const std::byte*>(dense.data()), dense.size() * 8);
   return {staged, DType::i64, 1, counts.length, counts.total, false};
 }
 
@@ -47,21 +48,24 @@ void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
 
   const int index_size = spec.wide_index ? 8 : 4;
   const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);
-  const int64_t piece = std::clamp(power_of_two_below(counts.total / plan.device().sm_count / 8), 1024, int{kRaggedPiece});
+  const int64_t piece = std::clamp(power_of_two_below(counts.total / plan.device().sm_count / 8),
+                                   1024, int{kRaggedPiece});
   Launcher& launcher = plan.launcher();
-  tw::RaggedGeometry geometry{tw::Phase::gather,
-                              reinterpret_cast<uintptr_t>(counts.data),
-                              counts.stride,
-                              counts.length,
-                              counts.total,
-                              chunks,
-                              piece,
-                              plan.count() / plan.extent(last),
-                              reinterpret_cast<uintptr_t>(launcher.scratch((chunks + 1) * index_size)),
-                              reinterpret_cast<uintptr_t>(launcher.bad_counts_flag())};
+  tw::RaggedGeometry geometry{
+      tw::Phase::gather,
+      reinterpret_cast<uintptr_t>(counts.data),
+      counts.stride,
+      counts.length,
+      counts.total,
+      chunks,
+      piece,
+      plan.count() / plan.extent(last),
+      reinterpret_cast<uintptr_t>(launcher.scratch((chunks + 1) * index_size)),
+      reinterpret_cast<uintptr_t>(launcher.bad_counts_flag())};
   const auto launch = [&](tw::Phase phase, int64_t blocks) {
     geometry.phase = phase;
-    plan.launch({blocks, tw::kRaggedThreads, tw::kRaggedSharedEntries * index_size, 1, phase != tw::Phase::gather},
+    plan.launch({blocks, tw::kRaggedThreads, tw::kRaggedSharedEntries * index_size, 1,
+                 phase != tw::Phase::gather},
                 geometry);
   };
   launch(tw::Phase::gather, chunks);
@@ -70,8 +74,8 @@ void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
 }
 
 bool needs_wide_index(const KernelPlan& plan, const Counts& counts, int64_t source_stride) {
-  return plan.spec.wide_index ||
-         counts.length * std::max<int64_t>(std::abs(source_stride), 1) >= plan.device().index_limit / 16;
+  return plan.spec.wide_index || counts.length * std::max<int64_t>(std::abs(source_stride), 1) >=
+                                     plan.device().index_limit / 16;
 }
 
 }  // namespace

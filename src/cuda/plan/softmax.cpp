@@ -18,7 +18,8 @@ class SoftmaxPlanner {
   }
 
   void run() {
-    const int vector = std::min(plan_.natural_vector(spec_.input_count + 1), 64 / (real_size_ * values()));
+    const int vector =
+        std::min(plan_.natural_vector(spec_.input_count + 1), 64 / (real_size_ * values()));
     const bool across = row_layout(plan_) == RowLayout::across;
     if (!across && wants_staging(plan_, vector)) {
       spec_.family = Family::short_softmax;
@@ -29,10 +30,14 @@ class SoftmaxPlanner {
     teams.steps_per_part = int64_t{teams.lanes} * spec_.held;
     const int threads = teams.lanes * teams.teams;
     // With more in flight, what is loaded no longer fits beside what is held.
-    spec_.unroll = !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4 ? 4 : spec_.held;
+    spec_.unroll =
+        !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4 ? 4 : spec_.held;
     const int held_registers = spec_.held * step_registers();
     const int state_registers = across ? spec_.vector * real_size_ : 0;
-    const int registers = held_registers + state_registers + (real_size_ == 8 || spec_.peeled || across ? kSpareRegisters + 12 : kSpareRegisters);
+    const int registers = held_registers + state_registers +
+                          (real_size_ == 8 || spec_.peeled || across || spec_.unroll < spec_.held
+                               ? kSpareRegisters + 12
+                               : kSpareRegisters);
     plan_.budget(spec_.held * spec_.vector,
                  threads <= kSoftmaxThreads ? kSoftmaxThreads : power_of_two_above(threads),
                  std::max(registers, spec_.input_count > 2 ? 128 : 0));
@@ -43,10 +48,14 @@ class SoftmaxPlanner {
   // How many values a thread holds for each element.
   [[nodiscard]] int values() const { return spec_.gradient ? 2 : 1; }
   [[nodiscard]] int step_registers() const { return spec_.vector * values() * real_size_ / 4; }
-  [[nodiscard]] int steps_in(int registers) const { return std::clamp(registers / step_registers(), 1, 32); }
+  [[nodiscard]] int steps_in(int registers) const {
+    return std::clamp(registers / step_registers(), 1, 32);
+  }
 
   // Few different counts are used, so that a new length seldom compiles.
-  void hold(int64_t steps) { spec_.held = steps <= 6 ? steps : round_up(steps, steps <= 8 ? 2 : 4); }
+  void hold(int64_t steps) {
+    spec_.held = steps <= 6 ? steps : round_up(steps, steps <= 8 ? 2 : 4);
+  }
 
   // Shares a row between blocks of `lanes` lanes, or if it must of `most_lanes`.
   void span_blocks(Teams& teams, int lanes, int most_lanes, int lane_unit) {
@@ -60,9 +69,14 @@ class SoftmaxPlanner {
     const int fewer_lanes = by_column ? lanes : lanes / 2;
     const struct {
       int held, lanes, blocks;
-    } ways[] = {{usual, lanes, 1},           {usual, most_lanes, 1}, {most, most_lanes, 1}, {usual, lanes, easy},
- {most, fewer_lanes, device.max_cluster}, {most, lanes, device.max_cluster},
-                {most, by_column && plan_.element_size(spec_.leader) < 4 ? lanes : most_lanes, device.max_cluster}};
+    } ways[] = {{usual, lanes, 1},
+                {usual, most_lanes, 1},
+                {most, most_lanes, 1},
+                {usual, lanes, easy},
+                {most, fewer_lanes, device.max_cluster},
+                {most, lanes, device.max_cluster},
+                {most, by_column && plan_.element_size(spec_.leader) < 4 ? lanes : most_lanes,
+                 device.max_cluster}};
     for (const auto& way : ways) {
       const int blocks = std::min(way.blocks, power_of_two_below(way.lanes));
       if (steps > int64_t{way.held} * way.lanes * blocks) continue;
@@ -72,10 +86,12 @@ class SoftmaxPlanner {
       // With few rows, more blocks finish sooner.
       const int64_t idle_share = device.sm_count / divide_up(unit_count(plan_), teams.teams);
       if (steps > int64_t{usual} * most_lanes) {
-        teams.parts = std::max(teams.parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
+        teams.parts =
+            std::max(teams.parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
       }
       const int64_t part_steps = divide_up(steps, teams.parts);
-      teams.lanes = static_cast<int>(round_up(std::max(divide_up(part_steps, way.held), teams.parts), lane_unit));
+      teams.lanes = static_cast<int>(
+          round_up(std::max(divide_up(part_steps, way.held), teams.parts), lane_unit));
       hold(divide_up(part_steps, teams.lanes));
       spec_.span = teams.parts > 1 ? tw::Span::cluster : tw::Span::block;
       return;
@@ -103,7 +119,8 @@ class SoftmaxPlanner {
       span_blocks(teams, kSoftmaxThreads, kMostSoftmaxThreads, 32);
       return teams;
     }
-    const int least_lanes = spec_.peeled ? std::max<int>(spec_.vector, 8) : kLeastRunBytes / kVectorBytes;
+    const int least_lanes =
+        spec_.peeled ? std::max<int>(spec_.vector, 8) : kLeastRunBytes / kVectorBytes;
     spec_.team = tw::Team::part_of_warp;
     teams.lanes = std::max(power_of_two_above(divide_up(steps, usual)),
                            std::min(least_lanes, power_of_two_below(steps)));
@@ -124,9 +141,11 @@ class SoftmaxPlanner {
       return {.teams = kWarpTeamsThreads};
     }
     follow_columns(plan_, std::min(vector, int{kColumnVector}));
-    Teams teams{.teams = column_teams(plan_, kSoftmaxColumns * plan_.element_size(spec_.leader), 32)};
+    Teams teams{.teams =
+                    column_teams(plan_, kSoftmaxColumns * plan_.element_size(spec_.leader), 32)};
     span_blocks(teams, kSoftmaxThreads / teams.teams, kMostSoftmaxThreads / teams.teams, 1);
-    while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_)) teams.teams *= 2;
+    while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_))
+      teams.teams *= 2;
     return teams;
   }
 

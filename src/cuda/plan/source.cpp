@@ -9,7 +9,9 @@
 namespace tadwise::cuda {
 namespace {
 
-std::string_view stored_name(DType dtype) { return dtype == DType::boolean ? "boolean" : name_of(dtype); }
+std::string_view stored_name(DType dtype) {
+  return dtype == DType::boolean ? "boolean" : name_of(dtype);
+}
 
 // The operators that C++ spells as Python does, for the types that they are used on here.
 std::string_view infix_of(Op op, DType argument_type) {
@@ -57,14 +59,10 @@ class ExpressionWriter {
     switch (node.op) {
       case Op::load:
         return concat("cast<", type, ">(from_bits<", stored, ">(inputs.bits[", node.bits, "]))");
-      case Op::literal:
-        return concat("from_bits<", type, ">(", node.bits, "ULL)");
-      case Op::cast:
-        return concat("cast<", type, ">(cast<", stored, ">(", argument(0), "))");
-      case Op::where:
-        return concat(argument(0), " ? ", argument(1), " : ", argument(2));
-      default:
-        break;
+      case Op::literal: return concat("from_bits<", type, ">(", node.bits, "ULL)");
+      case Op::cast: return concat("cast<", type, ">(cast<", stored, ">(", argument(0), "))");
+      case Op::where: return concat(argument(0), " ? ", argument(1), " : ", argument(2));
+      default: break;
     }
     const OperatorInfo& info = info_of(node.op);
     const DType argument_type = program_.nodes[node.arguments[0]].type;
@@ -73,7 +71,8 @@ class ExpressionWriter {
     }
     const std::string function = concat("outlined_", info.name, '_', type);
     outlined_operators_.insert(concat("TW_OUTLINED ", type, ' ', function, '(', type, " a, ", type,
-                                      " b) { return ", applied(info, node.type, "a", "b", ""), "; }\n"));
+                                      " b) { return ", applied(info, node.type, "a", "b", ""),
+                                      "; }\n"));
     return concat(function, '(', argument(0), ", ", info.arity > 1 ? argument(1) : "0", ')');
   }
 
@@ -109,12 +108,17 @@ std::string constants_of(const Specialization& spec, const Program& program) {
       {"kEdges", spec.edges},
       {"kLanes", spec.lanes},
       {"kInner", spec.inner}};
-  const std::pair<std::string_view, bool> switches[] = {
-      {"kPeeled", spec.peeled},     {"kStraddles", spec.straddles},        {"kWholeA", spec.whole_a},
-      {"kWholeB", spec.whole_b},    {"kTilesAligned", spec.tiles_aligned}, {"kGradient", spec.gradient},
-      {"kLog", spec.log},           {"kTiered", spec.tiered}};
+  const std::pair<std::string_view, bool> switches[] = {{"kPeeled", spec.peeled},
+                                                        {"kStraddles", spec.straddles},
+                                                        {"kWholeA", spec.whole_a},
+                                                        {"kWholeB", spec.whole_b},
+                                                        {"kTilesAligned", spec.tiles_aligned},
+                                                        {"kGradient", spec.gradient},
+                                                        {"kLog", spec.log},
+                                                        {"kTiered", spec.tiered}};
   std::string text = concat("using Index = ", spec.wide_index ? "i64" : "i32", ";\n");
-  for (const auto& [name, value] : numbers) text += concat("constexpr int ", name, " = ", value, ";\n");
+  for (const auto& [name, value] : numbers)
+    text += concat("constexpr int ", name, " = ", value, ";\n");
   for (const auto& [name, value] : switches) {
     text += concat("constexpr bool ", name, " = ", value ? "true" : "false", ";\n");
   }
@@ -137,7 +141,8 @@ std::string tables_of(const Specialization& spec, const Program& program) {
     ops += concat(static_cast<int>(slot.op), ", ");
     define("StoredType", index, stored_name(slot.dtype));
   }
-  if (spec.family == Family::ragged) define("StoredType", spec.slot_count, name_of(spec.count_dtype));
+  if (spec.family == Family::ragged)
+    define("StoredType", spec.slot_count, name_of(spec.count_dtype));
   for (size_t index = 0; index < program.results.size(); ++index) {
     define("ResultType", index, name_of(program.result(static_cast<int>(index)).type));
   }
@@ -147,13 +152,15 @@ std::string tables_of(const Specialization& spec, const Program& program) {
 }  // namespace
 
 std::string generate_source(const Specialization& spec, const Program& program) {
-  constexpr std::string_view kParameters[] = {"Map", "Tile", "Team", "Team", "ShortRows", "ShortRows", "Ragged"};
+  constexpr std::string_view kParameters[] = {"Map",       "Tile",      "Team",  "Team",
+                                              "ShortRows", "ShortRows", "Ragged"};
   const std::string_view name = family_name(spec.family);
   return concat("#include \"prelude.cuh\"\nnamespace tw {\n", constants_of(spec, program),
                 tables_of(spec, program), ExpressionWriter(program).write(spec.outlined),
                 "}\n#include \"", name.substr(name.find('_') + 1), ".cuh\"\nTW_KERNEL(", name, ", ",
-                spec.max_threads, ", ", int{spec.min_blocks}, ", tw::",
-                kParameters[static_cast<int>(spec.family)], "Parameters) { tw::run(parameters); }\n");
+                spec.max_threads, ", ", int{spec.min_blocks},
+                ", tw::", kParameters[static_cast<int>(spec.family)],
+                "Parameters) { tw::run(parameters); }\n");
 }
 
 }  // namespace tadwise::cuda

@@ -6,8 +6,8 @@ namespace tadwise::cuda {
 
 // The widest access that a thread can make.
 inline constexpr int kVectorBytes = 16;
-// An operand that has this many times fewer elements than the loop nest stays in cache, so it has no
-// say in the vector's length.
+// An operand that has this many times fewer elements than the loop nest stays in cache, so it has
+// no say in the vector's length.
 inline constexpr int kCachedRatio = 16;
 // Rows of fewer vectors than this end so often that testing each vector for it gains nothing.
 inline constexpr int kStraightVectors = 32;

@@ -41,16 +41,17 @@ class SavedSignals {
   static constinit inline std::mutex mutex;
 
   std::scoped_lock<std::mutex> lock_;
-  struct sigaction actions_[kCount]{};
+  struct sigaction actions_[kCount] {};
 };
 
 }  // namespace
 
 Compiler::Compiler(int newest_major) {
   void* library = open_nvrtc(newest_major);
-#define TADWISE_FIND(name)                                         \
+#define TADWISE_FIND(name)                                        \
   name = reinterpret_cast<decltype(name)>(dlsym(library, #name)); \
-  if (name == nullptr) fail(TADWISE_NO_DEVICE, "NVRTC lacks " #name ": install version 12 or later");
+  if (name == nullptr)                                            \
+    fail(TADWISE_NO_DEVICE, "NVRTC lacks " #name ": install version 12 or later");
   TADWISE_NVRTC_FUNCTIONS(TADWISE_FIND)
 
   int major = 0;
@@ -77,7 +78,8 @@ Target Compiler::target_for(int hardware_arch, int wanted_arch) const {
 std::vector<std::string> Compiler::options_for(Target target) const {
   std::vector<std::string> options = {
       concat(target.is_ptx ? "--gpu-architecture=compute_" : "--gpu-architecture=sm_", target.arch),
-      "--std=c++17", "--fmad=false", "--modify-stack-limit=false", "--device-as-default-execution-space"};
+      "--std=c++17", "--fmad=false", "--modify-stack-limit=false",
+      "--device-as-default-execution-space"};
   // Its own cache would start the driver, and store every kernel a second time.
   if (version_ >= 1209) options.emplace_back("--no-cache");
   return options;
@@ -104,9 +106,11 @@ std::string Compiler::compile(const std::string& source, Target target, std::str
   const DefaultFloatMode float_mode;
   const SavedSignals signals;
   nvrtcProgram program = nullptr;
-  nvrtcResult result = nvrtcCreateProgram(&program, source.c_str(), "tadwise.cu",
-                                          static_cast<int>(names.size()), texts.data(), names.data());
-  const std::unique_ptr<nvrtcProgram, decltype(nvrtcDestroyProgram)> owner(&program, nvrtcDestroyProgram);
+  nvrtcResult result =
+      nvrtcCreateProgram(&program, source.c_str(), "tadwise.cu", static_cast<int>(names.size()),
+                         texts.data(), names.data());
+  const std::unique_ptr<nvrtcProgram, decltype(nvrtcDestroyProgram)> owner(&program,
+                                                                           nvrtcDestroyProgram);
   if (result == NVRTC_SUCCESS) {
     result = nvrtcCompileProgram(program, static_cast<int>(arguments.size()), arguments.data());
   }
@@ -123,7 +127,8 @@ std::string Compiler::compile(const std::string& source, Target target, std::str
          fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
   }
   if (report != nullptr) *report = fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog);
-  return target.is_ptx ? fetch(nvrtcGetPTXSize, nvrtcGetPTX) : fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+  return target.is_ptx ? fetch(nvrtcGetPTXSize, nvrtcGetPTX)
+                       : fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
 }
 
 }  // namespace tadwise::cuda

@@ -33,7 +33,8 @@ class Compiler {
   [[nodiscard]] std::string identity(const std::string& source, Target target) const;
 
   // With a `report`, the assembler's account of registers and spills goes there.
-  std::string compile(const std::string& source, Target target, std::string* report = nullptr) const;
+  std::string compile(const std::string& source, Target target,
+                      std::string* report = nullptr) const;
 
  private:
   // clang-format off

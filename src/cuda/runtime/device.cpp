@@ -20,7 +20,8 @@ const Compiler& compiler() {
 CUdevice find_device(int32_t id) {
   int count = 0;
   check(driver().cuDeviceGetCount(&count), "counting GPUs");
-  if (id < 0 || id >= count) fail(TADWISE_NO_DEVICE, "there is no CUDA device ", id, "; there are ", count);
+  if (id < 0 || id >= count)
+    fail(TADWISE_NO_DEVICE, "there is no CUDA device ", id, "; there are ", count);
   CUdevice device = 0;
   check(driver().cuDeviceGet(&device, id), "opening the GPU");
   return device;
@@ -42,7 +43,8 @@ std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
   const int hardware = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (hardware < kOldestArch) {
-    fail(TADWISE_NO_DEVICE, "the GPU is sm_", hardware, ", but sm_", kOldestArch, " or later is needed");
+    fail(TADWISE_NO_DEVICE, "the GPU is sm_", hardware, ", but sm_", kOldestArch,
+         " or later is needed");
   }
   const int sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   // Clusters of 16 need 16 SMs in one group, which only a whole data-centre GPU is sure to have.
@@ -54,10 +56,11 @@ std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
   for (const int arch : {hardware, 90, 89, 86, 80, 75}) {
     if (!profiles.empty() && arch >= hardware) continue;
     const Target target = compiler().target_for(hardware, arch);
-    profiles.push_back({{target.arch, sm_count, attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-                         attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-                         target.arch >= 90 ? cluster : 1, attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)},
-                        target});
+    profiles.push_back(
+        {{target.arch, sm_count, attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+          attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+          target.arch >= 90 ? cluster : 1, attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)},
+         target});
     // PTX must not ask for more resident threads than its own architecture has.
     int& threads = profiles.back().properties.threads_per_sm;
     if (arch < 90 && arch != 80) threads = std::min(threads, arch == 75 ? 1024 : 1536);
@@ -109,7 +112,8 @@ void CudaDevice::release_when_idle(void* data, int32_t memory_type) {
   if (memory_type == TADWISE_CPU) return std::free(data);
   const ContextScope api(context_);
   const CUresult waited = api->cuCtxSynchronize();
-  check(memory_type == TADWISE_CUDA_HOST ? api->cuMemFreeHost(data) : api->cuMemFree(device_pointer(data)),
+  check(memory_type == TADWISE_CUDA_HOST ? api->cuMemFreeHost(data)
+                                         : api->cuMemFree(device_pointer(data)),
         "freeing memory");
   check(waited, "waiting for the GPU");
 }
@@ -140,7 +144,9 @@ std::string CudaDevice::name() const {
 
 namespace tadwise {
 
-std::shared_ptr<Device> open_cuda_device(int32_t id) { return std::make_shared<cuda::CudaDevice>(id); }
+std::shared_ptr<Device> open_cuda_device(int32_t id) {
+  return std::make_shared<cuda::CudaDevice>(id);
+}
 
 int32_t cuda_device_count() noexcept {
   try {

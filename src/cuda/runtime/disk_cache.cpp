@@ -63,10 +63,12 @@ std::string encode_entry(std::string_view identity, std::string_view image) {
 
 std::optional<std::string_view> decode_entry(std::string_view entry, std::string_view identity) {
   constexpr size_t kDigestLength = 32;
-  if (!entry.starts_with(kFormat) || entry.size() < kFormat.size() + kDigestLength) return std::nullopt;
+  if (!entry.starts_with(kFormat) || entry.size() < kFormat.size() + kDigestLength)
+    return std::nullopt;
   const std::string_view content = entry.substr(kFormat.size() + kDigestLength);
   const std::string heading = concat(identity.size(), '\n', identity);
-  if (entry.substr(kFormat.size(), kDigestLength) != hex_digest(content) || !content.starts_with(heading)) {
+  if (entry.substr(kFormat.size(), kDigestLength) != hex_digest(content) ||
+      !content.starts_with(heading)) {
     return std::nullopt;
   }
   return content.substr(heading.size());
@@ -88,8 +90,8 @@ std::optional<std::string> DiskCache::find(std::string_view identity) const {
   if (!is_private()) return std::nullopt;
   const File file(open(path_of(identity).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
-  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) || !is_ours_alone(status) ||
-      status.st_size > kLargestEntry) {
+  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      !is_ours_alone(status) || status.st_size > kLargestEntry) {
     return std::nullopt;
   }
   std::string entry(status.st_size, '\0');
@@ -106,7 +108,9 @@ void DiskCache::store(std::string_view identity, std::string_view image) const {
   const std::string entry = encode_entry(identity, image);
   // Writing past the host's limit on file sizes would raise a signal.
   rlimit size_limit{};
-  if (!is_private() || getrlimit(RLIMIT_FSIZE, &size_limit) != 0 || entry.size() > size_limit.rlim_cur) return;
+  if (!is_private() || getrlimit(RLIMIT_FSIZE, &size_limit) != 0 ||
+      entry.size() > size_limit.rlim_cur)
+    return;
 
   const std::string path = path_of(identity);
   std::string draft = path + "XXXXXX";
@@ -131,7 +135,8 @@ void DiskCache::trim() const {
         fstatat(dirfd(directory.get()), item->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
       continue;
     }
-    entries.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size, item->d_name);
+    entries.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size,
+                         item->d_name);
     total += status.st_size;
   }
   if (total <= capacity_) return;

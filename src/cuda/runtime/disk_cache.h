@@ -1,5 +1,5 @@
-// Compiled kernels, kept between processes. It is only ever a shortcut: whatever goes wrong with it,
-// a lookup misses and a store does nothing.
+// Compiled kernels, kept between processes. It is only ever a shortcut: whatever goes wrong with
+// it, a lookup misses and a store does nothing.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,8 @@ class DiskCache {
   int64_t capacity_;
 };
 
-// An entry is a format tag, a checksum of the rest, the identity's length, the identity and the image.
+// An entry is a format tag, a checksum of the rest, the identity's length, the identity and the
+// image.
 std::string encode_entry(std::string_view identity, std::string_view image);
 std::optional<std::string_view> decode_entry(std::string_view entry, std::string_view identity);
 

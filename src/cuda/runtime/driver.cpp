@@ -18,7 +18,8 @@ std::string describe(const Driver& api, CUresult result) {
   const char* text = "";
   api.cuGetErrorName(result, &name);
   api.cuGetErrorString(result, &text);
-  return concat(name != nullptr ? name : "an unknown error", " (", text != nullptr ? text : "", ")");
+  return concat(name != nullptr ? name : "an unknown error", " (", text != nullptr ? text : "",
+                ")");
 }
 
 std::unique_ptr<Driver> open_driver() {
@@ -31,7 +32,8 @@ std::unique_ptr<Driver> open_driver() {
   const auto find = [&]<class Function>(Function& function, const char* symbol) {
     function = reinterpret_cast<Function>(dlsym(library, symbol));
     if (function == nullptr) {
-      fail(TADWISE_NO_DEVICE, "the NVIDIA driver lacks ", symbol, ": install one for CUDA 12.1 or later");
+      fail(TADWISE_NO_DEVICE, "the NVIDIA driver lacks ", symbol,
+           ": install one for CUDA 12.1 or later");
     }
   };
 #define TADWISE_QUOTED(name) #name

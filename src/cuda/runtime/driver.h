@@ -37,7 +37,9 @@ const Driver& driver();
 
 void check(CUresult result, const char* doing);
 
-inline CUdeviceptr device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+inline CUdeviceptr device_pointer(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 // While it lives, `context` is current, and our calls cannot break another stream's capture.
 class ContextScope {
@@ -55,7 +57,8 @@ class ContextScope {
   bool pushed_ = false;
 };
 
-// For destructors: after a fork, or once the driver has shut down, there is nothing left to release.
+// For destructors: after a fork, or once the driver has shut down, there is nothing left to
+// release.
 template <class Release>
 void release_in(CUcontext context, const Release& release) noexcept {
   try {

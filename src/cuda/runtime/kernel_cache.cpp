@@ -24,7 +24,8 @@ LoadedKernel::~LoadedKernel() {
   release_in(context_, [&](const ContextScope& api) { api->cuModuleUnload(module_); });
 }
 
-std::shared_ptr<const LoadedKernel> KernelCache::find(std::string_view key, int arch, bool is_captured) {
+std::shared_ptr<const LoadedKernel> KernelCache::find(std::string_view key, int arch,
+                                                      bool is_captured) {
   const std::scoped_lock lock(entries_mutex_);
   Entries& entries = entries_by_arch_[arch];
   const auto found = entries.find(key);
@@ -56,13 +57,16 @@ std::shared_ptr<const LoadedKernel> KernelCache::evict_oldest(Entries& entries) 
 }
 
 std::shared_ptr<const LoadedKernel> KernelCache::get(const Kernel& kernel, Target target,
-                                                     const DeviceProperties& device, bool is_captured) {
-  const std::string_view key(reinterpret_cast<const char*>(kernel.key().data()), kernel.key().size());
+                                                     const DeviceProperties& device,
+                                                     bool is_captured) {
+  const std::string_view key(reinterpret_cast<const char*>(kernel.key().data()),
+                             kernel.key().size());
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
   const std::scoped_lock loading(loading_mutex_);
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
 
-  auto loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target), kernel.name(), device);
+  auto loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target),
+                                                     kernel.name(), device);
   std::shared_ptr<const LoadedKernel> evicted;  // unloaded after the lock is let go
   const std::scoped_lock lock(entries_mutex_);
   Entries& entries = entries_by_arch_[target.arch];

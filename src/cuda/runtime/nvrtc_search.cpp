@@ -40,12 +40,14 @@ std::vector<std::string> likely_directories() {
     if (const char* root = secure_getenv(variable)) directories.push_back(concat(root, suffix));
   };
   // In a Python package, the wheel's folder is a neighbour of our own.
-  if (Dl_info self; dladdr(reinterpret_cast<void*>(&open_nvrtc), &self) != 0 && self.dli_fname[0] == '/') {
+  if (Dl_info self;
+      dladdr(reinterpret_cast<void*>(&open_nvrtc), &self) != 0 && self.dli_fname[0] == '/') {
     directories.push_back(directory_of(self.dli_fname) + "/../nvidia/cu*/lib");
   }
   add_under("CUDA_HOME", "/lib*");
   add_under("CUDA_PATH", "/lib*");
-  directories.insert(directories.end(), {"/usr/local/cuda/lib*", "/usr/local/cuda-*/lib*", "/opt/cuda/lib*"});
+  directories.insert(directories.end(),
+                     {"/usr/local/cuda/lib*", "/usr/local/cuda-*/lib*", "/opt/cuda/lib*"});
   add_under("CONDA_PREFIX", "/lib");
   for (const char* prefix : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     add_under(prefix, "/lib/python3*/site-packages/nvidia/cu*/lib");
@@ -61,11 +63,13 @@ void* open_nvrtc(int newest_major) {
   const char* chosen = secure_getenv("TADWISE_NVRTC");
   const bool is_chosen = chosen != nullptr && chosen[0] != '\0';
   if (void* library = is_chosen ? open_by_path(chosen) : nullptr) return library;
-  const std::vector<std::string> directories = is_chosen ? std::vector<std::string>{chosen} : likely_directories();
+  const std::vector<std::string> directories =
+      is_chosen ? std::vector<std::string>{chosen} : likely_directories();
 
   for (int major = newest_major; major >= kOldestMajor; --major) {
     const std::string name = concat("libnvrtc.so.", major);
-    if (void* library = is_chosen ? nullptr : dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+    if (void* library = is_chosen ? nullptr : dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL))
+      return library;
     for (const std::string& directory : directories) {
       for (const std::string& path : matches_of(concat(directory, '/', name))) {
         if (void* library = open_by_path(path)) return library;

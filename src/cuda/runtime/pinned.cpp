@@ -27,7 +27,8 @@ PinnedMemory::~PinnedMemory() {
 
 PinnedMemory::Buffer& PinnedMemory::idle_buffer(size_t bytes) {
   const Driver& api = driver();
-  const bool oldest_is_idle = !buffers_.empty() && api.cuEventQuery(buffers_.front().last_use) == CUDA_SUCCESS;
+  const bool oldest_is_idle =
+      !buffers_.empty() && api.cuEventQuery(buffers_.front().last_use) == CUDA_SUCCESS;
   if (oldest_is_idle || buffers_.size() == kMostBuffers) {
     buffers_.splice(buffers_.end(), buffers_, buffers_.begin());
     check(api.cuEventSynchronize(buffers_.back().last_use), "waiting for an upload");
@@ -51,7 +52,8 @@ void PinnedMemory::upload(CUstream stream, std::byte* device, const std::byte* h
   const std::scoped_lock lock(mutex_);
   const Buffer& buffer = idle_buffer(bytes);
   std::memcpy(buffer.data, host, bytes);
-  check(driver().cuMemcpyHtoDAsync(device_pointer(device), buffer.data, bytes, stream), "uploading");
+  check(driver().cuMemcpyHtoDAsync(device_pointer(device), buffer.data, bytes, stream),
+        "uploading");
   check(driver().cuEventRecord(buffer.last_use, stream), "recording an event");
 }
 
@@ -62,9 +64,11 @@ uint32_t* PinnedMemory::take_flag() {
     flag_pages_.reserve(flag_pages_.size() + 1);
     free_flags_.reserve((flag_pages_.size() + 1) * kPerPage);
     void* page = nullptr;
-    check(driver().cuMemHostAlloc(&page, kPageBytes, CU_MEMHOSTALLOC_DEVICEMAP), "allocating pinned memory");
+    check(driver().cuMemHostAlloc(&page, kPageBytes, CU_MEMHOSTALLOC_DEVICEMAP),
+          "allocating pinned memory");
     flag_pages_.push_back(page);
-    for (size_t index = 0; index < kPerPage; ++index) free_flags_.push_back(static_cast<uint32_t*>(page) + index);
+    for (size_t index = 0; index < kPerPage; ++index)
+      free_flags_.push_back(static_cast<uint32_t*>(page) + index);
   }
   uint32_t* flag = free_flags_.back();
   free_flags_.pop_back();

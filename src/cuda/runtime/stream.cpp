@@ -27,14 +27,16 @@ class CudaStream final : public GpuStream {
   void check_counts(const Counts& counts) override { run(run_check_counts, counts); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
-    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                     CU_POINTER_ATTRIBUTE_RANGE_SIZE};
     unsigned memory_type = 0;
     CUdeviceptr start = 0;
     size_t size = 0;
     void* values[] = {&memory_type, &start, &size};
     driver().cuPointerGetAttributes(3, wanted, values, device_pointer(first));
-    if (memory_type == 0) return is_capturing();  // a graph's own memory is not mapped until it runs
+    if (memory_type == 0)
+      return is_capturing();  // a graph's own memory is not mapped until it runs
     // Memory that an allocator grows in place is many ranges.
     return device_pointer(last) < start + size || (first != last && reaches(last, last));
   }
@@ -44,7 +46,8 @@ class CudaStream final : public GpuStream {
 
   void wait_until_idle() override {
     const ContextScope api(gpu_.context());
-    if (is_capturing(api)) fail(TADWISE_UNSUPPORTED, "a stream cannot be waited for under graph capture");
+    if (is_capturing(api))
+      fail(TADWISE_UNSUPPORTED, "a stream cannot be waited for under graph capture");
     const uint64_t flag_uses = flag_uses_;
     check(api->cuStreamSynchronize(native_), "waiting for the stream");
     flag_uses_finished_ = flag_uses;
@@ -54,8 +57,9 @@ class CudaStream final : public GpuStream {
     wait_until_idle();
     uint32_t* flag = flag_;
     if (flag != nullptr && std::atomic_ref(*flag).exchange(0) != 0) {
-      refuse("repeat_tads was given counts on the GPU that were negative, or that did not add up to ",
-             "out's extent along the axis");
+      refuse(
+          "repeat_tads was given counts on the GPU that were negative, or that did not add up to ",
+          "out's extent along the axis");
     }
   }
 
@@ -65,9 +69,11 @@ class CudaStream final : public GpuStream {
     const ContextScope source_api(source->gpu_.context());
     CUevent event = nullptr;
     check(source_api->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "creating an event");
-    const std::unique_ptr<CUevent_st, decltype(source_api->cuEventDestroy)> owner(event, source_api->cuEventDestroy);
+    const std::unique_ptr<CUevent_st, decltype(source_api->cuEventDestroy)> owner(
+        event, source_api->cuEventDestroy);
     check(source_api->cuEventRecord(event, source->native_), "recording an event");
-    check(ContextScope(gpu_.context())->cuStreamWaitEvent(native_, event, 0), "waiting for an event");
+    check(ContextScope(gpu_.context())->cuStreamWaitEvent(native_, event, 0),
+          "waiting for an event");
   }
 
   void* allocate(int32_t memory_type, size_t bytes) override {
@@ -76,8 +82,10 @@ class CudaStream final : public GpuStream {
     const ContextScope api(gpu_.context());
     void* data = nullptr;
     check(memory_type == TADWISE_CUDA_HOST
-              ? api->cuMemHostAlloc(&data, bytes, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
-              : api->cuMemAllocManaged(reinterpret_cast<CUdeviceptr*>(&data), bytes, CU_MEM_ATTACH_GLOBAL),
+              ? api->cuMemHostAlloc(&data, bytes,
+                                    CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)
+              : api->cuMemAllocManaged(reinterpret_cast<CUdeviceptr*>(&data), bytes,
+                                       CU_MEM_ATTACH_GLOBAL),
           "allocating host-visible memory");
     return data;
   }
@@ -89,29 +97,38 @@ class CudaStream final : public GpuStream {
       return check(api->cuMemFreeAsync(device_pointer(data), native_), "freeing memory");
     }
     wait_until_idle();
-    check(memory_type == TADWISE_CUDA_HOST ? api->cuMemFreeHost(data) : api->cuMemFree(device_pointer(data)),
+    check(memory_type == TADWISE_CUDA_HOST ? api->cuMemFreeHost(data)
+                                           : api->cuMemFree(device_pointer(data)),
           "freeing memory");
   }
 
   std::byte* allocate_scratch(size_t bytes) override {
     CUdeviceptr data = 0;
-    const CUresult result = ContextScope(gpu_.context())->cuMemAllocFromPoolAsync(&data, bytes, gpu_.pool(), native_);
-    if (result != CUDA_SUCCESS) check(result, concat("allocating ", bytes, " bytes on the GPU").c_str());
+    const CUresult result =
+        ContextScope(gpu_.context())->cuMemAllocFromPoolAsync(&data, bytes, gpu_.pool(), native_);
+    if (result != CUDA_SUCCESS)
+      check(result, concat("allocating ", bytes, " bytes on the GPU").c_str());
     return reinterpret_cast<std::byte*>(data);
   }
 
   void release_scratch(std::byte* data) noexcept override {
-    release_in(gpu_.context(), [&](const ContextScope& api) { api->cuMemFreeAsync(device_pointer(data), native_); });
+    release_in(gpu_.context(), [&](const ContextScope& api) {
+      api->cuMemFreeAsync(device_pointer(data), native_);
+    });
   }
 
   // Memory that the caller pinned would be read later, hence the wait.
   void upload(std::byte* device, const std::byte* host, size_t bytes) override {
-    check(ContextScope(gpu_.context())->cuMemcpyHtoDAsync(device_pointer(device), host, bytes, native_), "uploading");
+    check(ContextScope(gpu_.context())
+              ->cuMemcpyHtoDAsync(device_pointer(device), host, bytes, native_),
+          "uploading");
     wait_until_idle();
   }
 
   void download(std::byte* host, const std::byte* device, size_t bytes) override {
-    check(ContextScope(gpu_.context())->cuMemcpyDtoHAsync(host, device_pointer(device), bytes, native_), "downloading");
+    check(ContextScope(gpu_.context())
+              ->cuMemcpyDtoHAsync(host, device_pointer(device), bytes, native_),
+          "downloading");
     wait_until_idle();
   }
 
@@ -151,11 +168,20 @@ class CudaStream::CallLauncher final : public Launcher {
 
   [[nodiscard]] const DeviceProperties& device() const override { return profile_.properties; }
 
-  void launch(const Kernel& kernel, const LaunchShape& shape, std::span<const std::byte> parameters) override {
+  void launch(const Kernel& kernel, const LaunchShape& shape,
+              std::span<const std::byte> parameters) override {
     const auto loaded = stream_.gpu_.kernels().get(kernel, profile_.target, device(), is_captured_);
     CUlaunchAttribute attributes[2];
-    CUlaunchConfig config{static_cast<unsigned>(shape.blocks),       1, 1, static_cast<unsigned>(shape.threads), 1, 1,
-                          static_cast<unsigned>(shape.shared_bytes), stream_.native_, attributes, 0};
+    CUlaunchConfig config{static_cast<unsigned>(shape.blocks),
+                          1,
+                          1,
+                          static_cast<unsigned>(shape.threads),
+                          1,
+                          1,
+                          static_cast<unsigned>(shape.shared_bytes),
+                          stream_.native_,
+                          attributes,
+                          0};
     if (shape.cluster > 1) {
       CUlaunchAttribute& attribute = attributes[config.numAttrs++];
       attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
@@ -167,7 +193,8 @@ class CudaStream::CallLauncher final : public Launcher {
       attribute.value.programmaticStreamSerializationAllowed = 1;
     }
     void* arguments[] = {const_cast<std::byte*>(parameters.data())};
-    check(api_->cuLaunchKernelEx(&config, loaded->function(), arguments, nullptr), "launching a kernel");
+    check(api_->cuLaunchKernelEx(&config, loaded->function(), arguments, nullptr),
+          "launching a kernel");
   }
 
   std::byte* scratch(size_t bytes) override {
@@ -186,7 +213,8 @@ class CudaStream::CallLauncher final : public Launcher {
   uint32_t* bad_counts_flag() override {
     if (uint32_t* none = nullptr; stream_.flag_ == nullptr) {
       uint32_t* taken = stream_.gpu_.pinned().take_flag();
-      if (!stream_.flag_.compare_exchange_strong(none, taken)) stream_.gpu_.pinned().give_back(taken);
+      if (!stream_.flag_.compare_exchange_strong(none, taken))
+        stream_.gpu_.pinned().give_back(taken);
     }
     uses_flag_ = true;
     if (is_captured_) stream_.flag_is_captured_ = true;
@@ -212,7 +240,8 @@ void CudaStream::run(Planner planner, const Work& work) {
 
 }  // namespace
 
-std::unique_ptr<Stream> make_stream(std::shared_ptr<CudaDevice> device, CUstream native, bool owns) {
+std::unique_ptr<Stream> make_stream(std::shared_ptr<CudaDevice> device, CUstream native,
+                                    bool owns) {
   return std::make_unique<CudaStream>(device, native, owns);
 }
 

@@ -5,10 +5,13 @@
 #include "org_tadwise_Native.h"
 #include "tadwise/tadwise.h"
 
-#define METHOD(name, ...) JNICALL Java_org_tadwise_Native_##name(JNIEnv* env, jclass type, ##__VA_ARGS__)
+#define METHOD(name, ...) \
+  JNICALL Java_org_tadwise_Native_##name(JNIEnv* env, jclass type, ##__VA_ARGS__)
 #define P(address) ((void*)(intptr_t)(address))
 
-jlong METHOD(addressOf, jobject direct) { return (intptr_t)(*env)->GetDirectBufferAddress(env, direct); }
+jlong METHOD(addressOf, jobject direct) {
+  return (intptr_t)(*env)->GetDirectBufferAddress(env, direct);
+}
 
 void METHOD(copyArray, jobject array, jlong address, jlong bytes, jboolean to_array) {
   void* elements = bytes == 0 ? NULL : (*env)->GetPrimitiveArrayCritical(env, array, NULL);
@@ -24,50 +27,98 @@ jint METHOD(version) { return tadwise_version(); }
 
 jint METHOD(deviceCount, jint kind) { return tadwise_device_count(kind); }
 
-jint METHOD(handleCreate, jint kind, jint id, jlong handle, jlong error) { return tadwise_handle_create(kind, id, P(handle), P(error)); }
+jint METHOD(handleCreate, jint kind, jint id, jlong handle, jlong error) {
+  return tadwise_handle_create(kind, id, P(handle), P(error));
+}
 
 void METHOD(handleDestroy, jlong handle) { tadwise_handle_destroy(P(handle)); }
 
-jint METHOD(handleSet, jlong handle, jlong key, jlong value, jlong error) { return tadwise_handle_set(P(handle), P(key), P(value), P(error)); }
+jint METHOD(handleSet, jlong handle, jlong key, jlong value, jlong error) {
+  return tadwise_handle_set(P(handle), P(key), P(value), P(error));
+}
 
-jint METHOD(handleGet, jlong handle, jlong key, jlong value, jlong size, jlong error) { return tadwise_handle_get(P(handle), P(key), P(value), size, P(error)); }
+jint METHOD(handleGet, jlong handle, jlong key, jlong value, jlong size, jlong error) {
+  return tadwise_handle_get(P(handle), P(key), P(value), size, P(error));
+}
 
-jint METHOD(streamCreate, jlong handle, jlong stream, jlong error) { return tadwise_stream_create(P(handle), P(stream), P(error)); }
+jint METHOD(streamCreate, jlong handle, jlong stream, jlong error) {
+  return tadwise_stream_create(P(handle), P(stream), P(error));
+}
 
-jint METHOD(streamWrap, jlong handle, jlong cuda_stream, jlong stream, jlong error) { return tadwise_stream_wrap(P(handle), P(cuda_stream), P(stream), P(error)); }
+jint METHOD(streamWrap, jlong handle, jlong cuda_stream, jlong stream, jlong error) {
+  return tadwise_stream_wrap(P(handle), P(cuda_stream), P(stream), P(error));
+}
 
 jlong METHOD(streamNative, jlong stream) { return (intptr_t)tadwise_stream_native(P(stream)); }
 
-jint METHOD(streamSynchronize, jlong stream, jlong error) { return tadwise_stream_synchronize(P(stream), P(error)); }
+jint METHOD(streamSynchronize, jlong stream, jlong error) {
+  return tadwise_stream_synchronize(P(stream), P(error));
+}
 
-jint METHOD(streamWait, jlong stream, jlong other, jlong error) { return tadwise_stream_wait(P(stream), P(other), P(error)); }
+jint METHOD(streamWait, jlong stream, jlong other, jlong error) {
+  return tadwise_stream_wait(P(stream), P(other), P(error));
+}
 
 void METHOD(streamDestroy, jlong stream) { tadwise_stream_destroy(P(stream)); }
 
-jint METHOD(alloc, jlong stream, jint kind, jlong bytes, jlong data, jlong error) { return tadwise_alloc(P(stream), kind, bytes, P(data), P(error)); }
+jint METHOD(alloc, jlong stream, jint kind, jlong bytes, jlong data, jlong error) {
+  return tadwise_alloc(P(stream), kind, bytes, P(data), P(error));
+}
 
-jint METHOD(exprCompile, jlong inputs, jlong outputs, jlong body, jlong expr, jlong error) { return tadwise_expr_compile(P(inputs), P(outputs), P(body), P(expr), P(error)); }
+jint METHOD(exprCompile, jlong inputs, jlong outputs, jlong body, jlong expr, jlong error) {
+  return tadwise_expr_compile(P(inputs), P(outputs), P(body), P(expr), P(error));
+}
 
 void METHOD(exprDestroy, jlong expr) { tadwise_expr_destroy(P(expr)); }
 
 jint METHOD(exprOutputCount, jlong expr) { return tadwise_expr_output_count(P(expr)); }
 
-jint METHOD(exprResultDtypes, jlong expr, jlong inputs, jint input_count, jlong dtypes, jint count, jlong error) { return tadwise_expr_result_dtypes(P(expr), P(inputs), input_count, P(dtypes), count, P(error)); }
+jint METHOD(exprResultDtypes, jlong expr, jlong inputs, jint input_count, jlong dtypes, jint count,
+            jlong error) {
+  return tadwise_expr_result_dtypes(P(expr), P(inputs), input_count, P(dtypes), count, P(error));
+}
 
-jint METHOD(copy, jlong stream, jlong x, jlong out, jlong error) { return tadwise_copy(P(stream), P(x), P(out), P(error)); }
+jint METHOD(copy, jlong stream, jlong x, jlong out, jlong error) {
+  return tadwise_copy(P(stream), P(x), P(out), P(error));
+}
 
-jint METHOD(tile, jlong stream, jlong x, jlong out, jlong error) { return tadwise_tile(P(stream), P(x), P(out), P(error)); }
+jint METHOD(tile, jlong stream, jlong x, jlong out, jlong error) {
+  return tadwise_tile(P(stream), P(x), P(out), P(error));
+}
 
-jint METHOD(repeatTads, jlong stream, jlong x, jint axis, jlong counts, jlong out, jlong error) { return tadwise_repeat_tads(P(stream), P(x), axis, P(counts), P(out), P(error)); }
+jint METHOD(repeatTads, jlong stream, jlong x, jint axis, jlong counts, jlong out, jlong error) {
+  return tadwise_repeat_tads(P(stream), P(x), axis, P(counts), P(out), P(error));
+}
 
-jint METHOD(elementApply, jlong stream, jlong expr, jlong inputs, jint input_count, jlong outputs, jint output_count, jlong error) { return tadwise_element_apply(P(stream), P(expr), P(inputs), input_count, P(outputs), output_count, P(error)); }
+jint METHOD(elementApply, jlong stream, jlong expr, jlong inputs, jint input_count, jlong outputs,
+            jint output_count, jlong error) {
+  return tadwise_element_apply(P(stream), P(expr), P(inputs), input_count, P(outputs), output_count,
+                               P(error));
+}
 
-jint METHOD(softmaxBias, jlong stream, jlong x, jlong bias, jint axis, jint flags, jlong out, jlong error) { return tadwise_softmax_bias(P(stream), P(x), P(bias), axis, flags, P(out), P(error)); }
+jint METHOD(softmaxBias, jlong stream, jlong x, jlong bias, jint axis, jint flags, jlong out,
+            jlong error) {
+  return tadwise_softmax_bias(P(stream), P(x), P(bias), axis, flags, P(out), P(error));
+}
 
-jint METHOD(softmaxGrad, jlong stream, jlong y, jlong dy, jint axis, jint flags, jlong dx, jlong error) { return tadwise_softmax_grad(P(stream), P(y), P(dy), axis, flags, P(dx), P(error)); }
+jint METHOD(softmaxGrad, jlong stream, jlong y, jlong dy, jint axis, jint flags, jlong dx,
+            jlong error) {
+  return tadwise_softmax_grad(P(stream), P(y), P(dy), axis, flags, P(dx), P(error));
+}
 
-jint METHOD(softmaxExpr, jlong stream, jlong expr, jlong inputs, jint input_count, jint axis, jint flags, jlong out, jlong logsumexp, jlong error) { return tadwise_softmax_expr(P(stream), P(expr), P(inputs), input_count, axis, flags, P(out), P(logsumexp), P(error)); }
+jint METHOD(softmaxExpr, jlong stream, jlong expr, jlong inputs, jint input_count, jint axis,
+            jint flags, jlong out, jlong logsumexp, jlong error) {
+  return tadwise_softmax_expr(P(stream), P(expr), P(inputs), input_count, axis, flags, P(out),
+                              P(logsumexp), P(error));
+}
 
-jint METHOD(reduceSame, jlong stream, jint op, jlong x, jlong axes, jint axis_count, jlong out, jlong error) { return tadwise_reduce_same(P(stream), op, P(x), P(axes), axis_count, P(out), P(error)); }
+jint METHOD(reduceSame, jlong stream, jint op, jlong x, jlong axes, jint axis_count, jlong out,
+            jlong error) {
+  return tadwise_reduce_same(P(stream), op, P(x), P(axes), axis_count, P(out), P(error));
+}
 
-jint METHOD(reduceExpr, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes, jint axis_count, jlong ops, jlong outputs, jint output_count, jlong error) { return tadwise_reduce_expr(P(stream), P(expr), P(inputs), input_count, P(axes), axis_count, P(ops), P(outputs), output_count, P(error)); }
+jint METHOD(reduceExpr, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes,
+            jint axis_count, jlong ops, jlong outputs, jint output_count, jlong error) {
+  return tadwise_reduce_expr(P(stream), P(expr), P(inputs), input_count, P(axes), axis_count,
+                             P(ops), P(outputs), output_count, P(error));
+}

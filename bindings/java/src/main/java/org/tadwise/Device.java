@@ -2,7 +2,10 @@ package org.tadwise;
 
 /** A kind of device, or of memory. Pinned (CUDA_HOST) and managed memory serve both devices. */
 public enum Device {
-  CPU(1), CUDA(2), CUDA_HOST(3), CUDA_MANAGED(13);
+  CPU(1),
+  CUDA(2),
+  CUDA_HOST(3),
+  CUDA_MANAGED(13);
 
   final int code;
 

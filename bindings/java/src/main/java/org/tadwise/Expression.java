@@ -16,7 +16,8 @@ public final class Expression implements AutoCloseable {
   public Expression(String inputs, String outputs, String body) {
     try (Frame frame = Frame.forTexts(8, inputs, outputs, body)) {
       long made = frame.reserve(8);
-      frame.check(Native.exprCompile(frame.text(inputs), frame.text(outputs), frame.text(body), made, frame.error()));
+      frame.check(Native.exprCompile(
+          frame.text(inputs), frame.text(outputs), frame.text(body), made, frame.error()));
       outputCount = Native.exprOutputCount(frame.longAt(made));
       resource = new Resource("expression", frame.longAt(made), Native::exprDestroy);
     }
@@ -26,8 +27,11 @@ public final class Expression implements AutoCloseable {
   public DType[] resultDTypes(Tensor... inputs) {
     try (Frame frame = Frame.open()) {
       long dtypes = frame.reserve(4 * outputCount);
-      frame.check(Native.exprResultDtypes(frame.hold(resource), frame.tensors(inputs), inputs.length, dtypes, outputCount, frame.error()));
-      return IntStream.range(0, outputCount).mapToObj(at -> DType.of(frame.intAt(dtypes + 4L * at))).toArray(DType[]::new);
+      frame.check(Native.exprResultDtypes(frame.hold(resource), frame.tensors(inputs),
+          inputs.length, dtypes, outputCount, frame.error()));
+      return IntStream.range(0, outputCount)
+          .mapToObj(at -> DType.of(frame.intAt(dtypes + 4L * at)))
+          .toArray(DType[] ::new);
     }
   }
 

@@ -5,7 +5,9 @@ import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 
-/** One native call's arguments, in a thread's own off-heap memory, and the resources that it holds. */
+/**
+ * One native call's arguments, in a thread's own off-heap memory, and the resources that it holds.
+ */
 final class Frame implements AutoCloseable {
   private static final int ERROR_BYTES = 1024;
   private static final int DESCRIPTOR_BYTES = 48;
@@ -19,7 +21,9 @@ final class Frame implements AutoCloseable {
   private int used = ERROR_BYTES;
 
   private Frame(int bytes) {
-    memory = ByteBuffer.allocateDirect(bytes + ERROR_BYTES + 64).alignedSlice(8).order(ByteOrder.nativeOrder());
+    memory = ByteBuffer.allocateDirect(bytes + ERROR_BYTES + 64)
+                 .alignedSlice(8)
+                 .order(ByteOrder.nativeOrder());
     address = Native.addressOf(memory);
   }
 
@@ -30,7 +34,8 @@ final class Frame implements AutoCloseable {
 
   /** One of its own, with room for these strings and for `spare` bytes. */
   static Frame forTexts(int spare, String... texts) {
-    for (String text : texts) spare = Math.addExact(spare, Math.multiplyExact(3, text.length() + 4));
+    for (String text : texts)
+      spare = Math.addExact(spare, Math.multiplyExact(3, text.length() + 4));
     return new Frame(spare);
   }
 
@@ -51,7 +56,8 @@ final class Frame implements AutoCloseable {
   }
 
   long text(String text) {
-    if (text.indexOf('\0') >= 0) throw new IllegalArgumentException("the text holds a NUL character");
+    if (text.indexOf('\0') >= 0)
+      throw new IllegalArgumentException("the text holds a NUL character");
     byte[] bytes = text.getBytes(StandardCharsets.UTF_8);
     memory.put(used, bytes).put(used + bytes.length, (byte) 0);
     return reserve(bytes.length + 1);
@@ -76,12 +82,14 @@ final class Frame implements AutoCloseable {
   long tensors(Tensor[] tensors) {
     checkLength(tensors.length);
     long first = reserve(DESCRIPTOR_BYTES * tensors.length);
-    for (int at = 0; at < tensors.length; at++) describe(tensors[at], offsetOf(first) + DESCRIPTOR_BYTES * at);
+    for (int at = 0; at < tensors.length; at++)
+      describe(tensors[at], offsetOf(first) + DESCRIPTOR_BYTES * at);
     return first;
   }
 
   private static void checkLength(int length) {
-    if (length > MOST_ENTRIES / 2) throw new IllegalArgumentException("a list has " + length + " entries, and the limit is 32");
+    if (length > MOST_ENTRIES / 2)
+      throw new IllegalArgumentException("a list has " + length + " entries, and the limit is 32");
   }
 
   /** Writes a tadwise_tensor. */
@@ -89,7 +97,8 @@ final class Frame implements AutoCloseable {
     memory.putLong(at, hold(tensor.openMemory()));
     memory.putInt(at + 8, tensor.device().code).putInt(at + 12, tensor.deviceId());
     memory.putInt(at + 16, tensor.rank()).putInt(at + 20, tensor.dtype().code);
-    memory.putLong(at + 24, longs(tensor.layout.shape())).putLong(at + 32, longs(tensor.layout.strides()));
+    memory.putLong(at + 24, longs(tensor.layout.shape()))
+        .putLong(at + 32, longs(tensor.layout.strides()));
     memory.putLong(at + 40, tensor.layout.offset() * tensor.dtype().size());
   }
 
@@ -118,7 +127,8 @@ final class Frame implements AutoCloseable {
 
   /** Throws what a tadwise_status stands for. */
   void check(int status) {
-    if (status == 0) return;
+    if (status == 0)
+      return;
     String message = textAt(address);
     switch (status) {
       case 1, 2 -> throw new IllegalArgumentException(message);

@@ -1,6 +1,9 @@
 package org.tadwise;
 
-/** One device's threads and compiled kernels. Its streams and tensors keep working after it is closed. */
+/**
+ * One device's threads and compiled kernels. Its streams and tensors keep working after it is
+ * closed.
+ */
 public final class Handle implements AutoCloseable {
   final Resource resource;
   final Device device;
@@ -25,7 +28,8 @@ public final class Handle implements AutoCloseable {
   /** Sets "threads", "isa" or "cache_dir". */
   public void set(String key, String value) {
     try (Frame frame = Frame.forTexts(0, key, value)) {
-      frame.check(Native.handleSet(frame.hold(resource), frame.text(key), frame.text(value), frame.error()));
+      frame.check(Native.handleSet(
+          frame.hold(resource), frame.text(key), frame.text(value), frame.error()));
     }
   }
 
@@ -34,7 +38,8 @@ public final class Handle implements AutoCloseable {
     int size = 8192;
     try (Frame frame = Frame.forTexts(size, key)) {
       long value = frame.reserve(size);
-      frame.check(Native.handleGet(frame.hold(resource), frame.text(key), value, size, frame.error()));
+      frame.check(
+          Native.handleGet(frame.hold(resource), frame.text(key), value, size, frame.error()));
       return frame.textAt(value);
     }
   }

@@ -3,15 +3,19 @@ package org.tadwise;
 import java.util.Arrays;
 import java.util.Objects;
 
-/** Where a tensor's elements lie, counted in elements. Its arrays are never changed or handed out. */
+/**
+ * Where a tensor's elements lie, counted in elements. Its arrays are never changed or handed out.
+ */
 record Layout(long[] shape, long[] strides, long offset) {
   Layout {
-    require(shape.length <= 32 && shape.length == strides.length, "a tensor has at most 32 axes, and a stride for each");
+    require(shape.length <= 32 && shape.length == strides.length,
+        "a tensor has at most 32 axes, and a stride for each");
     count(shape);
   }
 
   static void require(boolean holds, String message) {
-    if (!holds) throw new IllegalArgumentException(message);
+    if (!holds)
+      throw new IllegalArgumentException(message);
   }
 
   static long count(long[] shape) {
@@ -26,7 +30,8 @@ record Layout(long[] shape, long[] strides, long offset) {
   static Layout dense(long[] given, long offset) {
     long[] shape = given.clone();
     long[] strides = new long[shape.length];
-    for (int axis = shape.length - 1; axis >= 0; axis--) strides[axis] = axis + 1 == shape.length ? 1 : strides[axis + 1] * shape[axis + 1];
+    for (int axis = shape.length - 1; axis >= 0; axis--)
+      strides[axis] = axis + 1 == shape.length ? 1 : strides[axis + 1] * shape[axis + 1];
     return new Layout(shape, strides, offset);
   }
 
@@ -36,7 +41,8 @@ record Layout(long[] shape, long[] strides, long offset) {
     Arrays.fill(shape, 1);
     for (Tensor tensor : tensors) {
       for (int axis = 0, skipped = shape.length - tensor.rank(); axis < tensor.rank(); axis++) {
-        if (shape[skipped + axis] == 1) shape[skipped + axis] = tensor.layout.shape[axis];
+        if (shape[skipped + axis] == 1)
+          shape[skipped + axis] = tensor.layout.shape[axis];
       }
     }
     return shape;
@@ -55,7 +61,8 @@ record Layout(long[] shape, long[] strides, long offset) {
   }
 
   void checkWithin(long capacity) {
-    if (count(shape) == 0) return;
+    if (count(shape) == 0)
+      return;
     long lowest = offset;
     long highest = offset;
     for (int axis = 0; axis < shape.length; axis++) {
@@ -63,8 +70,10 @@ record Layout(long[] shape, long[] strides, long offset) {
       lowest = Math.addExact(lowest, Math.min(reach, 0));
       highest = Math.addExact(highest, Math.max(reach, 0));
     }
-    if (lowest >= 0 && highest < capacity) return;
-    throw new IndexOutOfBoundsException("the view spans elements " + lowest + " to " + highest + ", but its memory holds " + capacity);
+    if (lowest >= 0 && highest < capacity)
+      return;
+    throw new IndexOutOfBoundsException("the view spans elements " + lowest + " to " + highest
+        + ", but its memory holds " + capacity);
   }
 
   Layout slice(int given, long start, long end, long step) {
@@ -80,7 +89,8 @@ record Layout(long[] shape, long[] strides, long offset) {
   Layout transpose(int[] order) {
     int rank = shape.length;
     int[] axes = Arrays.stream(order).map(axis -> axisOf(axis, rank)).distinct().toArray();
-    require(order.length == 0 || (axes.length == rank && order.length == rank), "the order must name each axis once");
+    require(order.length == 0 || (axes.length == rank && order.length == rank),
+        "the order must name each axis once");
     Layout turned = new Layout(shape.clone(), strides.clone(), offset);
     for (int axis = 0; axis < rank; axis++) {
       int source = order.length == 0 ? rank - 1 - axis : axes[axis];
@@ -92,10 +102,12 @@ record Layout(long[] shape, long[] strides, long offset) {
 
   Layout reshape(long[] wanted) {
     Layout reshaped = dense(wanted, offset);
-    require(count(reshaped.shape) == count(shape), "the shape " + Arrays.toString(wanted) + " has another number of elements");
+    require(count(reshaped.shape) == count(shape),
+        "the shape " + Arrays.toString(wanted) + " has another number of elements");
     long[] dense = dense(shape, 0).strides;
     for (int axis = 0; axis < shape.length && count(shape) > 0; axis++) {
-      require(shape[axis] == 1 || strides[axis] == dense[axis], "only a dense tensor can be reshaped; copy it first");
+      require(shape[axis] == 1 || strides[axis] == dense[axis],
+          "only a dense tensor can be reshaped; copy it first");
     }
     return reshaped;
   }
@@ -106,7 +118,8 @@ record Layout(long[] shape, long[] strides, long offset) {
     for (int axis = 0; axis < shape.length; axis++) {
       require(skipped >= 0 && (shape[axis] == 1 || shape[axis] == wide.shape[skipped + axis]),
           Arrays.toString(shape) + " does not broadcast to " + Arrays.toString(wanted));
-      if (shape[axis] != 1) wide.strides[skipped + axis] = strides[axis];
+      if (shape[axis] != 1)
+        wide.strides[skipped + axis] = strides[axis];
     }
     return wide;
   }

@@ -21,7 +21,9 @@ final class Native {
       }
     } catch (IOException | UnsatisfiedLinkError cause) {
       String advice = "; set -Dorg.tadwise.tmpdir to a writable folder that is not noexec";
-      throw (Error) new UnsatisfiedLinkError("cannot load tadwise from " + parent + ": " + cause + advice).initCause(cause);
+      throw(Error) new UnsatisfiedLinkError(
+          "cannot load tadwise from " + parent + ": " + cause + advice)
+          .initCause(cause);
     }
   }
 
@@ -31,7 +33,8 @@ final class Native {
     String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
     Path file = folder.resolve(name);
     try (InputStream bytes = Native.class.getResourceAsStream(platform + "/" + name)) {
-      if (bytes == null) throw new IOException("this jar has no library for " + platform);
+      if (bytes == null)
+        throw new IOException("this jar has no library for " + platform);
       Files.copy(bytes, file);
       System.load(file.toString());
     } finally {
@@ -59,14 +62,21 @@ final class Native {
   static native int exprCompile(long inputs, long outputs, long body, long expr, long error);
   static native void exprDestroy(long expr);
   static native int exprOutputCount(long expr);
-  static native int exprResultDtypes(long expr, long inputs, int inputCount, long dtypes, int count, long error);
+  static native int exprResultDtypes(
+      long expr, long inputs, int inputCount, long dtypes, int count, long error);
   static native int copy(long stream, long x, long out, long error);
   static native int tile(long stream, long x, long out, long error);
   static native int repeatTads(long stream, long x, int axis, long counts, long out, long error);
-  static native int elementApply(long stream, long expr, long inputs, int inputCount, long outputs, int outputCount, long error);
-  static native int softmaxBias(long stream, long x, long bias, int axis, int flags, long out, long error);
-  static native int softmaxGrad(long stream, long y, long dy, int axis, int flags, long dx, long error);
-  static native int softmaxExpr(long stream, long expr, long inputs, int inputCount, int axis, int flags, long out, long logsumexp, long error);
-  static native int reduceSame(long stream, int op, long x, long axes, int axisCount, long out, long error);
-  static native int reduceExpr(long stream, long expr, long inputs, int inputCount, long axes, int axisCount, long ops, long outputs, int outputCount, long error);
+  static native int elementApply(long stream, long expr, long inputs, int inputCount, long outputs,
+      int outputCount, long error);
+  static native int softmaxBias(
+      long stream, long x, long bias, int axis, int flags, long out, long error);
+  static native int softmaxGrad(
+      long stream, long y, long dy, int axis, int flags, long dx, long error);
+  static native int softmaxExpr(long stream, long expr, long inputs, int inputCount, int axis,
+      int flags, long out, long logsumexp, long error);
+  static native int reduceSame(
+      long stream, int op, long x, long axes, int axisCount, long out, long error);
+  static native int reduceExpr(long stream, long expr, long inputs, int inputCount, long axes,
+      int axisCount, long ops, long outputs, int outputCount, long error);
 }

@@ -1,9 +1,23 @@
 package org.tadwise;
 
-/** A reduction. ASUM, AMAX and AMIN work on magnitudes; those from MEAN on are for reduceExpr alone. */
+/**
+ * A reduction. ASUM, AMAX and AMIN work on magnitudes; those from MEAN on are for reduceExpr
+ * alone.
+ */
 public enum ReduceOp {
-  SUM(0), MAX(1), MIN(2), PROD(3), ASUM(4), AMAX(5), AMIN(6),
-  MEAN(32), NORM2(33), LOGSUMEXP(34), VARIANCE(35), ARGMAX(36), ARGMIN(37);
+  SUM(0),
+  MAX(1),
+  MIN(2),
+  PROD(3),
+  ASUM(4),
+  AMAX(5),
+  AMIN(6),
+  MEAN(32),
+  NORM2(33),
+  LOGSUMEXP(34),
+  VARIANCE(35),
+  ARGMAX(36),
+  ARGMIN(37);
 
   final int code;
 
@@ -13,10 +27,14 @@ public enum ReduceOp {
 
   /** The dtype to allocate, for values of the given one. */
   DType resultFor(DType values) {
-    if (this == ARGMAX || this == ARGMIN) return DType.I64;
-    if (values.isFloat()) return values;
-    if (compareTo(MEAN) >= 0) return DType.F64;
-    if (this != SUM && this != PROD && this != ASUM) return values;
+    if (this == ARGMAX || this == ARGMIN)
+      return DType.I64;
+    if (values.isFloat())
+      return values;
+    if (compareTo(MEAN) >= 0)
+      return DType.F64;
+    if (this != SUM && this != PROD && this != ASUM)
+      return values;
     return values.compareTo(DType.U8) >= 0 ? DType.U64 : DType.I64;
   }
 }

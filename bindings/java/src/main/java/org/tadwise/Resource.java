@@ -10,10 +10,12 @@ final class Resource {
   private static final int CLOSED = Integer.MIN_VALUE;
 
   /** What the cleaner holds: it must not refer to the resource. */
-  private record State(long pointer, LongConsumer destroy, AtomicInteger users) implements Runnable {
+  private record State(long pointer, LongConsumer destroy, AtomicInteger users)
+      implements Runnable {
     @Override
     public void run() {
-      if (users.getAndAdd(CLOSED) == 0) destroy.accept(pointer);
+      if (users.getAndAdd(CLOSED) == 0)
+        destroy.accept(pointer);
     }
   }
 
@@ -31,13 +33,15 @@ final class Resource {
     int users;
     do {
       users = state.users.get();
-      if (users < 0) throw new IllegalStateException("the " + kind + " is closed");
+      if (users < 0)
+        throw new IllegalStateException("the " + kind + " is closed");
     } while (!state.users.compareAndSet(users, users + 1));
     return state.pointer;
   }
 
   void release() {
-    if (state.users.decrementAndGet() == CLOSED) state.destroy.accept(state.pointer);
+    if (state.users.decrementAndGet() == CLOSED)
+      state.destroy.accept(state.pointer);
   }
 
   void close() {

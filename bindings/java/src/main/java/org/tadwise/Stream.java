@@ -49,7 +49,8 @@ public final class Stream implements AutoCloseable {
   /** Makes later work wait for what is now queued on the other stream. */
   public void waitFor(Stream other) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.streamWait(frame.hold(resource), frame.hold(other.resource), frame.error()));
+      frame.check(
+          Native.streamWait(frame.hold(resource), frame.hold(other.resource), frame.error()));
     }
   }
 
@@ -68,7 +69,8 @@ public final class Stream implements AutoCloseable {
     return filled(1, unused -> out, outs -> new Tensor[] {call.apply(outs[0])})[0];
   }
 
-  private static Tensor[] filled(int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
+  private static Tensor[] filled(
+      int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
     Tensor[] outs = new Tensor[count];
     try {
       Arrays.setAll(outs, allocate);
@@ -82,7 +84,8 @@ public final class Stream implements AutoCloseable {
   /** Broadcasts, restrides and converts, within a device or between the host and the GPU. */
   public Tensor copy(Tensor x, Tensor out) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.copy(frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.copy(
+          frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -100,7 +103,8 @@ public final class Stream implements AutoCloseable {
   /** Computes softmax(x + bias) along an axis; the bias may be null. */
   public Tensor softmaxBias(Tensor x, Tensor bias, int axis, Tensor out, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.softmaxBias(frame.hold(resource), frame.tensor(x), frame.optional(bias), axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.softmaxBias(frame.hold(resource), frame.tensor(x), frame.optional(bias),
+          axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -113,7 +117,8 @@ public final class Stream implements AutoCloseable {
   /** Computes the gradient of a softmax's input, from its result y and that one's gradient. */
   public Tensor softmaxGrad(Tensor y, Tensor dy, int axis, Tensor dx, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.softmaxGrad(frame.hold(resource), frame.tensor(y), frame.tensor(dy), axis, SoftmaxFlag.bits(flags), frame.tensor(dx.writable()), frame.error()));
+      frame.check(Native.softmaxGrad(frame.hold(resource), frame.tensor(y), frame.tensor(dy), axis,
+          SoftmaxFlag.bits(flags), frame.tensor(dx.writable()), frame.error()));
       return dx;
     }
   }
@@ -124,10 +129,13 @@ public final class Stream implements AutoCloseable {
   }
 
   /** Computes the softmax of an expression, and unless it is null each row's log-sum-exp. */
-  public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, Tensor out, Tensor logsumexp, SoftmaxFlag... flags) {
+  public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, Tensor out,
+      Tensor logsumexp, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.softmaxExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, axis, SoftmaxFlag.bits(flags),
-          frame.tensor(out.writable()), logsumexp == null ? 0 : frame.tensor(logsumexp.writable()), frame.error()));
+      frame.check(
+          Native.softmaxExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs),
+              inputs.length, axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()),
+              logsumexp == null ? 0 : frame.tensor(logsumexp.writable()), frame.error()));
       return out;
     }
   }
@@ -135,7 +143,8 @@ public final class Stream implements AutoCloseable {
   /** Returns the softmax of an expression. */
   public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, SoftmaxFlag... flags) {
     DType natural = expr.resultDTypes(inputs)[0];
-    return filled(allocate(natural.isFloat() ? natural : DType.F32, Layout.broadcastShape(inputs)), out -> softmaxExpr(expr, inputs, axis, out, null, flags));
+    return filled(allocate(natural.isFloat() ? natural : DType.F32, Layout.broadcastShape(inputs)),
+        out -> softmaxExpr(expr, inputs, axis, out, null, flags));
   }
 
   private static Tensor[] writable(Tensor[] outputs) {
@@ -147,7 +156,9 @@ public final class Stream implements AutoCloseable {
   /** Evaluates an expression over its broadcast inputs, in one pass; an output may be an input. */
   public Tensor[] elementApply(Expression expr, Tensor[] inputs, Tensor[] outputs) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.elementApply(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      frame.check(Native.elementApply(frame.hold(resource), frame.hold(expr.resource),
+          frame.tensors(inputs), inputs.length, frame.tensors(writable(outputs)), outputs.length,
+          frame.error()));
       return outputs;
     }
   }
@@ -155,13 +166,17 @@ public final class Stream implements AutoCloseable {
   /** Returns an expression's outputs. */
   public Tensor[] elementApply(Expression expr, Tensor... inputs) {
     DType[] dtypes = expr.resultDTypes(inputs);
-    return filled(dtypes.length, at -> allocate(dtypes[at], Layout.broadcastShape(inputs)), outs -> elementApply(expr, inputs, outs));
+    return filled(dtypes.length,
+        at
+        -> allocate(dtypes[at], Layout.broadcastShape(inputs)),
+        outs -> elementApply(expr, inputs, outs));
   }
 
   /** Repeats each index along an axis; null counts mean the one count that out's extent implies. */
   public Tensor repeatTads(Tensor x, int axis, Tensor counts, Tensor out) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.repeatTads(frame.hold(resource), frame.tensor(x), axis, frame.optional(counts), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.repeatTads(frame.hold(resource), frame.tensor(x), axis,
+          frame.optional(counts), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -180,7 +195,8 @@ public final class Stream implements AutoCloseable {
   /** Lays copies of x side by side, as many as out's shape implies. */
   public Tensor tile(Tensor x, Tensor out) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.tile(frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.tile(
+          frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -200,7 +216,9 @@ public final class Stream implements AutoCloseable {
   /** Reduces over the axes (null for all) into x's dtype; out has them dropped, or kept as 1. */
   public Tensor reduceSame(ReduceOp op, Tensor x, int[] axes, Tensor out) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x), axes == null ? 0 : frame.integers(axes), axes == null ? ALL_AXES : axes.length, frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x),
+          axes == null ? 0 : frame.integers(axes), axes == null ? ALL_AXES : axes.length,
+          frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -208,17 +226,21 @@ public final class Stream implements AutoCloseable {
   /** Returns the reduction over the axes, or with none given over all. */
   public Tensor reduceSame(ReduceOp op, Tensor x, int... axes) {
     int[] chosen = axes.length == 0 ? null : axes;
-    return filled(allocate(x.dtype(), Layout.reducedShape(x.shape(), chosen)), out -> reduceSame(op, x, chosen, out));
+    return filled(allocate(x.dtype(), Layout.reducedShape(x.shape(), chosen)),
+        out -> reduceSame(op, x, chosen, out));
   }
 
   /** Reduces an expression's output i, or its only one, by ops[i], over the axes (null for all). */
-  public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp[] ops, Tensor[] outputs) {
+  public Tensor[] reduceExpr(
+      Expression expr, Tensor[] inputs, int[] axes, ReduceOp[] ops, Tensor[] outputs) {
     Layout.require(ops.length == outputs.length, "there must be one op for each output");
     int[] codes = new int[ops.length];
     Arrays.setAll(codes, at -> ops[at].code);
     try (Frame frame = Frame.open()) {
-      frame.check(Native.reduceExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs), inputs.length, axes == null ? 0 : frame.integers(axes),
-          axes == null ? ALL_AXES : axes.length, frame.integers(codes), frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      frame.check(Native.reduceExpr(frame.hold(resource), frame.hold(expr.resource),
+          frame.tensors(inputs), inputs.length, axes == null ? 0 : frame.integers(axes),
+          axes == null ? ALL_AXES : axes.length, frame.integers(codes),
+          frame.tensors(writable(outputs)), outputs.length, frame.error()));
       return outputs;
     }
   }
@@ -227,7 +249,10 @@ public final class Stream implements AutoCloseable {
   public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
     DType[] values = expr.resultDTypes(inputs);
     long[] shape = Layout.reducedShape(Layout.broadcastShape(inputs), axes);
-    return filled(ops.length, at -> allocate(ops[at].resultFor(values[at % values.length]), shape), outs -> reduceExpr(expr, inputs, axes, ops, outs));
+    return filled(ops.length,
+        at
+        -> allocate(ops[at].resultFor(values[at % values.length]), shape),
+        outs -> reduceExpr(expr, inputs, axes, ops, outs));
   }
 
   @Override

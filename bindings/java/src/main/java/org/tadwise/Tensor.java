@@ -11,7 +11,8 @@ import java.util.Arrays;
  */
 public final class Tensor implements AutoCloseable {
   /** What views have in common. */
-  private record Memory(Resource resource, long bytes, Device device, int deviceId, boolean isReadOnly) {}
+  private record Memory(
+      Resource resource, long bytes, Device device, int deviceId, boolean isReadOnly) {}
 
   final Layout layout;
   private final Memory memory;
@@ -37,35 +38,45 @@ public final class Tensor implements AutoCloseable {
     long bytes = Math.multiplyExact(Layout.count(layout.shape()), dtype.size());
     try (Frame frame = Frame.open()) {
       long data = frame.reserve(8);
-      frame.check(Native.alloc(frame.hold(stream.resource), device.code, bytes, data, frame.error()));
+      frame.check(
+          Native.alloc(frame.hold(stream.resource), device.code, bytes, data, frame.error()));
       Resource resource = new Resource("tensor", frame.longAt(data), Native::free);
-      return new Tensor(new Memory(resource, bytes, device, device == Device.CPU ? 0 : stream.deviceId, false), dtype, layout, false);
+      return new Tensor(
+          new Memory(resource, bytes, device, device == Device.CPU ? 0 : stream.deviceId, false),
+          dtype, layout, false);
     }
   }
 
   /** Shares a direct buffer in the machine's byte order, from its position to its limit. */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
     Layout.require(buffer.isDirect(), "a heap buffer can move; use a direct one, or Tensor.of");
-    Layout.require(dtype.size() == 1 || buffer.order() == ByteOrder.nativeOrder(), "the buffer's byte order is " + buffer.order() + "; set it to ByteOrder.nativeOrder()");
+    Layout.require(dtype.size() == 1 || buffer.order() == ByteOrder.nativeOrder(),
+        "the buffer's byte order is " + buffer.order() + "; set it to ByteOrder.nativeOrder()");
     ByteBuffer window = buffer.slice();
-    Resource resource = new Resource("tensor", Native.addressOf(window), unused -> Reference.reachabilityFence(window));
-    return new Tensor(new Memory(resource, window.capacity(), Device.CPU, 0, buffer.isReadOnly()), dtype, Layout.dense(shape, 0), false);
+    Resource resource = new Resource(
+        "tensor", Native.addressOf(window), unused -> Reference.reachabilityFence(window));
+    return new Tensor(new Memory(resource, window.capacity(), Device.CPU, 0, buffer.isReadOnly()),
+        dtype, Layout.dense(shape, 0), false);
   }
 
   /** Shares `bytes` of another library's memory, which the caller must keep alive and in place. */
-  public static Tensor wrap(long address, long bytes, Device device, int deviceId, DType dtype, long... shape) {
-    Memory memory = new Memory(new Resource("tensor", address, unused -> {}), bytes, device, deviceId, false);
+  public static Tensor wrap(
+      long address, long bytes, Device device, int deviceId, DType dtype, long... shape) {
+    Memory memory =
+        new Memory(new Resource("tensor", address, unused -> {}), bytes, device, deviceId, false);
     return new Tensor(memory, dtype, Layout.dense(shape, 0), false);
   }
 
   /** Makes a rank-0 F64 in host memory, which any stream takes by value. */
   public static Tensor scalar(double value) {
-    return wrap(ByteBuffer.allocateDirect(8).order(ByteOrder.nativeOrder()).putDouble(0, value), DType.F64);
+    return wrap(
+        ByteBuffer.allocateDirect(8).order(ByteOrder.nativeOrder()).putDouble(0, value), DType.F64);
   }
 
   /** Makes a rank-0 I64 in host memory, which any stream takes by value. */
   public static Tensor scalar(long value) {
-    return wrap(ByteBuffer.allocateDirect(8).order(ByteOrder.nativeOrder()).putLong(0, value), DType.I64);
+    return wrap(
+        ByteBuffer.allocateDirect(8).order(ByteOrder.nativeOrder()).putLong(0, value), DType.I64);
   }
 
   /** Copies an array into host memory, as F32. With no shape, it has one axis. */
@@ -105,7 +116,8 @@ public final class Tensor implements AutoCloseable {
 
   private static Tensor fromArray(Object values, int length, DType dtype, long[] given) {
     long[] shape = given.length == 0 ? new long[] {length} : given.clone();
-    Layout.require(Layout.count(shape) == length, "the shape " + Arrays.toString(shape) + " does not hold " + length + " elements");
+    Layout.require(Layout.count(shape) == length,
+        "the shape " + Arrays.toString(shape) + " does not hold " + length + " elements");
     Tensor tensor = allocate(dtype, shape);
     tensor.copyArray(values, false);
     return tensor;
@@ -147,13 +159,16 @@ public final class Tensor implements AutoCloseable {
   }
 
   private int arrayLength() {
-    if (count() > Integer.MAX_VALUE - 8) throw new UnsupportedOperationException("no Java array holds " + count() + " elements; slice the tensor");
+    if (count() > Integer.MAX_VALUE - 8)
+      throw new UnsupportedOperationException(
+          "no Java array holds " + count() + " elements; slice the tensor");
     return (int) count();
   }
 
   /** A GPU tensor is first brought back with {@link Stream#toHost}, which orders the copy. */
   private <A> A intoArray(A array, DType arrayType) {
-    Layout.require(device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
+    Layout.require(
+        device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
     try (Tensor dense = allocate(arrayType, layout.shape())) {
       Stream.host().copy(this, dense).copyArray(array, true);
     }
@@ -191,7 +206,10 @@ public final class Tensor implements AutoCloseable {
     return view(dtype, layout.broadcastTo(shape));
   }
 
-  /** Returns any view of the same memory; the strides, and the offset from its start, are in elements. */
+  /**
+   * Returns any view of the same memory; the strides, and the offset from its start, are in
+   * elements.
+   */
   public Tensor strided(long[] shape, long[] strides, long offset) {
     return view(dtype, new Layout(shape.clone(), strides.clone(), offset));
   }
@@ -250,7 +268,8 @@ public final class Tensor implements AutoCloseable {
   }
 
   Resource openMemory() {
-    if (isClosed) throw new IllegalStateException("the tensor is closed");
+    if (isClosed)
+      throw new IllegalStateException("the tensor is closed");
     return memory.resource;
   }
 
@@ -262,7 +281,8 @@ public final class Tensor implements AutoCloseable {
   @Override
   public void close() {
     isClosed = true;
-    if (!isView) memory.resource.close();
+    if (!isView)
+      memory.resource.close();
   }
 
   @Override

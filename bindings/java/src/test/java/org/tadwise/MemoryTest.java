@@ -18,7 +18,8 @@ class MemoryTest {
   private static final int LONG = 1 << 22;
 
   private static void refused(String words, Runnable call) {
-    assertTrue(assertThrows(IllegalArgumentException.class, call::run).getMessage().contains(words));
+    assertTrue(
+        assertThrows(IllegalArgumentException.class, call::run).getMessage().contains(words));
   }
 
   @Test
@@ -29,20 +30,27 @@ class MemoryTest {
     assertEquals(7, buffer.getInt(0));
     assertEquals(3, buffer.getInt(12));
     assertThrows(IndexOutOfBoundsException.class, () -> Tensor.wrap(buffer, DType.I32, 4));
-    refused("byte order", () -> Tensor.wrap(buffer.duplicate().order(ByteOrder.BIG_ENDIAN), DType.I32, 1));
+    refused("byte order",
+        () -> Tensor.wrap(buffer.duplicate().order(ByteOrder.BIG_ENDIAN), DType.I32, 1));
     refused("heap", () -> Tensor.wrap(ByteBuffer.allocate(4), DType.U8, 4));
-    refused("read-only", () -> Stream.host().copy(tail, Tensor.wrap(buffer.asReadOnlyBuffer(), DType.U8, 3)));
+    refused("read-only",
+        () -> Stream.host().copy(tail, Tensor.wrap(buffer.asReadOnlyBuffer(), DType.U8, 3)));
   }
 
   @Test
   void viewsStayWithinTheirMemory() {
     Tensor x = Tensor.of(new int[] {1, 2, 3, 4}, 2, 2);
-    assertArrayEquals(new int[] {4, 3, 2, 1}, x.strided(new long[] {4}, new long[] {-1}, 3).toIntArray());
-    assertArrayEquals(new float[] {1}, Tensor.of(new short[] {0x3F80}).reinterpret(DType.BF16).toFloatArray());
-    assertArrayEquals(new byte[] {3, 4}, Tensor.wrap(x.address() + 8, 8, Device.CPU, 0, DType.I32, 2).toByteArray());
-    assertThrows(IndexOutOfBoundsException.class, () -> x.strided(new long[] {4}, new long[] {-1}, 2));
+    assertArrayEquals(
+        new int[] {4, 3, 2, 1}, x.strided(new long[] {4}, new long[] {-1}, 3).toIntArray());
+    assertArrayEquals(
+        new float[] {1}, Tensor.of(new short[] {0x3F80}).reinterpret(DType.BF16).toFloatArray());
+    assertArrayEquals(new byte[] {3, 4},
+        Tensor.wrap(x.address() + 8, 8, Device.CPU, 0, DType.I32, 2).toByteArray());
+    assertThrows(
+        IndexOutOfBoundsException.class, () -> x.strided(new long[] {4}, new long[] {-1}, 2));
     assertThrows(IndexOutOfBoundsException.class, () -> x.slice(0, 1, 3));
-    assertThrows(ArithmeticException.class, () -> x.strided(new long[] {5}, new long[] {1L << 62}, 0));
+    assertThrows(
+        ArithmeticException.class, () -> x.strided(new long[] {5}, new long[] {1L << 62}, 0));
     refused("dense", () -> x.transpose().reshape(4));
     refused("each axis once", () -> x.transpose(0, 0));
     refused("broadcast", () -> x.broadcastTo(2, 3));
@@ -52,10 +60,12 @@ class MemoryTest {
   @OnEachDevice
   void memoryPastFourGibibytes(Device device) {
     long size = (1L << 32) + 16;
-    try (Stream stream = OperationsTest.streamOn(device); Tensor big = stream.allocate(DType.U8, size)) {
+    try (Stream stream = OperationsTest.streamOn(device);
+         Tensor big = stream.allocate(DType.U8, size)) {
       stream.copy(Tensor.scalar(1), big.slice(0, 0, 16));
       stream.copy(Tensor.scalar(2), big.slice(0, size - 16, size));
-      assertArrayEquals(new int[] {1, 2}, stream.toHost(big.slice(0, 15, size, 1L << 32)).toIntArray());
+      assertArrayEquals(
+          new int[] {1, 2}, stream.toHost(big.slice(0, 15, size, 1L << 32)).toIntArray());
       assertThrows(UnsupportedOperationException.class, big::toByteArray);
     }
   }
@@ -84,7 +94,9 @@ class MemoryTest {
   void temporariesSurviveCollectionDuringACall(Device device) {
     Stream stream = OperationsTest.streamOn(device);
     CompletableFuture<Void> calls = CompletableFuture.runAsync(() -> {
-      for (int turn = 0; turn < 30; turn++) assertEquals(LONG, sumOfOnes(stream, stream.tile(stream.copy(Tensor.of(new int[] {1})), LONG)));
+      for (int turn = 0; turn < 30; turn++)
+        assertEquals(
+            LONG, sumOfOnes(stream, stream.tile(stream.copy(Tensor.of(new int[] {1})), LONG)));
     });
     while (!calls.isDone()) {
       System.gc();
@@ -104,7 +116,8 @@ class MemoryTest {
       Thread.sleep(turn * 3L);
       ones.close();
       stream.close();
-      assertEquals(IllegalStateException.class, assertThrows(ExecutionException.class, calls::get).getCause().getClass());
+      assertEquals(IllegalStateException.class,
+          assertThrows(ExecutionException.class, calls::get).getCause().getClass());
     }
   }
 
@@ -120,7 +133,10 @@ class MemoryTest {
     assertEquals(Handle.version(), versionInANewLoader());
     System.setProperty("org.tadwise.tmpdir", "/dev/null/missing");
     try {
-      assertTrue(assertThrows(Exception.class, MemoryTest::versionInANewLoader).getCause().getMessage().contains("/dev/null/missing"));
+      assertTrue(assertThrows(Exception.class, MemoryTest::versionInANewLoader)
+                     .getCause()
+                     .getMessage()
+                     .contains("/dev/null/missing"));
     } finally {
       System.clearProperty("org.tadwise.tmpdir");
     }

@@ -47,18 +47,24 @@ class OperationsTest {
     expect(stream.softmaxGrad(y, x.slice(1, 0, 1), 0), -3 * low * (1 - low), 3 * low * (1 - low));
     Expression masked = new Expression("x", "x if index(1) == 0 else -inf");
     Tensor totals = stream.allocate(DType.F32, 2);
-    expect(stream.softmaxExpr(masked, new Tensor[] {x}, 1, stream.allocate(DType.F16, 2, 3), totals), 1, 0, 0, 1, 0, 0);
+    expect(
+        stream.softmaxExpr(masked, new Tensor[] {x}, 1, stream.allocate(DType.F16, 2, 3), totals),
+        1, 0, 0, 1, 0, 0);
     expect(totals, 1, 4);
-    expect(stream.softmaxExpr(masked, new Tensor[] {x}, 0, SoftmaxFlag.ZERO_MASKED), low, 0, 0, 1 - low, 0, 0);
+    expect(stream.softmaxExpr(masked, new Tensor[] {x}, 0, SoftmaxFlag.ZERO_MASKED), low, 0, 0,
+        1 - low, 0, 0);
   }
 
   @OnEachDevice
   void expressionsInPlaceAndWithScalars(Device device) {
     start(device);
-    Tensor[] results = stream.elementApply(new Expression("x, α", "y, big", "y = x * α; big = x > 4"), x.transpose(), Tensor.scalar(0.5));
+    Tensor[] results =
+        stream.elementApply(new Expression("x, α", "y, big", "y = x * α; big = x > 4"),
+            x.transpose(), Tensor.scalar(0.5));
     expect(results[0], 0.5, 2, 1, 2.5, 1.5, 3);
     assertEquals(DType.F32, results[0].dtype());
-    assertArrayEquals(new boolean[] {false, false, false, true, false, true}, stream.toHost(results[1]).toBooleanArray());
+    assertArrayEquals(new boolean[] {false, false, false, true, false, true},
+        stream.toHost(results[1]).toBooleanArray());
     Tensor[] both = {x.slice(1, 0, 3, 2)};
     stream.elementApply(new Expression("x", "x", "x *= -1"), both, both);
     expect(x, -1, 2, -3, -4, 5, -6);
@@ -72,7 +78,8 @@ class OperationsTest {
     expect(stream.tile(x.slice(0, 1, 2), 1, 2), 4, 5, 6, 4, 5, 6);
     expect(stream.reduceSame(ReduceOp.SUM, x.broadcastTo(10, 2, 3)), 210);
     expect(stream.reduceSame(ReduceOp.MAX, x, 0), 4, 5, 6);
-    Tensor[] statistics = stream.reduceExpr(new Expression("x", "-x"), new Tensor[] {x}, new int[] {1}, ReduceOp.MEAN, ReduceOp.ARGMIN);
+    Tensor[] statistics = stream.reduceExpr(
+        new Expression("x", "-x"), new Tensor[] {x}, new int[] {1}, ReduceOp.MEAN, ReduceOp.ARGMIN);
     expect(statistics[0], -2, -5);
     assertArrayEquals(new long[] {2, 2}, stream.toHost(statistics[1]).toLongArray());
   }
@@ -82,12 +89,17 @@ class OperationsTest {
     start(device);
     Tensor five = stream.allocate(DType.F32, 5);
     assertEquals("softmax_bias: bias shape [5] does not broadcast to x shape [2, 3]",
-        assertThrows(IllegalArgumentException.class, () -> stream.softmaxBias(x, five, 1)).getMessage());
-    assertTrue(assertThrows(IllegalArgumentException.class, () -> new Expression("a", "a && 😀")).getMessage().contains("write 'and'"));
+        assertThrows(IllegalArgumentException.class, () -> stream.softmaxBias(x, five, 1))
+            .getMessage());
+    assertTrue(assertThrows(IllegalArgumentException.class, () -> new Expression("a", "a && 😀"))
+                   .getMessage()
+                   .contains("write 'and'"));
     assertThrows(IllegalArgumentException.class, () -> new Expression("a", "a\0 + 1"));
     assertThrows(IllegalArgumentException.class, () -> stream.repeatTads(x, 0, -1, 2));
-    assertThrows(IllegalArgumentException.class, () -> stream.reduceSame(ReduceOp.SUM, x, new int[99]));
-    assertThrows(UnsupportedOperationException.class, () -> new Expression("a", "-".repeat(999) + "a"));
+    assertThrows(
+        IllegalArgumentException.class, () -> stream.reduceSame(ReduceOp.SUM, x, new int[99]));
+    assertThrows(
+        UnsupportedOperationException.class, () -> new Expression("a", "-".repeat(999) + "a"));
     assertThrows(NullPointerException.class, () -> stream.copy(null, x));
     assertThrows(OutOfMemoryError.class, () -> stream.allocate(DType.U8, 1L << 57));
     assertThrows(DeviceException.class, () -> new Handle(device, 99));

@@ -1,0 +1,89 @@
+"""Each library that is installed, on each device that there is."""
+
+import numpy as np
+import pytest
+import tadwise
+
+VALUES = np.arange(6, dtype=np.float32).reshape(2, 3)
+needs_gpu = pytest.mark.skipif(tadwise.device_count("cuda") == 0, reason="no GPU")
+
+
+def _torch(device):
+    return pytest.importorskip("torch").tensor(VALUES, device=device), lambda x: x.cpu().numpy()
+
+
+def _cupy(device):
+    return pytest.importorskip("cupy").asarray(VALUES), lambda x: x.get()
+
+
+def _jax(device):
+    jax = pytest.importorskip("jax")
+    return jax.device_put(VALUES, jax.devices(device)[0]), np.asarray
+
+
+@pytest.mark.parametrize(
+    ("make", "device"),
+    [
+        (_torch, "cpu"),
+        (_jax, "cpu"),
+        *(pytest.param(make, "cuda", marks=needs_gpu) for make in (_torch, _cupy, _jax)),
+    ],
+)
+def test_results_are_of_the_callers_kind(make, device):
+    x, to_numpy = make(device)
+    exact = np.exp(VALUES) / np.exp(VALUES).sum(1, keepdims=True)
+    counts = tadwise.element_apply("i32(2 - index(0))", shape=3, like=x)
+    for got, wanted in [
+        (tadwise.softmax_bias(x), exact),
+        (tadwise.element_apply("a * b + 1", a=x.T, b=2.0), VALUES.T * 2 + 1),
+        (tadwise.repeat_tads(x, [2, 0, 1], axis=1), VALUES[:, [0, 0, 2]]),
+        (tadwise.repeat_tads(x, counts, axis=1), VALUES[:, [0, 0, 1]]),
+        (tadwise.reduce_same(x, "sum", axis=0), VALUES.sum(0)),
+    ]:
+        assert type(got) is type(x) and got.device == x.device
+        np.testing.assert_allclose(to_numpy(got), wanted, rtol=1e-5)
+
+
+def test_gradients_and_immutable_outputs_are_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match="weights requires gradients"):
+        tadwise.element_apply("weights", weights=torch.ones(2, requires_grad=True))
+    with pytest.raises(ValueError, match="out is read-only"):
+        tadwise.copy(VALUES, out=_jax("cpu")[0])
+
+
+@needs_gpu
+def test_work_is_ordered_on_torchs_current_stream():
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(1 << 20, dtype=torch.bfloat16, device="cuda")
+    tadwise.reduce_same(x, "max")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert tadwise.current_stream(x).native == torch.cuda.current_stream().cuda_stream
+        torch.cuda._sleep(100_000_000)
+        assert tadwise.reduce_same(x.fill_(3), "max").item() == 3
+
+
+@needs_gpu
+def test_work_is_ordered_on_cupys_current_stream():
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.ones(1 << 24, "f4")
+        assert tadwise.current_stream(x).native == stream.ptr
+        assert tadwise.reduce_same(x, "sum").get() == 1 << 24
+
+
+@needs_gpu
+def test_inside_a_torch_cuda_graph():
+    torch = pytest.importorskip("torch")
+    x = torch.zeros(4, 500_000, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = tadwise.softmax_bias(tadwise.element_apply("x * 1.25 + 7", x=x))
+        peak = tadwise.reduce_same(tadwise.repeat_tads(y, 2, axis=0), "max")
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        torch.testing.assert_close(
+            peak, torch.softmax(x.double() * 1.25, -1).max().float(), rtol=2e-5, atol=0
+        )

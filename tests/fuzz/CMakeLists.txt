@@ -1,0 +1,17 @@
+# With -DTADWISE_SANITIZE=fuzzer-no-link,address,undefined and clang, these are libFuzzer programs.
+# Otherwise each only replays the inputs that are kept in its folder of corpus/.
+set(targets expression descriptors)
+if(TADWISE_CUDA)
+  list(APPEND targets cache)
+endif()
+foreach(target ${targets})
+  add_executable(fuzz_${target} ${target}.cpp)
+  target_link_libraries(fuzz_${target} PRIVATE tadwise_front tadwise_cpu tadwise_cuda Threads::Threads ${CMAKE_DL_LIBS})
+  if(TADWISE_SANITIZE MATCHES "fuzzer")
+    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${target} PRIVATE replay.cpp)
+  endif()
+  file(GLOB inputs CONFIGURE_DEPENDS corpus/${target}/*)
+  tadwise_add_test(fuzz.${target} cpu COMMAND fuzz_${target} ${inputs})
+endforeach()
