@@ -97,9 +97,8 @@ def main() -> None:
     handle.set("threads", torch.get_num_threads())
     rate = copy_rate(device)
     threads = f", {torch.get_num_threads()} threads, {handle.get('isa')}" if device == "cpu" else ""
-    print(
-        f"# {handle.get('name')}{threads}; torch {torch.__version__}; copy {rate / 1e3:.1f} GB/s; microseconds per call"
-    )
+    print(f"# {handle.get('name')}{threads}; torch {torch.__version__};", end=" ")
+    print(f"copy {rate / 1e3:.1f} GB/s; microseconds per call")
     print("id", "floor", *names, sep="\t")
     for case in cases[shard::shard_count]:
         runs, size = prepare(case, device, names)
@@ -119,6 +118,8 @@ def main() -> None:
                 flush=True,
             )
         del runs
+        if options.rounds == 0 and device == "cuda":
+            torch.cuda.empty_cache()  # the other shards need the memory
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """How each library runs a case. One that has no way to do so raises NotImplementedError."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -63,6 +64,7 @@ def _cupy(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
 
 
 def _jax(case: Case, inputs: Tensors, outputs: Tensors) -> Run:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     import jax
 
     jax.config.update("jax_enable_x64", True)

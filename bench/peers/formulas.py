@@ -92,7 +92,7 @@ def _numpy_names(xp: Any, dtypes: list[Any]) -> dict[str, Any]:
 
 
 def formula(case: Case, inputs: list[torch.Tensor], xp: Any, dtypes: list[Any]) -> Formula:
-    """`xp` is torch, or a library with NumPy's functions; `dtypes` are the outputs', in its terms."""
+    """`xp` is torch, or has NumPy's functions; `dtypes` are the outputs', in its terms."""
     total = 0
     if case.operation == "repeat":
         total = case.count * inputs[0].shape[case.axes[0]] if case.count else int(inputs[1].sum())

@@ -47,7 +47,7 @@ def _biased(inputs: Tensors, out: torch.Tensor) -> torch.Tensor:
 
 def cudnn(case: Case, inputs: Tensors, outputs: Tensors) -> Callable[[], Tensors]:
     x, out = inputs[0], outputs[0]
-    if case.operation != "softmax" or case.body:
+    if case.operation != "softmax" or case.body or not x.is_contiguous():
         raise NotImplementedError
     library = ctypes.CDLL("libcudnn.so.9")
     handle, layout = ctypes.c_void_p(), ctypes.c_void_p()

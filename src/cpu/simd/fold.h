@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "cpu/simd/target.h"
+#include "cpu/tuning.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 
@@ -71,6 +72,11 @@ struct Fold {
     if (count >= 4 * kWidth) {
       Lanes lanes[4] = {all, all, all, all};
       for (; i + 4 * kWidth <= count; i += 4 * kWidth) {
+        // The hardware's own prefetching stops at each page.
+        for (size_t line = 0; line < 4 * kWidth * sizeof(Value); line += 64) {
+          __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(x + i) + line +
+                                                     2 * kPrefetchBytes));
+        }
         for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + i + k * kWidth));
       }
       all = Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));

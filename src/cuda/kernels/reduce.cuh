@@ -59,8 +59,19 @@ TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
 
 TW_FN Totals merge_partials(const TeamGeometry& g, const Seat& seat) {
   Totals totals;
-  for (Index part = seat.lane; part < g.parts.value; part += seat.lanes) {
-    totals = totals.merged(seat.partial<Totals>(g, part));
+  constexpr int kAtOnce = sizeof(Totals) <= 16 ? 6 : 1;
+  const auto parts = static_cast<Index>(g.parts.value);
+  const auto lanes = static_cast<Index>(seat.lanes);
+  TW_ROLLED
+  for (Index first = seat.lane; first < parts; first += kAtOnce * lanes) {
+    Totals loaded[kAtOnce];
+    TW_UNROLL
+    for (int turn = 0; turn < kAtOnce; ++turn)
+      loaded[turn] = seat.partial<Totals>(g, lesser(first + turn * lanes, parts - 1));
+    TW_UNROLL
+    for (int turn = 0; turn < kAtOnce; ++turn) {
+      if (first + turn * lanes < parts) totals = totals.merged(loaded[turn]);
+    }
   }
   return totals;
 }

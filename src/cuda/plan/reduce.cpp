@@ -23,16 +23,20 @@ int state_bytes(ReduceOp op, DType type) {
 void split(KernelPlan& plan, Teams& teams) {
   const int64_t steps = step_count(plan);
   const int64_t groups = divide_up(unit_count(plan), teams.teams);
-  const int64_t wanted = int64_t{plan.device().sm_count} * kBlocksPerSm;
+  // Large states make few blocks fit an SM and their partial results costly, so those get one wave.
+  const bool one_wave =
+      plan.spec.team == tw::Team::column && plan.spec.state_bytes * plan.spec.vector > 32;
+  const int64_t wanted =
+      int64_t{plan.device().sm_count} * (one_wave ? kHeavyBlocksPerSm : kBlocksPerSm);
   const int64_t round = int64_t{teams.lanes} * plan.spec.unroll;
   // The partial results stay under 1% of the input.
   const int64_t least_steps = std::max<int64_t>(
       round * 2, plan.spec.team == tw::Team::column
                      ? 128 * plan.spec.state_bytes / std::max(plan.input_bytes(), 1)
                      : 0);
-  const int64_t parts = std::min(divide_up(wanted, groups), steps / least_steps);
+  const int64_t parts = std::min(wanted / groups, steps / least_steps);
   teams.steps_per_part = steps;
-  if (4 * groups > wanted || parts < 2) return;
+  if (parts < 2 || (!one_wave && 4 * groups > wanted)) return;
   teams.steps_per_part = round_up(divide_up(steps, parts), round);
   teams.parts = divide_up(steps, teams.steps_per_part);
   plan.spec.span = tw::Span::grid;

@@ -62,6 +62,7 @@ inline constexpr int kStepsPerBlockLane = 16;
 inline constexpr int kReduceColumnRunBytes = 512;
 // A reduction is split until it has this many blocks for each SM.
 inline constexpr int kBlocksPerSm = 24;
+inline constexpr int kHeavyBlocksPerSm = 2;
 
 // Output positions for each block of a ragged repeat: a power of two.
 inline constexpr int kRaggedPiece = 65536;
