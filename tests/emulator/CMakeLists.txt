@@ -24,7 +24,8 @@ function(add_emulated_tests environment)
   endforeach()
 endfunction()
 add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:5/19 repeat:repeat:2/7
-                   random_expressions:random_expressions:0/17 overlap:overlap:0/9 refusals:refusals:0/1)
+                   random_expressions:random_expressions:0/17 overlap:overlap:0/9 refusals:refusals:0/1
+                   gpu:gpu:0/1)
 add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:16/25
                    sm_75_wide.reduce:reduce:8/31 sm_75_wide.copy:copy:20/53 sm_75_wide.repeat:repeat:3/23)
 tadwise_add_test(emulated.every_route emulated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_routes ${CMAKE_CURRENT_BINARY_DIR}/kernels)

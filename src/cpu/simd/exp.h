@@ -5,6 +5,11 @@
 
 namespace tadwise::cpu::TADWISE_ISA {
 
+template <int N>
+inline constexpr double kFactorial = N* kFactorial<N - 1>;
+template <>
+inline constexpr double kFactorial<0> = 1;
+
 template <class T>
 class Exponential {
  public:
@@ -29,8 +34,10 @@ class Exponential {
     // Taylor's sixth term is folded into the fourth and the second, by Chebyshev's economisation.
     const V r = hn::NegMulAdd(reduced.k, all(kLn2High + kLn2Low), bounded);
     const V squared = hn::Mul(r, r);
-    const V high = hn::MulAdd(r, all(inverse_factorial(5)), all(static_cast<T>(0.0419169)));
-    const V middle = hn::MulAdd(r, all(inverse_factorial(3)), all(static_cast<T>(0.4999887)));
+    const V high =
+        hn::MulAdd(r, all(static_cast<T>(1 / kFactorial<5>)), all(static_cast<T>(0.0419169)));
+    const V middle =
+        hn::MulAdd(r, all(static_cast<T>(1 / kFactorial<3>)), all(static_cast<T>(0.4999887)));
     const V e_to_r = hn::MulAdd(hn::MulAdd(high, squared, middle), squared, hn::Add(r, all(T{1})));
     return hn::Mul(e_to_r, power_of_two(reduced.rounded));
   }
@@ -82,19 +89,13 @@ class Exponential {
     return hn::BitCast(Tag<T>(), hn::ShiftLeft<kMantissa>(hn::BitCast(bits, rounded)));
   }
 
-  static consteval T inverse_factorial(int n) {
-    double factorial = 1;
-    while (n > 1) factorial *= n--;
-    return static_cast<T>(1 / factorial);
-  }
-
   // Taylor's terms First to Last, over r^First.
   template <int First, int Last>
   TADWISE_INLINE static V series(V r) {
     if constexpr (First == Last) {
-      return all(inverse_factorial(Last));
+      return all(static_cast<T>(1 / kFactorial<Last>));
     } else {
-      return hn::MulAdd(series<First + 1, Last>(r), r, all(inverse_factorial(First)));
+      return hn::MulAdd(series<First + 1, Last>(r), r, all(static_cast<T>(1 / kFactorial<First>)));
     }
   }
 

@@ -2,6 +2,11 @@
 // compiler vectorises.
 #include "cpu/simd/target.h"
 
+// Some operators have no vector form on some targets.
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
@@ -32,8 +37,9 @@ TADWISE_INLINE void for_elements(void* out, const Argument& a, const Argument& b
     };
 #define TADWISE_CASE(name, formula) TADWISE_CASE_WITH(T, name, formula)
 #define TADWISE_INTEGER_CASE(name, ...) TADWISE_CASE(name, tw::integer::name(__VA_ARGS__))
-#define TADWISE_BUILTIN(name) \
-  (sizeof(T) == 4 ? static_cast<T>(__builtin_##name##f(a)) : static_cast<T>(__builtin_##name(a)))
+#define TADWISE_BUILTIN(name)                                                  \
+  (sizeof(T) == 4 ? static_cast<T>(__builtin_##name##f(static_cast<float>(a))) \
+                  : static_cast<T>(__builtin_##name(a)))
 
 template <class T>
 Primitive integer_primitive(Op op) {

@@ -81,17 +81,24 @@ void launch_tiled(KernelPlan& plan, int transposed) {
       others_are_dense &= plan.is_dense(slot, axis_a);
     }
   }
-  const int bytes_per_turn = kTileThreads * vector * widest * tiled_count;
+  // Twice the threads let a tile span an odd axis that it would otherwise cut into partial vectors.
+  const int64_t spanned = int64_t{kTileThreads} * kTileVectorsPerThread / 9;
+  const bool doubles = tiled_are_dense && tiled_count == 1 && extent_a % vector != 0 &&
+                       extent_a > spanned && extent_a <= 2 * spanned;
+  const int threads = kTileThreads * (doubles ? 2 : 1);
+  const int bytes_per_turn = threads * vector * widest * tiled_count;
   // Peeling halves takes more instructions, which smaller tiles overlap better with their loads.
   const bool peels_halves =
       widest == 2 && extent_a > 512 && spec.slots[spec.input_count].access == Access::shifted;
   spec.unroll =
       std::clamp(32 * 1024 / bytes_per_turn, 1,
                  spec.slot_count > 4 ? 1 : kTileVectorsPerThread / (peels_halves ? 2 : 1));
-  const int64_t capacity = int64_t{kTileThreads} * spec.unroll * vector;
+  const int64_t capacity = int64_t{threads} * spec.unroll * vector;
   const int64_t unit_b = int64_t{8} * vector;
-  spec.whole_b = others_are_dense &&
-                 extent_b <= std::min<int64_t>(kWholeAxisVectors * vector, capacity / unit_b);
+  spec.whole_b =
+      others_are_dense &&
+      extent_b <= std::min<int64_t>(kWholeAxisVectors * vector,
+                                    capacity / unit_b * (extent_b % vector != 0 ? 2 : 1));
   spec.leader = spec.input_count;
   spec.peeled = !spec.whole_b && spec.slots[spec.leader].access == Access::shifted;
   const int64_t halo = spec.peeled ? vector : 0;
@@ -135,9 +142,9 @@ void launch_tiled(KernelPlan& plan, int transposed) {
   const int64_t slot_bytes = round_up(groups * (tile_a * vector * widest + padding), 16);
   const int64_t tiles_a = divide_up(extent_a, tile_a);
   const int64_t tiles_b = divide_up(reach_b, tile_b);
-  plan.budget(spec.unroll * vector, kTileThreads, kTileRegisters);
+  plan.budget(spec.unroll * vector, threads, doubles ? 64 : kTileRegisters);
   plan.launch({.blocks = plan.count() / (extent_a * extent_b) * tiles_a * tiles_b,
-               .threads = kTileThreads,
+               .threads = threads,
                .shared_bytes = static_cast<int>(slot_bytes * tiled_count)},
               tw::TileGeometry{plan.divisor(tiles_a), plan.divisor(tiles_b), plan.divisor(tile_a),
                                plan.divisor(tile_b), padding, slot_bytes});

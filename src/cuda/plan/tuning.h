@@ -25,7 +25,7 @@ inline constexpr int kTileThreads = 256;
 inline constexpr int kTileVectorsPerThread = 4;
 inline constexpr int kTileRegisters = 80;
 // Up to this many vectors, an axis is spanned by one tile.
-inline constexpr int kWholeAxisVectors = 16;
+inline constexpr int kWholeAxisVectors = 32;
 // Up to this extent of the last axis, the cache serves a transposed operand as well as a tile does.
 inline constexpr int kUntiledExtent = 4;
 
@@ -59,9 +59,9 @@ inline constexpr int kReduceBytesPerThread = 128;
 // A reduction takes more lanes once each has this many steps.
 inline constexpr int kStepsPerLane = 4;
 inline constexpr int kStepsPerBlockLane = 16;
-inline constexpr int kReduceColumnRunBytes = 512;
+inline constexpr int kReduceColumnRunBytes = 256;
 // A reduction is split until it has this many blocks for each SM.
-inline constexpr int kBlocksPerSm = 24;
+inline constexpr int kBlocksPerSm = 48;
 inline constexpr int kHeavyBlocksPerSm = 2;
 
 // Output positions for each block of a ragged repeat: a power of two.
