@@ -31,6 +31,7 @@ foreach(source ${suites})
   if(TADWISE_SANITIZE)
     # For the sanitizers' C++ runtime, which the library needs.
     set_target_properties(${program} PROPERTIES LINKER_LANGUAGE CXX)
+    target_compile_definitions(${program} PRIVATE SANITIZED)
   endif()
   foreach(device cpu cuda)
     if(suite STREQUAL "gpu" AND device STREQUAL "cpu")

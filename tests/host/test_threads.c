@@ -70,8 +70,8 @@ static bool exits_well(pid_t child) {
 
 TEST(a_child_forked_during_a_call_can_work) {
   only_on(TADWISE_CPU);
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-  skip(); /* their own allocators do not survive such a fork */
+#if defined(SANITIZED)
+  skip(); /* the sanitizers do not survive such a fork */
 #endif
   OK(tadwise_handle_set(handle, "threads", "3", &error));
   const Workload* parent = new_workload(100000);
