@@ -23,13 +23,19 @@ def print_table(rows: list[Row], least_floor: float) -> None:
     ratios = defaultdict(list)
     for row in rows:
         time, floor, (peer_time, peer) = float(row["tadwise"]), float(row["floor"]), best_peer(row)
-        print(f"| {row['id']} | {time:.1f} | {floor / time:.2f} | {peer} | {peer_time:.1f} |", end="")
+        print(
+            f"| {row['id']} | {time:.1f} | {floor / time:.2f} | {peer} | {peer_time:.1f} |", end=""
+        )
         print(f" {peer_time / time:.2f} |")
         family = row["id"].partition("/")[0]
-        for group in [family] + ["all but fused"] * (family != "fused") if floor >= least_floor else []:
+        for group in (
+            [family] + ["all but fused"] * (family != "fused") if floor >= least_floor else []
+        ):
             ratios[group].append((floor / time, peer_time / time))
     for group, pairs in ratios.items():
-        efficiency, speed_up = (statistics.geometric_mean(values) for values in zip(*pairs, strict=True))
+        efficiency, speed_up = (
+            statistics.geometric_mean(values) for values in zip(*pairs, strict=True)
+        )
         print(f"| **{group}**, mean of {len(pairs)} | | {efficiency:.2f} | | | {speed_up:.2f} |")
 
 
@@ -60,7 +66,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.peers.report", description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--plot", type=Path, help="where to draw a sweep")
-    parser.add_argument("--least-floor", type=float, default=0, help="µs, for a case to be in a mean")
+    parser.add_argument(
+        "--least-floor", type=float, default=0, help="µs, for a case to be in a mean"
+    )
     options = parser.parse_args()
     if options.plot:
         plot(read(options.results), options.plot)

@@ -40,7 +40,7 @@ TEST(python_syntax_as_people_type_it) {
                {"cos(pi)", -1},
                {"unused = a; b", 2}};
   FOR_CASES(number, COUNT_OF(cases))
-  expect_result("a, b", cases[number].body, cases[number].wanted);
+    expect_result("a, b", cases[number].body, cases[number].wanted);
 }
 
 TEST(names_cannot_disturb_the_generated_code) {

@@ -74,11 +74,7 @@ TEST(a_huge_count) {
   OK(tadwise_repeat_tads(stream, T(ARRAY(TADWISE_U8, 1, 2, 3)), 0,
                          T(ARRAY(TADWISE_I64, 1, (1LL << 32) + 1, 1)), &out, &error));
   FOR_LANDMARKS(index, shape.extent[0])
-  expect_element(out, index,
-                 index == 0           ? 1
-                 : index <= 1LL << 32 ? 2
-                                      : 3,
-                 0);
+    expect_element(out, index, 1 + (index > 0) + (index > 1LL << 32), 0);
 }
 
 TEST(past_the_integers_that_f32_holds) {

@@ -170,8 +170,10 @@ nb::object element_apply(nb::handle expr, const nb::args& args, nb::handle outpu
   const int count = bound.output_count();
   bound.operands.add_model(like);
   bound.set_outputs(out, count);
-  bound.need_outputs(bound.shape(shape, count), dtype, count,
-                     [](int, tadwise_dtype natural) { return natural; });
+  if (count > 1 || !bound.operands.has_output(0) || !dtype.is_none()) {
+    bound.need_outputs(bound.shape(shape, count), dtype, count,
+                       [](int, tadwise_dtype natural) { return natural; });
+  }
   call(tadwise_element_apply, bound.operands.stream(), bound.expr(), bound.inputs(),
        bound.input_count(), bound.operands.outputs(), count);
   return bound.results(count, count > 1);

@@ -154,9 +154,10 @@ void Operands::read_by_capsule(nb::handle object, Operand& operand) {
 }
 
 void Operands::read(nb::handle object, Operand& operand) {
-  if (!is_numpy_array(object) && read_number(object, operand)) return;
   operand.array = nb::borrow(object);
   if (is_numpy_array(object)) return read_numpy_array(object, operand);
+  if (read_number(object, operand)) return operand.array.reset();
+  if (read_by_table(object, operand)) return;
   if (Tensor* own = nullptr; nb::try_cast(object, own, false) && own != nullptr) {
     operand.set(own->descriptor());
     if (!is_on_gpu(operand)) return;
@@ -166,7 +167,6 @@ void Operands::read(nb::handle object, Operand& operand) {
     if (stream_ != own->stream()) own->note_shared();
     return;
   }
-  if (read_by_table(object, operand)) return;
   if (nb::hasattr(object, "__dlpack__")) return read_by_capsule(object, operand);
   operand.array = as_numpy_array(object);
   read_numpy_array(operand.array, operand);
@@ -183,10 +183,7 @@ void Operands::offer_model(const Operand& operand) {
 }
 
 Operand& Operands::add_input(nb::handle object, const char* name) {
-  if (input_count_ == kMostEach) throw nb::value_error("there are more than 32 operands");
-  Operand& operand = inputs_[input_count_];
-  operand.name = name;
-  operand.descriptor = &input_descriptors_[input_count_++];
+  Operand& operand = inputs_.make(input_count_++, name);
   read(object, operand);
   offer_model(operand);
   return operand;
@@ -200,11 +197,8 @@ void Operands::add_model(nb::handle like) {
 }
 
 void Operands::set_output(int index, nb::handle object, const char* name) {
-  if (index >= kMostEach) throw nb::value_error("there are more than 32 operands");
   if (object.is_none()) return;
-  Operand& operand = outputs_[index];
-  operand.name = name;
-  operand.descriptor = &output_descriptors_[index];
+  Operand& operand = outputs_.make(index, name);
   read(object, operand);
   if (operand.is_read_only) operand.refuse("is read-only");
   offer_model(operand);
@@ -227,11 +221,11 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
 
 Shape Operands::broadcast_shape() const {
   Shape shape;
-  for (const Operand& input : std::span(inputs_, input_count_))
+  for (const Operand& input : std::span(&inputs_[0], input_count_))
     shape.rank = std::max(shape.rank, input.shape.rank);
   std::fill_n(shape.extent, shape.rank, 1);
   // A mismatch is left for the library to name.
-  for (const Operand& input : std::span(inputs_, input_count_)) {
+  for (const Operand& input : std::span(&inputs_[0], input_count_)) {
     int64_t* extents = shape.extent + shape.rank - input.shape.rank;
     for (int axis = 0; axis < input.shape.rank; ++axis) {
       if (extents[axis] == 1) extents[axis] = input.shape.extent[axis];

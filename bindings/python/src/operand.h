@@ -1,6 +1,8 @@
 // One call's arrays, of any library, as descriptors; and the stream that they imply.
 #pragma once
 
+#include <bit>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -28,10 +30,40 @@ struct Operand {
   uint64_t number;
 };
 
+// Room for a call's inputs or outputs. Only those in use are made, since most calls have few.
+class OperandSlots {
+ public:
+  static constexpr int kCount = 33;
+
+  OperandSlots() {}  // NOLINT(modernize-use-equals-default): a union's members need it
+  ~OperandSlots() {
+    for (; made_ != 0; made_ &= made_ - 1) std::destroy_at(&slots_[std::countr_zero(made_)]);
+  }
+
+  Operand& make(int index, const char* name) {
+    if (index >= kCount) throw nb::value_error("there are more than 32 operands");
+    Operand* operand = new (&slots_[index]) Operand;
+    made_ |= uint64_t{1} << index;
+    operand->name = name;
+    operand->descriptor = &descriptors[index];
+    return *operand;
+  }
+  [[nodiscard]] bool has(int index) const { return (made_ >> index & 1) != 0; }
+  const Operand& operator[](int index) const { return slots_[index]; }
+
+  tadwise_tensor descriptors[kCount];
+
+ private:
+  uint64_t made_ = 0;
+  union {
+    Operand slots_[kCount];
+  };
+};
+
 // Arrays that the caller gave are added before any is allocated, since they decide the device.
 class Operands {
  public:
-  static constexpr int kMostEach = 33;
+  static constexpr int kMostEach = OperandSlots::kCount;
 
   explicit Operands(nb::handle stream);
 
@@ -42,12 +74,12 @@ class Operands {
   void set_output(int index, nb::handle object, const char* name);
   // Allocates it, unless it was given.
   void need_output(int index, const Shape& shape, tadwise_dtype dtype);
-  [[nodiscard]] bool has_output(int index) const { return outputs_[index].array.is_valid(); }
+  [[nodiscard]] bool has_output(int index) const { return outputs_.has(index); }
 
   std::span<tadwise_tensor> inputs() {
-    return {input_descriptors_, input_descriptors_ + input_count_};
+    return {inputs_.descriptors, inputs_.descriptors + input_count_};
   }
-  tadwise_tensor* outputs() { return output_descriptors_; }
+  tadwise_tensor* outputs() { return outputs_.descriptors; }
   [[nodiscard]] Shape broadcast_shape() const;
 
   [[nodiscard]] Device device() const { return device_; }
@@ -73,10 +105,8 @@ class Operands {
   uint64_t own_outputs_ = 0;  // a bit for each Tensor that stands in for another kind of array
   int input_count_ = 0;
   Operand like_;
-  Operand inputs_[kMostEach];
-  Operand outputs_[kMostEach];
-  tadwise_tensor input_descriptors_[kMostEach];
-  tadwise_tensor output_descriptors_[kMostEach];
+  OperandSlots inputs_;
+  OperandSlots outputs_;
 };
 
 }  // namespace binding

@@ -147,7 +147,7 @@ void define_streams(nb::module_& module) {
   module.def(
       "current_stream",
       [](nb::handle array) {
-        Operands operands(nb::none());
+        Operands operands{nb::none()};
         operands.add_input(array, "array");
         return default_stream_object(operands.device(), operands.shared_stream());
       },
