@@ -77,6 +77,6 @@ def copy_rate(device: str) -> float:
     target = torch.empty_like(source)
     return (
         2
-        * source.nbytes
+        * int(source.nbytes)
         / measure({"copy": lambda: target.copy_(source)}, device, False, 7, 0.02)["copy"]
     )
