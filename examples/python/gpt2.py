@@ -48,7 +48,8 @@ def main() -> None:
     model = AutoModelForCausalLM.from_pretrained(MODEL).to(
         "cuda" if torch.cuda.is_available() else "cpu"
     )
-    weights = model.transformer.state_dict()
+    # Weights that are mapped from the file need not be aligned to their elements.
+    weights = {name: value.clone() for name, value in model.transformer.state_dict().items()}
     tokens = tokenizer.encode("The fastest way to move data is")
     prompt = torch.tensor([tokens], device=model.device)
     reference = model.generate(prompt, max_new_tokens=NEW_TOKENS, do_sample=False)[0].tolist()

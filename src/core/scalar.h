@@ -149,6 +149,7 @@ TW_FN f32 round_to_odd(From x) {
 
 template <class To, class From>
 TW_FN To saturate(From x) {
+  // NOLINTNEXTLINE(bugprone-integer-division): half of it is what the integer type holds
   constexpr From kPastHighest = static_cast<From>(kHighest<To> / 2 + 1) * 2;
   constexpr auto kLeast = static_cast<From>(kLowest<To>);
   const From low_clamped = x < kLeast ? kLeast : x;

@@ -25,8 +25,10 @@ TEST(adding_its_own_transpose) {
                                   view_of(x, 0, 2, shape, (int64_t[]){1, kSide})};
   OK(tadwise_element_apply(stream, compile("x, xt", "x", "x += xt"), views, 2, views, 1, &error));
   fetch(x);
-  for (int64_t index = 0; index < x->count; ++index)
-    expect_same(x, index, (index / kSide + index % kSide) * (kSide + 1));
+  for (int64_t index = 0; index < x->count; ++index) {
+    const int64_t row_plus_column = index / kSide + index % kSide;
+    expect_same(x, index, row_plus_column * (kSide + 1));
+  }
 }
 
 TEST(swapping_in_place) {

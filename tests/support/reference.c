@@ -123,7 +123,8 @@ static Number real_total(const Number* row, int64_t length, tadwise_reduce_op op
     *scale /= length;
     return total / length;
   }
-  if (op == TADWISE_PROD) *scale = fabsl(total) * (1 + length / 100);
+  const int64_t hundreds = length / 100;
+  if (op == TADWISE_PROD) *scale = fabsl(total) * (1 + hundreds);
   if (op == TADWISE_NORM2) return *scale = sqrtl(total);
   if (op != TADWISE_LOGSUMEXP) return total;
   *scale = 1 + fabsl(peak);

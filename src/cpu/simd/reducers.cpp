@@ -88,7 +88,7 @@ struct Extreme {
     if constexpr (OfMagnitudes) keys = reinterpreted<Lane>(magnitudes<T>(values));
     if constexpr (!Largest) keys = ~keys;
     if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes))
-      keys = values != values ? tw::kHighest<Lane> : keys;
+      keys = values != values ? tw::kHighest<Lane> : keys;  // NOLINT(misc-redundant-expression)
     return keys;
   }
 

@@ -55,7 +55,7 @@ struct Loops {
     T highest = hn::GetLane(hn::MaxOfLanes(Tag<T>(), hn::Max(peak, least)));
     // An infinite peak makes the sum NaN by itself, so here a NaN must be looked for.
     for (i = 0; highest == tw::real::infinity<T>() && i < count; ++i)
-      highest = x[i] != x[i] ? x[i] : highest;
+      highest = __builtin_isnan(x[i]) ? x[i] : highest;
     return highest;
   }
 
