@@ -84,7 +84,12 @@ void ReducePlan::choose_blocks() {
     strip =
         static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
   } else {
-    blocking.want_capacity(blocking.is_native ? 4 * kBlockElements : kBlockElements);
+    // Long rows that are read in place need no room in the cache, and so fewer, longer blocks.
+    const bool reads_in_place = blocking.only_loads() &&
+                                blocking.code.loads[0].dtype == blocking.result_type(0) &&
+                                layout.stride[last][blocking.code.loads[0].slot] == 1 &&
+                                inner > kBlockElements && inner % kChunk == 0;
+    blocking.want_capacity(kBlockElements * (reads_in_place ? 16 : blocking.is_native ? 4 : 1));
     blocking.column_axis = last;
     step = std::min<int64_t>(inner, blocking.capacity);
     const int64_t rows = blocking.capacity / step;

@@ -93,6 +93,19 @@ struct Fold {
 
   TADWISE_INLINE static Total of_row(Total total, const Value* x, int count) {
     constexpr int kPiece = 4 * kBatch * kWidth;
+    // Memory serves four streams at once faster than one, so a long row is read by quarters.
+    const int quarter = count >= 2 * kPiece ? count / kPiece * kBatch * kWidth : 0;
+    for (int first = 0; first < quarter; first += kBatch * kWidth) {
+      Lanes lanes[4] = {identities(), identities(), identities(), identities()};
+      for (int i = first; i < first + kBatch * kWidth; i += kWidth) {
+        for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + k * quarter + i));
+      }
+      const Lanes all =
+          Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
+      total = Rule::combine(total, Total{across<kWidth>(all)});
+    }
+    x += 4 * quarter;
+    count -= 4 * quarter;
     for (; count > 0; x += kPiece, count -= kPiece) {
       total = Rule::combine(total, Total{of_piece(x, count < kPiece ? count : kPiece)});
     }
