@@ -5,16 +5,12 @@
 #include <span>
 
 #include "core/backend.h"
+#include "core/rounding.h"
 #include "cpu/kernels.h"
 #include "cpu/thread_pool.h"
 #include "cpu/tuning.h"
 
 namespace tadwise::cpu {
-
-constexpr int64_t divide_up(int64_t a, int64_t b) {
-  return a <= b ? (a > 0 ? 1 : 0) : (a + b - 1) / b;
-}
-constexpr int64_t round_up(int64_t a, int64_t b) { return (a + b - 1) / b * b; }
 
 // Cuts a workspace into aligned pieces. Given no memory, it only adds up their sizes.
 class Arena {

@@ -69,6 +69,7 @@ TW_FN void store_global(u64 address, const u32* words) {
 
 TW_FN void prefetch_global(u64 /*address*/) {}
 
+TW_FN u32 disguised(u32 word) { return word; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;

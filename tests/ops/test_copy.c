@@ -80,7 +80,7 @@ TEST(any_view_and_broadcast) {
 }
 
 TEST(transposes_of_every_width) {
-  static const int64_t kWidths[] = {2, 3, 5, 8, 16, 17, 31, 64, 100, 128, 129, 257, 512};
+  static const int64_t kWidths[] = {2, 3, 5, 8, 16, 17, 31, 64, 100, 128, 129, 257, 385, 512, 1021};
   static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_F16, TADWISE_F32, TADWISE_I64};
   FOR_CASES(number, COUNT_OF(kWidths) * 8) {
     const int64_t width = kWidths[number / 8];
@@ -88,6 +88,18 @@ TEST(transposes_of_every_width) {
     const Shape shape = number % 2 == 0 ? SHAPE(width, height) : SHAPE(height, width);
     const tadwise_dtype dtype = kSizes[number / 2 % 4];
     check_copy(scrambled(input(dtype, shape, REVERSED)), output(dtype, shape, DENSE));
+  }
+}
+
+/* Rows that start anywhere in a vector on both sides, with gaps between them or running back. */
+TEST(transposes_of_sliced_views) {
+  static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_F16, TADWISE_F32, TADWISE_I64};
+  FOR_CASES(number, 48) {
+    const Shape shape = SHAPE(1 + random_below(2), 5 + random_below(700), 5 + random_below(300));
+    const tadwise_dtype dtype = kSizes[number % 4];
+    const int view = REVERSED | PADDED | (number % 3 == 0 ? FLIPPED : 0);
+    check_copy(scrambled(input(dtype, shape, view)),
+               output(number % 5 == 0 ? TADWISE_F32 : dtype, shape, number % 8 < 4 ? DENSE : PADDED));
   }
 }
 
@@ -113,5 +125,5 @@ TEST(between_the_host_and_the_device) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_conversion_at_its_ties_and_limits),
                     ENTRY(conversions_round_once_saturate_and_wrap), ENTRY(any_view_and_broadcast),
-                    ENTRY(transposes_of_every_width), ENTRY(rank_32),
+                    ENTRY(transposes_of_every_width), ENTRY(transposes_of_sliced_views), ENTRY(rank_32),
                     ENTRY(between_the_host_and_the_device))

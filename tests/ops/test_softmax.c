@@ -44,6 +44,18 @@ TEST(every_column_length) {
   }
 }
 
+/* With no bias, a thread holds more of a column. */
+TEST(long_columns_alone) {
+  static const int64_t kHeights[] = {513, 1025, 3000, 4097, 8209, 12000, 16385, 20481};
+  FOR_CASES(number, COUNT_OF(kHeights) * 2) {
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_BF16 : TADWISE_F32;
+    const Shape shape = SHAPE(kHeights[number / 2], 64);
+    Array* x = logits_of(dtype, shape, DENSE);
+    for (int64_t row = 0; row < shape.extent[0]; ++row) set(x, row * 64 + row % 2, -INFINITY);
+    check(x, NULL, 0, number % 3 == 2 ? kLog : 0, output(dtype, shape, DENSE));
+  }
+}
+
 TEST(any_shape_view_and_dtype) {
   FOR_CASES(number, 240) {
     const Shape shape = random_shape(1 + (int)random_below(4), 40000);
@@ -195,7 +207,7 @@ TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
   expect_untouched(out);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length),
+RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(long_columns_alone),
                     ENTRY(any_shape_view_and_dtype), ENTRY(masked_and_non_finite_rows),
                     ENTRY(in_place), ENTRY(nan_beats_a_mask), ENTRY(huge_logits_do_not_overflow),
                     ENTRY(the_bias_is_added_in_f32), ENTRY(equal_values_share_exactly),

@@ -1,4 +1,5 @@
-// The one loader and storer that every kernel uses. Nothing outside an operand is ever read.
+// The one loader and storer that every kernel uses. Nothing is ever read before an operand's first
+// element in memory, or after its last.
 #pragma once
 
 #include "cursor.cuh"

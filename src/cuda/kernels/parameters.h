@@ -40,9 +40,12 @@ struct MapGeometry {
 
 // Axis A, the last but one, is the one along which the tiled operands are consecutive; B is last.
 struct TileGeometry {
-  Divisor tiles_along_a;
-  Divisor tiles_along_b;
-  Divisor tile_a;  // a tile's extents
+  Divisor inner_tiles;  // along the axis that consecutive blocks follow
+  Divisor outer_tiles;
+  i64 a_is_inner;
+  Divisor staged_vectors;  // in a staged row; if a tile spans A, in a group of rows
+  Divisor vectors_along_b;
+  i64 tile_a;  // a tile's extents
   Divisor tile_b;
   i64 padding;     // bytes after each vector's worth of a tile's rows, against bank conflicts
   i64 slot_bytes;  // of shared memory for each tiled operand

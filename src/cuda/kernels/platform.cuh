@@ -71,6 +71,12 @@ TW_FN void prefetch_global(unsigned long long address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// The same word, though neither the compiler nor the assembler can tell: grids have one dimension.
+TW_FN unsigned disguised(unsigned word) {
+  asm volatile("mul.lo.u32 %0, %0, %1;" : "+r"(word) : "r"(gridDim.y));
+  return word;
+}
+
 // A word from the 64 bits high:low, shifted by `bits` modulo 32.
 TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return __funnelshift_r(low, high, bits);

@@ -14,6 +14,48 @@ TW_FN Summaries warp_merge(const Summaries& own, u32 lanes) {
   return {{warp_merge(own.row[0], lanes)}};
 }
 
+// One step, between the passes over its row.
+class HeldValues {
+ public:
+  TW_METHOD void hold(const Fragment& fragment) {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) held_[i] = Held(evaluate_element(fragment, i));
+  }
+  TW_METHOD void forget() {}
+  TW_METHOD Held element(int i) const { return held_[i]; }
+  TW_METHOD Real term(int i, const Summary& own) { return held_[i].term(own); }
+  // As `term` left it.
+  TW_METHOD Held summed(int i, const Summary& /*own*/) const { return held_[i]; }
+
+ private:
+  Held held_[kVector];
+};
+
+// The same in fewer registers, for narrow inputs: each pass evaluates them again.
+class HeldInputs {
+ public:
+  TW_METHOD void hold(const Fragment& fragment) { fragment_ = fragment; }
+  // Keeps the compiler from saving what the last pass computed.
+  TW_METHOD void forget() {
+    for_each<0, kInputs>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      TW_UNROLL
+      for (int i = 0; kIsConsecutive<kSlot> && 4 * i < kVector * kSizeOf<kSlot>; ++i)
+        fragment_.words[kSlot][i] = disguised(fragment_.words[kSlot][i]);
+    });
+  }
+  TW_METHOD Held element(int i) const { return Held(evaluate_element(fragment_, i)); }
+  TW_METHOD Real term(int i, const Summary& own) const { return element(i).term(own); }
+  TW_METHOD Held summed(int i, const Summary& own) const {
+    Held held = element(i);
+    held.term(own);
+    return held;
+  }
+
+ private:
+  Fragment fragment_;
+};
+
 // Past the row's end a thread loads elements that others hold too. They may raise its peak, but
 // stay out of its sum. Across a grid they stay out of both: in place, they may be results by now.
 class Share {
@@ -34,11 +76,7 @@ class Share {
       for (int turn = 0; turn < (first == 0 ? kEdges : 0); ++turn)
         edges_[turn] = Held(evaluate_at(p, edge_cursor(turn)));
       TW_UNROLL
-      for (int turn = 0; turn < kUnroll; ++turn) {
-        TW_UNROLL
-        for (int i = 0; i < kVector; ++i)
-          held_[first + turn][i] = Held(evaluate_element(fragments[turn], i));
-      }
+      for (int turn = 0; turn < kUnroll; ++turn) steps_[first + turn].hold(fragments[turn]);
     }
   }
 
@@ -52,7 +90,7 @@ class Share {
     for (int turn = 0; turn < kHeld; ++turn) {
       if (kSpan == Span::grid && !has_step(turn)) continue;
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) held_[turn][i].raise(own.of_element(i));
+      for (int i = 0; i < kVector; ++i) steps_[turn].element(i).raise(own.of_element(i));
     }
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {
@@ -62,9 +100,10 @@ class Share {
     TW_UNROLL
     for (int turn = 0; turn < kHeld; ++turn) {
       Real of_step = 0;
+      steps_[turn].forget();
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) {
-        const Real term = held_[turn][i].term(own.of_element(i));
+        const Real term = steps_[turn].term(i, own.of_element(i));
         of_step = kByColumn || i == 0 ? term : of_step + term;
         if ((kByColumn || i + 1 == kVector) && has_step(turn)) own.of_element(i).sum += of_step;
       }
@@ -72,7 +111,8 @@ class Share {
     return own;
   }
 
-  TW_METHOD void store(const Summaries& own, const Summaries& rows) const {
+  TW_METHOD void store(const Summaries& summarized, const Summaries& rows) {
+    const Summaries& own = kHoldsInputs ? rows : summarized;
     Normalizer normalizers[kRowsPerTeam];
     TW_UNROLL
     for (int i = 0; i < kRowsPerTeam; ++i) {
@@ -81,8 +121,11 @@ class Share {
     }
     TW_UNROLL
     for (int turn = 0; turn < kHeld; ++turn) {
-      const Converted<kOutput> values(
-          [&](int i) { return normalizers[kByColumn ? i : 0](held_[turn][i]); });
+      steps_[turn].forget();
+      const Converted<kOutput> values([&](int i) {
+        const int row = kByColumn ? i : 0;
+        return normalizers[row](steps_[turn].summed(i, own.row[row]));
+      });
       if (has_step(turn))
         store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
     }
@@ -110,7 +153,7 @@ class Share {
   const Seat& seat_;
   Run run_;
   Index first_;
-  Held held_[kHeld][kVector];
+  Either<kHoldsInputs, HeldInputs, HeldValues> steps_[kHeld];
   Held edges_[kEdges > 0 ? kEdges : 1];
 };
 

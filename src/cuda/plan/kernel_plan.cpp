@@ -16,7 +16,7 @@ KernelPlan::KernelPlan(Launcher& launcher, const Problem& problem)
     : launcher_(launcher), problem_(problem), count_(problem.layout.count(0, problem.layout.rank)) {
   const Layout& layout = problem.layout;
   std::iota(order_.begin(), order_.begin() + layout.rank, 0);
-  spec.program = problem.program->fingerprint;
+  spec.program = std::bit_cast<decltype(spec.program)>(problem.program->fingerprint);
   spec.slot_count = layout.slot_count;
   spec.input_count = problem.input_count;
   spec.rank = layout.rank;

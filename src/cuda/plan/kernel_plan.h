@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/rounding.h"
 #include "cuda/kernels/parameters.h"
 #include "cuda/launcher.h"
 #include "expr/program.h"
@@ -35,9 +36,10 @@ struct SlotSpec {
 // All that a kernel's source depends on, and so its key. The fields become the kernels' constants
 // of like names; those that a family does not use stay as they are.
 struct Specialization {
-  std::array<uint64_t, 2> program{};
+  std::array<uint16_t, 8> program{};  // in small pieces, so that the struct needs no padding
   int16_t max_threads = 0;
   int16_t state_bytes = 0;
+  int16_t held = 1;
   Family family{};
   uint8_t min_blocks = 1;
   bool wide_index = false;
@@ -51,7 +53,6 @@ struct Specialization {
   int8_t repeated_axis = -1;
   uint8_t leader = 0;
   uint8_t unroll = 1;
-  uint8_t held = 1;
   uint8_t edges = 0;
   uint8_t lanes = 1;
   uint8_t inner = 0;
@@ -59,7 +60,10 @@ struct Specialization {
   bool straddles = false;
   bool whole_a = false;
   bool whole_b = false;
+  bool short_b = false;
+  bool padded = false;
   bool tiles_aligned = false;
+  bool holds_inputs = false;
   tw::Team team{};
   tw::Span span{};
   bool gradient = false;
@@ -71,8 +75,6 @@ struct Specialization {
 
 std::string generate_source(const Specialization& spec, const Program& program);
 
-constexpr int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return divide_up(a, b) * b; }
 constexpr int power_of_two_above(int64_t a) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::min<int64_t>(a, 1 << 30))));
 }
@@ -151,6 +153,9 @@ class KernelPlan final : public Kernel {
 };
 
 const char* family_name(Family family);
+
+// A map with an input that is consecutive along `transposed`, which is not the last axis.
+void launch_tiled(KernelPlan& plan, int transposed);
 
 // A map whose first input reads its coordinate along `axis` from `table`.
 void run_map_through_table(Launcher& launcher, const Problem& problem, int axis, bool wide_index,

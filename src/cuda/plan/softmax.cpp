@@ -33,21 +33,32 @@ class SoftmaxPlanner {
     spec_.unroll =
         !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4 ? 4 : spec_.held;
     const int held_registers = spec_.held * step_registers();
-    const int state_registers = across ? spec_.vector * real_size_ : 0;
+    const int state_registers = across && !spec_.holds_inputs ? spec_.vector * real_size_ : 0;
     const int registers = held_registers + state_registers +
                           (real_size_ == 8 || spec_.peeled || across || spec_.unroll < spec_.held
                                ? kSpareRegisters + 12
                                : kSpareRegisters);
     plan_.budget(spec_.held * spec_.vector,
                  threads <= kSoftmaxThreads ? kSoftmaxThreads : power_of_two_above(threads),
-                 std::max(registers, spec_.input_count > 2 ? 128 : 0));
+                 std::clamp(registers, spec_.input_count > 2 ? 128 : 0, 128));
     launch_teams(plan_, teams, 2 * real_size_, problem_.zero_masked);
   }
 
  private:
   // How many values a thread holds for each element.
   [[nodiscard]] int values() const { return spec_.gradient ? 2 : 1; }
-  [[nodiscard]] int step_registers() const { return spec_.vector * values() * real_size_ / 4; }
+  [[nodiscard]] int value_registers() const { return spec_.vector * values() * real_size_ / 4; }
+  [[nodiscard]] int input_registers() const {
+    int words = 0;
+    for (int slot = 0; slot < spec_.input_count; ++slot) {
+      const Access access = spec_.slots[slot].access;
+      const int size = access == Access::aligned || access == Access::shifted ? plan_.element_size(slot) : std::max(plan_.element_size(slot), 4);
+      const int elements = access == Access::value ? 0 : access == Access::broadcast ? 1 : spec_.vector;
+      words += static_cast<int>(divide_up(int64_t{elements} * size, 4));
+    }
+    return words;
+  }
+  [[nodiscard]] int step_registers() const { return spec_.holds_inputs ? std::max(input_registers(), 1) : value_registers(); }
   [[nodiscard]] int steps_in(int registers) const {
     return std::clamp(registers / step_registers(), 1, 32);
   }
@@ -57,56 +68,108 @@ class SoftmaxPlanner {
     spec_.held = steps <= 6 ? steps : round_up(steps, steps <= 8 ? 2 : 4);
   }
 
-  // Shares a row between blocks of `lanes` lanes, or if it must of `most_lanes`.
-  void span_blocks(Teams& teams, int lanes, int most_lanes, int lane_unit) {
-    const int64_t steps = step_count(plan_);
+  // At most so many steps for a lane, lanes for a team in a block, and blocks.
+  struct Way {
+    int held;
+    int lanes;
+    int blocks;
+  };
+
+  // The fewest lanes that hold the row in `parts` blocks.
+  void share(Teams& teams, int64_t parts, int held, int lane_unit) {
+    const int64_t part_steps = divide_up(step_count(plan_), parts);
+    teams.parts = parts;
+    teams.lanes = static_cast<int>(round_up(std::max(divide_up(part_steps, held), parts), lane_unit));
+    hold(divide_up(part_steps, teams.lanes));
+    spec_.span = parts > 1 ? tw::Span::cluster : tw::Span::block;
+  }
+
+  // How many blocks of a cluster hold a row in this way; or 0 if it is too long.
+  [[nodiscard]] int64_t parts_for(const Way& way, const Teams& teams) const {
     const DeviceProperties& device = plan_.device();
-    const int easy = std::min(device.max_cluster, int{kEasyCluster});
-    const bool by_column = spec_.team == tw::Team::column;
-    const int most = steps_in(kMostHeldRegisters);
-    // Columns merge their lanes through shared memory, so beyond a few, fewer lanes are better.
-    const int usual = by_column && steps > 128 ? most : steps_in(kHeldRegisters);
-    const int fewer_lanes = by_column ? lanes : lanes / 2;
-    const struct {
-      int held, lanes, blocks;
-    } ways[] = {{usual, lanes, 1},
-                {usual, most_lanes, 1},
-                {most, most_lanes, 1},
-                {usual, lanes, easy},
-                {most, fewer_lanes, device.max_cluster},
-                {most, lanes, device.max_cluster},
-                {most, by_column && plan_.element_size(spec_.leader) < 4 ? lanes : most_lanes,
-                 device.max_cluster}};
-    for (const auto& way : ways) {
-      const int blocks = std::min(way.blocks, power_of_two_below(way.lanes));
-      if (steps > int64_t{way.held} * way.lanes * blocks) continue;
-      teams.parts = divide_up(steps, int64_t{way.held} * way.lanes);
-      // Large clusters of other sizes leave SMs of their group idle.
-      if (teams.parts > easy) teams.parts = blocks;
-      // With few rows, more blocks finish sooner.
-      const int64_t idle_share = device.sm_count / divide_up(unit_count(plan_), teams.teams);
-      if (steps > int64_t{usual} * most_lanes) {
-        teams.parts =
-            std::max(teams.parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
-      }
-      const int64_t part_steps = divide_up(steps, teams.parts);
-      teams.lanes = static_cast<int>(
-          round_up(std::max(divide_up(part_steps, way.held), teams.parts), lane_unit));
-      hold(divide_up(part_steps, teams.lanes));
-      spec_.span = teams.parts > 1 ? tw::Span::cluster : tw::Span::block;
-      return;
-    }
+    const int blocks = std::min({way.blocks, device.max_cluster, power_of_two_below(way.lanes)});
+    const int64_t steps = step_count(plan_);
+    if (steps > int64_t{way.held} * way.lanes * blocks) return 0;
+    const int64_t parts = divide_up(steps, int64_t{way.held} * way.lanes);
+    // Large clusters of other sizes leave SMs of their group idle.
+    if (parts > kEasyCluster) return blocks;
+    if (steps * teams.teams <= int64_t{steps_in(kHeldRegisters)} * kMostSoftmaxThreads) return parts;
+    // With few rows, more blocks finish sooner.
+    const int64_t idle_share = device.sm_count / divide_up(unit_count(plan_), teams.teams);
+    return std::max(parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
+  }
+
+  void span_grid(Teams& teams, int held, int lanes) {
     spec_.span = tw::Span::grid;
-    // Each column has a partial result for each part, so their parts are long.
-    spec_.held = usual;
+    spec_.held = static_cast<int16_t>(held);
     teams.lanes = lanes;
-    if (by_column) {
-      constexpr int kLeastRows = 256;
-      teams.teams = column_teams(plan_, 4 * kSoftmaxColumns, 32);
-      const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
-      teams.lanes = (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams;
+    teams.parts = divide_up(step_count(plan_), int64_t{held} * lanes);
+  }
+
+  void span_row(Teams& teams) {
+    const int usual = steps_in(kHeldRegisters);
+    const int most = steps_in(kMostHeldRegisters);
+    const int largest = plan_.device().max_cluster;
+    for (const Way& way : {Way{usual, kSoftmaxThreads, 1},
+                           {usual, kMostSoftmaxThreads, 1},
+                           {most, kMostSoftmaxThreads, 1},
+                           {usual, kSoftmaxThreads, kEasyCluster},
+                           {most, kSoftmaxThreads / 2, largest},
+                           {most, kSoftmaxThreads, largest},
+                           {most, kMostSoftmaxThreads, largest}}) {
+      if (const int64_t parts = parts_for(way, teams)) return share(teams, parts, way.held, 32);
     }
-    teams.parts = divide_up(steps, int64_t{spec_.held} * teams.lanes);
+    span_grid(teams, usual, kSoftmaxThreads);
+  }
+
+  // Lanes merge through shared memory, so beyond a few, fewer lanes are better. What a block holds
+  // should divide an SM's registers, or the SM has too little in flight.
+  void span_columns(Teams& teams) {
+    const int lanes = kSoftmaxThreads / teams.teams;
+    const int64_t steps = step_count(plan_);
+    const int usual = steps_in(steps > 128 ? kMostHeldRegisters : kHeldRegisters);
+    if (const int64_t parts = parts_for({usual, lanes, 1}, teams)) return share(teams, parts, usual, 1);
+
+    spec_.holds_inputs = input_registers() < value_registers() && problem_.program->cost <= kRepeatableCost;
+    if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
+
+    // Each column has a partial result for each part, so their parts are long.
+    constexpr int kLeastRows = 256;
+    spec_.holds_inputs = false;
+    teams.teams = column_teams(plan_, 4 * kSoftmaxColumns, 32);
+    const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
+    span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
+  }
+
+  // These threads can do with fewer registers for fewer steps, so blocks keep their lanes.
+  bool span_by_inputs(Teams& teams, int lanes) {
+    const int most = steps_in(kMostHeldRegisters) / 4 * 4;
+    const int for_three_blocks = steps_in(kThreeBlockRegisters) / 4 * 4;
+    for (const Way& way : {Way{most, lanes, kEasyCluster}, {for_three_blocks, lanes, plan_.device().max_cluster}, {most, 2 * lanes, kEasyCluster}}) {
+      const int64_t least = parts_for(way, teams);
+      if (least == 0) continue;
+      const int64_t parts = least > kEasyCluster ? least : std::min(power_of_two_above(least), plan_.device().max_cluster);
+      hold(divide_up(step_count(plan_), parts * way.lanes));
+      share(teams, parts, spec_.held, 1);
+      return true;
+    }
+    return false;
+  }
+
+  bool span_by_values(Teams& teams, int lanes) {
+    const bool is_roomy = spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
+    const int most = steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
+    const int largest = plan_.device().max_cluster;
+    // At the last, a block takes half as many columns.
+    const int narrower = plan_.element_size(spec_.leader) >= 4 && teams.teams % 2 == 0 ? 2 : 1;
+    for (const Way& way : {Way{most, lanes, kEasyCluster}, {most, lanes, largest}, {most, 2 * lanes, kEasyCluster}, {most, 2 * narrower * lanes, kEasyCluster}}) {
+      const int64_t parts = parts_for(way, teams);
+      if (parts == 0) continue;
+      if (way.lanes > 2 * lanes) teams.teams /= 2;
+      share(teams, parts, most, 1);
+      return true;
+    }
+    return false;
   }
 
   Teams plan_rows(int vector) {
@@ -116,7 +179,7 @@ class SoftmaxPlanner {
     Teams teams;
     if (steps > int64_t{32} * usual) {
       spec_.team = tw::Team::block;
-      span_blocks(teams, kSoftmaxThreads, kMostSoftmaxThreads, 32);
+      span_row(teams);
       return teams;
     }
     const int least_lanes =
@@ -143,7 +206,7 @@ class SoftmaxPlanner {
     follow_columns(plan_, std::min(vector, int{kColumnVector}));
     Teams teams{.teams =
                     column_teams(plan_, kSoftmaxColumns * plan_.element_size(spec_.leader), 32)};
-    span_blocks(teams, kSoftmaxThreads / teams.teams, kMostSoftmaxThreads / teams.teams, 1);
+    span_columns(teams);
     while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_))
       teams.teams *= 2;
     return teams;

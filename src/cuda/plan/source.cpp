@@ -112,7 +112,10 @@ std::string constants_of(const Specialization& spec, const Program& program) {
                                                         {"kStraddles", spec.straddles},
                                                         {"kWholeA", spec.whole_a},
                                                         {"kWholeB", spec.whole_b},
-                                                        {"kTilesAligned", spec.tiles_aligned},
+                                                        {"kShortB", spec.short_b},
+{"kPadded", spec.padded},
+{"kHoldsInputs", spec.holds_inputs},
+{"kTilesAligned", spec.tiles_aligned},
                                                         {"kGradient", spec.gradient},
                                                         {"kLog", spec.log},
                                                         {"kTiered", spec.tiered}};

@@ -23,9 +23,25 @@ inline constexpr int kMapBytesPerThread = 32;
 
 inline constexpr int kTileThreads = 256;
 inline constexpr int kTileVectorsPerThread = 4;
-inline constexpr int kTileRegisters = 80;
-// Up to this many vectors, an axis is spanned by one tile.
-inline constexpr int kWholeAxisVectors = 32;
+inline constexpr int kTileBytes = 32 * 1024;
+inline constexpr int kTileSharedBytes = 46 * 1024;
+// An expression that costs no more than this leaves registers for larger tiles.
+inline constexpr int kLightTileCost = 8;
+// One tile spans the inputs' consecutive axis up to this extent; and the outputs' up to these, if
+// its rows are aligned, misaligned, or misaligned bytes.
+inline constexpr int kWholeA = 112;
+inline constexpr int kWholeAlignedB = 128;
+inline constexpr int kWholeMisalignedB = 320;
+inline constexpr int kWholeMisalignedByteB = 512;
+// Vectors along the outputs' axis in any other tile, for the same three.
+inline constexpr int kAlignedTileVectors = 8;
+inline constexpr int kMisalignedTileVectors = 20;
+inline constexpr int kMisalignedByteTileVectors = 14;
+// Output rows of bytes shorter than this end so often that narrow tiles suit them.
+inline constexpr int kShortByteRow = 8192;
+// Blocks follow the inputs' axis if the outputs' is this many times as long, so that the lines that
+// two tiles share are still in the cache.
+inline constexpr int kLongerAxisRatio = 32;
 // Up to this extent of the last axis, the cache serves a transposed operand as well as a tile does.
 inline constexpr int kUntiledExtent = 4;
 
@@ -42,6 +58,10 @@ inline constexpr int kWarpTeamsThreads = 128;
 // 32-bit registers in which a thread holds its share of a row: by choice, and at most.
 inline constexpr int kHeldRegisters = 32;
 inline constexpr int kMostHeldRegisters = 64;
+// The same for a share of some columns, where one input is loaded straight into them.
+inline constexpr int kMostColumnRegisters = 80;
+// Held in so few, three blocks fit an SM.
+inline constexpr int kThreeBlockRegisters = 40;
 // What a softmax thread needs beside those.
 inline constexpr int kSpareRegisters = 28;
 // A softmax row takes more threads up to this many, and then more blocks.
@@ -53,6 +73,8 @@ inline constexpr int kLeastRunBytes = 64;
 // A block takes this many of a softmax's columns, and a thread this many.
 inline constexpr int kSoftmaxColumns = 32;
 inline constexpr int kColumnVector = 4;
+// An expression that costs no more than this may be evaluated again in each pass.
+inline constexpr int kRepeatableCost = 6;
 
 inline constexpr int kReduceThreads = 256;
 inline constexpr int kReduceBytesPerThread = 128;
