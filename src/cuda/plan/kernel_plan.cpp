@@ -143,7 +143,11 @@ void KernelPlan::budget(int evaluations, int max_threads, int registers) {
   spec.outlined = cost > 40 && int64_t{cost} * evaluations > kInlineBudget;
   spec.max_threads = static_cast<int16_t>(max_threads);
   // Large expressions and 64-bit offsets spill where a plain kernel would not.
-  if (spec.outlined || spec.wide_index || spec.slot_count > 8) registers *= 2;
+  if (spec.outlined || spec.slot_count > 8) {
+    registers *= 2;
+  } else if (spec.wide_index) {
+    registers += kWideIndexRegisters;
+  }
   constexpr int kRegistersPerSm = 65536;
   spec.min_blocks = std::clamp(kRegistersPerSm / (registers * max_threads), 1,
                                std::clamp(device().threads_per_sm / max_threads, 1, 16));

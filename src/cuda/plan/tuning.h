@@ -17,6 +17,9 @@ inline constexpr int kInlineBudget = 3000;
 // Past this many in one evaluation, the expression calls its costly operators.
 inline constexpr int kOperatorInlineBudget = 1500;
 
+// What 64-bit offsets add to a thread's registers.
+inline constexpr int kWideIndexRegisters = 24;
+
 inline constexpr int kMapThreads = 128;
 // What a thread should have in flight, in its widest direction, to keep the memory busy.
 inline constexpr int kMapBytesPerThread = 32;
