@@ -3,42 +3,90 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <span>
+#include <utility>
+
+#include "cpu/chain_builder.h"
 
 namespace tadwise::cpu {
 namespace {
 
-template <class Choose>
-auto for_each_isa(const Choose& choose) {
-  std::array<decltype(choose(std::declval<Kernels>())), kIsaCount> functions{};
-  for (int isa = 0; isa <= static_cast<int>(best_isa()); ++isa) {
-    functions[isa] = choose(kernels_for(static_cast<Isa>(isa)));
-  }
-  return functions;
-}
+// Without tail calls, as in a debug build, each link takes a stack frame.
+constexpr size_t kLongestChain = 32;
 
 class Assembler {
  public:
   Assembler(const Program& program, Bytecode& code)
-      : program_(program), code_(code), value_of_(program.nodes.size()) {}
+      : program_(program), code_(code), nodes_(program.nodes), facts_(nodes_.size()) {}
 
   void run() {
-    for (size_t index = 0; index < program_.nodes.size(); ++index) {
-      if (program_.nodes[index].op == Op::literal)
-        value_of_[index] = add_literal(program_.nodes[index]);
+    count_uses();
+    load_bytes_as_floats();
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      code_.widest_value = std::max(code_.widest_value, size_of(nodes_[index].type));
+      if (nodes_[index].op == Op::literal) facts_[index].value = add_literal(nodes_[index]);
     }
-    for (size_t index = 0; index < program_.nodes.size(); ++index) {
-      const Node& node = program_.nodes[index];
-      code_.widest_value = std::max(code_.widest_value, size_of(node.type));
-      if (node.op != Op::literal) value_of_[index] = add(node);
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      if (nodes_[index].op == Op::load && facts_[index].uses > 0) add_load(nodes_[index], facts_[index]);
     }
+    std::vector<int> chain;
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      const Node& node = nodes_[index];
+      if (node.op == Op::load || node.op == Op::literal) continue;
+      if (!is_chained(node) || chain.size() == kLongestChain) add_chain(std::exchange(chain, {}));
+      if (is_chained(node)) {
+        chain.push_back(index);
+      } else {
+        facts_[index].value = add_operator(node);
+      }
+    }
+    add_chain(chain);
     for (const uint16_t result : program_.results) {
-      code_.results.push_back(value_of_[result]);
-      code_.has_loaded_result |= program_.nodes[result].op == Op::load;
+      code_.results.push_back(facts_[result].value);
+      code_.has_loaded_result |= nodes_[result].op == Op::load;
     }
     assign_registers();
   }
 
  private:
+  // What is known of a node.
+  struct Facts {
+    int value = -1;
+    DType held_as{};  // by its value, if a chain may read that
+    int uses = 0;
+    int chained_uses = 0;
+    bool feeds_primitive = false;
+  };
+
+  static bool is_chained(const Node& node) { return is_float(node.type) && can_chain(node.op); }
+  static std::span<const uint16_t> arguments_of(const Node& node) {
+    return std::span(node.arguments).first(info_of(node.op).arity);
+  }
+
+  void count_uses() {
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      facts_[index].held_as = nodes_[index].type;
+      for (const uint16_t argument : arguments_of(nodes_[index])) {
+        ++facts_[argument].uses;
+        facts_[argument].chained_uses += is_chained(nodes_[index]) ? 1 : 0;
+        facts_[argument].feeds_primitive |= !is_chained(nodes_[index]);
+      }
+    }
+    for (const uint16_t result : program_.results) ++facts_[result].uses;
+  }
+
+  // Pixels need not become integers on their way to being floats.
+  void load_bytes_as_floats() {
+    for (Node& node : nodes_) {
+      if (node.op != Op::cast || node.dtype != DType::f32 || node.type != DType::f32) continue;
+      const Node& source = nodes_[node.arguments[0]];
+      Facts& of_source = facts_[node.arguments[0]];
+      if (source.op != Op::load || source.dtype != DType::u8 || of_source.uses != 1) continue;
+      of_source.uses = 0;
+      node = {Op::load, DType::f32, DType::u8, {}, source.bits};
+    }
+  }
+
   int add_literal(const Node& node) {
     std::byte* chunk = code_.literals.emplace_back().chunk;
     std::memcpy(chunk, &node.bits, sizeof node.bits);
@@ -46,38 +94,67 @@ class Assembler {
     return code_.value_count++;
   }
 
-  int add(const Node& node) {
-    const auto to_values = [&](const Kernels& kernels) {
-      return kernels.to_values(node.dtype, node.type);
-    };
-    if (node.op == Op::load) {
-      code_.loads.push_back({static_cast<int>(node.bits), code_.value_count, node.dtype, node.type,
-                             for_each_isa(to_values)});
-      return code_.value_count++;
-    }
-    const int arity = info_of(node.op).arity;
-    const DType argument_type = program_.nodes[node.arguments[arity - 1]].type;
-    std::array<int, 3> arguments{};
-    for (int at = 0; at < 3; ++at) arguments[at] = value_of_[node.arguments[at < arity ? at : 0]];
+  static auto conversions_to_values(const Node& node) {
+    return for_each_isa([&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); });
+  }
+
+  void add_load(const Node& node, Facts& facts) {
+    const bool by_chain = facts.chained_uses == facts.uses && chain_converts(node.dtype, node.type);
+    if (by_chain) facts.held_as = node.dtype;
+    facts.value = code_.value_count++;
+    code_.loads.push_back({static_cast<int>(node.bits), facts.value, node.dtype, node.type, facts.chained_uses > 0, facts.feeds_primitive, by_chain, conversions_to_values(node)});
+  }
+
+  int add_operator(const Node& node) {
+    const auto given = arguments_of(node);
+    const DType argument_type = nodes_[given.back()].type;
+    std::vector<int> arguments(3, facts_[given[0]].value);
+    for (size_t at = 1; at < given.size(); ++at) arguments[at] = facts_[given[at]].value;
     if (node.op != Op::cast) {
       const auto primitive = [&](const Kernels& kernels) {
         return kernels.primitive(node.op, argument_type);
       };
-      return add_step({for_each_isa(primitive), {}, arguments, 0, 0});
+      return add_step({{}, for_each_isa(primitive), {}, arguments, {}});
     }
     code_.widest_value = std::max(code_.widest_value, size_of(node.dtype));
     const auto to_stored = [&](const Kernels& kernels) {
       return kernels.to_stored(argument_type, node.dtype);
     };
-    const int stored = add_step({{}, for_each_isa(to_stored), arguments, 0, 0});
+    const int stored = add_step({{}, {}, for_each_isa(to_stored), arguments, {}});
     if (node.dtype == node.type && node.type != DType::boolean) return stored;
-    return add_step({{}, for_each_isa(to_values), {stored, stored, stored}, 0, 0});
+    return add_step({{}, {}, conversions_to_values(node), {stored, stored, stored}, {}});
   }
 
   int add_step(Bytecode::Step step) {
-    step.value = code_.value_count++;
-    code_.steps.push_back(step);
-    return step.value;
+    step.targets = {{code_.value_count, 0}};
+    code_.steps.push_back(std::move(step));
+    return code_.value_count++;
+  }
+
+  // A call has one float type, so all its chains have that.
+  void add_chain(const std::vector<int>& members) {
+    if (members.empty()) return;
+    const DType type = nodes_[members[0]].type;
+    code_.chain = for_each_isa([&](const Kernels& kernels) { return &kernels.chain(type); });
+    Bytecode::Step step{};
+    std::vector<ChainBuilder::Member> described;
+    std::vector<int> uses_within(nodes_.size());
+    for (const int member : members) {
+      for (const uint16_t argument : arguments_of(nodes_[member])) ++uses_within[argument];
+    }
+    for (const int member : members) {
+      const auto given = arguments_of(nodes_[member]);
+      const auto operand = [&](int node) -> ChainBuilder::Operand {
+        if (node < members[0] || !is_chained(nodes_[node])) step.arguments.push_back(facts_[node].value);
+        return {facts_[node].value, facts_[node].held_as};
+      };
+      facts_[member].value = code_.value_count++;
+      described.push_back({nodes_[member].op, operand(given.front()), operand(given.back()), facts_[member].value, uses_within[member] < facts_[member].uses});
+    }
+    const ChainBuilder builder(described);
+    step.links = for_each_isa([&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
+    for (const int value : builder.saved_values()) step.targets.push_back({value, 0});
+    code_.steps.push_back(std::move(step));
   }
 
   // A step never writes a register that it reads.
@@ -92,9 +169,14 @@ class Assembler {
     std::vector<int> register_of(code_.value_count, -1);
     std::vector<int> free_registers;
     for (Bytecode::Step& step : code_.steps) {
-      if (free_registers.empty()) free_registers.push_back(code_.register_count++);
-      step.target_register = register_of[step.value] = free_registers.back();
-      free_registers.pop_back();
+      for (Bytecode::Target& target : step.targets) {
+        if (free_registers.empty()) free_registers.push_back(code_.register_count++);
+        target.register_number = register_of[target.value] = free_registers.back();
+        free_registers.pop_back();
+      }
+      for (const Bytecode::Target& target : step.targets) {
+        if (uses_left[target.value] == 0) free_registers.push_back(target.register_number);
+      }
       for (const int argument : step.arguments) {
         if (--uses_left[argument] == 0 && register_of[argument] >= 0) {
           free_registers.push_back(register_of[argument]);
@@ -105,7 +187,8 @@ class Assembler {
 
   const Program& program_;
   Bytecode& code_;
-  std::vector<int> value_of_;
+  std::vector<Node> nodes_;
+  std::vector<Facts> facts_;
 };
 
 template <class T>

@@ -17,16 +17,24 @@ struct Bytecode final : Lowered {
     int value;
     DType dtype;
     DType type;
+    bool feeds_chain;
+    bool feeds_primitive;
+    bool is_converted_by_chain;  // and so its value stays in `dtype`
     std::array<Conversion, kIsaCount> convert;
   };
 
-  // Has a primitive, or else a conversion.
+  struct Target {
+    int value;
+    int register_number;
+  };
+
+  // Has links, a primitive, or else a conversion.
   struct Step {
+    std::array<std::vector<Link>, kIsaCount> links;
     std::array<Primitive, kIsaCount> primitive;
     std::array<Conversion, kIsaCount> convert;
-    std::array<int, 3> arguments;  // the first is repeated where it takes fewer
-    int value;
-    int target_register;
+    std::vector<int> arguments;  // a primitive's first is repeated, to make three
+    std::vector<Target> targets;
   };
 
   struct alignas(64) Literal {
@@ -41,10 +49,21 @@ struct Bytecode final : Lowered {
   int register_count = 0;
   int widest_value = 4;  // in bytes
   bool has_loaded_result = false;
+  std::array<const ChainLoops*, kIsaCount> chain{};  // null if there is none
 };
 
 // Made at the program's first use, and kept with it.
 const Bytecode& bytecode_of(const Program& program);
+
+// Calls `choose` with the kernels of each instruction set that the CPU has.
+template <class Choose>
+auto for_each_isa(const Choose& choose) {
+  std::array<decltype(choose(std::declval<Kernels>())), kIsaCount> chosen{};
+  for (int isa = 0; isa <= static_cast<int>(best_isa()); ++isa) {
+    chosen[isa] = choose(kernels_for(static_cast<Isa>(isa)));
+  }
+  return chosen;
+}
 
 // Bools are held as i32.
 constexpr int value_size(DType type) { return type == DType::boolean ? 4 : size_of(type); }

@@ -45,6 +45,14 @@ void Blocking::want_capacity(int elements) {
   capacity = code.register_count > kRegistersThatFit ? std::min(elements, 256) : elements;
 }
 
+bool Blocking::can_view(int64_t columns) const {
+  if (!only_loads() || (reads != Reads::exactly && columns % kChunk != 0)) return false;
+  const Bytecode::Load& load = code.loads[0];
+  // Narrow rows with gaps between them are better gathered.
+  return problem.operands[load.slot].source == Source::memory && load.dtype == result_type(0) &&
+         stride(column_axis, load.slot) == 1 && (columns >= kChunk || stride(row_axis, load.slot) == columns);
+}
+
 void Blocking::consider_streaming() {
   if (work < runner.cache_bytes / 64) return;
   const Layout& layout = problem.layout;
@@ -67,7 +75,7 @@ Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
     : blocking_(blocking),
       kernels_(blocking.runner.kernels),
       // The odd number of lines keeps registers out of one another's cache sets.
-      register_bytes_(round_up(blocking.capacity + kChunk, 32) * blocking.code.widest_value + 64),
+      register_bytes_(round_up(std::max(blocking.capacity + kChunk, kLargestGroup), 32) * blocking.code.widest_value + 64),
       registers_(arena.take(register_bytes_ *
                             (blocking.code.register_count + blocking.code.results.size()))),
       staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
@@ -91,12 +99,21 @@ void Evaluator::finish() const {
   }
 }
 
+bool Evaluator::can_read_in_place(const Bytecode::Load& load, const Grid& grid) const {
+  // Stored to in place, an input would change under a later output that is only that input.
+  if (blocking_.code.has_loaded_result && blocking_.problem.output_count > 1) return false;
+  if (load.feeds_chain && count_ < blocking_.code.chain[static_cast<int>(blocking_.runner.isa)]->group) return false;
+  const auto reads = blocking_.code.has_loaded_result ? blocking_.reads : Blocking::Reads::exactly;
+  if (reads == Blocking::Reads::rows) return grid.columns % kChunk == 0;
+  return count_ % kChunk == 0 || (!load.feeds_primitive && reads == Blocking::Reads::exactly);
+}
+
 Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
                          const Grid& grid) const {
   const Operand& operand = blocking_.problem.operands[load.slot];
   const int size = size_of(load.dtype);
-  const bool converts =
-      !blocking_.is_native && (load.dtype != load.type || load.type == DType::boolean);
+  const bool converts = !blocking_.is_native && !load.is_converted_by_chain &&
+                        (load.dtype != load.type || load.type == DType::boolean);
   const int target_size = converts ? value_size(load.type) : size;
   const auto put = [&](std::byte* to, const void* from, int count) {
     if (converts) return load.convert[static_cast<int>(blocking_.runner.isa)](to, from, count);
@@ -117,21 +134,17 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
     return {target, 0};
   }
   if (is_one_run(grid)) {
-    if (count_ >= 128)
-      prefetch(source, std::max(kPrefetchBytes, count_ * size), int64_t{count_} * size);
-    // Stored to in place, an input would change under a later output that is only that input.
-    const bool may_change = blocking_.code.has_loaded_result && blocking_.problem.output_count > 1;
-    if (!converts && !may_change && (blocking_.reads_rows ? grid.columns : count_) % kChunk == 0) {
-      return {source, kVaries};
-    }
+    const bool is_in_place = !converts && can_read_in_place(load, grid);
+    const int64_t ahead = count_ < 128 || blocking_.consumer_prefetches ? 0 : std::max(kPrefetchBytes, count_ * size);
+    if (is_in_place && load.feeds_chain) return {source, kVaries, ahead};
+    if (ahead != 0) prefetch(source, ahead, int64_t{count_} * size);
+    if (is_in_place) return {source, kVaries};
     put(target, source, count_);
   } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
     for (int row = 0; row < grid.rows; ++row) {
       const std::byte* from = source + row * grid.row_stride * size;
-      const int64_t ahead = blocking_.reads_rows && grid.columns <= 2 * kTileSide
-                                ? grid.rows * grid.row_stride
-                                : grid.columns;
-      prefetch(from, ahead * size, int64_t{grid.columns} * size);
+      const int64_t ahead = blocking_.steps_along_rows ? grid.columns : grid.rows * grid.row_stride;
+      if (!blocking_.consumer_prefetches) prefetch(from, ahead * size, int64_t{grid.columns} * size);
       put(target + static_cast<ptrdiff_t>(row) * grid.columns * target_size, from, grid.columns);
     }
   } else {
@@ -144,8 +157,7 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
 void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
   const Bytecode& code = blocking_.code;
   count_ = rows * columns;
-  int number = 0;
-  for (const Bytecode::Load& next : code.loads) {
+  for (int number = 0; const Bytecode::Load& next : code.loads) {
     Loaded& held = loaded_[number];
     const int64_t offset = offsets[next.slot];
     // A broadcast operand is often the same from one block to the next.
@@ -160,17 +172,22 @@ void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
   const int isa = static_cast<int>(blocking_.runner.isa);
   const size_t padded = static_cast<size_t>(count_ + kChunk - 1) / kChunk * kChunk;
   for (const Bytecode::Step& step : code.steps) {
+    if (!step.links[isa].empty()) {
+      for (const auto [value, number] : step.targets) values_[value] = {register_at(number), kVaries};
+      code.chain[isa]->run(step.links[isa].data(), values_, count_);
+      continue;
+    }
     const Argument& a = values_[step.arguments[0]];
     const Argument& b = values_[step.arguments[1]];
     const Argument& c = values_[step.arguments[2]];
     const size_t mask = a.mask | b.mask | c.mask;
-    std::byte* target = register_at(step.target_register);
+    std::byte* target = register_at(step.targets[0].register_number);
     if (step.primitive[isa] != nullptr) {
       step.primitive[isa](target, a, b, c, mask == 0 ? kChunk : padded);
     } else {
       step.convert[isa](target, a.data, mask == 0 ? kChunk : padded);
     }
-    values_[step.value] = {target, mask};
+    values_[step.targets[0].value] = {target, mask};
   }
 }
 
@@ -184,17 +201,21 @@ const void* Evaluator::result(int index) {
   return target;
 }
 
-bool Evaluator::view_input(const int64_t* offsets, int rows, int columns, Block& block) const {
-  if (!blocking_.only_loads() || columns % kChunk != 0) return false;
-  const Bytecode::Load& load = blocking_.code.loads[0];
-  const Operand& operand = blocking_.problem.operands[load.slot];
-  const Grid grid = grid_of(load.slot, rows, columns);
-  if (operand.source != Source::memory || grid.column_stride != 1 ||
-      load.dtype != blocking_.result_type(0)) {
-    return false;
+Upcoming Evaluator::upcoming(const int64_t* offsets, int64_t rows, int64_t columns) const {
+  for (const Bytecode::Load& load : blocking_.code.loads) {
+    const Operand& operand = blocking_.problem.operands[load.slot];
+    const Grid grid = grid_of(load.slot, 0, 0);
+    if (operand.source != Source::memory || grid.column_stride != 1) continue;
+    const int64_t size = size_of(load.dtype);
+    const int64_t offset = offsets[load.slot] + rows * grid.row_stride + columns;
+    return {reinterpret_cast<uintptr_t>(operand.data) + offset * size, size, grid.row_stride * size};
   }
-  block = {operand.data + offsets[load.slot] * size_of(load.dtype), rows, columns, grid.row_stride};
-  return true;
+  return {reinterpret_cast<uintptr_t>(this), 0, 0};
+}
+
+Block Evaluator::view(const int64_t* offsets, int rows, int columns) const {
+  const Bytecode::Load& load = blocking_.code.loads[0];
+  return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype), rows, columns, blocking_.stride(blocking_.row_axis, load.slot)};
 }
 
 void Evaluator::store_run(int slot, std::byte* target, const void* values, int count,
@@ -203,14 +224,21 @@ void Evaluator::store_run(int slot, std::byte* target, const void* values, int c
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
   const bool streams = blocking_.streams && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
+    if (const Writer write = kernels_.writer(type, dtype)) return write(target, values, count, 1, partial_line(slot));
     kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
     if (!streams) return;
     values = staging_;
   }
-  if (streams)
-    return kernels_.stream(target, values, bytes,
-                           partial_lines_[slot - blocking_.problem.input_count]);
+  if (streams) return kernels_.stream(target, values, bytes, *partial_line(slot));
   std::memmove(target, values, bytes);
+}
+
+bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const {
+  const Operand& operand = blocking_.problem.operands[slot];
+  const Writer write = kernels_.writer(type, operand.dtype);
+  if (write == nullptr || blocking_.stride(blocking_.column_axis, slot) != 1) return false;
+  write(operand.data + offset * size_of(operand.dtype), values, count, factor, partial_line(slot));
+  return true;
 }
 
 void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* values,

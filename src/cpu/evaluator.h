@@ -22,6 +22,8 @@ struct Blocking {
   [[nodiscard]] bool only_loads() const {
     return code.steps.empty() && code.loads.size() == 1 && code.literals.empty();
   }
+  // Whether the result is an input as that lies in memory, in blocks of so many columns.
+  [[nodiscard]] bool can_view(int64_t columns) const;
   [[nodiscard]] DType result_type(int result) const {
     return is_native ? code.loads[0].dtype : problem.program->result(result).type;
   }
@@ -38,8 +40,11 @@ struct Blocking {
   int capacity = 0;
   bool is_native = false;
   bool streams = false;
-  // The consumer reads results a row at a time, and so past the end of each.
-  bool reads_rows = false;
+  // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
+  enum class Reads : uint8_t { exactly, chunks, rows } reads = Reads::exactly;
+  bool consumer_prefetches = false;
+  // The next block is beside this one, and not below it.
+  bool steps_along_rows = false;
 };
 
 class Evaluator {
@@ -51,11 +56,15 @@ class Evaluator {
   void evaluate(const int64_t* offsets, int rows, int columns);
   // Valid until the next `evaluate`.
   const void* result(int index);
-  // Like `evaluate` and `result`, but where it can it points at the input as that lies in memory.
-  [[nodiscard]] bool view_input(const int64_t* offsets, int rows, int columns, Block& block) const;
+  // The first consecutive input's block that lies so many rows and columns further on.
+  [[nodiscard]] Upcoming upcoming(const int64_t* offsets, int64_t rows, int64_t columns) const;
+  // In place of `evaluate` and `result`, where the blocking `can_view`.
+  [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns) const;
 
   // Converts dense values of `type`, and writes them over `grid` from `offset`.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
+  // The same for floats along a row, which it first multiplies, if one pass can do both.
+  [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const;
   // The same over a block.
   void store(int slot, const int64_t* offsets, int rows, int columns, const void* values,
              DType type) const {
@@ -79,6 +88,10 @@ class Evaluator {
   }
   Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset,
                 const Grid& grid) const;
+  [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
+  [[nodiscard]] PartialLine* partial_line(int slot) const {
+    return blocking_.streams ? partial_lines_ + (slot - blocking_.problem.input_count) : nullptr;
+  }
   void store_run(int slot, std::byte* target, const void* values, int count, DType type) const;
 
   const Blocking& blocking_;

@@ -19,12 +19,51 @@ inline constexpr int kChunk = 16;
 struct Argument {
   const void* data;
   size_t mask;
+  int64_t ahead = 0;  // if not 0, how many bytes past what it reads a chain should prefetch
 };
 
 using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c,
                            size_t count);
 // The count is exact.
 using Conversion = void (*)(void* out, const void* in, size_t count);
+
+// A chain runs float operators on an accumulator that stays in the processor's registers: a group
+// of vectors. Each link's other operand is a value, which it converts as it loads it, or a
+// temporary, which holds one group.
+inline constexpr int kGroupVectors = 8;
+inline constexpr int kLargestGroup = 128;  // in elements
+inline constexpr int kTemporaries = 8;
+
+constexpr bool can_chain(Op op) {
+  for (const Op linked : {Op::add, Op::subtract, Op::multiply, Op::divide, Op::min, Op::max, Op::negate, Op::abs, Op::sqrt, Op::rsqrt, Op::exp, Op::tanh, Op::sigmoid, Op::silu}) {
+    if (op == linked) return true;
+  }
+  return false;
+}
+
+constexpr bool chain_converts(DType dtype, DType type) {
+  return dtype == type || (type == DType::f32 && (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
+}
+
+struct LinkKind {
+  // To apply Op::load is to take the operand.
+  enum class Verb : uint8_t { apply, apply_reversed, save, end } verb;
+  enum class Operand : uint8_t { accumulator, value, temporary } operand;
+  Op op;
+  DType dtype;  // of a value
+};
+
+struct Link {
+  void (*code)();
+  int operand;  // the value's number, or the temporary's
+};
+
+struct ChainLoops {
+  int group;  // in elements
+  void (*(*code_of)(const LinkKind& kind))();
+  // The count is exact, or a whole group if that is more. No value is both read and saved to.
+  void (*run)(const Link* links, const Argument* values, size_t count);
+};
 
 // Rows and columns of elements; the strides are in elements too.
 struct Grid {
@@ -40,6 +79,14 @@ using Scatter = void (*)(void* out, const void* in, const Grid& grid);
 // `counts`, sets `used` to the number of values that it finished, and returns how many it wrote.
 using Expand = int (*)(void* out, int room, const void* values, int64_t* counts, int count,
                        int& used);
+
+// Memory that will soon be read, laid out like the block that a loop is working on. A loop that
+// computes much asks for it bit by bit.
+struct Upcoming {
+  uintptr_t address;
+  int64_t element_bytes;
+  int64_t row_bytes;
+};
 
 // Values whose columns are consecutive.
 struct Block {
@@ -61,22 +108,24 @@ enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
 // `x` holds the logits, or y beside `dy`. In the plain form `summarize` leaves exponentials in
 // `kept`, and `finish` takes those for `x`.
 struct SoftmaxLoops {
-  Summary (*summarize)(void* kept, const void* x, const void* dy, int count);
+  // These two have exact counts, and may work in place.
+  Summary (*summarize)(void* kept, const void* x, const void* dy, int count, Upcoming upcoming);
   void (*finish)(void* out, const void* x, const void* dy, int count, double peak, double factor);
-  // Both steps for each of some dense rows.
-  void (*whole_rows)(void* out, Summary* summaries, const Block& x, const void* dy,
-                     bool zero_masked);
+  // Both steps for each of some dense rows. It leaves a value for each in `peaks` and `sums`; the
+  // second needs room for twice as many, and a chunk.
+  void (*whole_rows)(void* out, void* peaks, void* sums, const Block& x, const void* dy,
+                     bool zero_masked, Upcoming upcoming);
 
-  // The same down columns, where `peaks` and `factors` hold a value for each.
-  void (*raise_peaks)(void* peaks, const Block& x);
-  void (*sum_columns)(void* kept, double* sums, const Block& x, const void* dy, const void* peaks);
+  // The same down columns, where `peaks` and `factors` hold a value for each. `raise_peaks` copies x
+  // to `kept` if that has data, and then the other two may be told that x `is_kept`.
+  void (*raise_peaks)(const Block& kept, void* peaks, const Block& x, Upcoming upcoming);
+  void (*sum_columns)(double* sums, const Block& x, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming);
   void (*column_factors)(void* factors, const double* sums, int count, bool zero_masked);
-  void (*finish_columns)(void* out, const Block& x, const void* dy, const void* peaks,
-                         const void* factors);
+  void (*finish_columns)(void* out, const Block& x, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming);
 };
 
 // Works on arrays of states, one for each row or each column of a block. `position` is that of the
-// block's first element among those reduced; blocks come in rising order.
+// block's first element among those reduced; blocks come in rising order, and are read exactly.
 struct Reducer {
   int state_size;
   DType result_type;
@@ -93,7 +142,14 @@ struct PartialLine {
   std::byte* end;  // of what they stand for; null if there are none
 };
 
+// Multiplies floats by a factor, converts them and writes exactly `count`, in one pass. With a
+// `partial` line it streams.
+using Writer = void (*)(void* out, const void* values, size_t count, double factor, PartialLine* partial);
+
 struct Kernels {
+  const ChainLoops& (*chain)(DType type);
+  // Null for all but the common pairs.
+  Writer (*writer)(DType type, DType dtype);
   // `type` is that of the arguments.
   Primitive (*primitive)(Op op, DType type);
   // From values to a stored dtype, and back.
@@ -102,13 +158,13 @@ struct Kernels {
   Gather (*gather)(int element_size);
   Scatter (*scatter)(int element_size);
   Expand (*expand)(int element_size);
-  // Copies 64 bytes or more past the cache, in whole lines, since part of one stalls the core.
+  // Copies past the cache, in whole lines, since part of one stalls the core.
   // `finish_streaming` must follow before another thread reads.
   void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);
   void (*finish_streaming)(PartialLine& partial);
   const SoftmaxLoops& (*softmax)(DType type, SoftmaxForm form);
-  // `type` may also be i8 or u8, for max and min.
-  const Reducer& (*reducer)(ReduceOp op, DType type);
+  // `type` may also be a narrow dtype, which only some reducers take as it is; else it gives null.
+  const Reducer* (*reducer)(ReduceOp op, DType type);
 };
 
 enum class Isa : uint8_t { baseline, avx2, avx512 };

@@ -62,10 +62,10 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
 
   const bool has_rows =
       transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
-  const int copy_scale = blocking.is_native ? std::max(8 / size_of(dtype), 2) : 1;
+  const int copy_scale = blocking.is_native ? std::max(4 / size_of(dtype), 1) : 1;
   blocking.want_capacity(transposed != kNoAxis
                              ? kTileElements
-                             : (has_rows ? kBlockElements : kRunElements) * copy_scale);
+                             : kBlockElements * copy_scale);
   int64_t columns = std::min<int64_t>(inner, blocking.capacity);
   int64_t rows = 1;
   if (has_rows) {
@@ -79,6 +79,7 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
     if (rows > kChunk && rows < outer) rows = rows / kChunk * kChunk;
   }
   blocking.capacity = static_cast<int>(rows * columns);
+  blocking.steps_along_rows = columns < inner;
   steps.add_each(first_axis, last, blocking.row_axis);
   if (blocking.row_axis != kNoAxis) steps.add(blocking.row_axis, rows);
   steps.add(last, columns);

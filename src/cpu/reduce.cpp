@@ -27,6 +27,7 @@ struct ReducePlan {
   const Reducer* reducers[kMaxOperands];
   size_t state_offsets[kMaxOperands + 1];  // of each output's states, among a strip's
   std::byte* partials = nullptr;
+  bool views = false;
   bool merges = false;
 
   [[nodiscard]] size_t strip_bytes() const { return state_offsets[problem.output_count]; }
@@ -36,13 +37,14 @@ struct ReducePlan {
   void choose_parts();
 };
 
-// The extremes of bytes are found sooner without widening them.
+// Narrow elements are reduced sooner without widening them first.
 bool reduces_as_stored(const Blocking& blocking, const ReduceProblem& problem) {
-  if (!blocking.only_loads() || problem.output_count != 1) return false;
-  const DType dtype = blocking.code.loads[0].dtype;
-  return (dtype == DType::i8 || dtype == DType::u8) &&
-         problem.program->result(0).type == DType::i32 &&
-         (problem.ops[0] == ReduceOp::max || problem.ops[0] == ReduceOp::min);
+  if (!blocking.only_loads()) return false;
+  const Bytecode::Load& load = blocking.code.loads[0];
+  return size_of(load.dtype) < 4 && size_of(load.type) == 4 && is_float(load.dtype) == is_float(load.type) &&
+         std::all_of(problem.ops, problem.ops + problem.output_count, [&](ReduceOp op) {
+           return blocking.runner.kernels.reducer(op, load.dtype) != nullptr;
+         });
 }
 
 ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
@@ -52,11 +54,10 @@ ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
       strips(problem.layout),
       reduced(problem.layout) {
   if (reduces_as_stored(blocking, problem)) blocking.keep_stored_dtype();
-  blocking.reads_rows = true;
   choose_blocks();
   state_offsets[0] = 0;
   for (int output = 0; output < problem.output_count; ++output) {
-    reducers[output] = &runner.kernels.reducer(problem.ops[output], blocking.result_type(output));
+    reducers[output] = runner.kernels.reducer(problem.ops[output], blocking.result_type(output));
     state_offsets[output + 1] =
         state_offsets[output] + round_up(strip, kChunk) * reducers[output]->state_size;
   }
@@ -71,30 +72,32 @@ void ReducePlan::choose_blocks() {
   const auto distance = [&](int axis) {
     return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.leader]) - 1);
   };
+  // What is read where it lies needs no room in the cache, and so takes fewer, larger blocks.
+  const auto is_viewed = [&](int row_axis, int column_axis) {
+    blocking.row_axis = row_axis;
+    blocking.column_axis = column_axis;
+    return problem.output_count == 1 && blocking.can_view(layout.extent[column_axis]);
+  };
   int64_t step = 0;
   int64_t outer_step = 1;
-  if (distance(kept_axis) < distance(last) || (inner < kShortReducedRow && kept >= kChunk)) {
+  if (distance(kept_axis) < distance(last)) {
     direction = Direction::in_a_column;
+    views = is_viewed(last, kept_axis);
     blocking.want_capacity(kTileElements);
-    blocking.row_axis = last;
-    blocking.column_axis = kept_axis;
-    outputs_per_block = static_cast<int>(std::min<int64_t>(kept, blocking.capacity / 8));
-    step = blocking.capacity / outputs_per_block;
+    const int elements = views ? kViewedElements : blocking.capacity;
+    outputs_per_block = static_cast<int>(std::min<int64_t>({kept, elements / kStreams, kStripColumns}));
+    step = elements / outputs_per_block;
     if (step > kChunk) step = step / kChunk * kChunk;
-    strip =
-        static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
+    strip = static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
   } else {
-    // Long rows that are read in place need no room in the cache, and so fewer, longer blocks.
-    const bool reads_in_place = blocking.only_loads() &&
-                                blocking.code.loads[0].dtype == blocking.result_type(0) &&
-                                layout.stride[last][blocking.code.loads[0].slot] == 1 &&
-                                inner > kBlockElements && inner % kChunk == 0;
-    blocking.want_capacity(kBlockElements * (reads_in_place ? 16 : blocking.is_native ? 4 : 1));
-    blocking.column_axis = last;
-    step = std::min<int64_t>(inner, blocking.capacity);
-    const int64_t rows = blocking.capacity / step;
-    const bool stacks_reduced =
-        last > layout.kept_rank && std::min(rows, layout.extent[last - 1]) > 4 * kept;
+    views = is_viewed(kept_axis, last);
+    blocking.want_capacity(kStepElements);
+    const bool stacks_reduced = last > layout.kept_rank && 2 * inner <= blocking.capacity && std::min(blocking.capacity / inner, layout.extent[last - 1]) > 4 * kept;
+    views &= !stacks_reduced;
+    const int elements = views ? kViewedElements : blocking.capacity;
+    step = std::min<int64_t>(inner, elements);
+    int64_t rows = std::min<int64_t>(elements / step, kBlockElements / 2);
+    if (rows > kChunk) rows = rows / kChunk * kChunk;
     direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
     blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
     outer_step = stacks_reduced ? rows : 1;
@@ -190,10 +193,13 @@ class ReduceWorker {
     const int rows = by_column ? step.extent() : is_whole ? step.extent(1) : count;
     const int columns = by_column ? count : step.extent();
     Block block{nullptr, is_whole ? 1 : rows, is_whole ? rows * columns : columns, columns};
-    const bool is_viewed = !is_whole && evaluator_.view_input(offsets, rows, columns, block);
-    if (!is_viewed) evaluator_.evaluate(offsets, rows, columns);
+    if (plan_.views) {
+      block = evaluator_.view(offsets, rows, columns);
+    } else {
+      evaluator_.evaluate(offsets, rows, columns);
+    }
     for (int output = 0; output < problem_.output_count; ++output) {
-      if (!is_viewed) block.data = evaluator_.result(output);
+      if (!plan_.views) block.data = evaluator_.result(output);
       const Reducer& reducer = *plan_.reducers[output];
       (by_column ? reducer.add_columns : reducer.add_rows)(state_at(states, output, index), block,
                                                            step.position());

@@ -18,7 +18,7 @@ struct SoftmaxPlan {
         axis(problem.layout.rank - 1),
         length(problem.layout.extent[axis]),
         rows(problem.layout) {
-    blocking.reads_rows = true;
+    blocking.consumer_prefetches = !problem.gradient;
     blocking.work *= 2;
     blocking.consider_streaming();
   }
@@ -72,6 +72,10 @@ class SoftmaxWorker {
           summary.peak == HUGE_VAL ? summary.peak : summary.peak + std::log(summary.sum);
       evaluator_.store(slot, offsets[slot] + row * stride, {1, 1, 0, 0}, &value, DType::f64);
     }
+  }
+
+  [[nodiscard]] double real_at(const void* values, int index) const {
+    return plan_.type == DType::f32 ? static_cast<const float*>(values)[index] : static_cast<const double*>(values)[index];
   }
 
   const SoftmaxPlan& plan_;

@@ -1,7 +1,6 @@
 // Softmax down a strip of columns, with a lane for each: a pass for the peaks, one for the sums and
 // one for the results. A strip that fits the cache is read once, and kept.
 #include <cfloat>
-#include <cstring>
 
 #include "cpu/softmax.h"
 
@@ -22,10 +21,9 @@ class ColumnsWorker : public SoftmaxWorker {
       : SoftmaxWorker(plan, arena),
         columns_(plan),
         size_(size_of(plan.type)),
-        // Each block has slack, and one more place lets the exponentials move down by one.
-        block_bytes_(round_up(plan.blocking.capacity + kChunk, kChunk) * size_),
-        kept_(
-            arena.take(block_bytes_ * (plan.keeps ? divide_up(plan.length, plan.height) + 1 : 1))),
+        // The odd number of lines keeps rows out of one another's cache sets.
+        kept_pitch_(round_up(plan.width, kChunk) | kChunk),
+        kept_(arena.take(plan.keeps ? plan.length * kept_pitch_ * size_ : 0)),
         peaks_(arena.take(plan.width * size_)),
         factors_(arena.take(plan.width * size_)),
         sums_(arena.take<double>(plan.width)) {}
@@ -41,66 +39,70 @@ class ColumnsWorker : public SoftmaxWorker {
   }
 
  private:
-  // Calls `visit(offsets, block, place)`, where `place` is where the block's values may be kept.
+  // Calls `visit(offsets, kept)` for each block; `kept` has its extents, and no data unless it is kept.
   template <class Visit>
   void for_each_block(const Walker& strip, const Visit& visit) {
-    std::byte* place = kept_;
     for (int64_t row = 0; row < plan_.length; row += columns_.height) {
       const Moved start(plan_.problem.layout, strip.offsets(), plan_.axis, row);
       const auto rows = static_cast<int>(std::min<int64_t>(columns_.height, plan_.length - row));
-      visit(start.offsets(), Block{nullptr, rows, strip.extent(), strip.extent()}, place);
-      if (columns_.keeps) place += block_bytes_;
+      visit(start.offsets(), Block{columns_.keeps ? kept_ + row * kept_pitch_ * size_ : nullptr, rows, strip.extent(), kept_pitch_});
     }
   }
 
+  // Points the block at its values, and returns dy.
   const void* read(const int64_t* offsets, Block& block) {
+    if (!plan_.problem.gradient && plan_.blocking.can_view(block.columns)) {
+      block = evaluator_.view(offsets, block.rows, block.columns);
+      return nullptr;
+    }
     const Values values = evaluate(offsets, block.rows, block.columns);
-    block.data = values.x;
+    block = {values.x, block.rows, block.columns, block.columns};
     return values.dy;
+  }
+
+  [[nodiscard]] Upcoming below(const int64_t* offsets) const {
+    return evaluator_.upcoming(offsets, columns_.height, 0);
   }
 
   void run_strip(const Walker& strip) {
     const SoftmaxLoops& loops = plan_.loops;
-    const auto padded = round_up(strip.extent(), kChunk);
+    const int width = strip.extent();
+    const auto padded = round_up(width, kChunk);
     const bool keeps = columns_.keeps;
     std::fill_n(sums_, padded, 0.0);
     if (size_ == 4) std::fill_n(reinterpret_cast<float*>(peaks_), padded, -FLT_MAX);
     if (size_ == 8) std::fill_n(reinterpret_cast<double*>(peaks_), padded, -DBL_MAX);
 
     if (!plan_.problem.gradient) {
-      for_each_block(strip, [&](const int64_t* offsets, Block block, std::byte* place) {
+      for_each_block(strip, [&](const int64_t* offsets, const Block& kept) {
+        Block block = kept;
         read(offsets, block);
-        loops.raise_peaks(peaks_, block);
-        if (keeps)
-          std::memcpy(place + block_bytes_, block.data, size_ * block.rows * block.columns);
+        loops.raise_peaks(kept, peaks_, block, below(offsets));
       });
     }
-    for_each_block(strip, [&](const int64_t* offsets, Block block, std::byte* place) {
-      block.data = place + block_bytes_;
-      const void* dy = keeps ? nullptr : read(offsets, block);
-      loops.sum_columns(place, sums_, block, dy, peaks_);
-    });
-    loops.column_factors(factors_, sums_, strip.extent(), plan_.problem.zero_masked);
-    store_log_sum_exp(strip.offsets(), strip.extent(), [&](int column) {
-      return Summary{size_ == 4 ? reinterpret_cast<float*>(peaks_)[column]
-                                : reinterpret_cast<double*>(peaks_)[column],
-                     sums_[column]};
-    });
+    if (keeps) {
+      Walker next = strip;
+      next.advance();
+      loops.sum_columns(sums_, {kept_, static_cast<int>(plan_.length), width, kept_pitch_}, true, nullptr, peaks_, evaluator_.upcoming(next.offsets(), 0, 0));
+    } else {
+      for_each_block(strip, [&](const int64_t* offsets, Block block) {
+        const void* dy = read(offsets, block);
+        loops.sum_columns(sums_, block, false, dy, peaks_, below(offsets));
+      });
+    }
+    loops.column_factors(factors_, sums_, width, plan_.problem.zero_masked);
+    store_log_sum_exp(strip.offsets(), width, [&](int column) { return Summary{real_at(peaks_, column), sums_[column]}; });
 
-    const bool is_plain = plan_.form == SoftmaxForm::plain;
-    for_each_block(strip, [&](const int64_t* offsets, Block block, std::byte* place) {
-      block.data = place + block_bytes_;
+    for_each_block(strip, [&](const int64_t* offsets, Block block) {
       const void* dy = keeps ? nullptr : read(offsets, block);
-      if (is_plain && !keeps) loops.sum_columns(place, sums_, block, nullptr, peaks_);
-      if (is_plain) block.data = place;
-      loops.finish_columns(results_, block, dy, peaks_, factors_);
+      loops.finish_columns(results_, block, keeps, dy, peaks_, factors_, below(offsets));
       store_results(offsets, block.rows, block.columns);
     });
   }
 
   const ColumnsPlan& columns_;
   size_t size_;
-  size_t block_bytes_;
+  int64_t kept_pitch_;
   std::byte* kept_;
   std::byte* peaks_;
   std::byte* factors_;
@@ -113,20 +115,20 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   ColumnsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
   const int kept_axis = plan.axis - 1;
-  blocking.want_capacity(plan.length < kShortSoftmaxRow ? 2 * kBlockElements : kTileElements);
+  blocking.want_capacity(kTileElements * 4 / size_of(plan.type));
+  blocking.reads = Blocking::Reads::rows;
   blocking.row_axis = plan.axis;
   blocking.column_axis = kept_axis;
 
-  // As wide as lets one block take the whole strip; a taller strip is narrower, so that it is kept.
-  const int64_t keepable = kKeptBytes / (plan.length * size_of(plan.type));
-  const int64_t wanted = plan.length * kTileSide <= blocking.capacity
-                             ? blocking.capacity / plan.length
-                         : keepable >= kChunk ? std::min<int64_t>(keepable, 2 * kTileSide)
-                                              : kTileSide;
-  plan.width =
-      static_cast<int>(std::min(wanted / kChunk * kChunk, problem.layout.extent[kept_axis]));
+  // A taller strip is narrower, so that it is kept; but narrow strips use memory badly, so one that
+  // is too tall is wide instead. A few strips are cut up, so that threads can share them.
+  const int64_t columns = problem.layout.extent[kept_axis];
+  const int64_t keepable = kKeptBytes / 2 / (plan.length * size_of(plan.type));
+  plan.keeps = !problem.gradient && keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
+  const int64_t shared = std::max<int64_t>(problem.layout.kept_count() / kLeastStrips, 2 * kChunk);
+  const int64_t wanted = std::min({plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns, shared, int64_t{blocking.capacity}});
+  plan.width = static_cast<int>(std::min(wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
-  plan.keeps = !problem.gradient && plan.width <= keepable;
   blocking.capacity = plan.width * plan.height;
 
   plan.rows.add_each(0, kept_axis);

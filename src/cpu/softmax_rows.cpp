@@ -13,7 +13,8 @@ class ShortRowsWorker : public SoftmaxWorker {
  public:
   ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
       : SoftmaxWorker(plan, arena),
-        summaries_(arena.take<Summary>(plan.blocking.capacity / plan.length)) {}
+        peaks_(arena.take<double>(plan.blocking.capacity / plan.length)),
+        sums_(arena.take<double>(2 * (plan.blocking.capacity / plan.length) + kChunk)) {}
 
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
@@ -22,22 +23,25 @@ class ShortRowsWorker : public SoftmaxWorker {
     for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
          --left) {
       const Values values = evaluate(rows.offsets(), rows.extent(), length);
-      plan_.loops.whole_rows(results_, summaries_, {values.x, rows.extent(), length, length},
-                             values.dy, plan_.problem.zero_masked);
+      plan_.loops.whole_rows(results_, peaks_, sums_, {values.x, rows.extent(), length, length},
+                             values.dy, plan_.problem.zero_masked, evaluator_.upcoming(rows.offsets(), rows.extent(), 0));
       store_results(rows.offsets(), rows.extent(), length);
-      store_log_sum_exp(rows.offsets(), rows.extent(), [&](int row) { return summaries_[row]; });
+      store_log_sum_exp(rows.offsets(), rows.extent(), [&](int row) { return Summary{real_at(peaks_, row), real_at(sums_, row)}; });
       rows.advance();
     }
   }
 
  private:
-  Summary* summaries_;
+  void* peaks_;
+  void* sums_;
 };
 
 struct LongRowsPlan : SoftmaxPlan {
   using SoftmaxPlan::SoftmaxPlan;
 
   int64_t blocks = 0;  // in a row
+  // Threads that share a row keep its exponentials in the output, if that can hold them.
+  bool keeps_in_output = false;
   // Rows that threads share take a pass to summarise each part, and then one to finish it.
   enum class Pass : uint8_t { whole_rows, summarize, finish } pass = Pass::whole_rows;
   int64_t parts = 1;
@@ -45,6 +49,7 @@ struct LongRowsPlan : SoftmaxPlan {
   Summary* summaries = nullptr;  // for each shared row: its blocks', and then its own
 
   [[nodiscard]] Summary merged(const Summary* of_blocks) const {
+    if (blocks == 1) return of_blocks[0];
     Summary row{of_blocks[0].peak, 0};
     for (const Summary& block : std::span(of_blocks, blocks)) {
       if (!(block.peak <= row.peak) && !std::isnan(row.peak)) row.peak = block.peak;
@@ -95,15 +100,17 @@ class LongRowsWorker : public SoftmaxWorker {
     return static_cast<int>(
         std::min<int64_t>(plan_.blocking.capacity, plan_.length - block * plan_.blocking.capacity));
   }
-  [[nodiscard]] std::byte* kept_of(int64_t block) const {
+  [[nodiscard]] std::byte* kept_of(const Moved& start, int64_t block) const {
+    if (long_.keeps_in_output) return plan_.problem.output(0).data + start.offsets()[plan_.problem.input_count] * size_of(plan_.type);
     return kept_ + (keeps_ ? block * block_bytes_ : 0);
   }
 
   void summarize(const Walker& row, int64_t first, int64_t end, Summary* summaries) {
     for (int64_t block = first; block < end; ++block) {
-      const Values values = evaluate(start_of(row, block).offsets(), 1, length_of(block));
-      summaries[block] =
-          plan_.loops.summarize(kept_of(block), values.x, values.dy, length_of(block));
+      const Moved start = start_of(row, block);
+      const int length = length_of(block);
+      const Values values = evaluate(start.offsets(), 1, length);
+      summaries[block] = plan_.loops.summarize(kept_of(start, block), values.x, values.dy, length, evaluator_.upcoming(start.offsets(), 0, length));
     }
   }
 
@@ -115,12 +122,15 @@ class LongRowsWorker : public SoftmaxWorker {
     for (int64_t block = first; block < end; ++block) {
       const Moved start = start_of(row, block);
       const int length = length_of(block);
-      Values values{kept_of(block), nullptr};
-      if (!keeps_) values = evaluate(start.offsets(), 1, length);
+      const bool is_kept = keeps_ || long_.keeps_in_output;
+      Values values{kept_of(start, block), nullptr};
+      if (!is_kept) values = evaluate(start.offsets(), 1, length);
       if (plan_.form == SoftmaxForm::plain) {
-        if (!keeps_) plan_.loops.summarize(kept_, values.x, nullptr, length);
-        values.x = kept_of(block);
-        factor = std::exp(summaries[block].peak - whole.peak) / sum;
+        if (!is_kept) plan_.loops.summarize(kept_, values.x, nullptr, length, evaluator_.upcoming(start.offsets(), 0, length));
+        values.x = kept_of(start, block);
+        factor = (summaries[block].peak == whole.peak ? 1 : std::exp(summaries[block].peak - whole.peak)) / sum;
+        const int slot = plan_.problem.input_count;
+        if (evaluator_.store_scaled(slot, start.offsets()[slot], length, values.x, plan_.type, factor)) continue;
       }
       plan_.loops.finish(results_, values.x, values.dy, length, whole.peak, factor);
       store_results(start.offsets(), 1, length);
@@ -143,7 +153,11 @@ void share_rows(const Runner& runner, LongRowsPlan& plan) {
       kKeptBytes * runner.threads / (plan.length * size_of(plan.type)), 1, rows);
   const Scratch summaries(runner.stream, at_once * (plan.blocks + 1) * sizeof(Summary));
   plan.summaries = reinterpret_cast<Summary*>(summaries.data());
-  plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1, plan.blocks);
+  const int slot = plan.problem.input_count;
+  plan.keeps_in_output = plan.form == SoftmaxForm::plain && plan.problem.output(0).dtype == plan.type && plan.blocking.stride(plan.axis, slot) == 1;
+  if (plan.keeps_in_output) plan.blocking.streams = false;
+  // With a part for each thread, each mostly finishes the part that it has in its cache.
+  plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1, std::min(plan.blocks, divide_up(runner.threads, at_once)));
   for (plan.first_row = 0; plan.first_row < rows; plan.first_row += at_once) {
     const int64_t count = std::min(at_once, rows - plan.first_row);
     plan.pass = LongRowsPlan::Pass::summarize;
@@ -162,8 +176,7 @@ bool suits_columns(const SoftmaxProblem& problem) {
   const Layout& layout = problem.layout;
   const int axis = layout.rank - 1;
   const int64_t side_by_side = layout.extent[axis - 1];
-  if (layout.extent[axis] < kShortSoftmaxRow) return side_by_side >= layout.extent[axis];
-  return side_by_side >= kShortSoftmaxRow / 4 &&
+  return side_by_side >= std::min<int64_t>(kLeastSoftmaxColumns, layout.extent[axis]) &&
          layout.stride[axis - 1][problem.input_count] < layout.stride[axis][problem.input_count];
 }
 
@@ -173,17 +186,20 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   if (suits_columns(problem)) return run_softmax_columns(runner, problem);
   LongRowsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
-  blocking.want_capacity(kBlockElements);
+  blocking.want_capacity(kStepElements * 4 / size_of(plan.type));
   blocking.row_axis = plan.axis - 1;
   blocking.column_axis = plan.axis;
   plan.blocks = divide_up(plan.length, blocking.capacity);
   plan.rows.add_each(0, plan.axis - 1);
-  plan.rows.add(plan.axis - 1, plan.blocks == 1 ? blocking.capacity / plan.length : 1);
+  int64_t rows = std::clamp<int64_t>(blocking.capacity / plan.length, 1, problem.layout.extent[plan.axis - 1]);
+  if (rows > kChunk && rows < problem.layout.extent[plan.axis - 1]) rows = rows / kChunk * kChunk;
+  plan.rows.add(plan.axis - 1, rows);
+  if (plan.length < kSpreadRow) blocking.reads = Blocking::Reads::chunks;
 
   const int64_t steps = plan.rows.count();
   plan.steps_per_task = units_per_task(steps, blocking.work);
   const int64_t tasks = divide_up(steps, plan.steps_per_task);
-  if (plan.blocks == 1) return runner.run<ShortRowsWorker, SoftmaxPlan>(plan, tasks, blocking.work);
+  if (2 * plan.length <= blocking.capacity) return runner.run<ShortRowsWorker, SoftmaxPlan>(plan, tasks, blocking.work);
   const bool leaves_threads_idle =
       2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
   if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes)

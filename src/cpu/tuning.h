@@ -5,17 +5,17 @@
 
 namespace tadwise::cpu {
 
-// Elements that the interpreter takes at a time from long rows: few enough that memory accesses
-// overlap the arithmetic, and enough to pay for the dispatch.
-inline constexpr int kRunElements = 512;
-// The same for many short rows, and for one step of a softmax or a reduction.
+// Elements that the interpreter takes at a time: few enough that memory accesses overlap the
+// arithmetic, and enough to pay for the dispatch.
 inline constexpr int kBlockElements = 1024;
+// The same for one step of a softmax or a reduction.
+inline constexpr int kStepElements = 2048;
 // The same for blocks that are gathered from many rows far apart.
 inline constexpr int kTileElements = 4096;
 inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
-inline constexpr int kPrefetchBytes = 1024;
+inline constexpr int kPrefetchBytes = 2048;
 
 // Work is counted in cheap operations on one element.
 inline constexpr int64_t kWorkPerTask = 1 << 17;
@@ -24,11 +24,22 @@ inline constexpr int64_t kWorkPerThread = 1 << 16;
 inline constexpr int64_t kWantedTasks = 128;
 inline constexpr int64_t kMostPartialBytes = 2 << 20;
 
-// Rows shorter than this are turned into columns, and columns fewer than this into rows.
-inline constexpr int kShortSoftmaxRow = 16;
-inline constexpr int kShortReducedRow = 8;
+// A softmax turns fewer columns than this into rows.
+inline constexpr int kLeastSoftmaxColumns = 4;
+// Its vectors run across the ends of rows shorter than this.
+inline constexpr int kSpreadRow = 64;
+// A thread reads this many streams at once, if each has this many bytes.
+inline constexpr int kStreams = 8;
+inline constexpr int kLeastStreamBytes = 4096;
 // A softmax keeps its exponentials between passes if they take no more than this.
 inline constexpr int64_t kKeptBytes = 1 << 20;
+// A strip of a softmax's columns: the most and the least that it keeps, and the widest that it reads again.
+inline constexpr int kKeptColumns = 512;
+inline constexpr int kLeastKeptColumns = 128;
+inline constexpr int kRereadColumns = 1024;
+inline constexpr int kLeastStrips = 4;
+// The most elements of a block that is reduced where it lies.
+inline constexpr int kViewedElements = 1 << 16;
 // Columns that a reduction walks down together.
 inline constexpr int kStripColumns = 4096;
 

@@ -49,9 +49,9 @@ TEST(long_columns_alone) {
   static const int64_t kHeights[] = {513, 1025, 3000, 4097, 8209, 12000, 16385, 20481};
   FOR_CASES(number, COUNT_OF(kHeights) * 2) {
     const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_BF16 : TADWISE_F32;
-    const Shape shape = SHAPE(kHeights[number / 2], 64);
+    const Shape shape = SHAPE(kHeights[number / 2], 32);
     Array* x = logits_of(dtype, shape, DENSE);
-    for (int64_t row = 0; row < shape.extent[0]; ++row) set(x, row * 64 + row % 2, -INFINITY);
+    for (int64_t row = 0; row < shape.extent[0]; ++row) set(x, row * 32 + row % 2, -INFINITY);
     check(x, NULL, 0, number % 3 == 2 ? kLog : 0, output(dtype, shape, DENSE));
   }
 }

@@ -1,4 +1,4 @@
-// Exponentials, from e^x = 2^k e^r with k whole and |r| at most ln(2) / 2.
+// Exponentials and their kin, from e^x = 2^k e^r with k whole and |r| at most ln(2) / 2.
 #pragma once
 
 #include "cpu/simd/target.h"
@@ -62,6 +62,20 @@ class Exponential {
     return hn::IfThenElse(hn::Gt(x, all(most)), all(most), x);
   }
 #endif
+
+  TADWISE_INLINE static V tanh(V x) {
+    const V grown = less_one(hn::Mul(at_most(hn::Abs(x), 20), all(T{2})));
+    return hn::CopySign(hn::Div(grown, hn::Add(grown, all(T{2}))), x);
+  }
+
+  TADWISE_INLINE static V sigmoid(V x) {
+    const V small = exact(hn::Neg(hn::Abs(x)));
+    return hn::Div(hn::IfThenElse(hn::Lt(x, all(T{0})), small, all(T{1})),
+                   hn::Add(small, all(T{1})));
+  }
+
+  // Held finite, so that -inf times 0 gives -0, the limit.
+  TADWISE_INLINE static V finite_below(V x) { return at_least(x, -tw::real::largest<T>()); }
 
  private:
   static constexpr bool kIsF32 = sizeof(T) == 4;

@@ -1,161 +1,149 @@
-// Reductions whose state is one number. They are written with the compiler's own vectors, since one
-// formula must then serve every integer and float type, for vectors and single numbers alike.
-//
-// A Rule has: Value; Lane, which `lift` makes of a value and `combine` joins; Total, which holds a
-// state; and `identity` and `result`.
+// Reductions whose state is one number. Beside what short rows need of it, a Rule has Total, which
+// holds a state, and `result`.
 #pragma once
 
-#include <cstring>
-
-#include "cpu/simd/target.h"
-#include "cpu/tuning.h"
+#include "cpu/simd/short_rows.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
-
-template <class T, int Count>
-struct PackOf {
-  // NOLINTNEXTLINE(modernize-use-using): an alias would drop the attribute
-  typedef T Type __attribute__((vector_size(sizeof(T) * Count)));
-};
-template <class T, int Count>
-using Pack = typename PackOf<T, Count>::Type;
-
-template <class To, class From>
-TADWISE_INLINE auto converted(From pack) {
-  return __builtin_convertvector(pack, Pack<To, sizeof(pack) / sizeof(pack[0])>);
-}
-template <class To, class From>
-TADWISE_INLINE auto reinterpreted(From pack) {
-  return __builtin_bit_cast(Pack<To, sizeof(pack) / sizeof(To)>, pack);
-}
-
-template <class T, int Count>
-TADWISE_INLINE Pack<T, Count> load_pack(const T* from) {
-  Pack<T, Count> pack;
-  std::memcpy(&pack, from, sizeof pack);
-  return pack;
-}
-
-inline constexpr int kPackBytes = HWY_MAX_BYTES < 16 ? 16 : HWY_MAX_BYTES;
 
 template <class Rule>
 struct Fold {
   using Value = typename Rule::Value;
   using Lane = typename Rule::Lane;
   using Total = typename Rule::Total;
-  static constexpr int kWidth =
-      kPackBytes / sizeof(Lane) < kChunk ? kPackBytes / sizeof(Lane) : kChunk;
-  // How many values a lane takes before it goes into the wider total.
-  static constexpr int kBatch = 32;
+  using Short = ShortRows<Rule>;
+  static constexpr int kWidth = kPackBytes / sizeof(Lane);
   using Lanes = Pack<Lane, kWidth>;
 
-  TADWISE_INLINE static Lanes identities() { return Lanes{} + Rule::identity(); }
-  TADWISE_INLINE static Lanes lifted(const Value* from) {
-    return Rule::lift(load_pack<Value, kWidth>(from));
-  }
+  TADWISE_INLINE static Lanes identities() { return Short::template identities<kWidth>(); }
+  TADWISE_INLINE static Lanes lifted(const Value* from) { return Rule::template lifted<kWidth>(from); }
 
-  template <int Count>
-  TADWISE_INLINE static Lane across(Pack<Lane, Count> lanes) {
-    if constexpr (Count == 2) {
-      return Rule::combine(Lane{lanes[0]}, Lane{lanes[1]});
-    } else {
-      Pack<Lane, Count / 2> halves[2];
-      std::memcpy(halves, &lanes, sizeof lanes);
-      return across<Count / 2>(Rule::combine(halves[0], halves[1]));
-    }
-  }
-
-  // Of at most 4 * kBatch * kWidth values.
-  TADWISE_INLINE static Lane of_piece(const Value* x, int count) {
-    Lanes all = identities();
-    int i = 0;
-    if (count >= 4 * kWidth) {
-      Lanes lanes[4] = {all, all, all, all};
-      for (; i + 4 * kWidth <= count; i += 4 * kWidth) {
+  // Four lanes of vectors, `apart` values from one another, that each take `count` steps.
+  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count) {
+    Lanes lanes[4] = {identities(), identities(), identities(), identities()};
+#pragma GCC unroll 1
+    for (; count > 0; --count, x += step) {
+      for (int k = 0; k < 4; ++k) {
         // The hardware's own prefetching stops at each page.
-        for (size_t line = 0; line < 4 * kWidth * sizeof(Value); line += 64) {
-          __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(x + i) + line +
-                                                     2 * kPrefetchBytes));
-        }
-        for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + i + k * kWidth));
+        prefetch(x + k * apart, kPrefetchBytes);
+        lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
       }
-      all = Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
     }
-    for (; i + kWidth <= count; i += kWidth) all = Rule::combine(all, lifted(x + i));
-    if (i < count) {
-      static constexpr Lane kNumbers[kChunk] = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                8, 9, 10, 11, 12, 13, 14, 15};
-      const auto exists = load_pack<Lane, kWidth>(kNumbers) < static_cast<Lane>(count - i);
-      all = Rule::combine(all, exists ? lifted(x + i) : identities());
-    }
-    return across<kWidth>(all);
+    return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
   }
 
-  TADWISE_INLINE static Total of_row(Total total, const Value* x, int count) {
-    constexpr int kPiece = 4 * kBatch * kWidth;
+  static Total of_row(Total total, const Value* x, int count) {
+    if (count < Short::kLongest) {
+      Lane lane;
+      Short::fold(&lane, x, 1, count, count);
+      return Rule::combine(total, Total{lane});
+    }
+    const auto add = [&](Lanes lanes) {
+      total = Rule::combine(total, Total{Short::template across<kWidth>(lanes)});
+    };
     // Memory serves four streams at once faster than one, so a long row is read by quarters.
-    const int quarter = count >= 2 * kPiece ? count / kPiece * kBatch * kWidth : 0;
-    for (int first = 0; first < quarter; first += kBatch * kWidth) {
-      Lanes lanes[4] = {identities(), identities(), identities(), identities()};
-      for (int i = first; i < first + kBatch * kWidth; i += kWidth) {
-        for (int k = 0; k < 4; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + k * quarter + i));
-      }
-      const Lanes all =
-          Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
-      total = Rule::combine(total, Total{across<kWidth>(all)});
+    const int steps = count / (4 * kWidth);
+    const bool by_quarters = count * sizeof(Value) >= 4 * kLeastStreamBytes;
+    const int step = by_quarters ? kWidth : 4 * kWidth;
+    for (int done = 0; done < steps; done += kBatch) {
+      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch));
     }
-    x += 4 * quarter;
-    count -= 4 * quarter;
-    for (; count > 0; x += kPiece, count -= kPiece) {
-      total = Rule::combine(total, Total{of_piece(x, count < kPiece ? count : kPiece)});
-    }
+    int i = steps * 4 * kWidth;
+    if (i == count) return total;
+    Lanes rest = Short::template last<kWidth>(x + count, count % kWidth);
+#pragma GCC unroll 1
+    for (; i + kWidth <= count; i += kWidth) rest = Rule::combine(rest, lifted(x + i));
+    add(rest);
     return total;
   }
 
   static void reset(void* states, int count) {
-    const int padded = (count + kChunk - 1) / kChunk * kChunk;
-    for (int i = 0; i < padded; ++i) static_cast<Total*>(states)[i] = Rule::identity();
+    for (int i = 0; i < count; ++i) static_cast<Total*>(states)[i] = Rule::identity();
+  }
+
+  TADWISE_INLINE static void add_to(Total* __restrict totals, const Lane* __restrict lanes, int count) {
+    for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Total{lanes[i]});
   }
 
   static void add_rows(void* states, const Block& block, int64_t /*position*/) {
     const Block x = block;
+    const auto* values = static_cast<const Value*>(x.data);
     auto* totals = static_cast<Total*>(states);
-    for (int64_t row = 0; row < x.rows; ++row) {
-      totals[row] =
-          of_row(totals[row], static_cast<const Value*>(x.data) + row * x.pitch, x.columns);
+    if (x.columns >= Short::kLongest) {
+      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns);
+      return;
+    }
+    constexpr int kAtOnce = 128;
+    Lane lanes[kAtOnce];
+    for (int first = 0; first < x.rows; first += kAtOnce) {
+      const int count = x.rows - first < kAtOnce ? x.rows - first : kAtOnce;
+      Short::fold(lanes, values + first * x.pitch, count, x.columns, x.pitch);
+      add_to(totals + first, lanes, count);
     }
   }
 
+  // Down a batch of rows, of which it takes Count vectors.
+  template <int Count>
+  TADWISE_INLINE static void down(Lanes* out, const Value* x, int rows, int64_t pitch, int64_t ahead) {
+    Lanes lanes[Count];
+    for (int k = 0; k < Count; ++k) lanes[k] = identities();
+#pragma GCC unroll 1
+    for (; rows > 0; --rows, x += pitch) {
+      for (size_t line = 0; line < Count * kWidth * sizeof(Value); line += 64) prefetch(x, ahead + static_cast<int64_t>(line));
+      for (int k = 0; k < Count; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + k * kWidth));
+    }
+    for (int k = 0; k < Count; ++k) out[k] = lanes[k];
+  }
+
+  // Of at least kWidth columns. Rows longer than a page are streams of their own.
   static void add_down(Total* totals, const Value* x, int rows, int columns, int64_t pitch) {
-    for (; rows > 0; rows -= kBatch, x += kBatch * pitch) {
-      const int batch = rows < kBatch ? rows : kBatch;
-      for (int column = 0; column < columns; column += kWidth) {
-        Lanes lanes = lifted(x + column);
-        for (int64_t row = 1; row < batch; ++row)
-          lanes = Rule::combine(lanes, lifted(x + row * pitch + column));
-        Lane spilled[kWidth];
-        std::memcpy(spilled, &lanes, sizeof lanes);
-        for (int k = 0; k < kWidth; ++k)
-          totals[column + k] = Rule::combine(totals[column + k], Total{spilled[k]});
+    constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
+    const int64_t row_bytes = columns * kSize;
+    const int most = row_bytes >= kLeastStreamBytes / 4 ? kStreams : kBatch;
+    for (int first = 0; first < rows; first += most) {
+      const int batch = rows - first < most ? rows - first : most;
+      const int64_t ahead = row_bytes > kLeastStreamBytes ? kPrefetchBytes / 4 : batch * pitch * kSize;
+      const Value* top = x + first * pitch;
+      Lanes lanes[4];
+      const auto* spilled = reinterpret_cast<const Lane*>(lanes);
+      int column = 0;
+      for (; column + 4 * kWidth <= columns; column += 4 * kWidth) {
+        down<4>(lanes, top + column, batch, pitch, ahead);
+        add_to(totals + column, spilled, 4 * kWidth);
       }
-      if (rows <= kBatch) break;
+      // The last vector overlaps the one before it.
+      for (; column < columns; column += kWidth) {
+        const int start = column + kWidth <= columns ? column : columns - kWidth;
+        down<1>(lanes, top + start, batch, pitch, ahead);
+        lanes[0] = Short::template only_last<kWidth>(lanes[0], kWidth - (column - start));
+        add_to(totals + start, spilled, kWidth);
+      }
     }
   }
 
   static void add_columns(void* states, const Block& block, int64_t /*position*/) {
     auto* totals = static_cast<Total*>(states);
     const auto* x = static_cast<const Value*>(block.data);
-    const int columns = block.columns;
+    const auto [data, rows, columns, pitch] = block;
+    if (columns >= kWidth) return add_down(totals, x, rows, columns, pitch);
     // Narrow columns fill the lanes if each kWidth of their rows is taken as one.
-    const int folded = columns < kChunk && block.pitch == columns ? block.rows / kWidth : 0;
+    const int folded = pitch == columns && rows >= 2 * kWidth ? rows / kWidth : 0;
     if (folded > 0) {
-      Total wide[kChunk * kWidth];
+      Total wide[kWidth * kWidth];
       reset(wide, columns * kWidth);
       add_down(wide, x, folded, columns * kWidth, int64_t{columns} * kWidth);
-      for (int row = 0; row < kWidth; ++row) merge(totals, wide + row * columns, columns);
+      for (int half = kWidth / 2; half > 0; half /= 2) merge(wide, wide + half * columns, half * columns);
+      merge(totals, wide, columns);
     }
-    const int done = folded * kWidth;
-    add_down(totals, x + done * block.pitch, block.rows - done, columns, block.pitch);
+    // The rest are padded to a vector.
+    for (int first = folded * kWidth; first < rows; first += kBatch) {
+      const int batch = rows - first < kBatch ? rows - first : kBatch;
+      Value padded[kBatch][kWidth] = {};
+      for (int row = 0; row < batch; ++row) std::memcpy(padded[row], x + (first + row) * pitch, columns * sizeof(Value));
+      Lanes lanes;
+      down<1>(&lanes, padded[0], batch, kWidth, 0);
+      add_to(totals, reinterpret_cast<const Lane*>(&lanes), columns);
+    }
   }
 
   static void merge(void* states, const void* later, int count) {

@@ -1,5 +1,5 @@
-// The real functions. The hot ones are inline; the rest come from glibc's vector library, or where
-// that lacks one from libm.
+// The real functions that chains do not have. They come from glibc's vector library, or where that
+// lacks one from libm.
 #include <math.h>
 
 #include "cpu/simd/exp.h"
@@ -50,7 +50,7 @@ TADWISE_INLINE Vector<T> by_lane(Vector<T> a, Vector<T> b, const Function& funct
 // Function gives the scalar function, its name and its arity.
 template <class T, class Function>
 Vector<T> from_library(Vector<T> a, Vector<T> b) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if TADWISE_WIDE_X86
   static char not_looked_up;
   static void* found = &not_looked_up;
   void* vectorized = __atomic_load_n(&found, __ATOMIC_RELAXED);
@@ -86,23 +86,9 @@ struct Functions {
   using V = Vector<T>;
   using E = Exponential<T>;
 
-  TADWISE_INLINE static V tanh(V x) {
-    const V grown = E::less_one(hn::Mul(E::at_most(hn::Abs(x), 20), all(T{2})));
-    return hn::CopySign(hn::Div(grown, hn::Add(grown, all(T{2}))), x);
-  }
-
-  TADWISE_INLINE static V sigmoid(V x) {
-    const V small = E::exact(hn::Neg(hn::Abs(x)));
-    return hn::Div(hn::IfThenElse(hn::Lt(x, all(T{0})), small, all(T{1})),
-                   hn::Add(small, all(T{1})));
-  }
-
-  // Held finite, so that -inf times 0 gives -0, the limit.
-  TADWISE_INLINE static V finite_below(V x) { return E::at_least(x, -tw::real::largest<T>()); }
-
   TADWISE_INLINE static V gelu(V x) {
     const V scaled = hn::Mul(x, all(static_cast<T>(-0.70710678118654752440)));
-    return hn::Mul(finite_below(x),
+    return hn::Mul(E::finite_below(x),
                    hn::Mul(from_library<T, erfc_function>(scaled, scaled), all(T{0.5})));
   }
 
@@ -118,7 +104,7 @@ struct Functions {
 
   // Highway's own is not fused on every target.
   TADWISE_INLINE static V fused(V a, V b, V c) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if TADWISE_WIDE_X86
     return hn::MulAdd(a, b, c);
 #else
     T addends[kLanes<T>];
@@ -149,10 +135,6 @@ Primitive real_primitive(Op op) {
   switch (op) {
     TADWISE_LIBRARY_OPERATORS(TADWISE_LIBRARY_CASE)
     TADWISE_CASE(fma, F::fused(a, b, c))
-    TADWISE_CASE(exp, Exponential<T>::exact(a))
-    TADWISE_CASE(tanh, F::tanh(a))
-    TADWISE_CASE(sigmoid, F::sigmoid(a))
-    TADWISE_CASE(silu, hn::Mul(F::finite_below(a), F::sigmoid(a)))
     TADWISE_CASE(gelu, F::gelu(a))
     TADWISE_CASE(softplus, F::logaddexp(a, all(T{0})))
     TADWISE_CASE(logaddexp, F::logaddexp(a, b))

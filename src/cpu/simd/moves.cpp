@@ -1,6 +1,4 @@
 // Moving elements without looking at them.
-#include <hwy/cache_control.h>
-
 #include <cstring>
 
 #include "cpu/simd/target.h"
@@ -163,19 +161,6 @@ int expand_as(void* target, int room, const void* source, int64_t* counts, int c
   return room;
 }
 
-TADWISE_INLINE void stream_line(std::byte* to, const std::byte* from) {
-  for (int at = 0; at < 16; at += kLanes<uint32_t>) {
-    hn::Stream(load(reinterpret_cast<const uint32_t*>(from) + at), Tag<uint32_t>(),
-               reinterpret_cast<uint32_t*>(to) + at);
-  }
-}
-
-void write_out(PartialLine& partial) {
-  const size_t held = reinterpret_cast<uintptr_t>(partial.end) % 64;
-  if (held != 0) std::memcpy(partial.end - held, partial.bytes, held);
-  partial.end = nullptr;
-}
-
 }  // namespace
 
 Gather gather(int element_size) {
@@ -188,26 +173,6 @@ Scatter scatter(int element_size) {
 
 Expand expand(int element_size) {
   return with_size(element_size, []<class T>(T) -> Expand { return expand_as<T>; });
-}
-
-void stream(void* out, const void* in, size_t bytes, PartialLine& partial) {
-  auto* to = static_cast<std::byte*>(out);
-  const auto* from = static_cast<const std::byte*>(in);
-  const size_t held = reinterpret_cast<uintptr_t>(to) % 64;
-  if (to != partial.end) write_out(partial);
-  size_t done = held == 0 ? 0 : 64 - held;
-  if (held != 0) {
-    std::memcpy(partial.end == nullptr ? to : partial.bytes + held, from, done);
-    if (partial.end != nullptr) stream_line(to - held, partial.bytes);
-  }
-  for (; done + 64 <= bytes; done += 64) stream_line(to + done, from + done);
-  partial.end = done < bytes ? to + bytes : nullptr;
-  if (done < bytes) std::memcpy(partial.bytes, from + done, bytes - done);
-}
-
-void finish_streaming(PartialLine& partial) {
-  write_out(partial);
-  hwy::FlushStream();
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

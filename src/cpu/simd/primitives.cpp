@@ -1,4 +1,4 @@
-// The operators that are a few instructions each, as plain loops over whole chunks, which the
+// The operators that are a few instructions each and that chains do not have, as plain loops over whole chunks, which the
 // compiler vectorises.
 #include "cpu/simd/target.h"
 
@@ -67,22 +67,12 @@ Primitive integer_primitive(Op op) {
 template <class T>
 Primitive real_primitive(Op op) {
   switch (op) {
-    TADWISE_CASE(add, a + b)
-    TADWISE_CASE(subtract, a - b)
-    TADWISE_CASE(multiply, a * b)
-    TADWISE_CASE(divide, a / b)
-    TADWISE_CASE(negate, -a)
-    TADWISE_CASE(abs, TADWISE_BUILTIN(fabs))
     TADWISE_CASE(sign, tw::real::sign(a))
-    TADWISE_CASE(min, tw::real::min(a, b))
-    TADWISE_CASE(max, tw::real::max(a, b))
     TADWISE_CASE(copysign, tw::real::copysign(a, b))
     TADWISE_CASE(floor, TADWISE_BUILTIN(floor))
     TADWISE_CASE(ceil, TADWISE_BUILTIN(ceil))
     TADWISE_CASE(trunc, TADWISE_BUILTIN(trunc))
     TADWISE_CASE(round, TADWISE_BUILTIN(nearbyint))
-    TADWISE_CASE(sqrt, TADWISE_BUILTIN(sqrt))
-    TADWISE_CASE(rsqrt, 1 / TADWISE_BUILTIN(sqrt))
     TADWISE_CASE(isnan, a != a)
     TADWISE_CASE(isinf, TADWISE_BUILTIN(fabs) == tw::real::infinity<T>())
     TADWISE_CASE(isfinite, TADWISE_BUILTIN(fabs) < tw::real::infinity<T>())
@@ -113,7 +103,7 @@ Primitive primitive(Op op, DType type) {
 }
 
 extern const Kernels kKernels;
-const Kernels kKernels = {primitive, to_stored, to_values,        gather,  scatter,
+const Kernels kKernels = {chain, writer, primitive, to_stored, to_values,        gather,  scatter,
                           expand,    stream,    finish_streaming, softmax, reducer};
 
 }  // namespace tadwise::cpu::TADWISE_ISA

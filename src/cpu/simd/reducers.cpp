@@ -13,12 +13,15 @@ constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
 template <class T>
 using SignedBits = std::make_signed_t<tw::BitsOf<T>>;
 
+template <class T>
+constexpr bool kIsFloat = tw::kIsReal<T> || tw::kIsNarrow<T>;
+
 // As unsigned bits, which hold that of the lowest integer too.
 template <class T, class Values>
 TADWISE_INLINE auto magnitudes(Values values) {
   const auto bits = reinterpreted<tw::BitsOf<T>>(values);
-  if constexpr (tw::kIsReal<T>) {
-    return bits & ~tw::real::kSignBit<T>;
+  if constexpr (kIsFloat<T>) {
+    return bits & static_cast<tw::BitsOf<T>>(tw::kHighest<SignedBits<T>>);
   } else if constexpr (tw::kIsSigned<T>) {
     return values < 0 ? -bits : bits;
   } else {
@@ -26,19 +29,20 @@ TADWISE_INLINE auto magnitudes(Values values) {
   }
 }
 
-// Sums, products, means and norms.
-template <class T, ReduceOp Op>
+// Sums, products and norms.
+template <class T, ReduceOp Op, class Stored = T>
 struct Arithmetic {
   static constexpr bool kIsSigned = tw::kIsSigned<T> && Op != ReduceOp::asum;
-  using Value = T;
+  using Value = Stored;
   using Total = tw::Either<tw::kIsReal<T>, double, tw::u64>;
   using Lane =
       tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Total>;
 
   static constexpr Lane identity() { return Op == ReduceOp::prod ? 1 : 0; }
 
-  template <class Values>
-  TADWISE_INLINE static auto lift(Values values) {
+  template <int Count>
+  TADWISE_INLINE static auto lifted(const Stored* from) {
+    const auto values = load_widened<T, Count>(from);
     if constexpr (Op == ReduceOp::asum) {
       return converted<Lane>(
           reinterpreted<tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>>(magnitudes<T>(values)));
@@ -54,13 +58,20 @@ struct Arithmetic {
     return Op == ReduceOp::prod ? a * b : a + b;
   }
 
-  TADWISE_INLINE static auto result(Total total, int64_t length) {
-    if constexpr (Op == ReduceOp::mean) {
-      return static_cast<T>(total / static_cast<double>(length));
-    } else if constexpr (Op == ReduceOp::norm2) {
+  TADWISE_INLINE static auto result(Total total, int64_t /*length*/) {
+    if constexpr (Op == ReduceOp::norm2) {
       return __builtin_sqrt(total);
     } else {
       return static_cast<tw::Either<kIsSigned, tw::i64, Lane>>(total);
+    }
+  }
+};
+
+template <class T, class Stored = T>
+struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
+  static void finish(void* results, const void* states, int count, int64_t length) {
+    for (int i = 0; i < count; ++i) {
+      static_cast<T*>(results)[i] = static_cast<T>(static_cast<const double*>(states)[i] / static_cast<double>(length));
     }
   }
 };
@@ -70,7 +81,7 @@ template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
 struct Extreme {
   using Value = T;
   using Lane =
-      tw::Either<tw::kIsReal<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
+      tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
   using Total = Lane;
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
@@ -78,17 +89,22 @@ struct Extreme {
   // Its own inverse: it reverses the order of the negative floats' bits.
   template <class Bits>
   TADWISE_INLINE static Bits ordered(Bits bits) {
-    return tw::kIsReal<T> && !OfMagnitudes ? (bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
+    return kIsFloat<T> && !OfMagnitudes ? static_cast<Bits>(bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
   }
 
-  template <class Values>
-  TADWISE_INLINE static auto lift(Values values) {
+  template <int Count>
+  TADWISE_INLINE static auto lifted(const T* from) {
+    using Element = tw::Either<tw::kIsNarrow<T>, Lane, T>;
+    auto values = load_pack<Element, Count>(reinterpret_cast<const Element*>(from));
     if constexpr (ZerosTie && tw::kIsReal<T>) values += T{0};
     auto keys = ordered(reinterpreted<Lane>(values));
     if constexpr (OfMagnitudes) keys = reinterpreted<Lane>(magnitudes<T>(values));
     if constexpr (!Largest) keys = ~keys;
     if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes))
       keys = values != values ? tw::kHighest<Lane> : keys;  // NOLINT(misc-redundant-expression)
+    if constexpr (tw::kIsNarrow<T> && !(Largest && OfMagnitudes)) {
+      keys = (values & tw::kHighest<Lane>) > static_cast<Lane>(T::kLargest + 1) ? tw::kHighest<Lane> : keys;
+    }
     return keys;
   }
 
@@ -99,8 +115,9 @@ struct Extreme {
 
   TADWISE_INLINE static auto result(Total key, int64_t /*length*/) {
     const Lane bits = ordered(static_cast<Lane>(Largest ? key : ~key));
-    if constexpr (tw::kIsReal<T>) {
-      return tw::bit_cast<T>(!Largest && key == tw::kHighest<Lane> ? key : bits);
+    if constexpr (kIsFloat<T>) {
+      const auto value = tw::bit_cast<T>(!Largest && key == tw::kHighest<Lane> ? key : bits);
+      return tw::convert<tw::Either<tw::kIsReal<T>, T, tw::f32>>(value);
     } else {
       return static_cast<tw::Either<OfMagnitudes, tw::u64, tw::Either<sizeof(T) == 1, tw::i32, T>>>(
           bits);
@@ -148,14 +165,15 @@ struct Winner {
   Key best = Rule::identity();
   int64_t position = 0;
 
-  TADWISE_INLINE static Key key_of(T x) { return Rule::lift(Pack<T, 2>{x, x})[0]; }
+  TADWISE_INLINE static Key key_of(T x) { return ShortRows<Rule>::of_one(&x); }
 
   void add_row(const T* x, int count, int64_t first) {
     const Key key = Fold<Rule>::of_row(Rule::identity(), x, count);
     if (key <= best) return;
     int index = 0;
-    while (index + kChunk < count && Fold<Rule>::of_piece(x + index, kChunk) != key)
-      index += kChunk;
+    for (int piece = 32 * kChunk; piece >= kChunk; piece /= 32) {
+      while (index + piece < count && Fold<Rule>::of_row(Rule::identity(), x + index, piece) != key) index += piece;
+    }
     while (index + 1 < count && key_of(x[index]) != key) ++index;
     *this = {key, first + index};
   }
@@ -216,8 +234,7 @@ struct LogSumExp {
   double sum = 0;
 
   void add_row(const T* x, int count, int64_t /*position*/) {
-    T unused[1];
-    const Summary row = softmax(kTypeOf<T>, SoftmaxForm::log).summarize(unused, x, nullptr, count);
+    const Summary row = softmax(kTypeOf<T>, SoftmaxForm::log).summarize(nullptr, x, nullptr, count, {});
     merge({row.peak, row.sum});
   }
   void add(double x, int64_t /*position*/) { merge({x, 1}); }
@@ -242,14 +259,21 @@ constexpr Reducer kReducer = {sizeof(typename Loops::Total),
 
 template <class T>
 const Reducer* extreme_of(ReduceOp op) {
-  return op == ReduceOp::max ? &kReducer<Fold<Extreme<T, true, false>>>
-                             : &kReducer<Fold<Extreme<T, false, false>>>;
+  if (op == ReduceOp::max) return &kReducer<Fold<Extreme<T, true, false>>>;
+  return op == ReduceOp::min ? &kReducer<Fold<Extreme<T, false, false>>> : nullptr;
+}
+
+template <class Half>
+const Reducer* reducer_of_halves(ReduceOp op) {
+  if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<tw::f32, ReduceOp::sum, Half>>>;
+  if (op == ReduceOp::mean) return &kReducer<Mean<tw::f32, Half>>;
+  return op == ReduceOp::amax ? &kReducer<Fold<Extreme<Half, true, true>>> : extreme_of<Half>(op);
 }
 
 template <class T>
 const Reducer* reducer_of(ReduceOp op) {
   if constexpr (tw::kIsReal<T>) {
-    if (op == ReduceOp::mean) return &kReducer<Fold<Arithmetic<T, ReduceOp::mean>>>;
+    if (op == ReduceOp::mean) return &kReducer<Mean<T>>;
     if (op == ReduceOp::norm2) return &kReducer<Fold<Arithmetic<T, ReduceOp::norm2>>>;
     if (op == ReduceOp::variance) return &kReducer<ByState<T, Variance<T>>>;
     if (op == ReduceOp::logsumexp) return &kReducer<ByState<T, LogSumExp<T>>>;
@@ -266,10 +290,13 @@ const Reducer* reducer_of(ReduceOp op) {
 
 }  // namespace
 
-const Reducer& reducer(ReduceOp op, DType type) {
-  if (type == DType::i8) return *extreme_of<tw::i8>(op);
-  if (type == DType::u8) return *extreme_of<tw::u8>(op);
-  return *with_value_type(type, [op]<class T>(T) { return reducer_of<T>(op); });
+const Reducer* reducer(ReduceOp op, DType type) {
+  if (type == DType::i8) return extreme_of<tw::i8>(op);
+  if (type == DType::u8) return extreme_of<tw::u8>(op);
+  if (type == DType::f16) return reducer_of_halves<tw::f16>(op);
+  if (type == DType::bf16) return reducer_of_halves<tw::bf16>(op);
+  if (size_of(type) < 4 || type == DType::u32) return nullptr;
+  return with_value_type(type, [op]<class T>(T) { return reducer_of<T>(op); });
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

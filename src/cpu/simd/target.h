@@ -11,6 +11,7 @@
 #include "cpu/kernels.h"
 
 #define TADWISE_INLINE [[gnu::always_inline]] inline
+#define TADWISE_WIDE_X86 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
 
 namespace tadwise::cpu::TADWISE_ISA {
 
@@ -36,6 +37,11 @@ TADWISE_INLINE void store(T* to, Vector<T> vector) {
   hn::StoreU(vector, Tag<T>(), to);
 }
 
+// The address need not be valid.
+TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead));
+}
+
 // Calls `function` with a zero of the type that holds values of `type`.
 template <class Function>
 TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
@@ -45,6 +51,8 @@ TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
   return type == DType::u64 ? function(tw::u64{}) : function(tw::i32{});
 }
 
+const ChainLoops& chain(DType type);
+Writer writer(DType type, DType dtype);
 Primitive primitive(Op op, DType type);
 Primitive math_primitive(Op op, DType type);
 Conversion to_stored(DType type, DType dtype);
@@ -55,6 +63,6 @@ Expand expand(int element_size);
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
 void finish_streaming(PartialLine& partial);
 const SoftmaxLoops& softmax(DType type, SoftmaxForm form);
-const Reducer& reducer(ReduceOp op, DType type);
+const Reducer* reducer(ReduceOp op, DType type);
 
 }  // namespace tadwise::cpu::TADWISE_ISA

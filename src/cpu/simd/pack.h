@@ -1,0 +1,104 @@
+// The compiler's own vectors. One formula in them serves every integer and float type, at any
+// width, and they are vectors on targets where Highway's are not.
+#pragma once
+
+#include <cstring>
+
+#include "cpu/simd/target.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+template <class T, int Count>
+struct PackOf {
+  // NOLINTNEXTLINE(modernize-use-using): an alias would drop the attribute
+  typedef T Type __attribute__((vector_size(sizeof(T) * Count)));
+};
+template <class T, int Count>
+using Pack = typename PackOf<T, Count>::Type;
+
+template <class To, class From>
+TADWISE_INLINE auto converted(From pack) {
+  return __builtin_convertvector(pack, Pack<To, sizeof(pack) / sizeof(pack[0])>);
+}
+template <class To, class From>
+TADWISE_INLINE auto reinterpreted(From pack) {
+  return __builtin_bit_cast(Pack<To, sizeof(pack) / sizeof(To)>, pack);
+}
+
+template <class T, int Count>
+TADWISE_INLINE Pack<T, Count> load_pack(const T* from) {
+  Pack<T, Count> pack;
+  std::memcpy(&pack, from, sizeof pack);
+  return pack;
+}
+
+inline constexpr int kPackBytes = HWY_MAX_BYTES < 16 ? 16 : HWY_MAX_BYTES;
+
+// Loads elements as floats that hold them exactly.
+template <class T, int Count, class Stored>
+TADWISE_INLINE Pack<T, Count> load_widened(const Stored* from) {
+  if constexpr (tw::kSame<T, Stored>) {
+    return load_pack<T, Count>(from);
+#if TADWISE_WIDE_X86
+    // GCC widens its own vectors a half at a time.
+  } else if constexpr (tw::kSame<T, float> && Count >= 4) {
+    const hn::FixedTag<float, Count> floats;
+    const hn::FixedTag<int32_t, Count> words;
+    using Narrow = tw::Either<tw::kSame<Stored, tw::f16>, hwy::float16_t, tw::BitsOf<Stored>>;
+    const auto narrow = hn::LoadU(hn::FixedTag<Narrow, Count>(), reinterpret_cast<const Narrow*>(from));
+    if constexpr (tw::kSame<Stored, tw::f16>) {
+      return hn::PromoteTo(floats, narrow).raw;
+    } else if constexpr (tw::kSame<Stored, tw::bf16>) {
+      return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, narrow))).raw;
+    } else {
+      return hn::ConvertTo(floats, hn::PromoteTo(words, narrow)).raw;
+    }
+#endif
+  } else {
+    T lanes[Count];
+    for (int lane = 0; lane < Count; ++lane) lanes[lane] = tw::convert<T>(from[lane]);
+    return load_pack<T, Count>(lanes);
+  }
+}
+
+#if TADWISE_WIDE_X86
+// Two vectors of floats as one of f16 or bf16. The instruction for f16 rounds as we do; Highway's
+// conversion to bf16 does not, hence the arithmetic.
+template <class Half>
+TADWISE_INLINE Vector<int16_t> narrowed(Vector<float> low, Vector<float> high) {
+  const Tag<int16_t> halves;
+  if constexpr (tw::kSame<Half, tw::f16>) {
+    const auto demoted = [&](Vector<float> x) {
+      return hn::BitCast(hn::Half<Tag<int16_t>>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), x));
+    };
+    return hn::Combine(halves, demoted(high), demoted(low));
+  } else {
+    const auto rounded = [&](Vector<float> x) {
+      const Tag<int32_t> words;
+      const auto bits = hn::BitCast(words, x);
+      const auto to_even = hn::Add(hn::And(hn::ShiftRight<16>(bits), all(int32_t{1})), all(int32_t{0x7FFF}));
+      const auto is_number = hn::RebindMask(words, hn::Eq(x, x));
+      return hn::BitCast(halves, hn::IfThenElse(is_number, hn::Add(bits, to_even), all(int32_t{0x7FFF0000})));
+    };
+    return hn::ConcatOdd(halves, rounded(high), rounded(low));
+  }
+}
+#endif
+
+// Applies a function of Highway's vectors.
+template <class T, class Packed, class Function>
+TADWISE_INLINE Packed by_vectors(Packed pack, const Function& function) {
+#if TADWISE_WIDE_X86
+  return function(Vector<T>{pack}).raw;
+#else
+  T lanes[sizeof pack / sizeof(T)];
+  std::memcpy(lanes, &pack, sizeof pack);
+#pragma GCC unroll 1
+  for (size_t lane = 0; lane < sizeof pack / sizeof(T); lane += kLanes<T>)
+    store(lanes + lane, function(load(lanes + lane)));
+  std::memcpy(&pack, lanes, sizeof pack);
+  return pack;
+#endif
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,152 @@
+// Folding each of many short rows to one number, without a horizontal step for each. Nothing outside
+// the rows is read.
+//
+// A Rule has: Value; Lane, which `lifted` makes of values and `combine` joins; and `identity`.
+#pragma once
+
+#include <utility>
+
+#include "cpu/simd/pack.h"
+#include "cpu/tuning.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+// How many values a lane takes before it goes into a wider total.
+inline constexpr int kBatch = 32;
+
+template <class Rule>
+struct ShortRows {
+  using Value = typename Rule::Value;
+  using Lane = typename Rule::Lane;
+  static constexpr int kWidth = kPackBytes / sizeof(Lane) < kChunk ? kPackBytes / sizeof(Lane) : kChunk;
+  static constexpr int kNarrowWidth = kWidth < 4 ? kWidth : 4;
+  static constexpr int kLongest = kBatch * kWidth;
+
+  template <int Count>
+  TADWISE_INLINE static Pack<Lane, Count> identities() {
+    return Pack<Lane, Count>{} + Rule::identity();
+  }
+
+  TADWISE_INLINE static Lane of_one(const Value* x) {
+    const Value twice[2] = {*x, *x};
+    return Rule::template lifted<2>(twice)[0];
+  }
+
+  // With the identity in all but the last `fresh` lanes.
+  template <int Count>
+  TADWISE_INLINE static Pack<Lane, Count> only_last(Pack<Lane, Count> lanes, int fresh) {
+    const auto numbers = counting<Count>(std::make_index_sequence<Count>());
+    return numbers >= static_cast<Number>(Count - fresh) ? lanes : identities<Count>();
+  }
+  template <int Count>
+  TADWISE_INLINE static Pack<Lane, Count> last(const Value* end, int fresh) {
+    return only_last<Count>(Rule::template lifted<Count>(end - Count), fresh);
+  }
+
+  template <int Count>
+  TADWISE_INLINE static Lane across(Pack<Lane, Count> lanes) {
+    if constexpr (Count == 2) {
+      return Rule::combine(Lane{lanes[0]}, Lane{lanes[1]});
+    } else {
+      Pack<Lane, Count / 2> halves[2];
+      std::memcpy(halves, &lanes, sizeof lanes);
+      return across<Count / 2>(Rule::combine(halves[0], halves[1]));
+    }
+  }
+
+  // Of rows up to kLongest.
+  static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
+    if (columns >= kWidth) return by_vectors<kWidth>(out, x, rows, columns, pitch);
+    int row = 0;
+    if (pitch == columns && columns == 2) row = by_shuffles<2>(out, x, rows);
+    if (pitch == columns && columns == 3) row = by_shuffles<3>(out, x, rows);
+    if (pitch == columns && columns == 4) row = by_shuffles<4>(out, x, rows);
+    if (columns >= kNarrowWidth) return by_vectors<kNarrowWidth>(out + row, x + row * pitch, rows - row, columns, pitch);
+    for (; row < rows; ++row) {
+      out[row] = of_one(x + row * pitch);
+      for (int i = 1; i < columns; ++i) out[row] = Rule::combine(out[row], of_one(x + row * pitch + i));
+    }
+  }
+
+ private:
+  using Number = std::make_signed_t<tw::BitsOf<Lane>>;
+
+  template <int Count, size_t... Index>
+  TADWISE_INLINE static Pack<Number, Count> counting(std::index_sequence<Index...> /*lanes*/) {
+    return Pack<Number, Count>{static_cast<Number>(Index)...};
+  }
+
+  // Combines neighbouring lanes, of `a` and then of `b`.
+  template <class Lanes, size_t... Index>
+  TADWISE_INLINE static Lanes pairwise(Lanes a, Lanes b, std::index_sequence<Index...> /*lanes*/) {
+    return Rule::combine(__builtin_shufflevector(a, b, (2 * Index)...), __builtin_shufflevector(a, b, (2 * Index + 1)...));
+  }
+
+  // Combines each Count neighbouring lanes of Count vectors.
+  template <int Count, class Lanes>
+  TADWISE_INLINE static Lanes gathered(const Lanes* vectors) {
+    if constexpr (Count == 1) {
+      return *vectors;
+    } else {
+      return pairwise(gathered<Count / 2>(vectors), gathered<Count / 2>(vectors + Count / 2), std::make_index_sequence<sizeof(Lanes) / sizeof(Lane)>());
+    }
+  }
+
+  template <int Column, class Lanes, size_t... Index>
+  TADWISE_INLINE static Lanes every_third(const Lanes* vectors, std::index_sequence<Index...> /*lanes*/) {
+    constexpr size_t kTwo = 2 * sizeof...(Index);
+    const Lanes early = __builtin_shufflevector(vectors[0], vectors[1], ((3 * Index + Column) % kTwo)...);
+    return __builtin_shufflevector(early, vectors[2], (3 * Index + Column < kTwo ? Index : 3 * Index + Column - kTwo / 2)...);
+  }
+
+  // Returns how many rows it did.
+  template <int Columns>
+  static int by_shuffles(Lane* out, const Value* x, int rows) {
+    int row = 0;
+    for (; row + kWidth <= rows; row += kWidth, x += Columns * kWidth) {
+      Pack<Lane, kWidth> vectors[Columns];
+      for (int i = 0; i < Columns; ++i) {
+        prefetch(x + i * kWidth, kPrefetchBytes);
+        vectors[i] = Rule::template lifted<kWidth>(x + i * kWidth);
+      }
+      if constexpr (Columns == 3) {
+        constexpr auto kLanesOfVector = std::make_index_sequence<kWidth>();
+        vectors[0] = Rule::combine(Rule::combine(every_third<0>(vectors, kLanesOfVector), every_third<1>(vectors, kLanesOfVector)), every_third<2>(vectors, kLanesOfVector));
+      } else {
+        vectors[0] = gathered<Columns>(vectors);
+      }
+      std::memcpy(out + row, vectors, sizeof vectors[0]);
+    }
+    return row;
+  }
+
+  template <int Count>
+  static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
+    const int whole = columns / Count * Count;
+    const auto of_row = [&](const Value* from) {
+      prefetch(from, kPrefetchBytes);
+      Pack<Lane, Count> lanes = Rule::template lifted<Count>(from);
+#pragma GCC unroll 1
+      for (int i = Count; i < whole; i += Count) {
+        if (Count == kWidth) prefetch(from + i, kPrefetchBytes);
+        lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i));
+      }
+      return whole == columns ? lanes : Rule::combine(lanes, last<Count>(from + columns, columns - whole));
+    };
+    for (int first = 0; first < rows; first += kChunk) {
+      const int count = rows - first < kChunk ? rows - first : kChunk;
+      Pack<Lane, Count> vectors[kChunk];
+#pragma GCC unroll 1
+      for (int row = 0; row < count; ++row) vectors[row] = of_row(x + (first + row) * pitch);
+      int row = 0;
+      for (; row + Count <= count; row += Count) {
+        const auto folded = gathered<Count>(vectors + row);
+        std::memcpy(out + first + row, &folded, sizeof folded);
+      }
+#pragma GCC unroll 1
+      for (; row < count; ++row) out[first + row] = across<Count>(vectors[row]);
+    }
+  }
+};
+
+}  // namespace tadwise::cpu::TADWISE_ISA
