@@ -1,7 +1,6 @@
 #include "cpu/evaluator.h"
 
 #include <cstdlib>
-#include <cstring>
 
 namespace tadwise::cpu {
 namespace {
@@ -21,7 +20,7 @@ bool is_one_element(const Grid& grid) {
 void prefetch(const std::byte* start, int64_t ahead, int64_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(start) + ahead;
   for (int64_t line = 0; line < bytes; line += 64)
-    __builtin_prefetch(reinterpret_cast<const void*>(first + line));
+    __builtin_prefetch(reinterpret_cast<const void*>(first + line), 0, 2);
 }
 
 void write_indices(int64_t* target, int64_t first, const Grid& grid) {
@@ -68,7 +67,7 @@ void Blocking::consider_streaming() {
     bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
   }
   streams =
-      bytes > std::min<int64_t>(runner.cache_bytes / 4 * 3, int64_t{12 << 20} * runner.threads);
+      bytes > std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
 }
 
 Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
@@ -117,7 +116,7 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
   const int target_size = converts ? value_size(load.type) : size;
   const auto put = [&](std::byte* to, const void* from, int count) {
     if (converts) return load.convert[static_cast<int>(blocking_.runner.isa)](to, from, count);
-    std::memcpy(to, from, static_cast<size_t>(count) * size);
+    kernels_.copy(to, from, static_cast<size_t>(count) * size);
   };
 
   if (operand.source == Source::index) {
@@ -230,7 +229,7 @@ void Evaluator::store_run(int slot, std::byte* target, const void* values, int c
     values = staging_;
   }
   if (streams) return kernels_.stream(target, values, bytes, *partial_line(slot));
-  std::memmove(target, values, bytes);
+  kernels_.copy(target, values, bytes);
 }
 
 bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const {

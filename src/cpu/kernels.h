@@ -118,10 +118,14 @@ struct SoftmaxLoops {
 
   // The same down columns, where `peaks` and `factors` hold a value for each. `raise_peaks` copies x
   // to `kept` if that has data, and then the other two may be told that x `is_kept`.
-  void (*raise_peaks)(const Block& kept, void* peaks, const Block& x, Upcoming upcoming);
+  void (*raise_peaks)(const Block& kept, void* peaks, const Block& x);
+  // Moves sums that are taken from `bases` to the peaks that are more than `margin` above those.
+  void (*follow_peaks)(void* bases, double* sums, const void* peaks, int count, double margin);
   void (*sum_columns)(double* sums, const Block& x, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming);
   void (*column_factors)(void* factors, const double* sums, int count, bool zero_masked);
   void (*finish_columns)(void* out, const Block& x, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming);
+  // All those steps at once, for whole chunks of columns that are at most kShortColumn high.
+  void (*whole_columns)(void* out, const Block& x, const void* dy, bool zero_masked, Upcoming upcoming);
 };
 
 // Works on arrays of states, one for each row or each column of a block. `position` is that of the
@@ -134,6 +138,8 @@ struct Reducer {
   void (*add_columns)(void* states, const Block& block, int64_t position);
   void (*merge)(void* states, const void* later, int count);
   void (*finish)(void* results, const void* states, int count, int64_t length);
+  // Does without states for a block that has all of each row or column, if it can. It may be null.
+  bool (*whole)(void* results, const Block& block, bool by_column);
 };
 
 // The start of a cache line that a streamed output has not filled yet.
@@ -158,6 +164,9 @@ struct Kernels {
   Gather (*gather)(int element_size);
   Scatter (*scatter)(int element_size);
   Expand (*expand)(int element_size);
+  // Copies exactly, between places that are the same or apart. glibc's memcpy takes blocks of a few
+  // pages by string instructions, which are slow on some CPUs.
+  void (*copy)(void* out, const void* in, size_t bytes);
   // Copies past the cache, in whole lines, since part of one stalls the core.
   // `finish_streaming` must follow before another thread reads.
   void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);

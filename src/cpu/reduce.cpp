@@ -55,6 +55,7 @@ ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
       reduced(problem.layout) {
   if (reduces_as_stored(blocking, problem)) blocking.keep_stored_dtype();
   choose_blocks();
+  if (problem.layout.reduced_count() <= kStreamedReduction) blocking.consider_streaming();
   state_offsets[0] = 0;
   for (int output = 0; output < problem.output_count; ++output) {
     reducers[output] = runner.kernels.reducer(problem.ops[output], blocking.result_type(output));
@@ -96,7 +97,7 @@ void ReducePlan::choose_blocks() {
     views &= !stacks_reduced;
     const int elements = views ? kViewedElements : blocking.capacity;
     step = std::min<int64_t>(inner, elements);
-    int64_t rows = std::min<int64_t>(elements / step, kBlockElements / 2);
+    int64_t rows = std::min<int64_t>(elements / step, kMostRowsAtOnce);
     if (rows > kChunk) rows = rows / kChunk * kChunk;
     direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
     blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
@@ -131,7 +132,7 @@ class ReduceWorker {
         states_(arena.take(plan.strip_bytes())),
         results_(arena.take<uint64_t>(plan.outputs_per_block)) {}
   void start() { evaluator_.start(); }
-  void finish() {}
+  void finish() { evaluator_.finish(); }
 
   void run(int64_t task) {
     if (plan_.parts == 1) return reduce_strips(task * plan_.strips_per_task);
@@ -161,10 +162,39 @@ class ReduceWorker {
     Walker outputs(plan_.strips, first);
     for (int64_t left = std::min(plan_.strips_per_task, plan_.strips.count() - first); left > 0;
          --left) {
-      gather(outputs, 0, states_);
-      store(outputs, states_);
+      if (!reduce_at_once(outputs)) {
+        gather(outputs, 0, states_);
+        store(outputs, states_);
+      }
       outputs.advance();
     }
+  }
+
+  // If one block has all that a strip reduces.
+  bool reduce_at_once(const Walker& outputs) {
+    const Reducer& reducer = *plan_.reducers[0];
+    if (plan_.reduced.count() > 1 || problem_.output_count > 1 || reducer.whole == nullptr || plan_.direction == Direction::in_the_whole_block) return false;
+    const bool by_column = plan_.direction == Direction::in_a_column;
+    const int count = outputs.extent();
+    const auto length = static_cast<int>(problem_.layout.reduced_count());
+    Block block = read(outputs.offsets(), by_column ? length : count, by_column ? count : length);
+    if (!plan_.views) block.data = evaluator_.result(0);
+    if (!reducer.whole(results_, block, by_column)) return false;
+    store_results(outputs, 0, 0, count);
+    return true;
+  }
+
+  // Unless the plan views its input, the block's data is each result in turn.
+  Block read(const int64_t* offsets, int rows, int columns) {
+    if (plan_.views) return evaluator_.view(offsets, rows, columns);
+    evaluator_.evaluate(offsets, rows, columns);
+    return {nullptr, rows, columns, columns};
+  }
+
+  void store_results(const Walker& outputs, int output, int index, int count) {
+    const int slot = problem_.input_count + output;
+    const int64_t stride = problem_.layout.stride[plan_.kept_axis][slot];
+    evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride}, results_, plan_.reducers[output]->result_type);
   }
 
   void gather(const Walker& outputs, int64_t part, std::byte* states) {
@@ -192,12 +222,8 @@ class ReduceWorker {
     const bool is_whole = plan_.direction == Direction::in_the_whole_block;
     const int rows = by_column ? step.extent() : is_whole ? step.extent(1) : count;
     const int columns = by_column ? count : step.extent();
-    Block block{nullptr, is_whole ? 1 : rows, is_whole ? rows * columns : columns, columns};
-    if (plan_.views) {
-      block = evaluator_.view(offsets, rows, columns);
-    } else {
-      evaluator_.evaluate(offsets, rows, columns);
-    }
+    Block block = read(offsets, rows, columns);
+    if (is_whole) block = {nullptr, 1, rows * columns, 0};
     for (int output = 0; output < problem_.output_count; ++output) {
       if (!plan_.views) block.data = evaluator_.result(output);
       const Reducer& reducer = *plan_.reducers[output];
@@ -208,15 +234,12 @@ class ReduceWorker {
 
   void store(const Walker& outputs, std::byte* states) {
     for (int output = 0; output < problem_.output_count; ++output) {
-      const int slot = problem_.input_count + output;
-      const int64_t stride = problem_.layout.stride[plan_.kept_axis][slot];
       const Reducer& reducer = *plan_.reducers[output];
       for (int index = 0; index < outputs.extent(); index += plan_.outputs_per_block) {
         const int count = std::min(outputs.extent() - index, plan_.outputs_per_block);
         reducer.finish(results_, state_at(states, output, index), count,
                        problem_.layout.reduced_count());
-        evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride},
-                         results_, reducer.result_type);
+        store_results(outputs, output, index, count);
       }
     }
   }

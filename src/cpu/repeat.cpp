@@ -1,5 +1,6 @@
 // Repeats with a count for each index. Tasks are ranges of output positions, so that one huge count
 // is shared out like any other work.
+#include <numeric>
 #include <vector>
 
 #include "core/counts.h"
@@ -11,14 +12,31 @@ namespace {
 constexpr int kCountsPerChunk = 4096;
 constexpr int kCountsAtOnce = 512;
 
+struct CountingPlan {
+  const Counts& counts;
+  std::span<int64_t> totals;
+};
+
+class CountingWorker {
+ public:
+  CountingWorker(const CountingPlan& plan, Arena& /*arena*/) : plan_(plan) {}
+  void start() {}
+  void finish() {}
+  void run(int64_t chunk) {
+    plan_.totals[chunk] = summarize(plan_.counts, chunk * kCountsPerChunk, (chunk + 1) * kCountsPerChunk).total;
+  }
+
+ private:
+  const CountingPlan& plan_;
+};
+
 // Where each chunk of counts starts in the output.
 class Starts {
  public:
-  explicit Starts(const Counts& counts) : counts_(counts) {
-    int64_t position = 0;
-    for (int64_t end = kCountsPerChunk; end < counts.length; end += kCountsPerChunk) {
-      later_.push_back(position += summarize(counts, end - kCountsPerChunk, end).total);
-    }
+  Starts(const Runner& runner, const Counts& counts) : counts_(counts), later_((counts.length - 1) / kCountsPerChunk) {
+    if (later_.empty()) return;
+    runner.run<CountingWorker>(CountingPlan{counts, later_}, std::ssize(later_), counts.length);
+    std::partial_sum(later_.begin(), later_.end(), later_.begin());
   }
 
   // Calls `visit(index, counts, count)` on runs of counts, cut to cover positions `begin` to `end`.
@@ -144,7 +162,7 @@ void run_repeat(const Runner& runner, const RepeatProblem& problem) {
   const Layout& layout = problem.layout;
   const bool is_wide = layout.count(problem.axis + 1, layout.rank) >= 8;
   RepeatPlan plan{problem,
-                  Starts(problem.counts),
+                  Starts(runner, problem.counts),
                   is_wide,
                   {runner, problem, is_wide ? problem.axis + 1 : layout.rank - 1},
                   Steps(layout)};

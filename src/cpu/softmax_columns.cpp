@@ -1,5 +1,5 @@
-// Softmax down a strip of columns, with a lane for each: a pass for the peaks, one for the sums and
-// one for the results. A strip that fits the cache is read once, and kept.
+// Softmax down a strip of columns, with a lane for each. A strip that fits the cache is read once,
+// and any other twice.
 #include <cfloat>
 
 #include "cpu/softmax.h"
@@ -13,6 +13,7 @@ struct ColumnsPlan : SoftmaxPlan {
   int width = 0;   // of a strip
   int height = 0;  // of a block
   bool keeps = false;
+  bool is_short = false;  // a block takes a whole strip
 };
 
 class ColumnsWorker : public SoftmaxWorker {
@@ -64,32 +65,61 @@ class ColumnsWorker : public SoftmaxWorker {
     return evaluator_.upcoming(offsets, columns_.height, 0);
   }
 
+  [[nodiscard]] Upcoming after(const Walker& strip) const {
+    Walker next(strip);
+    next.advance();
+    return evaluator_.upcoming(next.offsets(), 0, 0);
+  }
+
+  void fill_lowest(std::byte* values, int64_t count) const {
+    if (size_ == 4) std::fill_n(reinterpret_cast<float*>(values), count, -FLT_MAX);
+    if (size_ == 8) std::fill_n(reinterpret_cast<double*>(values), count, -DBL_MAX);
+  }
+
+  void sum_and_keep(const Walker& strip) {
+    for_each_block(strip, [&](const int64_t* offsets, const Block& kept) {
+      Block block = kept;
+      read(offsets, block);
+      plan_.loops.raise_peaks(kept, peaks_, block);
+    });
+    const Block whole{kept_, static_cast<int>(plan_.length), strip.extent(), kept_pitch_};
+    plan_.loops.sum_columns(sums_, whole, true, nullptr, peaks_, after(strip));
+  }
+
+  // The sums are taken from bases that trail the peaks, so that they are seldom rescaled, and the
+  // errors of that do not add up.
+  void sum_in_passing(const Walker& strip) {
+    constexpr double kMargin = 16;
+    const SoftmaxLoops& loops = plan_.loops;
+    const int width = strip.extent();
+    std::byte* bases = factors_;
+    fill_lowest(bases, round_up(width, kChunk));
+    for_each_block(strip, [&](const int64_t* offsets, const Block& unkept) {
+      Block block = unkept;
+      const void* dy = read(offsets, block);
+      if (!plan_.problem.gradient) {
+        loops.raise_peaks(unkept, peaks_, block);
+        loops.follow_peaks(bases, sums_, peaks_, width, kMargin);
+      }
+      loops.sum_columns(sums_, block, false, dy, bases, below(offsets));
+    });
+    loops.follow_peaks(bases, sums_, peaks_, width, 0);
+  }
+
   void run_strip(const Walker& strip) {
     const SoftmaxLoops& loops = plan_.loops;
     const int width = strip.extent();
-    const auto padded = round_up(width, kChunk);
+    if (columns_.is_short && width % kChunk == 0) {
+      Block block{nullptr, columns_.height, width, 0};
+      const void* dy = read(strip.offsets(), block);
+      loops.whole_columns(results_, block, dy, plan_.problem.zero_masked, after(strip));
+      return store_results(strip.offsets(), block.rows, width);
+    }
     const bool keeps = columns_.keeps;
+    const auto padded = round_up(width, kChunk);
     std::fill_n(sums_, padded, 0.0);
-    if (size_ == 4) std::fill_n(reinterpret_cast<float*>(peaks_), padded, -FLT_MAX);
-    if (size_ == 8) std::fill_n(reinterpret_cast<double*>(peaks_), padded, -DBL_MAX);
-
-    if (!plan_.problem.gradient) {
-      for_each_block(strip, [&](const int64_t* offsets, const Block& kept) {
-        Block block = kept;
-        read(offsets, block);
-        loops.raise_peaks(kept, peaks_, block, below(offsets));
-      });
-    }
-    if (keeps) {
-      Walker next = strip;
-      next.advance();
-      loops.sum_columns(sums_, {kept_, static_cast<int>(plan_.length), width, kept_pitch_}, true, nullptr, peaks_, evaluator_.upcoming(next.offsets(), 0, 0));
-    } else {
-      for_each_block(strip, [&](const int64_t* offsets, Block block) {
-        const void* dy = read(offsets, block);
-        loops.sum_columns(sums_, block, false, dy, peaks_, below(offsets));
-      });
-    }
+    fill_lowest(peaks_, padded);
+    keeps ? sum_and_keep(strip) : sum_in_passing(strip);
     loops.column_factors(factors_, sums_, width, plan_.problem.zero_masked);
     store_log_sum_exp(strip.offsets(), width, [&](int column) { return Summary{real_at(peaks_, column), sums_[column]}; });
 
@@ -115,7 +145,9 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   ColumnsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
   const int kept_axis = plan.axis - 1;
-  blocking.want_capacity(kTileElements * 4 / size_of(plan.type));
+  plan.is_short = plan.length <= kShortColumn && problem.output_count == 1;
+  blocking.want_capacity((plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, kMostShortElements) : kTileElements) * 4 / size_of(plan.type));
+  plan.is_short &= plan.length * kChunk <= blocking.capacity;
   blocking.reads = Blocking::Reads::rows;
   blocking.row_axis = plan.axis;
   blocking.column_axis = kept_axis;
@@ -125,8 +157,8 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   const int64_t columns = problem.layout.extent[kept_axis];
   const int64_t keepable = kKeptBytes / 2 / (plan.length * size_of(plan.type));
   plan.keeps = !problem.gradient && keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
-  const int64_t shared = std::max<int64_t>(problem.layout.kept_count() / kLeastStrips, 2 * kChunk);
-  const int64_t wanted = std::min({plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns, shared, int64_t{blocking.capacity}});
+  const int64_t shared = std::max<int64_t>(problem.layout.kept_count() / std::clamp<int64_t>(blocking.work / kWorkPerTask / 4, 1, kLeastStrips), 2 * kChunk);
+  const int64_t wanted = std::min({plan.is_short ? blocking.capacity / plan.length : plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns, shared, int64_t{blocking.capacity}});
   plan.width = static_cast<int>(std::min(wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
   blocking.capacity = plan.width * plan.height;

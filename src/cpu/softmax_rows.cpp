@@ -1,6 +1,6 @@
 // A long row is cut into blocks, each with its own peak. Whether one thread keeps the exponentials
 // or several compute them twice, the arithmetic is the same, and so are the bits.
-#include <cstdlib>
+#include <optional>
 
 #include "core/float_mode.h"
 #include "cpu/softmax.h"
@@ -78,23 +78,39 @@ class LongRowsWorker : public SoftmaxWorker {
     Summary* summaries = long_.summaries + task / long_.parts * (long_.blocks + 1);
     const int64_t first = long_.blocks * (task % long_.parts) / long_.parts;
     const int64_t end = long_.blocks * (task % long_.parts + 1) / long_.parts;
-    if (long_.pass == LongRowsPlan::Pass::summarize) return summarize(row, first, end, summaries);
-    normalize(row, first, end, summaries, summaries[long_.blocks]);
+    if (long_.pass == LongRowsPlan::Pass::summarize) return summarize(row.offsets(), first, end, summaries);
+    normalize(row.offsets(), first, end, summaries, summaries[long_.blocks]);
+  }
+
+  void finish() {
+    if (unfinished_) normalize(unfinished_->start.offsets(), 0, long_.blocks, summaries_, unfinished_->whole);
+    SoftmaxWorker::finish();
   }
 
  private:
+  struct Unfinished {
+    Moved start;
+    Summary whole;
+
+    Unfinished(const Moved& start, Summary whole) : start(start), whole(whole) {}
+  };
+
+  // Each block of a row is finished just before the next row's is summarised, so that reading,
+  // computing and writing overlap.
   void run_whole_rows(int64_t first) {
     Walker row(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
-         --left) {
-      summarize(row, 0, long_.blocks, summaries_);
-      normalize(row, 0, long_.blocks, summaries_, long_.merged(summaries_));
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+      for (int64_t block = 0; block < long_.blocks; ++block) {
+        if (unfinished_) normalize(unfinished_->start.offsets(), block, block + 1, summaries_, unfinished_->whole);
+        summarize(row.offsets(), block, block + 1, summaries_);
+      }
+      unfinished_.emplace(start_of(row.offsets(), 0), long_.merged(summaries_));
       row.advance();
     }
   }
 
-  [[nodiscard]] Moved start_of(const Walker& row, int64_t block) const {
-    return {plan_.problem.layout, row.offsets(), plan_.axis, block * plan_.blocking.capacity};
+  [[nodiscard]] Moved start_of(const int64_t* row, int64_t block) const {
+    return {plan_.problem.layout, row, plan_.axis, block * plan_.blocking.capacity};
   }
   [[nodiscard]] int length_of(int64_t block) const {
     return static_cast<int>(
@@ -105,7 +121,7 @@ class LongRowsWorker : public SoftmaxWorker {
     return kept_ + (keeps_ ? block * block_bytes_ : 0);
   }
 
-  void summarize(const Walker& row, int64_t first, int64_t end, Summary* summaries) {
+  void summarize(const int64_t* row, int64_t first, int64_t end, Summary* summaries) {
     for (int64_t block = first; block < end; ++block) {
       const Moved start = start_of(row, block);
       const int length = length_of(block);
@@ -114,7 +130,7 @@ class LongRowsWorker : public SoftmaxWorker {
     }
   }
 
-  void normalize(const Walker& row, int64_t first, int64_t end, const Summary* summaries,
+  void normalize(const int64_t* row, int64_t first, int64_t end, const Summary* summaries,
                  const Summary& whole) {
     const double sum =
         !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0 ? 1 : whole.sum;
@@ -135,7 +151,7 @@ class LongRowsWorker : public SoftmaxWorker {
       plan_.loops.finish(results_, values.x, values.dy, length, whole.peak, factor);
       store_results(start.offsets(), 1, length);
     }
-    if (first == 0) store_log_sum_exp(row.offsets(), 1, [&](int) { return whole; });
+    if (first == 0) store_log_sum_exp(row, 1, [&](int) { return whole; });
   }
 
   const LongRowsPlan& long_;
@@ -143,6 +159,7 @@ class LongRowsWorker : public SoftmaxWorker {
   size_t block_bytes_;
   std::byte* kept_;
   Summary* summaries_;
+  std::optional<Unfinished> unfinished_;
 };
 
 // A few rows at a time, so that the second pass finds them in the cache.

@@ -7,7 +7,7 @@ namespace tadwise::cpu {
 
 // Elements that the interpreter takes at a time: few enough that memory accesses overlap the
 // arithmetic, and enough to pay for the dispatch.
-inline constexpr int kBlockElements = 1024;
+inline constexpr int kBlockElements = 2048;
 // The same for one step of a softmax or a reduction.
 inline constexpr int kStepElements = 2048;
 // The same for blocks that are gathered from many rows far apart.
@@ -16,6 +16,9 @@ inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
 inline constexpr int kPrefetchBytes = 2048;
+
+// What a thread may count on keeping in a cache that it shares.
+inline constexpr int64_t kCachedBytesPerThread = 8 << 20;
 
 // Work is counted in cheap operations on one element.
 inline constexpr int64_t kWorkPerTask = 1 << 17;
@@ -38,8 +41,15 @@ inline constexpr int kKeptColumns = 512;
 inline constexpr int kLeastKeptColumns = 128;
 inline constexpr int kRereadColumns = 1024;
 inline constexpr int kLeastStrips = 4;
+// Columns up to this high are done in one block, which is about this wide and at most this large.
+inline constexpr int kShortColumn = 64;
+inline constexpr int kShortStrip = 256;
+inline constexpr int kMostShortElements = 8192;
 // The most elements of a block that is reduced where it lies.
 inline constexpr int kViewedElements = 1 << 16;
+// Up to this length, a reduction's output is large enough to be worth streaming.
+inline constexpr int kStreamedReduction = 16;
+inline constexpr int kMostRowsAtOnce = 512;
 // Columns that a reduction walks down together.
 inline constexpr int kStripColumns = 4096;
 

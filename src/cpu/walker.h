@@ -59,6 +59,12 @@ class Walker {
     }
   }
 
+  // Copies only what is in use.
+  Walker(const Walker& other) : steps_(other.steps_) {
+    std::copy_n(other.taken_, steps_.depth_, taken_);
+    std::copy_n(other.offsets_, steps_.layout_.slot_count, offsets_);
+  }
+
   void advance() {
     for (int level = steps_.depth_ - 1; level >= 0; --level) {
       if (taken_[level] + 1 < steps_.levels_[level].count) return move(level, 1);

@@ -25,9 +25,20 @@ class Exponential {
     return hn::Mul(hn::Mul(e_to_r, power_of_two(half)), power_of_two(rest));
   }
 
-  // For x at most 0: within 1e-6 in f32 (4e-6 with no FMA) and 1e-15 in f64, and 0 where the result
-  // would be subnormal.
+  // For x from -60 to 0: within 4e-6 in f32 and 1e-15 in f64. It is 0 where the result would be
+  // subnormal.
   TADWISE_INLINE static V decay(V x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    // One instruction takes a power's fraction, and another scales by the rest of it.
+    if constexpr (kIsF32) {
+      constexpr float kMinimax[] = {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F, 1};
+      const V power = hn::Mul(x, all(1.44269504F));
+      const V fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+      V sum = all(kMinimax[0]);
+      for (int term = 1; term < 6; ++term) sum = hn::MulAdd(sum, fraction, all(kMinimax[term]));
+      return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ), sum.raw, power.raw)};
+    }
+#endif
     const V bounded = at_least(x, kIsF32 ? -88 : -709);
     const Reduced reduced(bounded);
     if constexpr (!kIsF32) return hn::Mul(series<0, 12>(reduced.r), power_of_two(reduced.rounded));

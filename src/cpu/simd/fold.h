@@ -12,6 +12,7 @@ struct Fold {
   using Lane = typename Rule::Lane;
   using Total = typename Rule::Total;
   using Short = ShortRows<Rule>;
+  static constexpr bool kHasWhole = Rule::kIsCommon;
   static constexpr int kWidth = kPackBytes / sizeof(Lane);
   using Lanes = Pack<Lane, kWidth>;
 
@@ -43,7 +44,7 @@ struct Fold {
     };
     // Memory serves four streams at once faster than one, so a long row is read by quarters.
     const int steps = count / (4 * kWidth);
-    const bool by_quarters = count * sizeof(Value) >= 4 * kLeastStreamBytes;
+    const bool by_quarters = count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     const int step = by_quarters ? kWidth : 4 * kWidth;
     for (int done = 0; done < steps; done += kBatch) {
       add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch));
@@ -65,6 +66,18 @@ struct Fold {
     for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Total{lanes[i]});
   }
 
+  // Of short rows. It calls `take(row, lanes, count)`.
+  template <class Take>
+  TADWISE_INLINE static void along_rows(const Block& x, const Take& take) {
+    constexpr int kAtOnce = 128;
+    Lane lanes[kAtOnce];
+    for (int first = 0; first < x.rows; first += kAtOnce) {
+      const int count = x.rows - first < kAtOnce ? x.rows - first : kAtOnce;
+      Short::fold(lanes, static_cast<const Value*>(x.data) + first * x.pitch, count, x.columns, x.pitch);
+      take(first, lanes, count);
+    }
+  }
+
   static void add_rows(void* states, const Block& block, int64_t /*position*/) {
     const Block x = block;
     const auto* values = static_cast<const Value*>(x.data);
@@ -73,13 +86,7 @@ struct Fold {
       for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns);
       return;
     }
-    constexpr int kAtOnce = 128;
-    Lane lanes[kAtOnce];
-    for (int first = 0; first < x.rows; first += kAtOnce) {
-      const int count = x.rows - first < kAtOnce ? x.rows - first : kAtOnce;
-      Short::fold(lanes, values + first * x.pitch, count, x.columns, x.pitch);
-      add_to(totals + first, lanes, count);
-    }
+    along_rows(x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
   }
 
   // Down a batch of rows, of which it takes Count vectors.
@@ -95,29 +102,38 @@ struct Fold {
     for (int k = 0; k < Count; ++k) out[k] = lanes[k];
   }
 
-  // Of at least kWidth columns. Rows longer than a page are streams of their own.
-  static void add_down(Total* totals, const Value* x, int rows, int columns, int64_t pitch) {
+  // Down one batch of at least kWidth columns. It calls `take(column, lanes, count)`; the last
+  // vector overlaps the one before it, and has the identity there if `masks`.
+  template <class Take>
+  TADWISE_INLINE static void down_batch(const Block& x, bool masks, const Take& take) {
     constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
-    const int64_t row_bytes = columns * kSize;
-    const int most = row_bytes >= kLeastStreamBytes / 4 ? kStreams : kBatch;
-    for (int first = 0; first < rows; first += most) {
-      const int batch = rows - first < most ? rows - first : most;
-      const int64_t ahead = row_bytes > kLeastStreamBytes ? kPrefetchBytes / 4 : batch * pitch * kSize;
-      const Value* top = x + first * pitch;
-      Lanes lanes[4];
-      const auto* spilled = reinterpret_cast<const Lane*>(lanes);
-      int column = 0;
-      for (; column + 4 * kWidth <= columns; column += 4 * kWidth) {
-        down<4>(lanes, top + column, batch, pitch, ahead);
-        add_to(totals + column, spilled, 4 * kWidth);
-      }
-      // The last vector overlaps the one before it.
-      for (; column < columns; column += kWidth) {
-        const int start = column + kWidth <= columns ? column : columns - kWidth;
-        down<1>(lanes, top + start, batch, pitch, ahead);
-        lanes[0] = Short::template only_last<kWidth>(lanes[0], kWidth - (column - start));
-        add_to(totals + start, spilled, kWidth);
-      }
+    const auto [data, rows, columns, pitch] = x;
+    const auto* top = static_cast<const Value*>(data);
+    // Rows longer than a page are streams of their own.
+    const int64_t ahead = columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 4 : rows * pitch * kSize;
+    Lanes lanes[4];
+    const auto* spilled = reinterpret_cast<const Lane*>(lanes);
+    int column = 0;
+    for (; column + 4 * kWidth <= columns; column += 4 * kWidth) {
+      down<4>(lanes, top + column, rows, pitch, ahead);
+      take(column, spilled, 4 * kWidth);
+    }
+    for (; column < columns; column += kWidth) {
+      const int start = column + kWidth <= columns ? column : columns - kWidth;
+      down<1>(lanes, top + start, rows, pitch, ahead);
+      if (masks) lanes[0] = Short::template only_last<kWidth>(lanes[0], kWidth - (column - start));
+      take(start, spilled, kWidth);
+    }
+  }
+
+  static int batch_for(int columns) {
+    return columns >= kLeastStreamBytes / 4 / static_cast<int>(sizeof(Value)) ? kStreams : kBatch;
+  }
+
+  static void add_down(Total* totals, const Value* x, int rows, int columns, int64_t pitch) {
+    for (int first = 0, most = batch_for(columns); first < rows; first += most) {
+      down_batch({x + first * pitch, rows - first < most ? rows - first : most, columns, pitch}, true,
+                 [&](int column, const Lane* lanes, int count) { add_to(totals + column, lanes, count); });
     }
   }
 
@@ -153,6 +169,21 @@ struct Fold {
   }
 
   using Result = decltype(Rule::result(Total{}, 0));
+
+  static bool whole(void* out, const Block& x, bool by_column) {
+    auto* results = static_cast<Result*>(out);
+    const auto take = [&](int first, const Lane* __restrict lanes, int count) {
+      for (int i = 0; i < count; ++i) results[first + i] = Rule::result(Total{lanes[i]}, 0);
+    };
+    if (by_column) {
+      if (x.columns < kWidth || x.rows > 2 * batch_for(x.columns) || x.rows > kBatch) return false;
+      down_batch(x, false, take);
+      return true;
+    }
+    if (x.columns >= Short::kLongest) return false;
+    along_rows(x, take);
+    return true;
+  }
 
   static void finish(void* results, const void* states, int count, int64_t length) {
     for (int i = 0; i < count; ++i) {

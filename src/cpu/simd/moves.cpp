@@ -25,7 +25,7 @@ TADWISE_INLINE bool with_small(int64_t value, const Function& function) {
 // Writes `value` at least `count` times, and at most a chunk of the widest type past that.
 template <class T>
 TADWISE_INLINE void overfill(T* out, int64_t count, T value) {
-  constexpr int kAtOnce = 32 / sizeof(T);
+  constexpr int kAtOnce = (HWY_MAX_BYTES > 32 && sizeof(T) >= 4 ? 64 : 32) / sizeof(T);
   int64_t done = 0;
   do {
     for (int i = 0; i < kAtOnce; ++i) out[done + i] = value;

@@ -33,6 +33,8 @@ TADWISE_INLINE auto magnitudes(Values values) {
 template <class T, ReduceOp Op, class Stored = T>
 struct Arithmetic {
   static constexpr bool kIsSigned = tw::kIsSigned<T> && Op != ReduceOp::asum;
+  static constexpr bool kIsCommon = Op == ReduceOp::sum && tw::kIsReal<T>;
+  static constexpr bool kIsIdempotent = false;
   using Value = Stored;
   using Total = tw::Either<tw::kIsReal<T>, double, tw::u64>;
   using Lane =
@@ -69,6 +71,8 @@ struct Arithmetic {
 
 template <class T, class Stored = T>
 struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
+  static constexpr bool kHasWhole = false;
+
   static void finish(void* results, const void* states, int count, int64_t length) {
     for (int i = 0; i < count; ++i) {
       static_cast<T*>(results)[i] = static_cast<T>(static_cast<const double*>(states)[i] / static_cast<double>(length));
@@ -79,6 +83,8 @@ struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
 // Every extreme is the highest of integer keys that are in the wanted order, with NaN above all.
 template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
 struct Extreme {
+  static constexpr bool kIsCommon = kIsFloat<T> && !ZerosTie && (Largest || !OfMagnitudes);
+  static constexpr bool kIsIdempotent = true;
   using Value = T;
   using Lane =
       tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
@@ -128,6 +134,7 @@ struct Extreme {
 // A reducer whose State starts empty, and has `add_row`, `add`, `merge` and `result`.
 template <class T, class State>
 struct ByState {
+  static constexpr bool kHasWhole = false;
   using Total = State;
   using Result = decltype(State{}.result(0));
 
@@ -249,13 +256,20 @@ struct LogSumExp {
 };
 
 template <class Loops>
+constexpr decltype(Reducer::whole) whole_of() {
+  if constexpr (Loops::kHasWhole) return Loops::whole;
+  return nullptr;
+}
+
+template <class Loops>
 constexpr Reducer kReducer = {sizeof(typename Loops::Total),
                               kTypeOf<typename Loops::Result>,
                               Loops::reset,
                               Loops::add_rows,
                               Loops::add_columns,
                               Loops::merge,
-                              Loops::finish};
+                              Loops::finish,
+ whole_of<Loops>()};
 
 template <class T>
 const Reducer* extreme_of(ReduceOp op) {

@@ -1,7 +1,8 @@
 // Folding each of many short rows to one number, without a horizontal step for each. Nothing outside
 // the rows is read.
 //
-// A Rule has: Value; Lane, which `lifted` makes of values and `combine` joins; and `identity`.
+// A Rule has: Value; Lane, which `lifted` makes of values and `combine` joins; `identity`;
+// kIsIdempotent; and kIsCommon, which says that it is worth more code.
 #pragma once
 
 #include <utility>
@@ -32,9 +33,10 @@ struct ShortRows {
     return Rule::template lifted<2>(twice)[0];
   }
 
-  // With the identity in all but the last `fresh` lanes.
+  // With the identity in all but the last `fresh` lanes, unless taking a value twice does no harm.
   template <int Count>
   TADWISE_INLINE static Pack<Lane, Count> only_last(Pack<Lane, Count> lanes, int fresh) {
+    if constexpr (Rule::kIsIdempotent) return lanes;
     const auto numbers = counting<Count>(std::make_index_sequence<Count>());
     return numbers >= static_cast<Number>(Count - fresh) ? lanes : identities<Count>();
   }
@@ -56,12 +58,19 @@ struct ShortRows {
 
   // Of rows up to kLongest.
   static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
-    if (columns >= kWidth) return by_vectors<kWidth>(out, x, rows, columns, pitch);
     int row = 0;
-    if (pitch == columns && columns == 2) row = by_shuffles<2>(out, x, rows);
-    if (pitch == columns && columns == 3) row = by_shuffles<3>(out, x, rows);
-    if (pitch == columns && columns == 4) row = by_shuffles<4>(out, x, rows);
-    if (columns >= kNarrowWidth) return by_vectors<kNarrowWidth>(out + row, x + row * pitch, rows - row, columns, pitch);
+    if constexpr (Rule::kIsCommon) {
+      if (pitch == columns && columns >= 2 && columns <= 4) {
+        row = (columns == 2 ? by_shuffles<2> : columns == 3 ? by_shuffles<3> : by_shuffles<4>)(out, x, rows);
+      } else if (columns >= kNarrowWidth && columns <= 2 * kWidth) {
+        constexpr int kHalf = kWidth > 4 ? kWidth / 2 : kWidth;
+        row = (columns > kWidth ? by_pairs<kWidth> : columns > kHalf ? by_pairs<kHalf> : by_pairs<kNarrowWidth>)(out, x, rows, columns, pitch);
+      }
+    }
+    if (row == rows) return;
+    if (columns >= kNarrowWidth) {
+      return (columns >= kWidth ? by_vectors<kWidth> : by_vectors<kNarrowWidth>)(out + row, x + row * pitch, rows - row, columns, pitch);
+    }
     for (; row < rows; ++row) {
       out[row] = of_one(x + row * pitch);
       for (int i = 1; i < columns; ++i) out[row] = Rule::combine(out[row], of_one(x + row * pitch + i));
@@ -120,15 +129,31 @@ struct ShortRows {
     return row;
   }
 
+  // For rows that two vectors cover. Returns how many it did.
+  template <int Count>
+  static int by_pairs(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
+    int row = 0;
+    for (; row + Count <= rows; row += Count) {
+      Pack<Lane, Count> vectors[Count];
+#pragma GCC unroll 16
+      for (int i = 0; i < Count; ++i, x += pitch) {
+        if (i % (kChunk / Count) == 0) prefetch(x, kPrefetchBytes);
+        vectors[i] = Rule::combine(Rule::template lifted<Count>(x), last<Count>(x + columns, columns - Count));
+      }
+      const auto folded = gathered<Count>(vectors);
+      std::memcpy(out + row, &folded, sizeof folded);
+    }
+    return row;
+  }
+
   template <int Count>
   static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
     const int whole = columns / Count * Count;
+    const int64_t row_bytes = columns * static_cast<int64_t>(sizeof(Value));
     const auto of_row = [&](const Value* from) {
-      prefetch(from, kPrefetchBytes);
       Pack<Lane, Count> lanes = Rule::template lifted<Count>(from);
 #pragma GCC unroll 1
       for (int i = Count; i < whole; i += Count) {
-        if (Count == kWidth) prefetch(from + i, kPrefetchBytes);
         lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i));
       }
       return whole == columns ? lanes : Rule::combine(lanes, last<Count>(from + columns, columns - whole));
@@ -137,7 +162,12 @@ struct ShortRows {
       const int count = rows - first < kChunk ? rows - first : kChunk;
       Pack<Lane, Count> vectors[kChunk];
 #pragma GCC unroll 1
-      for (int row = 0; row < count; ++row) vectors[row] = of_row(x + (first + row) * pitch);
+      for (int row = 0; row < count; ++row) {
+        const Value* from = x + (first + row) * pitch;
+#pragma GCC unroll 1
+        for (int64_t line = 0; line < row_bytes; line += 64) prefetch(from, kPrefetchBytes + line);
+        vectors[row] = of_row(from);
+      }
       int row = 0;
       for (; row + Count <= count; row += Count) {
         const auto folded = gathered<Count>(vectors + row);

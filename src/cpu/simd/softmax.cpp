@@ -13,6 +13,8 @@ template <class T, bool IsPeak>
 struct RowRule {
   using Value = T;
   using Lane = T;
+  static constexpr bool kIsCommon = true;
+  static constexpr bool kIsIdempotent = IsPeak;
 
   TADWISE_INLINE static T identity() { return IsPeak ? -tw::real::largest<T>() : 0; }
   template <int Count>
@@ -25,6 +27,19 @@ struct RowRule {
   }
 };
 
+// Calls `use(i, make(i))` at each step up to `count`. Four are made before any is used, so that their
+// chains of arithmetic can be interleaved.
+template <class T, class Make, class Use>
+TADWISE_INLINE void in_fours(int count, int step, const Make& make, const Use& use) {
+  int i = 0;
+  for (; i + 3 * step < count; i += 4 * step) {
+    const Vector<T> made[4] = {make(i), make(i + step), make(i + 2 * step), make(i + 3 * step)};
+    for (int k = 0; k < 4; ++k) use(i + k * step, made[k]);
+  }
+#pragma GCC unroll 1
+  for (; i < count; i += step) use(i, make(i));
+}
+
 // Goes through dense rows a vector at a time, and gives each lane the number that its row has.
 template <class T>
 class Spreader {
@@ -36,16 +51,20 @@ class Spreader {
     }
   }
 
-  // Calls `visit(index, spread)`, where `spread(numbers)` is the vector for that index.
-  template <class Visit>
-  TADWISE_INLINE void for_each(int count, const Visit& visit) const {
-    for (int index = 0, row = 0, column = 0; index < count; index += kLanes<T>) {
+  // Stores `make(index, spread)` at each index, where `spread(numbers)` is the vector for it.
+  template <class Make>
+  TADWISE_INLINE void fill(T* out, int count, const Make& make) const {
+    int row = 0;
+    int column = 0;
+    const auto next = [&](int index) {
       const auto lanes = hn::SetTableIndices(Tag<T>(), rows_ + column);
-      visit(index, [&](const T* numbers) { return hn::TableLookupLanes(load(numbers + row), lanes); });
+      const auto made = make(index, [&](const T* numbers) { return hn::TableLookupLanes(load(numbers + row), lanes); });
       column += rest_;
       row += whole_rows_ + (column >= columns_ ? 1 : 0);
       column -= column >= columns_ ? columns_ : 0;
-    }
+      return made;
+    };
+    in_fours<T>(count, kLanes<T>, next, [&](int index, Vector<T> made) { store(out + index, made); });
   }
 
  private:
@@ -96,6 +115,15 @@ struct Loops {
     if constexpr (kIsGradient) return sum;
     if (zero_masked && sum == 0) sum = 1;
     return Form == SoftmaxForm::log ? log_of(sum) : 1 / sum;
+  }
+
+  template <class Sum>
+  TADWISE_INLINE static void fill_factors(T* __restrict factors, const Sum* __restrict sums, int count, bool zero_masked) {
+    const T for_zero = zero_masked ? 1 : 0;
+    for (int i = 0; i < count; ++i) {
+      const auto sum = static_cast<T>(sums[i]);
+      factors[i] = factor_of(!kIsGradient && sum == 0 ? for_zero : sum, false);
+    }
   }
 
   // An infinite peak makes the sum NaN by itself, so there a NaN must be looked for.
@@ -179,7 +207,7 @@ struct Loops {
   }
 
   // Vectors run on from one row into the next, so that no lane is idle.
-  static void spread_rows(T* out, T* peaks, T* sums, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
+  [[gnu::flatten]] static void spread_rows(T* out, T* peaks, T* sums, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
     const T* x = reals(block.data);
     const auto [data, rows, columns, pitch] = block;
     if constexpr (!kIsGradient) {
@@ -194,22 +222,22 @@ struct Loops {
         peaks[row] = unless_nan(peaks[row], x + row * columns, columns);
     }
     const Spreader<T> spreader(columns);
-    spreader.for_each(rows * columns, [&](int at, const auto& spread) {
+    spreader.fill(out, rows * columns, [&](int at, const auto& spread) {
       ask_for(upcoming, 0, at);
-      store(out + at, term(load(x + at), dy_at(dy, at), spread(peaks)));
+      return term(load(x + at), dy_at(dy, at), spread(peaks));
     });
     ShortRows<RowRule<T, false>>::fold(sums, out, rows, columns, columns);
     // The slack after `sums` holds the factors.
     T* factors = sums + rows + kChunk;
-    for (int row = 0; row < rows; ++row) factors[row] = factor_of(sums[row], zero_masked);
+    fill_factors(factors, sums, rows, zero_masked);
     const T* source = Form == SoftmaxForm::plain ? out : x;
-    spreader.for_each(rows * columns, [&](int at, const auto& spread) {
-      store(out + at, result(load(source + at), dy_at(dy, at), spread(peaks), spread(factors)));
+    spreader.fill(out, rows * columns, [&](int at, const auto& spread) {
+      return result(load(source + at), dy_at(dy, at), spread(peaks), spread(factors));
     });
   }
 
   // A pass over all the rows for each step lets the rows' latencies overlap.
-  static void whole_rows(void* results, void* row_peaks, void* row_sums, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
+  [[gnu::flatten]] static void whole_rows(void* results, void* row_peaks, void* row_sums, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
     T* out = static_cast<T*>(results);
     T* peaks = static_cast<T*>(row_peaks);
     T* sums = static_cast<T*>(row_sums);
@@ -227,7 +255,7 @@ struct Loops {
     }
   }
 
-  static void raise_peaks(const Block& kept, void* peaks, const Block& block, Upcoming upcoming) {
+  static void raise_peaks(const Block& kept, void* peaks, const Block& block) {
     const Block x = block;
     T* copy = static_cast<T*>(const_cast<void*>(kept.data));
     const int64_t copy_pitch = kept.pitch;
@@ -236,7 +264,7 @@ struct Loops {
       auto has_nan = hn::IsNaN(peak);
       for (int64_t row = 0; row < x.rows; ++row) {
         const V next = load(reals(x.data) + row * x.pitch + column);
-        copy == nullptr ? ask_for(upcoming, row, column) : store(copy + row * copy_pitch + column, next);
+        if (copy != nullptr) store(copy + row * copy_pitch + column, next);
         peak = hn::Max(peak, next);
         has_nan = hn::Or(has_nan, hn::IsNaN(next));
       }
@@ -244,7 +272,22 @@ struct Loops {
     }
   }
 
-  static void sum_columns(double* __restrict sums, const Block& block, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming) {
+  static void follow_peaks(void* bases, double* sums, const void* peaks, int count, double margin) {
+    T* base = static_cast<T*>(bases);
+    const T* peak = reals(peaks);
+    for (int first = 0; first < count; first += kStep) {
+      if (hn::AllFalse(Tag<T>(), hn::Gt(hn::Sub(load(peak + first), load(base + first)), all(static_cast<T>(margin))))) continue;
+      for (int i = first; i < first + kStep; ++i) {
+        if (!(peak[i] - base[i] > margin)) continue;
+        // The peak's own term is 1, which rounding must not undercut.
+        const double rebased = sums[i] * __builtin_exp(static_cast<double>(base[i]) - peak[i]);
+        sums[i] = margin == 0 && rebased < 1 ? 1 : rebased;
+        base[i] = peak[i];
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void sum_columns(double* __restrict sums, const Block& block, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming) {
     const Block x = block;
     T* values = static_cast<T*>(const_cast<void*>(x.data));
     for (int first = 0; first < x.rows; first += kBatch) {
@@ -252,12 +295,14 @@ struct Loops {
       for (int column = 0; column < x.columns; column += kStep) {
         const V peak = load(reals(peaks) + column);
         V sum = all(T{0});
-        for (int64_t row = first, at = first * x.pitch + column; row < end; ++row, at += x.pitch) {
-          ask_for(upcoming, row, column);
-          const V added = term(load(values + at), dy_at(dy, at), peak);
-          if (Form == SoftmaxForm::plain && is_kept) store(values + at, added);
-          sum = hn::Add(sum, added);
-        }
+        const auto at = [&](int row) { return (first + row) * x.pitch + column; };
+        in_fours<T>(end - first, 1,
+            [&](int row) { return term(load(values + at(row)), dy_at(dy, at(row)), peak); },
+            [&](int row, V added) {
+              ask_for(upcoming, first + row, column);
+              if (Form == SoftmaxForm::plain && is_kept) store(values + at(row), added);
+              sum = hn::Add(sum, added);
+            });
         T lanes[kStep];
         store(lanes, sum);
         for (int lane = 0; lane < kStep; ++lane) sums[column + lane] += lanes[lane];
@@ -266,27 +311,76 @@ struct Loops {
   }
 
   static void column_factors(void* factors, const double* sums, int count, bool zero_masked) {
-    for (int i = 0; i < count; ++i)
-      static_cast<T*>(factors)[i] = factor_of(static_cast<T>(sums[i]), zero_masked);
+    fill_factors(static_cast<T*>(factors), sums, count, zero_masked);
   }
 
-  // From the right, so that what the last vector of a row spills into the next is then overwritten.
-  static void finish_columns(void* out, const Block& block, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming) {
+  // What the last vector of a row spills into the next is then overwritten.
+  [[gnu::flatten]] static void finish_columns(void* out, const Block& block, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming) {
     const Block x = block;
-    for (int column = (x.columns - 1) / kStep * kStep; column >= 0; column -= kStep) {
-      const V peak = load(reals(peaks) + column);
-      const V factor = load(reals(factors) + column);
-      for (int64_t row = 0, at = column; row < x.rows; ++row, at += x.pitch) {
-        V value = load(reals(x.data) + at);
-        if (!is_kept) ask_for(upcoming, row, column);
-        if (Form == SoftmaxForm::plain && !is_kept) value = term(value, value, peak);
-        store(static_cast<T*>(out) + row * x.columns + column, result(value, dy_at(dy, at), peak, factor));
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const auto finish_with = [&](const auto& value_at) {
+        in_fours<T>(x.columns, kStep,
+            [&](int column) {
+              const V peak = load(reals(peaks) + column);
+              return result(value_at(column, peak), dy_at(dy, row * x.pitch + column), peak, load(reals(factors) + column));
+            },
+            [&](int column, V made) { store(static_cast<T*>(out) + row * x.columns + column, made); });
+      };
+      const T* values = reals(x.data) + row * x.pitch;
+      if (is_kept) {
+        finish_with([&](int column, V /*peak*/) { return load(values + column); });
+        continue;
+      }
+      finish_with([&](int column, V peak) {
+        ask_for(upcoming, row, column);
+        return Form == SoftmaxForm::plain ? term(load(values + column), peak, peak) : load(values + column);
+      });
+    }
+  }
+
+  template <int Count>
+  TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy, bool zero_masked, Upcoming upcoming) {
+    const auto at = [&](int64_t row, int k) { return row * x.pitch + column + k * kStep; };
+    const auto place = [&](int64_t row, int k) { return out + row * x.columns + column + k * kStep; };
+    V peak[Count];
+    V sum[Count];
+    for (int k = 0; k < Count; ++k) {
+      peak[k] = all(RowRule<T, true>::identity());
+      sum[k] = all(T{0});
+    }
+    for (int row = 0; !kIsGradient && row < x.rows; ++row) {
+      for (int k = 0; k < Count; ++k) peak[k] = hn::Max(load(reals(x.data) + at(row, k)), peak[k]);
+    }
+    for (int row = 0; row < x.rows; ++row) {
+      V terms[Count];
+      for (int k = 0; k < Count; ++k) terms[k] = term(load(reals(x.data) + at(row, k)), dy_at(dy, at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k) {
+        ask_for(upcoming, row, column + k * kStep);
+        if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
+        sum[k] = hn::Add(sum[k], terms[k]);
+      }
+    }
+    T factors[Count * kStep];
+    T sums[Count * kStep];
+    for (int k = 0; k < Count; ++k) store(sums + k * kStep, sum[k]);
+    fill_factors(factors, sums, Count * kStep, zero_masked);
+    for (int row = 0; row < x.rows; ++row) {
+      for (int k = 0; k < Count; ++k) {
+        const V value = load(Form == SoftmaxForm::plain ? place(row, k) : reals(x.data) + at(row, k));
+        store(place(row, k), result(value, dy_at(dy, at(row, k)), peak[k], load(factors + k * kStep)));
       }
     }
   }
 
-  static constexpr SoftmaxLoops kTable = {summarize,   finish,         whole_rows,    raise_peaks,
-                                          sum_columns, column_factors, finish_columns};
+  [[gnu::flatten]] static void whole_columns(void* out, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
+    const Block x = block;
+    int column = 0;
+    for (; column + 4 * kStep <= x.columns; column += 4 * kStep) whole_vectors<4>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+    for (; column < x.columns; column += kStep) whole_vectors<1>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+  }
+
+  static constexpr SoftmaxLoops kTable = {summarize,   finish,         whole_rows,    raise_peaks, follow_peaks,
+                                          sum_columns, column_factors, finish_columns, whole_columns};
 };
 
 template <class T>

@@ -37,9 +37,10 @@ TADWISE_INLINE void store(T* to, Vector<T> vector) {
   hn::StoreU(vector, Tag<T>(), to);
 }
 
+// Into the second cache, since requests for the first hold its few buffers until memory answers.
 // The address need not be valid.
 TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead));
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead), 0, 2);
 }
 
 // Calls `function` with a zero of the type that holds values of `type`.
@@ -60,6 +61,7 @@ Conversion to_values(DType dtype, DType type);
 Gather gather(int element_size);
 Scatter scatter(int element_size);
 Expand expand(int element_size);
+void copy(void* out, const void* in, size_t bytes);
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
 void finish_streaming(PartialLine& partial);
 const SoftmaxLoops& softmax(DType type, SoftmaxForm form);
