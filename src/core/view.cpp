@@ -84,7 +84,7 @@ DType read_dtype(tadwise_dtype code, ArgumentName name) {
 void View::read(const tadwise_tensor* tensor, const char* text, int index) {
   name = {text, index};
   if (tensor == nullptr) refuse(name, " is NULL");
-  dtype = read_dtype(tensor->dtype, name);
+  dtype = read_dtype(tensor->dtype, {text, index});
   device_type = tensor->device_type;
   device_id = tensor->device_id;
   if (!is_device_type(device_type)) refuse(name, " has the unknown device type ", device_type);

@@ -107,7 +107,7 @@ bool Evaluator::can_read_in_place(const Bytecode::Load& load, const Grid& grid) 
   return count_ % kChunk == 0 || (!load.feeds_primitive && reads == Blocking::Reads::exactly);
 }
 
-Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
+void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
                          const Grid& grid) const {
   const Operand& operand = blocking_.problem.operands[load.slot];
   const int size = size_of(load.dtype);
@@ -119,10 +119,10 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
     kernels_.copy(to, from, static_cast<size_t>(count) * size);
   };
 
+  Argument& value = values_[load.value];
+  value = {target, kVaries};
   if (operand.source == Source::index) {
-    write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset,
-                  grid);
-    return {target, kVaries};
+    return write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset, grid);
   }
   const std::byte* source = operand.source == Source::value
                                 ? reinterpret_cast<const std::byte*>(&operand.bits)
@@ -130,15 +130,17 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
   if (is_one_element(grid)) {
     put(target, source, 1);
     repeat_first(target, target_size);
-    return {target, 0};
-  }
-  if (is_one_run(grid)) {
+    value.mask = 0;
+  } else if (is_one_run(grid)) {
     const bool is_in_place = !converts && can_read_in_place(load, grid);
     const int64_t ahead = count_ < 128 || blocking_.consumer_prefetches ? 0 : std::max(kPrefetchBytes, count_ * size);
-    if (is_in_place && load.feeds_chain) return {source, kVaries, ahead};
-    if (ahead != 0) prefetch(source, ahead, int64_t{count_} * size);
-    if (is_in_place) return {source, kVaries};
-    put(target, source, count_);
+    if (is_in_place && load.feeds_chain) {
+      value.ahead = ahead;
+    } else if (ahead != 0) {
+      prefetch(source, ahead, int64_t{count_} * size);
+    }
+    if (!is_in_place) return put(target, source, count_);
+    value.data = source;
   } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
     for (int row = 0; row < grid.rows; ++row) {
       const std::byte* from = source + row * grid.row_stride * size;
@@ -150,7 +152,6 @@ Argument Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t 
     kernels_.gather(size)(converts ? staging_ : target, source, grid);
     if (converts) put(target, staging_, count_);
   }
-  return {target, kVaries};
 }
 
 void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
@@ -162,8 +163,7 @@ void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
     // A broadcast operand is often the same from one block to the next.
     if (held.offset != offset || held.rows != rows || held.columns != columns) {
       held = {offset, rows, columns};
-      values_[next.value] =
-          load(next, register_at(number), offset, grid_of(next.slot, rows, columns));
+      load(next, register_at(number), offset, grid_of(next.slot, rows, columns));
     }
     ++number;
   }

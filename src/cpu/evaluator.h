@@ -47,6 +47,13 @@ struct Blocking {
   bool steps_along_rows = false;
 };
 
+// How many of `rows` a block takes. Whole chunks can be read in place.
+inline int rows_that_fit(int64_t capacity, int64_t columns, int64_t rows) {
+  if (rows <= capacity && rows * std::min(columns, capacity + 1) <= capacity) return static_cast<int>(rows);
+  const auto fitting = static_cast<int>(std::max<int64_t>(capacity / columns, 1));
+  return fitting > kChunk ? fitting / kChunk * kChunk : fitting;
+}
+
 class Evaluator {
  public:
   Evaluator(const Blocking& blocking, Arena& arena);
@@ -86,8 +93,7 @@ class Evaluator {
   [[nodiscard]] std::byte* register_at(int number) const {
     return registers_ + number * register_bytes_;
   }
-  Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset,
-                const Grid& grid) const;
+  void load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
   [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
   [[nodiscard]] PartialLine* partial_line(int slot) const {
     return blocking_.streams ? partial_lines_ + (slot - blocking_.problem.input_count) : nullptr;

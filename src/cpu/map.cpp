@@ -62,7 +62,7 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
 
   const bool has_rows =
       transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
-  const int copy_scale = blocking.is_native ? std::max(4 / size_of(dtype), 1) : 1;
+  const int copy_scale = blocking.is_native ? std::max(4 >> (size_of(dtype) / 2), 1) : 1;
   blocking.want_capacity(transposed != kNoAxis
                              ? kTileElements
                              : kBlockElements * copy_scale);
@@ -74,9 +74,7 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
       columns = std::clamp<int64_t>(
           blocking.capacity / std::min<int64_t>(outer, kTileSide) / kChunk * kChunk, kChunk, inner);
     }
-    rows = std::min(blocking.capacity / columns, outer);
-    // Whole chunks can be read in place.
-    if (rows > kChunk && rows < outer) rows = rows / kChunk * kChunk;
+    rows = rows_that_fit(blocking.capacity, columns, outer);
   }
   blocking.capacity = static_cast<int>(rows * columns);
   blocking.steps_along_rows = columns < inner;

@@ -87,8 +87,7 @@ void ReducePlan::choose_blocks() {
     blocking.want_capacity(kTileElements);
     const int elements = views ? kViewedElements : blocking.capacity;
     outputs_per_block = static_cast<int>(std::min<int64_t>({kept, elements / kStreams, kStripColumns}));
-    step = elements / outputs_per_block;
-    if (step > kChunk) step = step / kChunk * kChunk;
+    step = rows_that_fit(elements, outputs_per_block, inner);
     strip = static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
   } else {
     views = is_viewed(kept_axis, last);
@@ -97,12 +96,11 @@ void ReducePlan::choose_blocks() {
     views &= !stacks_reduced;
     const int elements = views ? kViewedElements : blocking.capacity;
     step = std::min<int64_t>(inner, elements);
-    int64_t rows = std::min<int64_t>(elements / step, kMostRowsAtOnce);
-    if (rows > kChunk) rows = rows / kChunk * kChunk;
+    const int rows = rows_that_fit(elements, step, std::min<int64_t>(stacks_reduced ? layout.extent[last - 1] : kept, kMostRowsAtOnce));
     direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
     blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
     outer_step = stacks_reduced ? rows : 1;
-    strip = outputs_per_block = stacks_reduced ? 1 : static_cast<int>(std::min(rows, kept));
+    strip = outputs_per_block = stacks_reduced ? 1 : rows;
   }
   strips.add_each(0, kept_axis);
   strips.add(kept_axis, strip);

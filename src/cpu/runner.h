@@ -55,8 +55,7 @@ class Runner {
       worker.finish();
     };
     Job job{body, &plan, measure.used(), Tasks(task_count)};
-    dispatch(job,
-             static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
+    dispatch(job, static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
   }
 
   Stream& stream;

@@ -32,6 +32,7 @@ struct SoftmaxPlan {
   int64_t length;
   Steps rows;  // over the kept axes
   int64_t steps_per_task = 1;
+  int rows_per_block = 1;
 };
 
 // The part of a worker that reads logits and writes results.

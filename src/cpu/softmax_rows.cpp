@@ -13,8 +13,8 @@ class ShortRowsWorker : public SoftmaxWorker {
  public:
   ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
       : SoftmaxWorker(plan, arena),
-        peaks_(arena.take<double>(plan.blocking.capacity / plan.length)),
-        sums_(arena.take<double>(2 * (plan.blocking.capacity / plan.length) + kChunk)) {}
+        peaks_(arena.take<double>(plan.rows_per_block)),
+        sums_(arena.take<double>(2 * plan.rows_per_block + kChunk)) {}
 
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
@@ -203,14 +203,13 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   if (suits_columns(problem)) return run_softmax_columns(runner, problem);
   LongRowsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
-  blocking.want_capacity(kStepElements * 4 / size_of(plan.type));
+  blocking.want_capacity(plan.type == DType::f32 ? kStepElements : kStepElements / 2);
   blocking.row_axis = plan.axis - 1;
   blocking.column_axis = plan.axis;
   plan.blocks = divide_up(plan.length, blocking.capacity);
   plan.rows.add_each(0, plan.axis - 1);
-  int64_t rows = std::clamp<int64_t>(blocking.capacity / plan.length, 1, problem.layout.extent[plan.axis - 1]);
-  if (rows > kChunk && rows < problem.layout.extent[plan.axis - 1]) rows = rows / kChunk * kChunk;
-  plan.rows.add(plan.axis - 1, rows);
+  plan.rows_per_block = rows_that_fit(blocking.capacity, plan.length, problem.layout.extent[plan.axis - 1]);
+  plan.rows.add(plan.axis - 1, plan.rows_per_block);
   if (plan.length < kSpreadRow) blocking.reads = Blocking::Reads::chunks;
 
   const int64_t steps = plan.rows.count();

@@ -11,13 +11,12 @@
 namespace tadwise {
 namespace {
 
-Operand operand_of(const View& view, bool is_input) {
-  Operand operand{Source::memory, view.dtype, view.data, 0};
+void describe(Operand& operand, const View& view, bool is_input) {
+  operand = {Source::memory, view.dtype, view.data, 0};
   if (is_input && view.shape.rank == 0 && view.device_type == TADWISE_CPU) {
     operand.source = Source::value;
     std::memcpy(&operand.bits, view.data, size_of(view.dtype));
   }
-  return operand;
 }
 
 // Within one dtype a copy keeps the bits, so any dtype of that size will do.
@@ -161,7 +160,7 @@ void Call::resolve_overlap(int in_place_outputs) {
 void Call::state(Problem& problem, int input_count) const {
   int slot = 0;
   for (; slot < (input_count < 0 ? input_count_ : input_count); ++slot) {
-    problem.operands[slot] = operand_of(views_[slot], true);
+    describe(problem.operands[slot], views_[slot], true);
   }
   for (size_t index = 0; index < index_axes_.size(); ++index) {
     problem.operands[slot++] = {Source::index, DType::i64, nullptr, 0};
@@ -170,7 +169,7 @@ void Call::state(Problem& problem, int input_count) const {
   problem.input_count = slot;
   problem.output_count = count_ - input_count_;
   for (int output = input_count_; output < count_; ++output) {
-    problem.operands[slot++] = operand_of(views_[output], false);
+    describe(problem.operands[slot++], views_[output], false);
   }
   problem.layout.slot_count = slot;
   problem.layout.rank = 0;
@@ -232,8 +231,8 @@ void copy_view(Stream& stream, const View& from, const View& to) {
   const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
   problem.program = &identity_program(dtype);
   problem.input_count = problem.output_count = 1;
-  problem.operands[0] = operand_of(from, true);
-  problem.operands[1] = operand_of(to, false);
+  describe(problem.operands[0], from, true);
+  describe(problem.operands[1], to, false);
   if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
   Layout& layout = problem.layout;
   layout.slot_count = 2;

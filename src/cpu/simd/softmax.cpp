@@ -242,7 +242,7 @@ struct Loops {
     T* peaks = static_cast<T*>(row_peaks);
     T* sums = static_cast<T*>(row_sums);
     const auto [data, rows, length, pitch] = block;
-    if (length < kSpreadRow) return spread_rows(out, peaks, sums, block, dy, zero_masked, upcoming);
+    if (length < kStep || (length < kSpreadRow && rows > 2)) return spread_rows(out, peaks, sums, block, dy, zero_masked, upcoming);
     const T* x = reals(data);
     const auto dy_from = [&](int first) { return kIsGradient ? reals(dy) + first : nullptr; };
     for (int row = 0; row < rows; ++row) peaks[row] = kIsGradient ? 0 : peak_of(x + row * length, length);
