@@ -100,7 +100,7 @@ std::unique_ptr<Stream> CpuDevice::create_stream() {
 
 }  // namespace
 
-void Runner::dispatch(Job& job, int job_threads) const {
+void Runner::dispatch(const Job& job, int job_threads) const {
   stream.device().note_scratch(job.workspace_bytes * std::max(job_threads, 1));
   if (job_threads <= 1) return run_alone(job);
   cpu_of(stream).pool().run(job, job_threads);

@@ -52,22 +52,24 @@ bool Blocking::can_view(int64_t columns) const {
          stride(column_axis, load.slot) == 1 && (columns >= kChunk || stride(row_axis, load.slot) == columns);
 }
 
-void Blocking::consider_streaming() {
+void Blocking::consider_caches() {
   if (work < runner.cache_bytes / 64) return;
+  bool is_in_place = false;
   const Layout& layout = problem.layout;
   int64_t bytes = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const Operand& operand = problem.operands[slot];
     if (operand.source != Source::memory) continue;
     // In place, a line is in the cache by the time it is written.
-    if (slot < problem.input_count && operand.data == problem.output(0).data) return;
+    is_in_place |= slot < problem.input_count && operand.data == problem.output(0).data;
     int64_t elements = 1;
     for (int axis = 0; axis < layout.rank; ++axis)
       elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
     bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
   }
-  streams =
-      bytes > std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
+  const int64_t cached = std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
+  streams = !is_in_place && bytes > cached;
+  is_far = bytes > cached / 2 * 3;
 }
 
 Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
@@ -212,9 +214,9 @@ Upcoming Evaluator::upcoming(const int64_t* offsets, int64_t rows, int64_t colum
   return {reinterpret_cast<uintptr_t>(this), 0, 0};
 }
 
-Block Evaluator::view(const int64_t* offsets, int rows, int columns) const {
-  const Bytecode::Load& load = blocking_.code.loads[0];
-  return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype), rows, columns, blocking_.stride(blocking_.row_axis, load.slot)};
+Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_number) const {
+  const Bytecode::Load& load = blocking_.code.loads[load_number];
+  return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype), rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
 }
 
 void Evaluator::store_run(int slot, std::byte* target, const void* values, int count,

@@ -14,8 +14,8 @@ struct Blocking {
 
   // Sets the capacity, which a program with many registers lowers.
   void want_capacity(int elements);
-  // Stores go past the cache if the operands would not stay in it anyway.
-  void consider_streaming();
+  // Sets `streams` and `is_far`, if the operands would not stay in the cache anyway.
+  void consider_caches();
   // With a program that only loads, values stay in the input's own dtype.
   void keep_stored_dtype() { is_native = true; }
 
@@ -39,7 +39,8 @@ struct Blocking {
   int column_axis = kNoAxis;
   int capacity = 0;
   bool is_native = false;
-  bool streams = false;
+  bool streams = false;  // stores go past the cache
+  bool is_far = false;
   // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
   enum class Reads : uint8_t { exactly, chunks, rows } reads = Reads::exactly;
   bool consumer_prefetches = false;
@@ -63,10 +64,10 @@ class Evaluator {
   void evaluate(const int64_t* offsets, int rows, int columns);
   // Valid until the next `evaluate`.
   const void* result(int index);
-  // The first consecutive input's block that lies so many rows and columns further on.
+  // The block so many rows and columns further on, of the first consecutive input.
   [[nodiscard]] Upcoming upcoming(const int64_t* offsets, int64_t rows, int64_t columns) const;
   // In place of `evaluate` and `result`, where the blocking `can_view`.
-  [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns) const;
+  [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns, int load_number = 0) const;
 
   // Converts dense values of `type`, and writes them over `grid` from `offset`.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;

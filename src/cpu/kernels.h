@@ -94,30 +94,29 @@ struct Block {
   int rows;
   int columns;
   int64_t pitch;
-};
-
-// A softmax's knowledge of part of a row: the sum of exp(x - peak), or for the gradient a plain
-// sum.
-struct Summary {
-  double peak;
-  double sum;
+  bool is_far = false;  // from the caches, so that prefetching gains more than it costs
 };
 
 enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
 
-// `x` holds the logits, or y beside `dy`. In the plain form `summarize` leaves exponentials in
-// `kept`, and `finish` takes those for `x`.
-struct SoftmaxLoops {
-  // These two have exact counts, and may work in place.
-  Summary (*summarize)(void* kept, const void* x, const void* dy, int count, Upcoming upcoming);
-  void (*finish)(void* out, const void* x, const void* dy, int count, double peak, double factor);
-  // Both steps for each of some dense rows. It leaves a value for each in `peaks` and `sums`; the
-  // second needs room for twice as many, and a chunk.
-  void (*whole_rows)(void* out, void* peaks, void* sums, const Block& x, const void* dy,
-                     bool zero_masked, Upcoming upcoming);
+// Along dense rows. `x` holds the logits, or y beside `dy`, and `peaks`, `sums` and `factors` hold a
+// value for each row. These are exact, but for more than two rows shorter than kSpreadRow.
+using PeaksLoop = void (*)(void* peaks, const Block& x);
+// The same, where it first makes dense logits from rows of x and of a bias as those are stored. The
+// rows must have a chunk.
+using LogitsLoop = void (*)(void* logits, void* peaks, const Block& x, const Block& bias);
 
-  // The same down columns, where `peaks` and `factors` hold a value for each. `raise_peaks` copies x
-  // to `kept` if that has data, and then the other two may be told that x `is_kept`.
+// In the plain form `sum` leaves exponentials in `kept`, and `finish` takes those for `x`. Both may
+// work in place, but for the logarithms of rows that are not exact.
+struct RowLoops {
+  void (*sum)(void* kept, void* sums, const Block& x, const void* dy, const void* peaks, Upcoming upcoming);
+  void (*factors)(void* factors, const void* sums, int count, bool zero_masked);
+  void (*finish)(void* out, const Block& x, const void* dy, const void* peaks, const void* factors);
+};
+
+// The same down columns. `raise_peaks` copies x to `kept` if that has data, and then the later steps
+// may be told that x `is_kept`.
+struct ColumnLoops {
   void (*raise_peaks)(const Block& kept, void* peaks, const Block& x);
   // Moves sums that are taken from `bases` to the peaks that are more than `margin` above those.
   void (*follow_peaks)(void* bases, double* sums, const void* peaks, int count, double margin);
@@ -171,7 +170,11 @@ struct Kernels {
   // `finish_streaming` must follow before another thread reads.
   void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);
   void (*finish_streaming)(PartialLine& partial);
-  const SoftmaxLoops& (*softmax)(DType type, SoftmaxForm form);
+  PeaksLoop (*softmax_peaks)(DType type);
+  // Null for all but the common dtypes. `bias` is null if there is none.
+  LogitsLoop (*softmax_logits)(DType type, DType dtype, const DType* bias);
+  const RowLoops& (*softmax_rows)(DType type, SoftmaxForm form);
+  const ColumnLoops& (*softmax_columns)(DType type, SoftmaxForm form);
   // `type` may also be a narrow dtype, which only some reducers take as it is; else it gives null.
   const Reducer* (*reducer)(ReduceOp op, DType type);
 };

@@ -56,7 +56,7 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
       is_integer(dtype)) {
     blocking.keep_stored_dtype();
   }
-  blocking.consider_streaming();
+  blocking.consider_caches();
   blocking.column_axis = last;
   blocking.row_axis = transposed != kNoAxis ? transposed : last > first_axis ? last - 1 : kNoAxis;
 

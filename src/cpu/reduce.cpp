@@ -55,7 +55,8 @@ ReducePlan::ReducePlan(const Runner& runner, const ReduceProblem& problem)
       reduced(problem.layout) {
   if (reduces_as_stored(blocking, problem)) blocking.keep_stored_dtype();
   choose_blocks();
-  if (problem.layout.reduced_count() <= kStreamedReduction) blocking.consider_streaming();
+  blocking.consider_caches();
+  blocking.streams &= problem.layout.reduced_count() <= kStreamedReduction;
   state_offsets[0] = 0;
   for (int output = 0; output < problem.output_count; ++output) {
     reducers[output] = runner.kernels.reducer(problem.ops[output], blocking.result_type(output));

@@ -54,7 +54,7 @@ class Runner {
       for (int64_t task = 0; tasks.take(task);) worker.run(task);
       worker.finish();
     };
-    Job job{body, &plan, measure.used(), Tasks(task_count)};
+    const Job job{body, &plan, measure.used(), task_count};
     dispatch(job, static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
   }
 
@@ -65,7 +65,7 @@ class Runner {
   int64_t cache_bytes;
 
  private:
-  void dispatch(Job& job, int job_threads) const;
+  void dispatch(const Job& job, int job_threads) const;
 };
 
 // How many units make a task: enough to pay for taking it, but a small job is still shared out.

@@ -7,6 +7,13 @@
 
 namespace tadwise::cpu {
 
+// A softmax's knowledge of part of a row: the sum of exp(x - peak), or for the gradient a plain
+// sum.
+struct Summary {
+  double peak;
+  double sum;
+};
+
 struct SoftmaxPlan {
   SoftmaxPlan(const Runner& runner, const SoftmaxProblem& problem)
       : problem(problem),
@@ -14,25 +21,22 @@ struct SoftmaxPlan {
         type(blocking.result_type(0)),
         form(problem.gradient ? (problem.log ? SoftmaxForm::log_gradient : SoftmaxForm::gradient)
                               : (problem.log ? SoftmaxForm::log : SoftmaxForm::plain)),
-        loops(runner.kernels.softmax(type, form)),
         axis(problem.layout.rank - 1),
         length(problem.layout.extent[axis]),
         rows(problem.layout) {
     blocking.consumer_prefetches = !problem.gradient;
     blocking.work *= 2;
-    blocking.consider_streaming();
+    blocking.consider_caches();
   }
 
   const SoftmaxProblem& problem;
   Blocking blocking;
   DType type;
   SoftmaxForm form;
-  const SoftmaxLoops& loops;
   int axis;
   int64_t length;
   Steps rows;  // over the kept axes
   int64_t steps_per_task = 1;
-  int rows_per_block = 1;
 };
 
 // The part of a worker that reads logits and writes results.
@@ -77,6 +81,11 @@ class SoftmaxWorker {
 
   [[nodiscard]] double real_at(const void* values, int index) const {
     return plan_.type == DType::f32 ? static_cast<const float*>(values)[index] : static_cast<const double*>(values)[index];
+  }
+
+  void set_real(void* value, double to) const {
+    if (plan_.type == DType::f32) *static_cast<float*>(value) = static_cast<float>(to);
+    if (plan_.type == DType::f64) *static_cast<double*>(value) = to;
   }
 
   const SoftmaxPlan& plan_;

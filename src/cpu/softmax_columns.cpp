@@ -10,6 +10,7 @@ namespace {
 struct ColumnsPlan : SoftmaxPlan {
   using SoftmaxPlan::SoftmaxPlan;
 
+  const ColumnLoops& loops = blocking.runner.kernels.softmax_columns(type, form);
   int width = 0;   // of a strip
   int height = 0;  // of a block
   bool keeps = false;
@@ -80,17 +81,17 @@ class ColumnsWorker : public SoftmaxWorker {
     for_each_block(strip, [&](const int64_t* offsets, const Block& kept) {
       Block block = kept;
       read(offsets, block);
-      plan_.loops.raise_peaks(kept, peaks_, block);
+      columns_.loops.raise_peaks(kept, peaks_, block);
     });
     const Block whole{kept_, static_cast<int>(plan_.length), strip.extent(), kept_pitch_};
-    plan_.loops.sum_columns(sums_, whole, true, nullptr, peaks_, after(strip));
+    columns_.loops.sum_columns(sums_, whole, true, nullptr, peaks_, after(strip));
   }
 
   // The sums are taken from bases that trail the peaks, so that they are seldom rescaled, and the
   // errors of that do not add up.
   void sum_in_passing(const Walker& strip) {
     constexpr double kMargin = 16;
-    const SoftmaxLoops& loops = plan_.loops;
+    const ColumnLoops& loops = columns_.loops;
     const int width = strip.extent();
     std::byte* bases = factors_;
     fill_lowest(bases, round_up(width, kChunk));
@@ -107,7 +108,7 @@ class ColumnsWorker : public SoftmaxWorker {
   }
 
   void run_strip(const Walker& strip) {
-    const SoftmaxLoops& loops = plan_.loops;
+    const ColumnLoops& loops = columns_.loops;
     const int width = strip.extent();
     if (columns_.is_short && width % kChunk == 0) {
       Block block{nullptr, columns_.height, width, 0};

@@ -8,36 +8,106 @@
 namespace tadwise::cpu {
 namespace {
 
-// Several rows to a block.
-class ShortRowsWorker : public SoftmaxWorker {
- public:
-  ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
+struct RowsPlan : SoftmaxPlan {
+  using SoftmaxPlan::SoftmaxPlan;
+
+  const RowLoops& loops = blocking.runner.kernels.softmax_rows(type, form);
+  PeaksLoop find_peaks = blocking.runner.kernels.softmax_peaks(type);
+  LogitsLoop make_logits = nullptr;  // if set, it takes the interpreter's place
+  int rows_per_block = 1;
+};
+
+// For `x` and `x + bias` along consecutive rows; or null.
+LogitsLoop logits_loop(const RowsPlan& plan) {
+  const std::vector<Node>& nodes = plan.problem.program->nodes;
+  const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
+  const bool is_biased = nodes.size() == 3 && loads.size() == 2 && nodes[2].op == Op::add;
+  if (plan.problem.gradient || !(is_biased || (nodes.size() == 1 && loads.size() == 1))) return nullptr;
+  for (const Bytecode::Load& load : loads) {
+    if (plan.problem.operands[load.slot].source != Source::memory || plan.blocking.stride(plan.axis, load.slot) != 1) return nullptr;
+  }
+  // Dense logits are best read where they are.
+  if (!is_biased && loads[0].dtype == plan.type && (plan.rows_per_block == 1 || plan.blocking.stride(plan.axis - 1, loads[0].slot) == plan.length)) return nullptr;
+  return plan.blocking.runner.kernels.softmax_logits(plan.type, loads[0].dtype, is_biased ? &loads[1].dtype : nullptr);
+}
+
+class RowsWorker : public SoftmaxWorker {
+ protected:
+  RowsWorker(const RowsPlan& plan, Arena& arena)
       : SoftmaxWorker(plan, arena),
+        loops_(plan.loops),
         peaks_(arena.take<double>(plan.rows_per_block)),
-        sums_(arena.take<double>(2 * plan.rows_per_block + kChunk)) {}
+        sums_(arena.take<double>(plan.rows_per_block)),
+        factors_(arena.take<double>(plan.rows_per_block)),
+        rows_plan_(plan) {}
+
+  // Leaves each row's peak and sum, and in the plain form the exponentials in `kept`. The next block
+  // is so many rows and columns further on.
+  Values sum_block(std::byte* kept, const int64_t* offsets, int rows, int columns, int rows_on, int columns_on) {
+    Values values{results_, nullptr};
+    if (rows_plan_.make_logits != nullptr && columns >= kChunk) {
+      const int last_load = static_cast<int>(plan_.blocking.code.loads.size()) - 1;
+      rows_plan_.make_logits(results_, peaks_, evaluator_.view(offsets, rows, columns), evaluator_.view(offsets, rows, columns, last_load));
+    } else {
+      values = evaluate(offsets, rows, columns);
+      if (!plan_.problem.gradient) rows_plan_.find_peaks(peaks_, {values.x, rows, columns, columns});
+    }
+    loops_.sum(kept, sums_, {values.x, rows, columns, columns}, values.dy, peaks_, evaluator_.upcoming(offsets, rows_on, columns_on));
+    return values;
+  }
+
+  [[nodiscard]] Summary summary_of(int row) const {
+    return {plan_.problem.gradient ? 0 : real_at(peaks_, row), real_at(sums_, row)};
+  }
+
+  const RowLoops& loops_;
+  void* peaks_;
+  void* sums_;
+  void* factors_;
+
+ private:
+  const RowsPlan& rows_plan_;
+};
+
+// Several rows to a block.
+class ShortRowsWorker : public RowsWorker {
+ public:
+  ShortRowsWorker(const RowsPlan& plan, Arena& arena) : RowsWorker(plan, arena) {}
 
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
-    const auto length = static_cast<int>(plan_.length);
     Walker rows(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
-         --left) {
-      const Values values = evaluate(rows.offsets(), rows.extent(), length);
-      plan_.loops.whole_rows(results_, peaks_, sums_, {values.x, rows.extent(), length, length},
-                             values.dy, plan_.problem.zero_masked, evaluator_.upcoming(rows.offsets(), rows.extent(), 0));
-      store_results(rows.offsets(), rows.extent(), length);
-      store_log_sum_exp(rows.offsets(), rows.extent(), [&](int row) { return Summary{real_at(peaks_, row), real_at(sums_, row)}; });
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+      run_block(rows.offsets(), rows.extent());
       rows.advance();
     }
   }
 
  private:
-  void* peaks_;
-  void* sums_;
+  void run_block(const int64_t* offsets, int rows) {
+    const auto length = static_cast<int>(plan_.length);
+    const bool is_plain = plan_.form == SoftmaxForm::plain;
+    const Values values = sum_block(results_, offsets, rows, length, rows, 0);
+    loops_.factors(factors_, sums_, rows, plan_.problem.zero_masked);
+    store_log_sum_exp(offsets, rows, [&](int row) { return summary_of(row); });
+    if (is_plain && length >= kScaledRow && store_rows_scaled(offsets, rows)) return;
+    loops_.finish(results_, {is_plain ? results_ : values.x, rows, length, length}, values.dy, peaks_, factors_);
+    store_results(offsets, rows, length);
+  }
+
+  bool store_rows_scaled(const int64_t* offsets, int rows) {
+    const int slot = plan_.problem.input_count;
+    for (int row = 0; row < rows; ++row) {
+      const int64_t offset = offsets[slot] + row * plan_.blocking.stride(plan_.axis - 1, slot);
+      const std::byte* exponentials = results_ + row * plan_.length * size_of(plan_.type);
+      if (!evaluator_.store_scaled(slot, offset, static_cast<int>(plan_.length), exponentials, plan_.type, real_at(factors_, row))) return false;
+    }
+    return true;
+  }
 };
 
-struct LongRowsPlan : SoftmaxPlan {
-  using SoftmaxPlan::SoftmaxPlan;
+struct LongRowsPlan : RowsPlan {
+  using RowsPlan::RowsPlan;
 
   int64_t blocks = 0;  // in a row
   // Threads that share a row keep its exponentials in the output, if that can hold them.
@@ -61,10 +131,10 @@ struct LongRowsPlan : SoftmaxPlan {
   }
 };
 
-class LongRowsWorker : public SoftmaxWorker {
+class LongRowsWorker : public RowsWorker {
  public:
   LongRowsWorker(const LongRowsPlan& plan, Arena& arena)
-      : SoftmaxWorker(plan, arena),
+      : RowsWorker(plan, arena),
         long_(plan),
         keeps_(plan.pass == LongRowsPlan::Pass::whole_rows && plan.form == SoftmaxForm::plain),
         block_bytes_(static_cast<size_t>(plan.blocking.capacity) * size_of(plan.type)),
@@ -125,8 +195,8 @@ class LongRowsWorker : public SoftmaxWorker {
     for (int64_t block = first; block < end; ++block) {
       const Moved start = start_of(row, block);
       const int length = length_of(block);
-      const Values values = evaluate(start.offsets(), 1, length);
-      summaries[block] = plan_.loops.summarize(kept_of(start, block), values.x, values.dy, length, evaluator_.upcoming(start.offsets(), 0, length));
+      sum_block(kept_of(start, block), start.offsets(), 1, length, 0, length);
+      summaries[block] = summary_of(0);
     }
   }
 
@@ -140,15 +210,17 @@ class LongRowsWorker : public SoftmaxWorker {
       const int length = length_of(block);
       const bool is_kept = keeps_ || long_.keeps_in_output;
       Values values{kept_of(start, block), nullptr};
-      if (!is_kept) values = evaluate(start.offsets(), 1, length);
-      if (plan_.form == SoftmaxForm::plain) {
-        if (!is_kept) plan_.loops.summarize(kept_, values.x, nullptr, length, evaluator_.upcoming(start.offsets(), 0, length));
-        values.x = kept_of(start, block);
+      if (plan_.form != SoftmaxForm::plain) {
+        values = evaluate(start.offsets(), 1, length);
+      } else {
+        if (!is_kept) sum_block(kept_, start.offsets(), 1, length, 0, length);
         factor = (summaries[block].peak == whole.peak ? 1 : std::exp(summaries[block].peak - whole.peak)) / sum;
         const int slot = plan_.problem.input_count;
         if (evaluator_.store_scaled(slot, start.offsets()[slot], length, values.x, plan_.type, factor)) continue;
       }
-      plan_.loops.finish(results_, values.x, values.dy, length, whole.peak, factor);
+      set_real(peaks_, whole.peak);
+      set_real(factors_, factor);
+      loops_.finish(results_, {values.x, 1, length, length}, values.dy, peaks_, factors_);
       store_results(start.offsets(), 1, length);
     }
     if (first == 0) store_log_sum_exp(row, 1, [&](int) { return whole; });
@@ -211,11 +283,12 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   plan.rows_per_block = rows_that_fit(blocking.capacity, plan.length, problem.layout.extent[plan.axis - 1]);
   plan.rows.add(plan.axis - 1, plan.rows_per_block);
   if (plan.length < kSpreadRow) blocking.reads = Blocking::Reads::chunks;
+  if (plan.length >= kSpreadRow) plan.make_logits = logits_loop(plan);
 
   const int64_t steps = plan.rows.count();
   plan.steps_per_task = units_per_task(steps, blocking.work);
   const int64_t tasks = divide_up(steps, plan.steps_per_task);
-  if (2 * plan.length <= blocking.capacity) return runner.run<ShortRowsWorker, SoftmaxPlan>(plan, tasks, blocking.work);
+  if (2 * plan.length <= blocking.capacity) return runner.run<ShortRowsWorker, RowsPlan>(plan, tasks, blocking.work);
   const bool leaves_threads_idle =
       2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
   if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes)

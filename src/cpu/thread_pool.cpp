@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <climits>
 #include <csignal>
@@ -71,9 +72,9 @@ std::byte* required_workspace(const Job& job) {
   return workspace;
 }
 
-void work(Job& job, std::byte* workspace) {
+void work(const Job& job, std::byte* workspace, Tasks tasks) {
   const DefaultFloatMode float_mode;
-  job.body(job.context, workspace, job.tasks);
+  job.body(job.context, workspace, tasks);
 }
 
 template <class Condition>
@@ -100,7 +101,14 @@ void wake_all(std::atomic<uint32_t>& word) {
 
 }  // namespace
 
-void run_alone(Job& job) { work(job, required_workspace(job)); }
+void run_alone(const Job& job) {
+  Share all{0, job.task_count};
+  work(job, required_workspace(job), {{&all, 1}, 0, true});
+}
+
+void ThreadPool::join(const Job& job, std::byte* workspace, size_t thread) {
+  work(job, workspace, {std::span(shares_).first(share_count_), thread % share_count_, false});
+}
 
 ThreadPool::~ThreadPool() {
   is_stopping_ = true;
@@ -149,21 +157,24 @@ void ThreadPool::serve(const Worker& worker) {
     if (!was_wanted) continue;
     // Counted in before the job is read, so that the caller cannot leave while it is in use.
     ++working_;
-    if (Job* job = job_) {
-      if (std::byte* workspace = reserve_workspace(job->workspace_bytes)) work(*job, workspace);
+    if (const Job* job = job_) {
+      if (std::byte* workspace = reserve_workspace(job->workspace_bytes)) join(*job, workspace, worker.number + 1);
     }
     if (--working_ == 0 && caller_sleeps_) wake_all(working_);
   }
 }
 
-void ThreadPool::run(Job& job, int threads) {
+void ThreadPool::run(const Job& job, int threads) {
   std::byte* workspace = required_workspace(job);
-  if (is_busy_.exchange(true)) return work(job, workspace);
+  if (is_busy_.exchange(true)) return run_alone(job);
   if (std::ssize(workers_) < threads - 1) grow(threads - 1);
+  share_count_ = std::min<size_t>(threads, shares_.size());
+  for (int64_t share = 0, count = static_cast<int64_t>(share_count_); share < count; ++share)
+    shares_[share] = {job.task_count * share / count, job.task_count * (share + 1) / count};
   wanted_workers_ = threads - 1;
   job_ = &job;
   announce();
-  work(job, workspace);
+  join(job, workspace, 0);
   job_ = nullptr;
   if (!spin_until([&] { return working_ == 0; })) {
     caller_sleeps_ = true;

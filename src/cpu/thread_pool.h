@@ -3,28 +3,41 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <span>
 
 namespace tadwise::cpu {
 
-// Hands out the numbers below a count, each once.
+// A run of tasks that one thread starts on.
+struct alignas(64) Share {
+  int64_t next;
+  int64_t end;
+};
+
+// One thread's way through a job's tasks: its own share, and then what is left of the others'. So
+// from call to call, it mostly works on the memory that is in its caches.
 class Tasks {
  public:
-  explicit Tasks(int64_t count) : count_(count) {}
+  Tasks(std::span<Share> shares, size_t own, bool is_alone) : shares_(shares), at_(own), left_(shares.size()), is_alone_(is_alone) {}
 
   bool take(int64_t& task) {
-    // Looking first spares a job's last call a locked instruction.
-    if (next_.load(std::memory_order_relaxed) >= count_) return false;
-    task = next_.fetch_add(1, std::memory_order_relaxed);
-    return task < count_;
+    for (; left_ > 0; --left_, at_ = at_ + 1 == shares_.size() ? 0 : at_ + 1) {
+      Share& share = shares_[at_];
+      task = is_alone_ ? share.next++ : __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED);
+      if (task < share.end) return true;
+    }
+    return false;
   }
 
  private:
-  alignas(64) std::atomic<int64_t> next_{0};
-  int64_t count_;
+  std::span<Share> shares_;
+  size_t at_;
+  size_t left_;
+  bool is_alone_;
 };
 
 // Each thread that joins calls `body` once, with a workspace of its own. Any may find no task left.
@@ -32,11 +45,11 @@ struct Job {
   void (*body)(const void* context, std::byte* workspace, Tasks& tasks);
   const void* context;
   size_t workspace_bytes;
-  Tasks tasks;
+  int64_t task_count;
 };
 
 // Does the job on the calling thread. It throws only before the body starts.
-void run_alone(Job& job);
+void run_alone(const Job& job);
 
 class ThreadPool {
  public:
@@ -47,7 +60,7 @@ class ThreadPool {
 
   // The caller works too. One that finds the pool busy works alone, since the cores are taken. A
   // thread that cannot be started, or cannot get its workspace, is done without.
-  void run(Job& job, int threads);
+  void run(const Job& job, int threads);
 
  private:
   struct Worker {
@@ -60,11 +73,15 @@ class ThreadPool {
   void grow(int workers) noexcept;
   void serve(const Worker& worker);
   void announce();
+  void join(const Job& job, std::byte* workspace, size_t thread);
 
   std::list<Worker> workers_;
+  // Past this many, threads start on the same shares.
+  std::array<Share, 64> shares_{};
+  size_t share_count_ = 0;
   std::atomic<bool> is_busy_{false};
   alignas(64) std::atomic<uint32_t> announcements_{0};
-  std::atomic<Job*> job_{nullptr};
+  std::atomic<const Job*> job_{nullptr};
   std::atomic<int> wanted_workers_{0};
   std::atomic<bool> is_stopping_{false};
   alignas(64) std::atomic<uint32_t> working_{0};

@@ -31,6 +31,8 @@ inline constexpr int64_t kMostPartialBytes = 2 << 20;
 inline constexpr int kLeastSoftmaxColumns = 4;
 // Its vectors run across the ends of rows shorter than this.
 inline constexpr int kSpreadRow = 64;
+// Rows this long are scaled as they are stored, one by one.
+inline constexpr int kScaledRow = 384;
 // A thread reads this many streams at once, if each has this many bytes.
 inline constexpr int kStreams = 8;
 inline constexpr int kLeastStreamBytes = 4096;

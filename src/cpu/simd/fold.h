@@ -20,23 +20,23 @@ struct Fold {
   TADWISE_INLINE static Lanes lifted(const Value* from) { return Rule::template lifted<kWidth>(from); }
 
   // Four lanes of vectors, `apart` values from one another, that each take `count` steps.
-  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count) {
+  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count, bool is_far) {
     Lanes lanes[4] = {identities(), identities(), identities(), identities()};
 #pragma GCC unroll 1
     for (; count > 0; --count, x += step) {
       for (int k = 0; k < 4; ++k) {
         // The hardware's own prefetching stops at each page.
-        prefetch(x + k * apart, kPrefetchBytes);
+        if (is_far) prefetch(x + k * apart, kPrefetchBytes);
         lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
       }
     }
     return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
   }
 
-  static Total of_row(Total total, const Value* x, int count) {
+  static Total of_row(Total total, const Value* x, int count, bool is_far = false) {
     if (count < Short::kLongest) {
       Lane lane;
-      Short::fold(&lane, x, 1, count, count);
+      Short::fold(&lane, x, 1, count, count, is_far);
       return Rule::combine(total, Total{lane});
     }
     const auto add = [&](Lanes lanes) {
@@ -47,7 +47,7 @@ struct Fold {
     const bool by_quarters = count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     const int step = by_quarters ? kWidth : 4 * kWidth;
     for (int done = 0; done < steps; done += kBatch) {
-      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch));
+      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch, is_far));
     }
     int i = steps * 4 * kWidth;
     if (i == count) return total;
@@ -73,7 +73,7 @@ struct Fold {
     Lane lanes[kAtOnce];
     for (int first = 0; first < x.rows; first += kAtOnce) {
       const int count = x.rows - first < kAtOnce ? x.rows - first : kAtOnce;
-      Short::fold(lanes, static_cast<const Value*>(x.data) + first * x.pitch, count, x.columns, x.pitch);
+      Short::fold(lanes, static_cast<const Value*>(x.data) + first * x.pitch, count, x.columns, x.pitch, x.is_far);
       take(first, lanes, count);
     }
   }
@@ -83,7 +83,7 @@ struct Fold {
     const auto* values = static_cast<const Value*>(x.data);
     auto* totals = static_cast<Total*>(states);
     if (x.columns >= Short::kLongest) {
-      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns);
+      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, x.is_far);
       return;
     }
     along_rows(x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
@@ -107,7 +107,7 @@ struct Fold {
   template <class Take>
   TADWISE_INLINE static void down_batch(const Block& x, bool masks, const Take& take) {
     constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
-    const auto [data, rows, columns, pitch] = x;
+    const auto [data, rows, columns, pitch, is_far] = x;
     const auto* top = static_cast<const Value*>(data);
     // Rows longer than a page are streams of their own.
     const int64_t ahead = columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 4 : rows * pitch * kSize;
@@ -140,19 +140,21 @@ struct Fold {
   static void add_columns(void* states, const Block& block, int64_t /*position*/) {
     auto* totals = static_cast<Total*>(states);
     const auto* x = static_cast<const Value*>(block.data);
-    const auto [data, rows, columns, pitch] = block;
-    if (columns >= kWidth) return add_down(totals, x, rows, columns, pitch);
-    // Narrow columns fill the lanes if each kWidth of their rows is taken as one.
-    const int folded = pitch == columns && rows >= 2 * kWidth ? rows / kWidth : 0;
+    const auto [data, rows, columns, pitch, is_far] = block;
+    // Narrow columns fill the lanes if several of their rows are taken as one.
+    const int together = columns < kWidth ? kWidth : columns < 4 * kWidth ? 4 : 1;
+    const int folded = pitch == columns && together > 1 && rows >= 8 * together ? rows / together : 0;
     if (folded > 0) {
-      Total wide[kWidth * kWidth];
-      reset(wide, columns * kWidth);
-      add_down(wide, x, folded, columns * kWidth, int64_t{columns} * kWidth);
-      for (int half = kWidth / 2; half > 0; half /= 2) merge(wide, wide + half * columns, half * columns);
+      Total wide[(kWidth < 16 ? 16 : kWidth) * kWidth];
+      reset(wide, columns * together);
+      add_down(wide, x, folded, columns * together, int64_t{columns} * together);
+      for (int half = together / 2; half > 0; half /= 2) merge(wide, wide + half * columns, half * columns);
       merge(totals, wide, columns);
     }
+    const int done = folded * together;
+    if (columns >= kWidth) return add_down(totals, x + done * pitch, rows - done, columns, pitch);
     // The rest are padded to a vector.
-    for (int first = folded * kWidth; first < rows; first += kBatch) {
+    for (int first = done; first < rows; first += kBatch) {
       const int batch = rows - first < kBatch ? rows - first : kBatch;
       Value padded[kBatch][kWidth] = {};
       for (int row = 0; row < batch; ++row) std::memcpy(padded[row], x + (first + row) * pitch, columns * sizeof(Value));

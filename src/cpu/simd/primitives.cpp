@@ -104,6 +104,6 @@ Primitive primitive(Op op, DType type) {
 
 extern const Kernels kKernels;
 const Kernels kKernels = {chain, writer, primitive, to_stored, to_values,        gather,  scatter,
-                          expand,    copy, stream,    finish_streaming, softmax, reducer};
+                          expand,    copy, stream,    finish_streaming, softmax_peaks, softmax_logits, softmax_rows, softmax_columns, reducer};
 
 }  // namespace tadwise::cpu::TADWISE_ISA

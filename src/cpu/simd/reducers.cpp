@@ -16,6 +16,9 @@ using SignedBits = std::make_signed_t<tw::BitsOf<T>>;
 template <class T>
 constexpr bool kIsFloat = tw::kIsReal<T> || tw::kIsNarrow<T>;
 
+template <class T>
+constexpr int kMantissaOf = tw::kSame<T, tw::f64> ? 52 : tw::kSame<T, tw::f32> ? 23 : tw::kSame<T, tw::f16> ? 10 : 7;
+
 // As unsigned bits, which hold that of the lowest integer too.
 template <class T, class Values>
 TADWISE_INLINE auto magnitudes(Values values) {
@@ -81,6 +84,7 @@ struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
 };
 
 // Every extreme is the highest of integer keys that are in the wanted order, with NaN above all.
+// With ZerosTie, which serves the search for a position, all NaNs tie too.
 template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
 struct Extreme {
   static constexpr bool kIsCommon = kIsFloat<T> && !ZerosTie && (Largest || !OfMagnitudes);
@@ -89,13 +93,16 @@ struct Extreme {
   using Lane =
       tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
   using Total = Lane;
+  using Bits = tw::BitsOf<T>;
+  // So many NaNs have keys below an infinity's. Taking that off wraps them round to the top.
+  static constexpr Bits kLowNans = kIsFloat<T> && !(Largest && OfMagnitudes) ? (Bits{1} << kMantissaOf<T>) - 1 : 0;
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
 
   // Its own inverse: it reverses the order of the negative floats' bits.
-  template <class Bits>
-  TADWISE_INLINE static Bits ordered(Bits bits) {
-    return kIsFloat<T> && !OfMagnitudes ? static_cast<Bits>(bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
+  template <class Keys>
+  TADWISE_INLINE static Keys ordered(Keys bits) {
+    return kIsFloat<T> && !OfMagnitudes ? static_cast<Keys>(bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
   }
 
   template <int Count>
@@ -106,11 +113,9 @@ struct Extreme {
     auto keys = ordered(reinterpreted<Lane>(values));
     if constexpr (OfMagnitudes) keys = reinterpreted<Lane>(magnitudes<T>(values));
     if constexpr (!Largest) keys = ~keys;
-    if constexpr (tw::kIsReal<T> && !(Largest && OfMagnitudes))
-      keys = values != values ? tw::kHighest<Lane> : keys;  // NOLINT(misc-redundant-expression)
-    if constexpr (tw::kIsNarrow<T> && !(Largest && OfMagnitudes)) {
-      keys = (values & tw::kHighest<Lane>) > static_cast<Lane>(T::kLargest + 1) ? tw::kHighest<Lane> : keys;
-    }
+    keys = reinterpreted<Lane>(reinterpreted<Bits>(keys) - kLowNans);
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    if constexpr (ZerosTie && tw::kIsReal<T>) keys = values != values ? tw::kHighest<Lane> : keys;
     return keys;
   }
 
@@ -120,10 +125,10 @@ struct Extreme {
   }
 
   TADWISE_INLINE static auto result(Total key, int64_t /*length*/) {
+    key = static_cast<Lane>(static_cast<Bits>(key) + kLowNans);
     const Lane bits = ordered(static_cast<Lane>(Largest ? key : ~key));
     if constexpr (kIsFloat<T>) {
-      const auto value = tw::bit_cast<T>(!Largest && key == tw::kHighest<Lane> ? key : bits);
-      return tw::convert<tw::Either<tw::kIsReal<T>, T, tw::f32>>(value);
+      return tw::convert<tw::Either<tw::kIsReal<T>, T, tw::f32>>(tw::bit_cast<T>(bits));
     } else {
       return static_cast<tw::Either<OfMagnitudes, tw::u64, tw::Either<sizeof(T) == 1, tw::i32, T>>>(
           bits);
@@ -241,8 +246,16 @@ struct LogSumExp {
   double sum = 0;
 
   void add_row(const T* x, int count, int64_t /*position*/) {
-    const Summary row = softmax(kTypeOf<T>, SoftmaxForm::log).summarize(nullptr, x, nullptr, count, {});
-    merge({row.peak, row.sum});
+    for (int first = 0; first < count; first += kStepElements) {
+      const int length = count - first < kStepElements ? count - first : kStepElements;
+      const Block piece{x + first, 1, length, length};
+      const Upcoming next{reinterpret_cast<uintptr_t>(x + first + length), sizeof(T), 0};
+      T piece_peak;
+      T piece_sum;
+      softmax_peaks(kTypeOf<T>)(&piece_peak, piece);
+      softmax_rows(kTypeOf<T>, SoftmaxForm::log).sum(nullptr, &piece_sum, piece, nullptr, &piece_peak, next);
+      merge({piece_peak, piece_sum});
+    }
   }
   void add(double x, int64_t /*position*/) { merge({x, 1}); }
   void merge(const LogSumExp& later) {

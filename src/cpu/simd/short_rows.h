@@ -19,9 +19,10 @@ template <class Rule>
 struct ShortRows {
   using Value = typename Rule::Value;
   using Lane = typename Rule::Lane;
-  static constexpr int kWidth = kPackBytes / sizeof(Lane) < kChunk ? kPackBytes / sizeof(Lane) : kChunk;
+  static constexpr int kFullWidth = kPackBytes / sizeof(Lane);
+  static constexpr int kWidth = kFullWidth < kChunk ? kFullWidth : kChunk;
   static constexpr int kNarrowWidth = kWidth < 4 ? kWidth : 4;
-  static constexpr int kLongest = kBatch * kWidth;
+  static constexpr int kLongest = 2 * kBatch * kFullWidth;
 
   template <int Count>
   TADWISE_INLINE static Pack<Lane, Count> identities() {
@@ -45,31 +46,57 @@ struct ShortRows {
     return only_last<Count>(Rule::template lifted<Count>(end - Count), fresh);
   }
 
+  // Combines halves until there are at most Count lanes.
+  template <int Count, class Lanes>
+  TADWISE_INLINE static auto narrowed_to(Lanes lanes) {
+    constexpr int kHas = sizeof lanes / sizeof(Lane);
+    if constexpr (kHas <= Count) {
+      return lanes;
+    } else {
+      Pack<Lane, kHas / 2> halves[2];
+      std::memcpy(halves, &lanes, sizeof lanes);
+      return narrowed_to<Count>(Rule::combine(halves[0], halves[1]));
+    }
+  }
+
   template <int Count>
   TADWISE_INLINE static Lane across(Pack<Lane, Count> lanes) {
-    if constexpr (Count == 2) {
-      return Rule::combine(Lane{lanes[0]}, Lane{lanes[1]});
-    } else {
-      Pack<Lane, Count / 2> halves[2];
-      std::memcpy(halves, &lanes, sizeof lanes);
-      return across<Count / 2>(Rule::combine(halves[0], halves[1]));
+    const auto two = narrowed_to<2>(lanes);
+    return Rule::combine(Lane{two[0]}, Lane{two[1]});
+  }
+
+  // Folds the lanes of `vector_of(row)`, for each row.
+  template <int Count, class VectorOf>
+  TADWISE_INLINE static void fold_each(Lane* out, int rows, const VectorOf& vector_of) {
+    for (int first = 0; first < rows; first += kChunk) {
+      const int count = rows - first < kChunk ? rows - first : kChunk;
+      Pack<Lane, Count> vectors[kChunk];
+#pragma GCC unroll 1
+      for (int row = 0; row < count; ++row) vectors[row] = vector_of(first + row);
+      int row = 0;
+      for (; row + Count <= count; row += Count) {
+        const auto folded = gathered<Count>(vectors + row);
+        std::memcpy(out + first + row, &folded, sizeof folded);
+      }
+#pragma GCC unroll 1
+      for (; row < count; ++row) out[first + row] = across<Count>(vectors[row]);
     }
   }
 
   // Of rows up to kLongest.
-  static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
+  static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far = false) {
     int row = 0;
     if constexpr (Rule::kIsCommon) {
       if (pitch == columns && columns >= 2 && columns <= 4) {
-        row = (columns == 2 ? by_shuffles<2> : columns == 3 ? by_shuffles<3> : by_shuffles<4>)(out, x, rows);
+        row = (columns == 2 ? by_shuffles<2> : columns == 3 ? by_shuffles<3> : by_shuffles<4>)(out, x, rows, is_far);
       } else if (columns >= kNarrowWidth && columns <= 2 * kWidth) {
         constexpr int kHalf = kWidth > 4 ? kWidth / 2 : kWidth;
-        row = (columns > kWidth ? by_pairs<kWidth> : columns > kHalf ? by_pairs<kHalf> : by_pairs<kNarrowWidth>)(out, x, rows, columns, pitch);
+        row = (columns > kWidth ? by_pairs<kWidth> : columns > kHalf ? by_pairs<kHalf> : by_pairs<kNarrowWidth>)(out, x, rows, columns, pitch, is_far);
       }
     }
     if (row == rows) return;
     if (columns >= kNarrowWidth) {
-      return (columns >= kWidth ? by_vectors<kWidth> : by_vectors<kNarrowWidth>)(out + row, x + row * pitch, rows - row, columns, pitch);
+      return (columns >= 2 * kFullWidth ? by_vectors<kFullWidth> : columns >= kWidth ? by_vectors<kWidth> : by_vectors<kNarrowWidth>)(out + row, x + row * pitch, rows - row, columns, pitch, is_far);
     }
     for (; row < rows; ++row) {
       out[row] = of_one(x + row * pitch);
@@ -110,12 +137,12 @@ struct ShortRows {
 
   // Returns how many rows it did.
   template <int Columns>
-  static int by_shuffles(Lane* out, const Value* x, int rows) {
+  static int by_shuffles(Lane* out, const Value* x, int rows, bool is_far) {
     int row = 0;
     for (; row + kWidth <= rows; row += kWidth, x += Columns * kWidth) {
       Pack<Lane, kWidth> vectors[Columns];
       for (int i = 0; i < Columns; ++i) {
-        prefetch(x + i * kWidth, kPrefetchBytes);
+        if (is_far) prefetch(x + i * kWidth, kPrefetchBytes);
         vectors[i] = Rule::template lifted<kWidth>(x + i * kWidth);
       }
       if constexpr (Columns == 3) {
@@ -131,13 +158,13 @@ struct ShortRows {
 
   // For rows that two vectors cover. Returns how many it did.
   template <int Count>
-  static int by_pairs(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
+  static int by_pairs(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far) {
     int row = 0;
     for (; row + Count <= rows; row += Count) {
       Pack<Lane, Count> vectors[Count];
 #pragma GCC unroll 16
       for (int i = 0; i < Count; ++i, x += pitch) {
-        if (i % (kChunk / Count) == 0) prefetch(x, kPrefetchBytes);
+        if (i % (kChunk / Count) == 0 && is_far) prefetch(x, kPrefetchBytes);
         vectors[i] = Rule::combine(Rule::template lifted<Count>(x), last<Count>(x + columns, columns - Count));
       }
       const auto folded = gathered<Count>(vectors);
@@ -147,35 +174,26 @@ struct ShortRows {
   }
 
   template <int Count>
-  static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch) {
-    const int whole = columns / Count * Count;
-    const int64_t row_bytes = columns * static_cast<int64_t>(sizeof(Value));
-    const auto of_row = [&](const Value* from) {
-      Pack<Lane, Count> lanes = Rule::template lifted<Count>(from);
+  static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far) {
+    const int whole = (columns - 1) / Count * Count;
+    fold_each<(Count < kWidth ? Count : kWidth)>(out, rows, [&](int64_t row) {
+      const Value* from = x + row * pitch;
+      const auto at = [&](int column) { return Rule::template lifted<Count>(from + column); };
+      Pack<Lane, Count> lanes = last<Count>(from + columns, columns - whole);
+      int i = 0;
 #pragma GCC unroll 1
-      for (int i = Count; i < whole; i += Count) {
-        lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i));
+      for (; Count >= kWidth && i + 4 * Count <= whole; i += 4 * Count) {
+        for (size_t line = 0; is_far && line < 4 * Count * sizeof(Value); line += 64) prefetch(from + i, kPrefetchBytes + static_cast<int64_t>(line));
+        lanes = Rule::combine(lanes, Rule::combine(Rule::combine(at(i), at(i + Count)), Rule::combine(at(i + 2 * Count), at(i + 3 * Count))));
       }
-      return whole == columns ? lanes : Rule::combine(lanes, last<Count>(from + columns, columns - whole));
-    };
-    for (int first = 0; first < rows; first += kChunk) {
-      const int count = rows - first < kChunk ? rows - first : kChunk;
-      Pack<Lane, Count> vectors[kChunk];
+      if (is_far) prefetch(from + columns - 1, kPrefetchBytes);
 #pragma GCC unroll 1
-      for (int row = 0; row < count; ++row) {
-        const Value* from = x + (first + row) * pitch;
-#pragma GCC unroll 1
-        for (int64_t line = 0; line < row_bytes; line += 64) prefetch(from, kPrefetchBytes + line);
-        vectors[row] = of_row(from);
+      for (; i < whole; i += Count) {
+        if (Count * sizeof(Value) >= 64 && is_far) prefetch(from + i, kPrefetchBytes);
+        lanes = Rule::combine(lanes, at(i));
       }
-      int row = 0;
-      for (; row + Count <= count; row += Count) {
-        const auto folded = gathered<Count>(vectors + row);
-        std::memcpy(out + first + row, &folded, sizeof folded);
-      }
-#pragma GCC unroll 1
-      for (; row < count; ++row) out[first + row] = across<Count>(vectors[row]);
-    }
+      return narrowed_to<kWidth>(lanes);
+    });
   }
 };
 

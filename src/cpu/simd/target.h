@@ -64,7 +64,10 @@ Expand expand(int element_size);
 void copy(void* out, const void* in, size_t bytes);
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
 void finish_streaming(PartialLine& partial);
-const SoftmaxLoops& softmax(DType type, SoftmaxForm form);
+PeaksLoop softmax_peaks(DType type);
+LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias);
+const RowLoops& softmax_rows(DType type, SoftmaxForm form);
+const ColumnLoops& softmax_columns(DType type, SoftmaxForm form);
 const Reducer* reducer(ReduceOp op, DType type);
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,143 @@
+#include "cpu/simd/softmax_math.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+namespace {
+
+template <class T, SoftmaxForm Form>
+struct Loops {
+  using F = Formulas<T, Form>;
+  using V = Vector<T>;
+  static constexpr int kStep = kLanes<T>;
+
+  static void raise_peaks(const Block& kept, void* peaks, const Block& block) {
+    const Block x = block;
+    T* copy = static_cast<T*>(const_cast<void*>(kept.data));
+    const int64_t copy_pitch = kept.pitch;
+    for (int column = 0; column < x.columns; column += kStep) {
+      V peak = load(F::reals(peaks) + column);
+      auto has_nan = hn::IsNaN(peak);
+      for (int64_t row = 0; row < x.rows; ++row) {
+        const V next = load(F::reals(x.data) + row * x.pitch + column);
+        if (copy != nullptr) store(copy + row * copy_pitch + column, next);
+        peak = hn::Max(peak, next);
+        has_nan = hn::Or(has_nan, hn::IsNaN(next));
+      }
+      store(static_cast<T*>(peaks) + column, hn::IfThenElse(has_nan, hn::NaN(Tag<T>()), peak));
+    }
+  }
+
+  static void follow_peaks(void* bases, double* sums, const void* peaks, int count, double margin) {
+    T* base = static_cast<T*>(bases);
+    const T* peak = F::reals(peaks);
+    for (int first = 0; first < count; first += kStep) {
+      if (hn::AllFalse(Tag<T>(), hn::Gt(hn::Sub(load(peak + first), load(base + first)), all(static_cast<T>(margin))))) continue;
+      for (int i = first; i < first + kStep; ++i) {
+        if (!(peak[i] - base[i] > margin)) continue;
+        // The peak's own term is 1, which rounding must not undercut.
+        const double rebased = sums[i] * __builtin_exp(static_cast<double>(base[i]) - peak[i]);
+        sums[i] = margin == 0 && rebased < 1 ? 1 : rebased;
+        base[i] = peak[i];
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void sum_columns(double* __restrict sums, const Block& block, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming) {
+    const Block x = block;
+    T* values = static_cast<T*>(const_cast<void*>(x.data));
+    for (int first = 0; first < x.rows; first += kBatch) {
+      const int end = x.rows - first < kBatch ? x.rows : first + kBatch;
+      for (int column = 0; column < x.columns; column += kStep) {
+        const V peak = load(F::reals(peaks) + column);
+        V sum = all(T{0});
+        const auto at = [&](int row) { return (first + row) * x.pitch + column; };
+        in_fours<T>(end - first, 1,
+            [&](int row) { return F::term(load(values + at(row)), F::dy_at(dy, at(row)), peak); },
+            [&](int row, V added) {
+              ask_for(upcoming, first + row, column);
+              if (Form == SoftmaxForm::plain && is_kept) store(values + at(row), added);
+              sum = hn::Add(sum, added);
+            });
+        T lanes[kStep];
+        store(lanes, sum);
+        for (int lane = 0; lane < kStep; ++lane) sums[column + lane] += lanes[lane];
+      }
+    }
+  }
+
+  static void column_factors(void* factors, const double* sums, int count, bool zero_masked) {
+    F::fill_factors(static_cast<T*>(factors), sums, count, zero_masked);
+  }
+
+  // What the last vector of a row spills into the next is then overwritten.
+  [[gnu::flatten]] static void finish_columns(void* out, const Block& block, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming) {
+    const Block x = block;
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const auto finish_with = [&](const auto& value_at) {
+        in_fours<T>(x.columns, kStep,
+            [&](int column) {
+              const V peak = load(F::reals(peaks) + column);
+              return F::result(value_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak, load(F::reals(factors) + column));
+            },
+            [&](int column, V made) { store(static_cast<T*>(out) + row * x.columns + column, made); });
+      };
+      const T* values = F::reals(x.data) + row * x.pitch;
+      if (is_kept) {
+        finish_with([&](int column, V /*peak*/) { return load(values + column); });
+        continue;
+      }
+      finish_with([&](int column, V peak) {
+        ask_for(upcoming, row, column);
+        return Form == SoftmaxForm::plain ? F::term(load(values + column), peak, peak) : load(values + column);
+      });
+    }
+  }
+
+  template <int Count>
+  TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy, bool zero_masked, Upcoming upcoming) {
+    const auto at = [&](int64_t row, int k) { return row * x.pitch + column + k * kStep; };
+    const auto place = [&](int64_t row, int k) { return out + row * x.columns + column + k * kStep; };
+    V peak[Count];
+    V sum[Count];
+    for (int k = 0; k < Count; ++k) {
+      peak[k] = all(RowRule<T, true>::identity());
+      sum[k] = all(T{0});
+    }
+    for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
+      for (int k = 0; k < Count; ++k) peak[k] = hn::Max(load(F::reals(x.data) + at(row, k)), peak[k]);
+    }
+    for (int row = 0; row < x.rows; ++row) {
+      V terms[Count];
+      for (int k = 0; k < Count; ++k) terms[k] = F::term(load(F::reals(x.data) + at(row, k)), F::dy_at(dy, at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k) {
+        ask_for(upcoming, row, column + k * kStep);
+        if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
+        sum[k] = hn::Add(sum[k], terms[k]);
+      }
+    }
+    T factors[Count * kStep];
+    T sums[Count * kStep];
+    for (int k = 0; k < Count; ++k) store(sums + k * kStep, sum[k]);
+    F::fill_factors(factors, sums, Count * kStep, zero_masked);
+    for (int row = 0; row < x.rows; ++row) {
+      for (int k = 0; k < Count; ++k) {
+        const V value = load(Form == SoftmaxForm::plain ? place(row, k) : F::reals(x.data) + at(row, k));
+        store(place(row, k), F::result(value, F::dy_at(dy, at(row, k)), peak[k], load(factors + k * kStep)));
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void whole_columns(void* out, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
+    const Block x = block;
+    int column = 0;
+    for (; column + 4 * kStep <= x.columns; column += 4 * kStep) whole_vectors<4>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+    for (; column < x.columns; column += kStep) whole_vectors<1>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+  }
+
+  static constexpr ColumnLoops kTable = {raise_peaks, follow_peaks, sum_columns, column_factors, finish_columns, whole_columns};
+};
+
+}  // namespace
+
+const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) { return table_of<Loops>(type, form); }
+
+}  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,0 +1,100 @@
+// The first pass along a softmax's rows.
+#include "cpu/simd/softmax_math.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+namespace {
+
+struct NoBias {};
+
+template <class T>
+struct Peaks {
+  using Rule = RowRule<T, true>;
+  using Short = ShortRows<Rule>;
+  static constexpr int kWidth = Short::kWidth;
+  using P = Pack<T, kWidth>;
+
+  // An infinite peak makes the sum NaN by itself, so there a NaN must be looked for.
+  static void settle(T* __restrict peaks, const T* x, int rows, int columns) {
+    int infinite = 0;
+    for (int row = 0; row < rows; ++row) {
+      peaks[row] = Rule::combine(peaks[row], Rule::identity());
+      infinite |= peaks[row] > tw::real::largest<T>() ? 1 : 0;
+    }
+    for (int row = 0; infinite != 0 && row < rows; ++row, x += columns) {
+      for (int i = 0; peaks[row] == tw::real::infinity<T>() && i < columns; ++i) {
+        if (__builtin_isnan(x[i])) peaks[row] = x[i];
+      }
+    }
+  }
+
+  // Of rows of a vector or more, whose logits `logits_at(row, column)` gives.
+  template <class LogitsAt>
+  TADWISE_INLINE static void of_rows(T* peaks, int rows, int columns, const LogitsAt& logits_at) {
+    const auto of_row = [&](int64_t row) {
+      // The last vector overlaps the one before it.
+      const P last = logits_at(row, columns - kWidth);
+      P highest[2] = {last, last};
+      int i = 0;
+      for (; i + 4 * kWidth <= columns; i += 4 * kWidth) {
+        for (int k = 0; k < 2; ++k) {
+          const int at = i + 2 * k * kWidth;
+          highest[k] = Rule::combine(highest[k], Rule::combine(logits_at(row, at), logits_at(row, at + kWidth)));
+        }
+      }
+#pragma GCC unroll 1
+      for (; i + kWidth < columns; i += kWidth) highest[0] = Rule::combine(highest[0], logits_at(row, i));
+      return Rule::combine(highest[0], highest[1]);
+    };
+    Short::template fold_each<kWidth>(peaks, rows, of_row);
+  }
+
+  static void find(void* found, const Block& block) {
+    T* peaks = static_cast<T*>(found);
+    const T* x = static_cast<const T*>(block.data);
+    const int64_t columns = block.columns;
+    if (columns < kSpreadRow) {
+      Short::fold(peaks, x, block.rows, block.columns, columns);
+    } else {
+      of_rows(peaks, block.rows, block.columns, [&](int64_t row, int column) { return load_pack<T, kWidth>(x + row * columns + column); });
+    }
+    settle(peaks, x, block.rows, block.columns);
+  }
+
+  template <class Stored, class Bias>
+  [[gnu::flatten]] static void add_and_find(void* logits, void* found, const Block& x_block, const Block& bias_block) {
+    const Block x = x_block;
+    const Block bias = bias_block;
+    T* __restrict out = static_cast<T*>(logits);
+    of_rows(static_cast<T*>(found), x.rows, x.columns, [&](int64_t row, int column) {
+      P sum = load_widened<T, kWidth>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
+      if constexpr (!tw::kSame<Bias, NoBias>) {
+        sum += load_widened<T, kWidth>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);
+      }
+      std::memcpy(out + row * x.columns + column, &sum, sizeof sum);
+      return sum;
+    });
+    settle(static_cast<T*>(found), out, x.rows, x.columns);
+  }
+
+  template <class Stored>
+  static LogitsLoop loop_for(DType dtype, const DType* bias) {
+    if (bias == nullptr) return add_and_find<Stored, NoBias>;
+    if (*bias == dtype) return add_and_find<Stored, Stored>;
+    return *bias == DType::f32 && tw::kSame<T, float> ? add_and_find<Stored, T> : nullptr;
+  }
+};
+
+}  // namespace
+
+PeaksLoop softmax_peaks(DType type) {
+  return type == DType::f32 ? Peaks<float>::find : Peaks<double>::find;
+}
+
+LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias) {
+  if (type == DType::f64) return dtype == type ? Peaks<double>::loop_for<tw::f64>(dtype, bias) : nullptr;
+  if (dtype == DType::f32) return Peaks<float>::loop_for<tw::f32>(dtype, bias);
+  if (dtype == DType::f16) return Peaks<float>::loop_for<tw::f16>(dtype, bias);
+  return dtype == DType::bf16 ? Peaks<float>::loop_for<tw::bf16>(dtype, bias) : nullptr;
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA
