@@ -82,22 +82,18 @@ Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
       staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
       values_(arena.take<Argument>(blocking.code.value_count)),
       loaded_(arena.take<Loaded>(blocking.code.loads.size())),
-      partial_lines_(
-          arena.take<PartialLine>(blocking.streams ? blocking.problem.output_count : 0)) {}
+      partial_lines_(arena.take_span<PartialLine>(blocking.streams ? blocking.problem.output_count * blocking.continued_rows : 0)) {}
 
 void Evaluator::start() {
   const Bytecode& code = blocking_.code;
   for (size_t index = 0; index < code.literals.size(); ++index)
     values_[index] = {&code.literals[index], 0};
   for (size_t index = 0; index < code.loads.size(); ++index) loaded_[index] = {0, 0, 0};
-  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output)
-    partial_lines_[output].end = nullptr;
+  for (PartialLine& line : partial_lines_) line.end = nullptr;
 }
 
 void Evaluator::finish() const {
-  for (int output = 0; blocking_.streams && output < blocking_.problem.output_count; ++output) {
-    kernels_.finish_streaming(partial_lines_[output]);
-  }
+  if (blocking_.streams) kernels_.finish_streaming(partial_lines_.data(), partial_lines_.size());
 }
 
 bool Evaluator::can_read_in_place(const Bytecode::Load& load, const Grid& grid) const {
@@ -146,8 +142,7 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
     for (int row = 0; row < grid.rows; ++row) {
       const std::byte* from = source + row * grid.row_stride * size;
-      const int64_t ahead = blocking_.steps_along_rows ? grid.columns : grid.rows * grid.row_stride;
-      if (!blocking_.consumer_prefetches) prefetch(from, ahead * size, int64_t{grid.columns} * size);
+      if (!blocking_.consumer_prefetches) prefetch(from, blocking_.to_next_block(grid) * size, int64_t{grid.columns} * size);
       put(target + static_cast<ptrdiff_t>(row) * grid.columns * target_size, from, grid.columns);
     }
   } else {
@@ -219,19 +214,36 @@ Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_nu
   return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype), rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
 }
 
-void Evaluator::store_run(int slot, std::byte* target, const void* values, int count,
+void Evaluator::store_run(int slot, int row, std::byte* target, const void* values, int count,
                           DType type) const {
   const DType dtype = blocking_.problem.operands[slot].dtype;
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
   const bool streams = blocking_.streams && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
-    if (const Writer write = kernels_.writer(type, dtype)) return write(target, values, count, 1, partial_line(slot));
+    if (const Writer write = kernels_.writer(type, dtype)) return write(target, values, count, 1, partial_line(slot, row));
     kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
     if (!streams) return;
     values = staging_;
   }
-  if (streams) return kernels_.stream(target, values, bytes, *partial_line(slot));
+  if (streams) return kernels_.stream(target, values, bytes, *partial_line(slot, row));
   kernels_.copy(target, values, bytes);
+}
+
+void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values, DType type) const {
+  const int64_t size = size_of(blocking_.problem.operands[slot].dtype);
+  const int64_t bytes = grid.columns * size;
+  const int64_t ahead = blocking_.to_next_block(grid) * size;
+  for (int row = 0; row < grid.rows; ++row, target += grid.row_stride * size) {
+    // A line that goes through the cache must be read before it is written.
+    if (!blocking_.streams) {
+      prefetch(target, ahead, bytes);
+    } else if (blocking_.continued_rows == 1) {
+      for (const int64_t edge : {ahead, ahead + bytes}) {
+        if ((reinterpret_cast<uintptr_t>(target) + edge) % 64 != 0) prefetch(target, edge, 1);
+      }
+    }
+    store_run(slot, row, target, values + int64_t{row} * grid.columns * value_size(type), grid.columns, type);
+  }
 }
 
 bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const {
@@ -248,14 +260,9 @@ void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* va
   const int size = size_of(operand.dtype);
   std::byte* target = operand.data + offset * size;
   const int count = grid.rows * grid.columns;
-  if (is_one_run(grid)) return store_run(slot, target, values, count, type);
+  if (is_one_run(grid)) return store_run(slot, 0, target, values, count, type);
   if (grid.column_stride == 1 && grid.columns >= kChunk) {
-    const auto* row_values = static_cast<const std::byte*>(values);
-    for (int row = 0; row < grid.rows; ++row) {
-      store_run(slot, target + row * grid.row_stride * size, row_values, grid.columns, type);
-      row_values += static_cast<ptrdiff_t>(grid.columns) * value_size(type);
-    }
-    return;
+    return store_rows(slot, target, grid, static_cast<const std::byte*>(values), type);
   }
   if (type != operand.dtype || type == DType::boolean) {
     kernels_.to_stored(type, operand.dtype)(staging_, values, count);

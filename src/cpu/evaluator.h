@@ -31,6 +31,10 @@ struct Blocking {
     return axis == kNoAxis ? 0 : problem.layout.stride[axis][slot];
   }
 
+  [[nodiscard]] int64_t to_next_block(const Grid& grid) const {
+    return continued_rows > 1 ? grid.columns : grid.rows * grid.row_stride;
+  }
+
   const Runner& runner;
   const Problem& problem;
   const Bytecode& code;
@@ -44,8 +48,8 @@ struct Blocking {
   // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
   enum class Reads : uint8_t { exactly, chunks, rows } reads = Reads::exactly;
   bool consumer_prefetches = false;
-  // The next block is beside this one, and not below it.
-  bool steps_along_rows = false;
+  // A block's rows, if the next block is beside it and continues them; or 1.
+  int continued_rows = 1;
 };
 
 // How many of `rows` a block takes. Whole chunks can be read in place.
@@ -96,10 +100,12 @@ class Evaluator {
   }
   void load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
   [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
-  [[nodiscard]] PartialLine* partial_line(int slot) const {
-    return blocking_.streams ? partial_lines_ + (slot - blocking_.problem.input_count) : nullptr;
+  [[nodiscard]] PartialLine* partial_line(int slot, int row = 0) const {
+    if (!blocking_.streams) return nullptr;
+    return partial_lines_.data() + (slot - blocking_.problem.input_count) * blocking_.continued_rows + (row < blocking_.continued_rows ? row : 0);
   }
-  void store_run(int slot, std::byte* target, const void* values, int count, DType type) const;
+  void store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values, DType type) const;
+  void store_run(int slot, int row, std::byte* target, const void* values, int count, DType type) const;
 
   const Blocking& blocking_;
   const Kernels& kernels_;
@@ -108,7 +114,7 @@ class Evaluator {
   std::byte* staging_;
   Argument* values_;
   Loaded* loaded_;
-  PartialLine* partial_lines_;  // for each output
+  std::span<PartialLine> partial_lines_;  // for each continued row of each output
   int count_ = 0;
 };
 

@@ -106,6 +106,9 @@ using PeaksLoop = void (*)(void* peaks, const Block& x);
 // rows must have a chunk.
 using LogitsLoop = void (*)(void* logits, void* peaks, const Block& x, const Block& bias);
 
+// A row, or a piece of one, has at most this many elements.
+inline constexpr int kLongestPiece = 4096;
+
 // In the plain form `sum` leaves exponentials in `kept`, and `finish` takes those for `x`. Both may
 // work in place, but for the logarithms of rows that are not exact.
 struct RowLoops {
@@ -169,7 +172,7 @@ struct Kernels {
   // Copies past the cache, in whole lines, since part of one stalls the core.
   // `finish_streaming` must follow before another thread reads.
   void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);
-  void (*finish_streaming)(PartialLine& partial);
+  void (*finish_streaming)(PartialLine* partials, size_t count);
   PeaksLoop (*softmax_peaks)(DType type);
   // Null for all but the common dtypes. `bias` is null if there is none.
   LogitsLoop (*softmax_logits)(DType type, DType dtype, const DType* bias);

@@ -63,21 +63,20 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
   const bool has_rows =
       transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
   const int copy_scale = blocking.is_native ? std::max(4 >> (size_of(dtype) / 2), 1) : 1;
-  blocking.want_capacity(transposed != kNoAxis
-                             ? kTileElements
-                             : kBlockElements * copy_scale);
+  blocking.want_capacity((transposed == kNoAxis ? kBlockElements : blocking.is_native ? kTransposedElements : kTileElements) * copy_scale);
   int64_t columns = std::min<int64_t>(inner, blocking.capacity);
   int64_t rows = 1;
   if (has_rows) {
     const int64_t outer = layout.extent[blocking.row_axis];
-    if (transposed != kNoAxis && inner > 2 * kTileSide) {
+    const int side = kTileSide * std::min(copy_scale, 2);
+    if (transposed != kNoAxis && inner * std::min<int64_t>(outer, side / 2) > blocking.capacity) {
       columns = std::clamp<int64_t>(
-          blocking.capacity / std::min<int64_t>(outer, kTileSide) / kChunk * kChunk, kChunk, inner);
+          blocking.capacity / std::min<int64_t>(outer, side) / kTileSide * kTileSide, kChunk, inner);
     }
     rows = rows_that_fit(blocking.capacity, columns, outer);
   }
   blocking.capacity = static_cast<int>(rows * columns);
-  blocking.steps_along_rows = columns < inner;
+  if (columns < inner) blocking.continued_rows = static_cast<int>(rows);
   steps.add_each(first_axis, last, blocking.row_axis);
   if (blocking.row_axis != kNoAxis) steps.add(blocking.row_axis, rows);
   steps.add(last, columns);

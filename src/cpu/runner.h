@@ -25,6 +25,11 @@ class Arena {
     return reinterpret_cast<T*>(piece);
   }
 
+  template <class T>
+  std::span<T> take_span(size_t count) {
+    return {take<T>(count), count};
+  }
+
   [[nodiscard]] size_t used() const { return used_; }
 
  private:

@@ -1,6 +1,7 @@
 // Softmax down a strip of columns, with a lane for each. A strip that fits the cache is read once,
 // and any other twice.
 #include <cfloat>
+#include <numeric>
 
 #include "cpu/softmax.h"
 
@@ -140,6 +141,12 @@ class ColumnsWorker : public SoftmaxWorker {
   double* sums_;
 };
 
+// A strip's width: all the columns, or else whole cache lines of halves, if that many are wanted.
+int whole_lines(int64_t wanted, int64_t columns) {
+  if (wanted >= columns) return static_cast<int>(columns);
+  return static_cast<int>(std::min<int64_t>(wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
+}
+
 }  // namespace
 
 void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
@@ -154,14 +161,22 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   blocking.column_axis = kept_axis;
 
   // A taller strip is narrower, so that it is kept; but narrow strips use memory badly, so one that
-  // is too tall is wide instead. A few strips are cut up, so that threads can share them.
+  // is too tall is wide instead.
   const int64_t columns = problem.layout.extent[kept_axis];
   const int64_t keepable = kKeptBytes / 2 / (plan.length * size_of(plan.type));
   plan.keeps = !problem.gradient && keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
-  const int64_t shared = std::max<int64_t>(problem.layout.kept_count() / std::clamp<int64_t>(blocking.work / kWorkPerTask / 4, 1, kLeastStrips), 2 * kChunk);
-  const int64_t wanted = std::min({plan.is_short ? blocking.capacity / plan.length : plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns, shared, int64_t{blocking.capacity}});
-  plan.width = static_cast<int>(std::min(wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
+  const int64_t wanted = plan.is_short ? blocking.capacity / plan.length : plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns;
+  plan.width = whole_lines(std::min<int64_t>(wanted, blocking.capacity), columns);
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
+  if (plan.is_short && plan.width < columns) blocking.continued_rows = plan.height;
+
+  // A few strips are cut up evenly between the threads. The height stays, and so do the bits.
+  const int64_t strips = problem.layout.count(0, kept_axis) * divide_up(columns, plan.width);
+  const int64_t threads = std::min<int64_t>(runner.threads, blocking.work / kWorkPerThread);
+  if (!plan.is_short && strips < 4 * threads) {
+    const int64_t pieces = threads / std::gcd(strips, threads);
+    plan.width = whole_lines(round_up(divide_up(plan.width, pieces), std::max(kChunk, 64 / size_of(problem.output(0).dtype))), plan.width);
+  }
   blocking.capacity = plan.width * plan.height;
 
   plan.rows.add_each(0, kept_axis);

@@ -275,7 +275,9 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   if (suits_columns(problem)) return run_softmax_columns(runner, problem);
   LongRowsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
-  blocking.want_capacity(plan.type == DType::f32 ? kStepElements : kStepElements / 2);
+  // Blocks of halves take less of the cache.
+  const int size = size_of(problem.output(0).dtype);
+  blocking.want_capacity(plan.type == DType::f64 ? kStepElements / 2 : size < 4 ? kLongestPiece : kStepElements);
   blocking.row_axis = plan.axis - 1;
   blocking.column_axis = plan.axis;
   plan.blocks = divide_up(plan.length, blocking.capacity);

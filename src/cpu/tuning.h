@@ -12,6 +12,8 @@ inline constexpr int kBlockElements = 2048;
 inline constexpr int kStepElements = 2048;
 // The same for blocks that are gathered from many rows far apart.
 inline constexpr int kTileElements = 4096;
+// The same for a transposed tile that is only copied; and the rows that a tile has.
+inline constexpr int kTransposedElements = 8192;
 inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
@@ -42,7 +44,6 @@ inline constexpr int64_t kKeptBytes = 1 << 20;
 inline constexpr int kKeptColumns = 512;
 inline constexpr int kLeastKeptColumns = 128;
 inline constexpr int kRereadColumns = 1024;
-inline constexpr int kLeastStrips = 4;
 // Columns up to this high are done in one block, which is about this wide and at most this large.
 inline constexpr int kShortColumn = 64;
 inline constexpr int kShortStrip = 256;

@@ -113,7 +113,7 @@ void gather_as(void* target, const void* source, const Grid& grid) {
       overfill(out + row * columns, columns, in[row * row_stride]);
   } else if (row_stride == 1) {
     // The next block is most likely the next columns of these rows.
-    if (column_stride >= 2 * rows && columns <= 256) {
+    if (column_stride >= 2 * rows && columns <= 512) {
       for (int64_t column = columns; column < 2 * columns; ++column) {
         const auto next = reinterpret_cast<uintptr_t>(in) + column * column_stride * sizeof(T);
         for (size_t line = 0; line < rows * sizeof(T); line += 64)

@@ -31,19 +31,17 @@ struct Peaks {
   template <class LogitsAt>
   TADWISE_INLINE static void of_rows(T* peaks, int rows, int columns, const LogitsAt& logits_at) {
     const auto of_row = [&](int64_t row) {
-      // The last vector overlaps the one before it.
-      const P last = logits_at(row, columns - kWidth);
-      P highest[2] = {last, last};
-      int i = 0;
+      P highest = Short::template identities<kWidth>();
+      int64_t i = 0;
       for (; i + 4 * kWidth <= columns; i += 4 * kWidth) {
-        for (int k = 0; k < 2; ++k) {
-          const int at = i + 2 * k * kWidth;
-          highest[k] = Rule::combine(highest[k], Rule::combine(logits_at(row, at), logits_at(row, at + kWidth)));
-        }
+        P four[4];
+        for (int k = 0; k < 4; ++k) four[k] = logits_at(row, i + k * kWidth);
+        highest = Rule::combine(highest, Rule::combine(Rule::combine(four[0], four[1]), Rule::combine(four[2], four[3])));
       }
+      // The last vector overlaps the one before it.
 #pragma GCC unroll 1
-      for (; i + kWidth < columns; i += kWidth) highest[0] = Rule::combine(highest[0], logits_at(row, i));
-      return Rule::combine(highest[0], highest[1]);
+      for (; i < columns; i += kWidth) highest = Rule::combine(highest, logits_at(row, i + kWidth <= columns ? i : columns - kWidth));
+      return highest;
     };
     Short::template fold_each<kWidth>(peaks, rows, of_row);
   }
@@ -55,7 +53,7 @@ struct Peaks {
     if (columns < kSpreadRow) {
       Short::fold(peaks, x, block.rows, block.columns, columns);
     } else {
-      of_rows(peaks, block.rows, block.columns, [&](int64_t row, int column) { return load_pack<T, kWidth>(x + row * columns + column); });
+      of_rows(peaks, block.rows, block.columns, [&](int64_t row, int64_t column) { return load_pack<T, kWidth>(x + row * columns + column); });
     }
     settle(peaks, x, block.rows, block.columns);
   }
@@ -65,7 +63,7 @@ struct Peaks {
     const Block x = x_block;
     const Block bias = bias_block;
     T* __restrict out = static_cast<T*>(logits);
-    of_rows(static_cast<T*>(found), x.rows, x.columns, [&](int64_t row, int column) {
+    of_rows(static_cast<T*>(found), x.rows, x.columns, [&](int64_t row, int64_t column) {
       P sum = load_widened<T, kWidth>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
       if constexpr (!tw::kSame<Bias, NoBias>) {
         sum += load_widened<T, kWidth>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);

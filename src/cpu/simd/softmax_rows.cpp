@@ -63,20 +63,18 @@ struct Loops {
 
   // These two take at least a vector. The last one overlaps the one before it.
   template <class Ask>
-  TADWISE_INLINE static V sum_row(T* kept, const T* x, const T* dy, int count, V peak, const Ask& ask) {
-    const auto make = [&](int at, V logits) {
+  TADWISE_INLINE static V sum_row(T* kept, const T* x, const T* dy, int64_t count, V peak, const Ask& ask) {
+    const auto make = [&](int64_t at, V logits) {
       ask(at);
       return F::term(logits, F::dy_at(dy, at), peak);
     };
-    const auto keep = [&](int at, V made) {
+    const auto keep = [&](int64_t at, V made) {
       if constexpr (Form == SoftmaxForm::plain) store(kept + at, made);
     };
     const V last = load(x + count - kStep);
     V total = all(T{0});
-    int i = 0;
-    while (i + 4 * kStep <= count) {
-      // In tiers, so that little is lost to rounding.
-      const int end = count - i > 128 * kStep ? i + 128 * kStep : count;
+    int64_t i = 0;
+    const auto sum_fours = [&](int64_t end) {
       V sum = all(T{0});
       for (; i + 4 * kStep <= end; i += 4 * kStep) {
         V made[4];
@@ -84,8 +82,13 @@ struct Loops {
         for (int k = 0; k < 4; ++k) keep(i + k * kStep, made[k]);
         sum = hn::Add(sum, hn::Add(hn::Add(made[0], made[1]), hn::Add(made[2], made[3])));
       }
-      total = hn::Add(total, sum);
-    }
+      return sum;
+    };
+    // A lane makes at most 64 additions in a row, so that little is lost to rounding.
+    constexpr int kTier = 64 * 4 * kStep;
+    while (kTier < kLongestPiece && count - i > kTier) total = hn::Add(total, sum_fours(i + kTier));
+    total = kTier < kLongestPiece ? hn::Add(total, sum_fours(count)) : sum_fours(count);
+    if (i == count) return total;
 #pragma GCC unroll 1
     for (; i + kStep <= count; i += kStep) {
       const V made = make(i, load(x + i));
@@ -99,9 +102,16 @@ struct Loops {
   }
 
   TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, T peak, T factor) {
-    const auto at = [&](int i) { return F::result(load(x + i), F::dy_at(dy, i), all(peak), all(factor)); };
+    const auto at = [&](int64_t i) { return F::result(load(x + i), F::dy_at(dy, i), all(peak), all(factor)); };
     const V last = at(count - kStep);
-    for (int i = 0; i + kStep < count; i += kStep) store(out + i, at(i));
+    int64_t i = 0;
+    for (; i + 4 * kStep <= count; i += 4 * kStep) {
+      const V made[4] = {at(i), at(i + kStep), at(i + 2 * kStep), at(i + 3 * kStep)};
+      for (int k = 0; k < 4; ++k) store(out + i + k * kStep, made[k]);
+    }
+    if (i == count) return;
+#pragma GCC unroll 1
+    for (; i + kStep < count; i += kStep) store(out + i, at(i));
     store(out + count - kStep, last);
   }
 
@@ -126,26 +136,27 @@ struct Loops {
     const T* x = F::reals(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
-    const auto ask = [&](int row, int column) {
-      if constexpr (!F::kIsGradient) ask_for(upcoming, row, column);
+    const auto ask = [&](int64_t column) {
+      if constexpr (!F::kIsGradient) ask_for(upcoming, 0, column);
     };
     if (spreads(block)) {
       Spreader<T>(columns).fill(kept, rows * columns, [&](int at, const auto& spread) {
-        ask(0, at);
+        ask(at);
         return F::term(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)));
       });
       return Sums::fold(sums, kept, rows, columns, columns);
     }
-    const auto kept_from = [&](int first) { return Form == SoftmaxForm::plain ? kept + first : nullptr; };
+    const auto kept_from = [&](int64_t first) { return Form == SoftmaxForm::plain ? kept + first : nullptr; };
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)
         sums[row] = sum_part_of_vector(kept_from(first), x + first, dy_from(dy, first), columns, F::reals(peaks)[row]);
       return;
     }
     Sums::template fold_each<Sums::kWidth>(sums, rows, [&](int row) {
-      const int first = row * columns;
+      const int64_t first = int64_t{row} * columns;
       T lanes[Sums::kWidth] = {};
-      store(lanes, sum_row(kept_from(first), x + first, dy_from(dy, first), columns, all(F::reals(peaks)[row]), [&](int column) { ask(row, column); }));
+      store(lanes, sum_row(kept_from(first), x + first, dy_from(dy, first), columns, all(F::reals(peaks)[row]), ask));
+      upcoming.address += upcoming.row_bytes;
       return load_pack<T, Sums::kWidth>(lanes);
     });
   }

@@ -63,7 +63,7 @@ Scatter scatter(int element_size);
 Expand expand(int element_size);
 void copy(void* out, const void* in, size_t bytes);
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
-void finish_streaming(PartialLine& partial);
+void finish_streaming(PartialLine* partials, size_t count);
 PeaksLoop softmax_peaks(DType type);
 LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias);
 const RowLoops& softmax_rows(DType type, SoftmaxForm form);

@@ -168,8 +168,8 @@ void stream(void* out, const void* in, size_t bytes, PartialLine& partial) {
   stream_part(to + done, from + done, bytes - done, partial);
 }
 
-void finish_streaming(PartialLine& partial) {
-  write_out(partial);
+void finish_streaming(PartialLine* partials, size_t count) {
+  for (size_t index = 0; index < count; ++index) write_out(partials[index]);
   hwy::FlushStream();
 }
 
