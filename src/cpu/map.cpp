@@ -64,7 +64,8 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
       transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
   const int copy_scale = blocking.is_native ? std::max(4 >> (size_of(dtype) / 2), 1) : 1;
   blocking.want_capacity((transposed == kNoAxis ? kBlockElements : blocking.is_native ? kTransposedElements : kTileElements) * copy_scale);
-  int64_t columns = std::min<int64_t>(inner, blocking.capacity);
+  // A row that is a little too long is not worth a second block.
+  int64_t columns = 2 * inner <= 3 * blocking.capacity && !has_rows ? inner : std::min<int64_t>(inner, blocking.capacity);
   int64_t rows = 1;
   if (has_rows) {
     const int64_t outer = layout.extent[blocking.row_axis];

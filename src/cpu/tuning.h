@@ -17,7 +17,7 @@ inline constexpr int kTransposedElements = 8192;
 inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
-inline constexpr int kPrefetchBytes = 2048;
+inline constexpr int kPrefetchBytes = 4096;
 
 // What a thread may count on keeping in a cache that it shares.
 inline constexpr int64_t kCachedBytesPerThread = 8 << 20;
@@ -38,6 +38,8 @@ inline constexpr int kScaledRow = 384;
 // A thread reads this many streams at once, if each has this many bytes.
 inline constexpr int kStreams = 8;
 inline constexpr int kLeastStreamBytes = 4096;
+// Of a row with up to this many bytes, the next is prefetched.
+inline constexpr int kRowFetchedWhole = 128 << 10;
 // A softmax keeps its exponentials between passes if they take no more than this.
 inline constexpr int64_t kKeptBytes = 1 << 20;
 // A strip of a softmax's columns: the most and the least that it keeps, and the widest that it reads again.
@@ -49,7 +51,7 @@ inline constexpr int kShortColumn = 64;
 inline constexpr int kShortStrip = 256;
 inline constexpr int kMostShortElements = 8192;
 // The most elements of a block that is reduced where it lies.
-inline constexpr int kViewedElements = 1 << 16;
+inline constexpr int kViewedElements = 1 << 17;
 // Up to this length, a reduction's output is large enough to be worth streaming.
 inline constexpr int kStreamedReduction = 16;
 inline constexpr int kMostRowsAtOnce = 512;

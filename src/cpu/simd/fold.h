@@ -19,24 +19,24 @@ struct Fold {
   TADWISE_INLINE static Lanes identities() { return Short::template identities<kWidth>(); }
   TADWISE_INLINE static Lanes lifted(const Value* from) { return Rule::template lifted<kWidth>(from); }
 
-  // Four lanes of vectors, `apart` values from one another, that each take `count` steps.
-  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count, bool is_far) {
+  // Four vectors, `apart` values from one another, each take `count` steps. With `ahead` it prefetches.
+  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count, int64_t ahead) {
     Lanes lanes[4] = {identities(), identities(), identities(), identities()};
 #pragma GCC unroll 1
     for (; count > 0; --count, x += step) {
       for (int k = 0; k < 4; ++k) {
         // The hardware's own prefetching stops at each page.
-        if (is_far) prefetch(x + k * apart, kPrefetchBytes);
+        if (ahead != 0) prefetch(x + k * apart, ahead);
         lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
       }
     }
     return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
   }
 
-  static Total of_row(Total total, const Value* x, int count, bool is_far = false) {
+  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0) {
     if (count < Short::kLongest) {
       Lane lane;
-      Short::fold(&lane, x, 1, count, count, is_far);
+      Short::fold(&lane, x, 1, count, count);
       return Rule::combine(total, Total{lane});
     }
     const auto add = [&](Lanes lanes) {
@@ -47,7 +47,7 @@ struct Fold {
     const bool by_quarters = count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     const int step = by_quarters ? kWidth : 4 * kWidth;
     for (int done = 0; done < steps; done += kBatch) {
-      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch, is_far));
+      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch, ahead));
     }
     int i = steps * 4 * kWidth;
     if (i == count) return total;
@@ -83,7 +83,11 @@ struct Fold {
     const auto* values = static_cast<const Value*>(x.data);
     auto* totals = static_cast<Total*>(states);
     if (x.columns >= Short::kLongest) {
-      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, x.is_far);
+      // The quarters of a shorter row end too soon to be fetched from within them.
+      const int64_t row_bytes = x.pitch * static_cast<int64_t>(sizeof(Value));
+      const bool from_next_row = x.rows > 1 && x.columns <= kRowFetchedWhole / static_cast<int>(sizeof(Value));
+      const int64_t ahead = !x.is_far ? 0 : from_next_row ? row_bytes : kPrefetchBytes;
+      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead);
       return;
     }
     along_rows(x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
@@ -110,7 +114,7 @@ struct Fold {
     const auto [data, rows, columns, pitch, is_far] = x;
     const auto* top = static_cast<const Value*>(data);
     // Rows longer than a page are streams of their own.
-    const int64_t ahead = columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 4 : rows * pitch * kSize;
+    const int64_t ahead = columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 8 : rows * pitch * kSize;
     Lanes lanes[4];
     const auto* spilled = reinterpret_cast<const Lane*>(lanes);
     int column = 0;
