@@ -8,6 +8,7 @@
 #include <map>
 
 #include "check.h"
+#include "cpu_ratios.h"
 #include "device.h"
 
 namespace {
@@ -133,6 +134,25 @@ void add_first_calls(const Device& gpu) {
                  "largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", false);
 }
 
+void add_ratio(const Device& cpu, const std::string& id, const std::function<double()>& ratio) {
+  add(cpu, id, [ratio](benchmark::State& state, const Device& /*device*/) {
+    for ([[maybe_unused]] auto once : state) state.counters["ratio"] = ratio();
+  })->Iterations(1);
+}
+
+void add_cpu_ratios(const Device& cpu, const std::vector<Case>& cases) {
+  add_ratio(cpu, "over_compiled_loop", [&cpu] { return bench::time_over_compiled_loop(cpu); });
+  // These compute the most for each byte.
+  for (const Case& workload : cases) {
+    const std::string_view id = workload.id;
+    if (!id.ends_with("router_64") && !id.ends_with("32768") && !id.ends_with("gelu") &&
+        !id.ends_with("capped"))
+      continue;
+    add_ratio(cpu, "two_threads/" + workload.id,
+              [&cpu, workload] { return bench::speed_up_on_two_threads(cpu, workload); });
+  }
+}
+
 }  // namespace
 
 // Usage: tadwise_bench [--benchmark_filter=...] [cases.tsv]
@@ -142,8 +162,9 @@ int main(int argc, char** argv) {
   if (tadwise_device_count(TADWISE_CUDA) > 0) devices.emplace_back(TADWISE_CUDA);
   for (const Device& device : devices) {
     std::printf("%s, %s\n", device.get("name").c_str(), device.get("isa").c_str());
-    for (const Case& workload : Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type))
-      add_case(device, workload);
+    const std::vector<Case> cases = Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type);
+    for (const Case& workload : cases) add_case(device, workload);
+    if (device.type == TADWISE_CPU) add_cpu_ratios(device, cases);
     add_warm_calls(device);
     if (device.type == TADWISE_CUDA) add_first_calls(device);
   }

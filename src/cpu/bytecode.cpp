@@ -27,7 +27,8 @@ class Assembler {
       if (nodes_[index].op == Op::literal) facts_[index].value = add_literal(nodes_[index]);
     }
     for (size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].op == Op::load && facts_[index].uses > 0) add_load(nodes_[index], facts_[index]);
+      if (nodes_[index].op == Op::load && facts_[index].uses > 0)
+        add_load(nodes_[index], facts_[index]);
     }
     std::vector<int> chain;
     for (int index = 0; index < std::ssize(nodes_); ++index) {
@@ -95,14 +96,17 @@ class Assembler {
   }
 
   static auto conversions_to_values(const Node& node) {
-    return for_each_isa([&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); });
+    return for_each_isa(
+        [&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); });
   }
 
   void add_load(const Node& node, Facts& facts) {
     const bool by_chain = facts.chained_uses == facts.uses && chain_converts(node.dtype, node.type);
     if (by_chain) facts.held_as = node.dtype;
     facts.value = code_.value_count++;
-    code_.loads.push_back({static_cast<int>(node.bits), facts.value, node.dtype, node.type, facts.chained_uses > 0, facts.feeds_primitive, by_chain, conversions_to_values(node)});
+    code_.loads.push_back({static_cast<int>(node.bits), facts.value, node.dtype, node.type,
+                           facts.chained_uses > 0, facts.feeds_primitive, by_chain,
+                           conversions_to_values(node)});
   }
 
   int add_operator(const Node& node) {
@@ -145,14 +149,17 @@ class Assembler {
     for (const int member : members) {
       const auto given = arguments_of(nodes_[member]);
       const auto operand = [&](int node) -> ChainBuilder::Operand {
-        if (node < members[0] || !is_chained(nodes_[node])) step.arguments.push_back(facts_[node].value);
+        if (node < members[0] || !is_chained(nodes_[node]))
+          step.arguments.push_back(facts_[node].value);
         return {facts_[node].value, facts_[node].held_as};
       };
       facts_[member].value = code_.value_count++;
-      described.push_back({nodes_[member].op, operand(given.front()), operand(given.back()), facts_[member].value, uses_within[member] < facts_[member].uses});
+      described.push_back({nodes_[member].op, operand(given.front()), operand(given.back()),
+                           facts_[member].value, uses_within[member] < facts_[member].uses});
     }
     const ChainBuilder builder(described);
-    step.links = for_each_isa([&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
+    step.links =
+        for_each_isa([&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
     for (const int value : builder.saved_values()) step.targets.push_back({value, 0});
     code_.steps.push_back(std::move(step));
   }

@@ -37,7 +37,8 @@ void ChainBuilder::apply(const Member& member) {
     accumulator_ = member.first.value;
   }
   const bool is_reversed = accumulator_ != member.first.value;
-  add(is_reversed ? Verb::apply_reversed : Verb::apply, member.op, is_reversed ? member.first : member.second);
+  add(is_reversed ? Verb::apply_reversed : Verb::apply, member.op,
+      is_reversed ? member.first : member.second);
   accumulator_ = member.value;
 }
 
@@ -45,10 +46,12 @@ void ChainBuilder::apply(const Member& member) {
 void ChainBuilder::save(const Member& member, std::span<const Member> later) {
   if (!member.is_needed_outside) {
     if (later.empty() || !is_used(member.value, later.subspan(1))) return;
-    const auto spare = std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
+    const auto spare =
+        std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
     if (spare != temporaries_.end()) {
       *spare = member.value;
-      links_.push_back({{Verb::save, LinkKind::Operand::temporary, {}, {}}, static_cast<int>(spare - temporaries_.begin())});
+      links_.push_back({{Verb::save, LinkKind::Operand::temporary, {}, {}},
+                        static_cast<int>(spare - temporaries_.begin())});
       return;
     }
   }
@@ -57,11 +60,13 @@ void ChainBuilder::save(const Member& member, std::span<const Member> later) {
 }
 
 void ChainBuilder::add(Verb verb, Op op, const Operand& operand) {
-  const auto temporary = static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
+  const auto temporary =
+      static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
   const auto place = operand.value == accumulator_ ? LinkKind::Operand::accumulator
                      : temporary < kTemporaries    ? LinkKind::Operand::temporary
                                                    : LinkKind::Operand::value;
-  links_.push_back({{verb, place, op, operand.dtype}, place == LinkKind::Operand::temporary ? temporary : operand.value});
+  links_.push_back({{verb, place, op, operand.dtype},
+                    place == LinkKind::Operand::temporary ? temporary : operand.value});
 }
 
 }  // namespace tadwise::cpu

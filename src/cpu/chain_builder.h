@@ -1,4 +1,5 @@
-// Turns a run of float operators into links: it tracks the accumulator, and saves what is needed later.
+// Turns a run of float operators into links: it tracks the accumulator, and saves what is needed
+// later.
 #pragma once
 
 #include <array>

@@ -49,7 +49,8 @@ bool Blocking::can_view(int64_t columns) const {
   const Bytecode::Load& load = code.loads[0];
   // Narrow rows with gaps between them are better gathered.
   return problem.operands[load.slot].source == Source::memory && load.dtype == result_type(0) &&
-         stride(column_axis, load.slot) == 1 && (columns >= kChunk || stride(row_axis, load.slot) == columns);
+         stride(column_axis, load.slot) == 1 &&
+         (columns >= kChunk || stride(row_axis, load.slot) == columns);
 }
 
 void Blocking::consider_caches() {
@@ -67,7 +68,8 @@ void Blocking::consider_caches() {
       elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
     bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
   }
-  const int64_t cached = std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
+  const int64_t cached =
+      std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
   streams = !is_in_place && bytes > cached;
   is_far = bytes > cached / 2 * 3;
 }
@@ -76,13 +78,16 @@ Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
     : blocking_(blocking),
       kernels_(blocking.runner.kernels),
       // The odd number of lines keeps registers out of one another's cache sets.
-      register_bytes_(round_up(std::max(blocking.capacity + kChunk, kLargestGroup), 32) * blocking.code.widest_value + 64),
+      register_bytes_(round_up(std::max(blocking.capacity + kChunk, kLargestGroup), 32) *
+                          blocking.code.widest_value +
+                      64),
       registers_(arena.take(register_bytes_ *
                             (blocking.code.register_count + blocking.code.results.size()))),
       staging_(arena.take(static_cast<size_t>(blocking.capacity + kChunk) * 8)),
       values_(arena.take<Argument>(blocking.code.value_count)),
       loaded_(arena.take<Loaded>(blocking.code.loads.size())),
-      partial_lines_(arena.take_span<PartialLine>(blocking.streams ? blocking.problem.output_count * blocking.continued_rows : 0)) {}
+      partial_lines_(arena.take_span<PartialLine>(
+          blocking.streams ? blocking.problem.output_count * blocking.continued_rows : 0)) {}
 
 void Evaluator::start() {
   const Bytecode& code = blocking_.code;
@@ -99,14 +104,16 @@ void Evaluator::finish() const {
 bool Evaluator::can_read_in_place(const Bytecode::Load& load, const Grid& grid) const {
   // Stored to in place, an input would change under a later output that is only that input.
   if (blocking_.code.has_loaded_result && blocking_.problem.output_count > 1) return false;
-  if (load.feeds_chain && count_ < blocking_.code.chain[static_cast<int>(blocking_.runner.isa)]->group) return false;
+  if (load.feeds_chain &&
+      count_ < blocking_.code.chain[static_cast<int>(blocking_.runner.isa)]->group)
+    return false;
   const auto reads = blocking_.code.has_loaded_result ? blocking_.reads : Blocking::Reads::exactly;
   if (reads == Blocking::Reads::rows) return grid.columns % kChunk == 0;
   return count_ % kChunk == 0 || (!load.feeds_primitive && reads == Blocking::Reads::exactly);
 }
 
 void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
-                         const Grid& grid) const {
+                     const Grid& grid) const {
   const Operand& operand = blocking_.problem.operands[load.slot];
   const int size = size_of(load.dtype);
   const bool converts = !blocking_.is_native && !load.is_converted_by_chain &&
@@ -120,7 +127,8 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   Argument& value = values_[load.value];
   value = {target, kVaries};
   if (operand.source == Source::index) {
-    return write_indices(reinterpret_cast<int64_t*>(target), static_cast<int64_t>(operand.bits) + offset, grid);
+    return write_indices(reinterpret_cast<int64_t*>(target),
+                         static_cast<int64_t>(operand.bits) + offset, grid);
   }
   const std::byte* source = operand.source == Source::value
                                 ? reinterpret_cast<const std::byte*>(&operand.bits)
@@ -131,7 +139,8 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
     value.mask = 0;
   } else if (is_one_run(grid)) {
     const bool is_in_place = !converts && can_read_in_place(load, grid);
-    const int64_t ahead = count_ < 128 || blocking_.consumer_prefetches ? 0 : std::max(kPrefetchBytes, count_ * size);
+    const int64_t ahead =
+        count_ < 128 || blocking_.consumer_prefetches ? 0 : std::max(kPrefetchBytes, count_ * size);
     if (is_in_place && load.feeds_chain) {
       value.ahead = ahead;
     } else if (ahead != 0) {
@@ -142,7 +151,8 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   } else if (grid.column_stride == 1 && grid.columns >= kChunk) {
     for (int row = 0; row < grid.rows; ++row) {
       const std::byte* from = source + row * grid.row_stride * size;
-      if (!blocking_.consumer_prefetches) prefetch(from, blocking_.to_next_block(grid) * size, int64_t{grid.columns} * size);
+      if (!blocking_.consumer_prefetches)
+        prefetch(from, blocking_.to_next_block(grid) * size, int64_t{grid.columns} * size);
       put(target + static_cast<ptrdiff_t>(row) * grid.columns * target_size, from, grid.columns);
     }
   } else {
@@ -169,7 +179,8 @@ void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
   const size_t padded = static_cast<size_t>(count_ + kChunk - 1) / kChunk * kChunk;
   for (const Bytecode::Step& step : code.steps) {
     if (!step.links[isa].empty()) {
-      for (const auto [value, number] : step.targets) values_[value] = {register_at(number), kVaries};
+      for (const auto [value, number] : step.targets)
+        values_[value] = {register_at(number), kVaries};
       code.chain[isa]->run(step.links[isa].data(), values_, count_);
       continue;
     }
@@ -204,14 +215,16 @@ Upcoming Evaluator::upcoming(const int64_t* offsets, int64_t rows, int64_t colum
     if (operand.source != Source::memory || grid.column_stride != 1) continue;
     const int64_t size = size_of(load.dtype);
     const int64_t offset = offsets[load.slot] + rows * grid.row_stride + columns;
-    return {reinterpret_cast<uintptr_t>(operand.data) + offset * size, size, grid.row_stride * size};
+    return {reinterpret_cast<uintptr_t>(operand.data) + offset * size, size,
+            grid.row_stride * size};
   }
   return {reinterpret_cast<uintptr_t>(this), 0, 0};
 }
 
 Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_number) const {
   const Bytecode::Load& load = blocking_.code.loads[load_number];
-  return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype), rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
+  return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype),
+          rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
 }
 
 void Evaluator::store_run(int slot, int row, std::byte* target, const void* values, int count,
@@ -220,7 +233,8 @@ void Evaluator::store_run(int slot, int row, std::byte* target, const void* valu
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
   const bool streams = blocking_.streams && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
-    if (const Writer write = kernels_.writer(type, dtype)) return write(target, values, count, 1, partial_line(slot, row));
+    if (const Writer write = kernels_.writer(type, dtype))
+      return write(target, values, count, 1, partial_line(slot, row));
     kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
     if (!streams) return;
     values = staging_;
@@ -229,7 +243,8 @@ void Evaluator::store_run(int slot, int row, std::byte* target, const void* valu
   kernels_.copy(target, values, bytes);
 }
 
-void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values, DType type) const {
+void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values,
+                           DType type) const {
   const int64_t size = size_of(blocking_.problem.operands[slot].dtype);
   const int64_t bytes = grid.columns * size;
   const int64_t ahead = blocking_.to_next_block(grid) * size;
@@ -242,11 +257,13 @@ void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const 
         if ((reinterpret_cast<uintptr_t>(target) + edge) % 64 != 0) prefetch(target, edge, 1);
       }
     }
-    store_run(slot, row, target, values + int64_t{row} * grid.columns * value_size(type), grid.columns, type);
+    store_run(slot, row, target, values + int64_t{row} * grid.columns * value_size(type),
+              grid.columns, type);
   }
 }
 
-bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const {
+bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* values, DType type,
+                             double factor) const {
   const Operand& operand = blocking_.problem.operands[slot];
   const Writer write = kernels_.writer(type, operand.dtype);
   if (write == nullptr || blocking_.stride(blocking_.column_axis, slot) != 1) return false;

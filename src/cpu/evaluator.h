@@ -54,7 +54,8 @@ struct Blocking {
 
 // How many of `rows` a block takes. Whole chunks can be read in place.
 inline int rows_that_fit(int64_t capacity, int64_t columns, int64_t rows) {
-  if (rows <= capacity && rows * std::min(columns, capacity + 1) <= capacity) return static_cast<int>(rows);
+  if (rows <= capacity && rows * std::min(columns, capacity + 1) <= capacity)
+    return static_cast<int>(rows);
   const auto fitting = static_cast<int>(std::max<int64_t>(capacity / columns, 1));
   return fitting > kChunk ? fitting / kChunk * kChunk : fitting;
 }
@@ -71,12 +72,14 @@ class Evaluator {
   // The block so many rows and columns further on, of the first consecutive input.
   [[nodiscard]] Upcoming upcoming(const int64_t* offsets, int64_t rows, int64_t columns) const;
   // In place of `evaluate` and `result`, where the blocking `can_view`.
-  [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns, int load_number = 0) const;
+  [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns,
+                           int load_number = 0) const;
 
   // Converts dense values of `type`, and writes them over `grid` from `offset`.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
   // The same for floats along a row, which it first multiplies, if one pass can do both.
-  [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values, DType type, double factor) const;
+  [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,
+                                  DType type, double factor) const;
   // The same over a block.
   void store(int slot, const int64_t* offsets, int rows, int columns, const void* values,
              DType type) const {
@@ -102,10 +105,14 @@ class Evaluator {
   [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
   [[nodiscard]] PartialLine* partial_line(int slot, int row = 0) const {
     if (!blocking_.streams) return nullptr;
-    return partial_lines_.data() + (slot - blocking_.problem.input_count) * blocking_.continued_rows + (row < blocking_.continued_rows ? row : 0);
+    return partial_lines_.data() +
+           (slot - blocking_.problem.input_count) * blocking_.continued_rows +
+           (row < blocking_.continued_rows ? row : 0);
   }
-  void store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values, DType type) const;
-  void store_run(int slot, int row, std::byte* target, const void* values, int count, DType type) const;
+  void store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values,
+                  DType type) const;
+  void store_run(int slot, int row, std::byte* target, const void* values, int count,
+                 DType type) const;
 
   const Blocking& blocking_;
   const Kernels& kernels_;

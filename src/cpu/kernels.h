@@ -35,14 +35,17 @@ inline constexpr int kLargestGroup = 128;  // in elements
 inline constexpr int kTemporaries = 8;
 
 constexpr bool can_chain(Op op) {
-  for (const Op linked : {Op::add, Op::subtract, Op::multiply, Op::divide, Op::min, Op::max, Op::negate, Op::abs, Op::sqrt, Op::rsqrt, Op::exp, Op::tanh, Op::sigmoid, Op::silu}) {
+  for (const Op linked :
+       {Op::add, Op::subtract, Op::multiply, Op::divide, Op::min, Op::max, Op::negate, Op::abs,
+        Op::sqrt, Op::rsqrt, Op::exp, Op::tanh, Op::sigmoid, Op::silu}) {
     if (op == linked) return true;
   }
   return false;
 }
 
 constexpr bool chain_converts(DType dtype, DType type) {
-  return dtype == type || (type == DType::f32 && (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
+  return dtype == type || (type == DType::f32 &&
+                           (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
 }
 
 struct LinkKind {
@@ -99,8 +102,8 @@ struct Block {
 
 enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
 
-// Along dense rows. `x` holds the logits, or y beside `dy`, and `peaks`, `sums` and `factors` hold a
-// value for each row. These are exact, but for more than two rows shorter than kSpreadRow.
+// Along dense rows. `x` holds the logits, or y beside `dy`, and `peaks`, `sums` and `factors` hold
+// a value for each row. These are exact, but for more than two rows shorter than kSpreadRow.
 using PeaksLoop = void (*)(void* peaks, const Block& x);
 // The same, where it first makes dense logits from rows of x and of a bias as those are stored. The
 // rows must have a chunk.
@@ -109,25 +112,29 @@ using LogitsLoop = void (*)(void* logits, void* peaks, const Block& x, const Blo
 // A row, or a piece of one, has at most this many elements.
 inline constexpr int kLongestPiece = 4096;
 
-// In the plain form `sum` leaves exponentials in `kept`, and `finish` takes those for `x`. Both may
-// work in place, but for the logarithms of rows that are not exact.
+// In the plain form `sum` leaves exponentials in `kept`, and `finish` takes those for `x`. Where
+// they are exact, both may work in place.
 struct RowLoops {
-  void (*sum)(void* kept, void* sums, const Block& x, const void* dy, const void* peaks, Upcoming upcoming);
+  void (*sum)(void* kept, void* sums, const Block& x, const void* dy, const void* peaks,
+              Upcoming upcoming);
   void (*factors)(void* factors, const void* sums, int count, bool zero_masked);
   void (*finish)(void* out, const Block& x, const void* dy, const void* peaks, const void* factors);
 };
 
-// The same down columns. `raise_peaks` copies x to `kept` if that has data, and then the later steps
-// may be told that x `is_kept`.
+// The same down columns. `raise_peaks` copies x to `kept` if that has data, and then the later
+// steps may be told that x `is_kept`.
 struct ColumnLoops {
   void (*raise_peaks)(const Block& kept, void* peaks, const Block& x);
   // Moves sums that are taken from `bases` to the peaks that are more than `margin` above those.
   void (*follow_peaks)(void* bases, double* sums, const void* peaks, int count, double margin);
-  void (*sum_columns)(double* sums, const Block& x, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming);
+  void (*sum_columns)(double* sums, const Block& x, bool is_kept, const void* dy, const void* peaks,
+                      Upcoming upcoming);
   void (*column_factors)(void* factors, const double* sums, int count, bool zero_masked);
-  void (*finish_columns)(void* out, const Block& x, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming);
+  void (*finish_columns)(void* out, const Block& x, bool is_kept, const void* dy, const void* peaks,
+                         const void* factors, Upcoming upcoming);
   // All those steps at once, for whole chunks of columns that are at most kShortColumn high.
-  void (*whole_columns)(void* out, const Block& x, const void* dy, bool zero_masked, Upcoming upcoming);
+  void (*whole_columns)(void* out, const Block& x, const void* dy, bool zero_masked,
+                        Upcoming upcoming);
 };
 
 // Works on arrays of states, one for each row or each column of a block. `position` is that of the
@@ -152,7 +159,8 @@ struct PartialLine {
 
 // Multiplies floats by a factor, converts them and writes exactly `count`, in one pass. With a
 // `partial` line it streams.
-using Writer = void (*)(void* out, const void* values, size_t count, double factor, PartialLine* partial);
+using Writer = void (*)(void* out, const void* values, size_t count, double factor,
+                        PartialLine* partial);
 
 struct Kernels {
   const ChainLoops& (*chain)(DType type);

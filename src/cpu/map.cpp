@@ -63,16 +63,22 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
   const bool has_rows =
       transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
   const int copy_scale = blocking.is_native ? std::max(4 >> (size_of(dtype) / 2), 1) : 1;
-  blocking.want_capacity((transposed == kNoAxis ? kBlockElements : blocking.is_native ? kTransposedElements : kTileElements) * copy_scale);
+  blocking.want_capacity((transposed == kNoAxis ? kBlockElements
+                          : blocking.is_native  ? kTransposedElements
+                                                : kTileElements) *
+                         copy_scale);
   // A row that is a little too long is not worth a second block.
-  int64_t columns = 2 * inner <= 3 * blocking.capacity && !has_rows ? inner : std::min<int64_t>(inner, blocking.capacity);
+  int64_t columns = 2 * inner <= 3 * blocking.capacity && !has_rows
+                        ? inner
+                        : std::min<int64_t>(inner, blocking.capacity);
   int64_t rows = 1;
   if (has_rows) {
     const int64_t outer = layout.extent[blocking.row_axis];
     const int side = kTileSide * std::min(copy_scale, 2);
     if (transposed != kNoAxis && inner * std::min<int64_t>(outer, side / 2) > blocking.capacity) {
       columns = std::clamp<int64_t>(
-          blocking.capacity / std::min<int64_t>(outer, side) / kTileSide * kTileSide, kChunk, inner);
+          blocking.capacity / std::min<int64_t>(outer, side) / kTileSide * kTileSide, kChunk,
+          inner);
     }
     rows = rows_that_fit(blocking.capacity, columns, outer);
   }

@@ -41,7 +41,8 @@ struct ReducePlan {
 bool reduces_as_stored(const Blocking& blocking, const ReduceProblem& problem) {
   if (!blocking.only_loads()) return false;
   const Bytecode::Load& load = blocking.code.loads[0];
-  return size_of(load.dtype) < 4 && size_of(load.type) == 4 && is_float(load.dtype) == is_float(load.type) &&
+  return size_of(load.dtype) < 4 && size_of(load.type) == 4 &&
+         is_float(load.dtype) == is_float(load.type) &&
          std::all_of(problem.ops, problem.ops + problem.output_count, [&](ReduceOp op) {
            return blocking.runner.kernels.reducer(op, load.dtype) != nullptr;
          });
@@ -87,17 +88,23 @@ void ReducePlan::choose_blocks() {
     views = is_viewed(last, kept_axis);
     blocking.want_capacity(kTileElements);
     const int elements = views ? kViewedElements : blocking.capacity;
-    outputs_per_block = static_cast<int>(std::min<int64_t>({kept, elements / kStreams, kStripColumns}));
+    outputs_per_block =
+        static_cast<int>(std::min<int64_t>({kept, elements / kStreams, kStripColumns}));
     step = rows_that_fit(elements, outputs_per_block, inner);
-    strip = static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
+    strip =
+        static_cast<int>(std::min<int64_t>(kept, inner > step ? kStripColumns : outputs_per_block));
   } else {
     views = is_viewed(kept_axis, last);
     blocking.want_capacity(kStepElements);
-    const bool stacks_reduced = last > layout.kept_rank && 2 * inner <= blocking.capacity && std::min(blocking.capacity / inner, layout.extent[last - 1]) > 4 * kept;
+    const bool stacks_reduced =
+        last > layout.kept_rank && 2 * inner <= blocking.capacity &&
+        std::min(blocking.capacity / inner, layout.extent[last - 1]) > 4 * kept;
     views &= !stacks_reduced;
     const int elements = views ? kViewedElements : blocking.capacity;
     step = std::min<int64_t>(inner, elements);
-    const int rows = rows_that_fit(elements, step, std::min<int64_t>(stacks_reduced ? layout.extent[last - 1] : kept, kMostRowsAtOnce));
+    const int rows = rows_that_fit(
+        elements, step,
+        std::min<int64_t>(stacks_reduced ? layout.extent[last - 1] : kept, kMostRowsAtOnce));
     direction = stacks_reduced ? Direction::in_the_whole_block : Direction::in_a_row;
     blocking.row_axis = stacks_reduced ? last - 1 : kept_axis;
     outer_step = stacks_reduced ? rows : 1;
@@ -172,7 +179,9 @@ class ReduceWorker {
   // If one block has all that a strip reduces.
   bool reduce_at_once(const Walker& outputs) {
     const Reducer& reducer = *plan_.reducers[0];
-    if (plan_.reduced.count() > 1 || problem_.output_count > 1 || reducer.whole == nullptr || plan_.direction == Direction::in_the_whole_block) return false;
+    if (plan_.reduced.count() > 1 || problem_.output_count > 1 || reducer.whole == nullptr ||
+        plan_.direction == Direction::in_the_whole_block)
+      return false;
     const bool by_column = plan_.direction == Direction::in_a_column;
     const int count = outputs.extent();
     const auto length = static_cast<int>(problem_.layout.reduced_count());
@@ -193,7 +202,8 @@ class ReduceWorker {
   void store_results(const Walker& outputs, int output, int index, int count) {
     const int slot = problem_.input_count + output;
     const int64_t stride = problem_.layout.stride[plan_.kept_axis][slot];
-    evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride}, results_, plan_.reducers[output]->result_type);
+    evaluator_.store(slot, outputs.offsets()[slot] + index * stride, {1, count, 0, stride},
+                     results_, plan_.reducers[output]->result_type);
   }
 
   void gather(const Walker& outputs, int64_t part, std::byte* states) {

@@ -23,7 +23,8 @@ class CountingWorker {
   void start() {}
   void finish() {}
   void run(int64_t chunk) {
-    plan_.totals[chunk] = summarize(plan_.counts, chunk * kCountsPerChunk, (chunk + 1) * kCountsPerChunk).total;
+    plan_.totals[chunk] =
+        summarize(plan_.counts, chunk * kCountsPerChunk, (chunk + 1) * kCountsPerChunk).total;
   }
 
  private:
@@ -33,7 +34,8 @@ class CountingWorker {
 // Where each chunk of counts starts in the output.
 class Starts {
  public:
-  Starts(const Runner& runner, const Counts& counts) : counts_(counts), later_((counts.length - 1) / kCountsPerChunk) {
+  Starts(const Runner& runner, const Counts& counts)
+      : counts_(counts), later_((counts.length - 1) / kCountsPerChunk) {
     if (later_.empty()) return;
     runner.run<CountingWorker>(CountingPlan{counts, later_}, std::ssize(later_), counts.length);
     std::partial_sum(later_.begin(), later_.end(), later_.begin());

@@ -60,7 +60,8 @@ class Runner {
       worker.finish();
     };
     const Job job{body, &plan, measure.used(), task_count};
-    dispatch(job, static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
+    dispatch(job,
+             static_cast<int>(std::min({int64_t{threads}, task_count, work / kWorkPerThread})));
   }
 
   Stream& stream;

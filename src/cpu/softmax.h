@@ -80,7 +80,8 @@ class SoftmaxWorker {
   }
 
   [[nodiscard]] double real_at(const void* values, int index) const {
-    return plan_.type == DType::f32 ? static_cast<const float*>(values)[index] : static_cast<const double*>(values)[index];
+    return plan_.type == DType::f32 ? static_cast<const float*>(values)[index]
+                                    : static_cast<const double*>(values)[index];
   }
 
   void set_real(void* value, double to) const {

@@ -42,13 +42,15 @@ class ColumnsWorker : public SoftmaxWorker {
   }
 
  private:
-  // Calls `visit(offsets, kept)` for each block; `kept` has its extents, and no data unless it is kept.
+  // Calls `visit(offsets, kept)` for each block; `kept` has its extents, and no data unless it is
+  // kept.
   template <class Visit>
   void for_each_block(const Walker& strip, const Visit& visit) {
     for (int64_t row = 0; row < plan_.length; row += columns_.height) {
       const Moved start(plan_.problem.layout, strip.offsets(), plan_.axis, row);
       const auto rows = static_cast<int>(std::min<int64_t>(columns_.height, plan_.length - row));
-      visit(start.offsets(), Block{columns_.keeps ? kept_ + row * kept_pitch_ * size_ : nullptr, rows, strip.extent(), kept_pitch_});
+      visit(start.offsets(), Block{columns_.keeps ? kept_ + row * kept_pitch_ * size_ : nullptr,
+                                   rows, strip.extent(), kept_pitch_});
     }
   }
 
@@ -123,7 +125,9 @@ class ColumnsWorker : public SoftmaxWorker {
     fill_lowest(peaks_, padded);
     keeps ? sum_and_keep(strip) : sum_in_passing(strip);
     loops.column_factors(factors_, sums_, width, plan_.problem.zero_masked);
-    store_log_sum_exp(strip.offsets(), width, [&](int column) { return Summary{real_at(peaks_, column), sums_[column]}; });
+    store_log_sum_exp(strip.offsets(), width, [&](int column) {
+      return Summary{real_at(peaks_, column), sums_[column]};
+    });
 
     for_each_block(strip, [&](const int64_t* offsets, Block block) {
       const void* dy = keeps ? nullptr : read(offsets, block);
@@ -144,7 +148,8 @@ class ColumnsWorker : public SoftmaxWorker {
 // A strip's width: all the columns, or else whole cache lines of halves, if that many are wanted.
 int whole_lines(int64_t wanted, int64_t columns) {
   if (wanted >= columns) return static_cast<int>(columns);
-  return static_cast<int>(std::min<int64_t>(wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
+  return static_cast<int>(std::min<int64_t>(
+      wanted >= 2 * kChunk ? wanted / (2 * kChunk) * 2 * kChunk : kChunk, columns));
 }
 
 }  // namespace
@@ -154,7 +159,10 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   Blocking& blocking = plan.blocking;
   const int kept_axis = plan.axis - 1;
   plan.is_short = plan.length <= kShortColumn && problem.output_count == 1;
-  blocking.want_capacity((plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, kMostShortElements) : kTileElements) * 4 / size_of(plan.type));
+  blocking.want_capacity(
+      (plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, kMostShortElements)
+                     : kTileElements) *
+      4 / size_of(plan.type));
   plan.is_short &= plan.length * kChunk <= blocking.capacity;
   blocking.reads = Blocking::Reads::rows;
   blocking.row_axis = plan.axis;
@@ -164,8 +172,11 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   // is too tall is wide instead.
   const int64_t columns = problem.layout.extent[kept_axis];
   const int64_t keepable = kKeptBytes / 2 / (plan.length * size_of(plan.type));
-  plan.keeps = !problem.gradient && keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
-  const int64_t wanted = plan.is_short ? blocking.capacity / plan.length : plan.keeps ? std::min<int64_t>(keepable, kKeptColumns) : kRereadColumns;
+  plan.keeps = !problem.gradient &&
+               keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
+  const int64_t wanted = plan.is_short ? blocking.capacity / plan.length
+                         : plan.keeps  ? std::min<int64_t>(keepable, kKeptColumns)
+                                       : kRereadColumns;
   plan.width = whole_lines(std::min<int64_t>(wanted, blocking.capacity), columns);
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
   if (plan.is_short && plan.width < columns) blocking.continued_rows = plan.height;
@@ -175,7 +186,9 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   const int64_t threads = std::min<int64_t>(runner.threads, blocking.work / kWorkPerThread);
   if (!plan.is_short && strips < 4 * threads) {
     const int64_t pieces = threads / std::gcd(strips, threads);
-    plan.width = whole_lines(round_up(divide_up(plan.width, pieces), std::max(kChunk, 64 / size_of(problem.output(0).dtype))), plan.width);
+    plan.width = whole_lines(round_up(divide_up(plan.width, pieces),
+                                      std::max(kChunk, 64 / size_of(problem.output(0).dtype))),
+                             plan.width);
   }
   blocking.capacity = plan.width * plan.height;
 

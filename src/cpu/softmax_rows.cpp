@@ -22,13 +22,20 @@ LogitsLoop logits_loop(const RowsPlan& plan) {
   const std::vector<Node>& nodes = plan.problem.program->nodes;
   const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
   const bool is_biased = nodes.size() == 3 && loads.size() == 2 && nodes[2].op == Op::add;
-  if (plan.problem.gradient || !(is_biased || (nodes.size() == 1 && loads.size() == 1))) return nullptr;
+  if (plan.problem.gradient || !(is_biased || (nodes.size() == 1 && loads.size() == 1)))
+    return nullptr;
   for (const Bytecode::Load& load : loads) {
-    if (plan.problem.operands[load.slot].source != Source::memory || plan.blocking.stride(plan.axis, load.slot) != 1) return nullptr;
+    if (plan.problem.operands[load.slot].source != Source::memory ||
+        plan.blocking.stride(plan.axis, load.slot) != 1)
+      return nullptr;
   }
   // Dense logits are best read where they are.
-  if (!is_biased && loads[0].dtype == plan.type && (plan.rows_per_block == 1 || plan.blocking.stride(plan.axis - 1, loads[0].slot) == plan.length)) return nullptr;
-  return plan.blocking.runner.kernels.softmax_logits(plan.type, loads[0].dtype, is_biased ? &loads[1].dtype : nullptr);
+  if (!is_biased && loads[0].dtype == plan.type &&
+      (plan.rows_per_block == 1 ||
+       plan.blocking.stride(plan.axis - 1, loads[0].slot) == plan.length))
+    return nullptr;
+  return plan.blocking.runner.kernels.softmax_logits(plan.type, loads[0].dtype,
+                                                     is_biased ? &loads[1].dtype : nullptr);
 }
 
 class RowsWorker : public SoftmaxWorker {
@@ -41,18 +48,22 @@ class RowsWorker : public SoftmaxWorker {
         factors_(arena.take<double>(plan.rows_per_block)),
         rows_plan_(plan) {}
 
-  // Leaves each row's peak and sum, and in the plain form the exponentials in `kept`. The next block
-  // is so many rows and columns further on.
-  Values sum_block(std::byte* kept, const int64_t* offsets, int rows, int columns, int rows_on, int columns_on) {
+  // Leaves each row's peak and sum, and in the plain form the exponentials in `kept`. The next
+  // block is so many rows and columns further on.
+  Values sum_block(std::byte* kept, const int64_t* offsets, int rows, int columns, int rows_on,
+                   int columns_on) {
     Values values{results_, nullptr};
     if (rows_plan_.make_logits != nullptr && columns >= kChunk) {
       const int last_load = static_cast<int>(plan_.blocking.code.loads.size()) - 1;
-      rows_plan_.make_logits(results_, peaks_, evaluator_.view(offsets, rows, columns), evaluator_.view(offsets, rows, columns, last_load));
+      rows_plan_.make_logits(results_, peaks_, evaluator_.view(offsets, rows, columns),
+                             evaluator_.view(offsets, rows, columns, last_load));
     } else {
       values = evaluate(offsets, rows, columns);
-      if (!plan_.problem.gradient) rows_plan_.find_peaks(peaks_, {values.x, rows, columns, columns});
+      if (!plan_.problem.gradient)
+        rows_plan_.find_peaks(peaks_, {values.x, rows, columns, columns});
     }
-    loops_.sum(kept, sums_, {values.x, rows, columns, columns}, values.dy, peaks_, evaluator_.upcoming(offsets, rows_on, columns_on));
+    loops_.sum(kept, sums_, {values.x, rows, columns, columns}, values.dy, peaks_,
+               evaluator_.upcoming(offsets, rows_on, columns_on));
     return values;
   }
 
@@ -77,7 +88,8 @@ class ShortRowsWorker : public RowsWorker {
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
     Walker rows(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
+         --left) {
       run_block(rows.offsets(), rows.extent());
       rows.advance();
     }
@@ -91,7 +103,8 @@ class ShortRowsWorker : public RowsWorker {
     loops_.factors(factors_, sums_, rows, plan_.problem.zero_masked);
     store_log_sum_exp(offsets, rows, [&](int row) { return summary_of(row); });
     if (is_plain && length >= kScaledRow && store_rows_scaled(offsets, rows)) return;
-    loops_.finish(results_, {is_plain ? results_ : values.x, rows, length, length}, values.dy, peaks_, factors_);
+    loops_.finish(results_, {is_plain ? results_ : values.x, rows, length, length}, values.dy,
+                  peaks_, factors_);
     store_results(offsets, rows, length);
   }
 
@@ -100,7 +113,9 @@ class ShortRowsWorker : public RowsWorker {
     for (int row = 0; row < rows; ++row) {
       const int64_t offset = offsets[slot] + row * plan_.blocking.stride(plan_.axis - 1, slot);
       const std::byte* exponentials = results_ + row * plan_.length * size_of(plan_.type);
-      if (!evaluator_.store_scaled(slot, offset, static_cast<int>(plan_.length), exponentials, plan_.type, real_at(factors_, row))) return false;
+      if (!evaluator_.store_scaled(slot, offset, static_cast<int>(plan_.length), exponentials,
+                                   plan_.type, real_at(factors_, row)))
+        return false;
     }
     return true;
   }
@@ -148,12 +163,14 @@ class LongRowsWorker : public RowsWorker {
     Summary* summaries = long_.summaries + task / long_.parts * (long_.blocks + 1);
     const int64_t first = long_.blocks * (task % long_.parts) / long_.parts;
     const int64_t end = long_.blocks * (task % long_.parts + 1) / long_.parts;
-    if (long_.pass == LongRowsPlan::Pass::summarize) return summarize(row.offsets(), first, end, summaries);
+    if (long_.pass == LongRowsPlan::Pass::summarize)
+      return summarize(row.offsets(), first, end, summaries);
     normalize(row.offsets(), first, end, summaries, summaries[long_.blocks]);
   }
 
   void finish() {
-    if (unfinished_) normalize(unfinished_->start.offsets(), 0, long_.blocks, summaries_, unfinished_->whole);
+    if (unfinished_)
+      normalize(unfinished_->start.offsets(), 0, long_.blocks, summaries_, unfinished_->whole);
     SoftmaxWorker::finish();
   }
 
@@ -169,9 +186,11 @@ class LongRowsWorker : public RowsWorker {
   // computing and writing overlap.
   void run_whole_rows(int64_t first) {
     Walker row(plan_.rows, first);
-    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0; --left) {
+    for (int64_t left = std::min(plan_.steps_per_task, plan_.rows.count() - first); left > 0;
+         --left) {
       for (int64_t block = 0; block < long_.blocks; ++block) {
-        if (unfinished_) normalize(unfinished_->start.offsets(), block, block + 1, summaries_, unfinished_->whole);
+        if (unfinished_)
+          normalize(unfinished_->start.offsets(), block, block + 1, summaries_, unfinished_->whole);
         summarize(row.offsets(), block, block + 1, summaries_);
       }
       unfinished_.emplace(start_of(row.offsets(), 0), long_.merged(summaries_));
@@ -187,7 +206,9 @@ class LongRowsWorker : public RowsWorker {
         std::min<int64_t>(plan_.blocking.capacity, plan_.length - block * plan_.blocking.capacity));
   }
   [[nodiscard]] std::byte* kept_of(const Moved& start, int64_t block) const {
-    if (long_.keeps_in_output) return plan_.problem.output(0).data + start.offsets()[plan_.problem.input_count] * size_of(plan_.type);
+    if (long_.keeps_in_output)
+      return plan_.problem.output(0).data +
+             start.offsets()[plan_.problem.input_count] * size_of(plan_.type);
     return kept_ + (keeps_ ? block * block_bytes_ : 0);
   }
 
@@ -214,9 +235,14 @@ class LongRowsWorker : public RowsWorker {
         values = evaluate(start.offsets(), 1, length);
       } else {
         if (!is_kept) sum_block(kept_, start.offsets(), 1, length, 0, length);
-        factor = (summaries[block].peak == whole.peak ? 1 : std::exp(summaries[block].peak - whole.peak)) / sum;
+        factor =
+            (summaries[block].peak == whole.peak ? 1
+                                                 : std::exp(summaries[block].peak - whole.peak)) /
+            sum;
         const int slot = plan_.problem.input_count;
-        if (evaluator_.store_scaled(slot, start.offsets()[slot], length, values.x, plan_.type, factor)) continue;
+        if (evaluator_.store_scaled(slot, start.offsets()[slot], length, values.x, plan_.type,
+                                    factor))
+          continue;
       }
       set_real(peaks_, whole.peak);
       set_real(factors_, factor);
@@ -243,10 +269,13 @@ void share_rows(const Runner& runner, LongRowsPlan& plan) {
   const Scratch summaries(runner.stream, at_once * (plan.blocks + 1) * sizeof(Summary));
   plan.summaries = reinterpret_cast<Summary*>(summaries.data());
   const int slot = plan.problem.input_count;
-  plan.keeps_in_output = plan.form == SoftmaxForm::plain && plan.problem.output(0).dtype == plan.type && plan.blocking.stride(plan.axis, slot) == 1;
+  plan.keeps_in_output = plan.form == SoftmaxForm::plain &&
+                         plan.problem.output(0).dtype == plan.type &&
+                         plan.blocking.stride(plan.axis, slot) == 1;
   if (plan.keeps_in_output) plan.blocking.streams = false;
   // With a part for each thread, each mostly finishes the part that it has in its cache.
-  plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1, std::min(plan.blocks, divide_up(runner.threads, at_once)));
+  plan.parts = std::clamp<int64_t>(row_work / kWorkPerThread, 1,
+                                   std::min(plan.blocks, divide_up(runner.threads, at_once)));
   for (plan.first_row = 0; plan.first_row < rows; plan.first_row += at_once) {
     const int64_t count = std::min(at_once, rows - plan.first_row);
     plan.pass = LongRowsPlan::Pass::summarize;
@@ -277,12 +306,15 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   Blocking& blocking = plan.blocking;
   // Blocks of halves take less of the cache.
   const int size = size_of(problem.output(0).dtype);
-  blocking.want_capacity(plan.type == DType::f64 ? kStepElements / 2 : size < 4 ? kLongestPiece : kStepElements);
+  blocking.want_capacity(plan.type == DType::f64 ? kStepElements / 2
+                         : size < 4              ? kLongestPiece
+                                                 : kStepElements);
   blocking.row_axis = plan.axis - 1;
   blocking.column_axis = plan.axis;
   plan.blocks = divide_up(plan.length, blocking.capacity);
   plan.rows.add_each(0, plan.axis - 1);
-  plan.rows_per_block = rows_that_fit(blocking.capacity, plan.length, problem.layout.extent[plan.axis - 1]);
+  plan.rows_per_block =
+      rows_that_fit(blocking.capacity, plan.length, problem.layout.extent[plan.axis - 1]);
   plan.rows.add(plan.axis - 1, plan.rows_per_block);
   if (plan.length < kSpreadRow) blocking.reads = Blocking::Reads::chunks;
   if (plan.length >= kSpreadRow) plan.make_logits = logits_loop(plan);
@@ -290,7 +322,8 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   const int64_t steps = plan.rows.count();
   plan.steps_per_task = units_per_task(steps, blocking.work);
   const int64_t tasks = divide_up(steps, plan.steps_per_task);
-  if (2 * plan.length <= blocking.capacity) return runner.run<ShortRowsWorker, RowsPlan>(plan, tasks, blocking.work);
+  if (2 * plan.length <= blocking.capacity)
+    return runner.run<ShortRowsWorker, RowsPlan>(plan, tasks, blocking.work);
   const bool leaves_threads_idle =
       2 * steps <= runner.threads && blocking.work / steps >= 4 * kWorkPerThread;
   if (leaves_threads_idle || plan.length * size_of(plan.type) > kKeptBytes)

@@ -158,7 +158,8 @@ void ThreadPool::serve(const Worker& worker) {
     // Counted in before the job is read, so that the caller cannot leave while it is in use.
     ++working_;
     if (const Job* job = job_) {
-      if (std::byte* workspace = reserve_workspace(job->workspace_bytes)) join(*job, workspace, worker.number + 1);
+      if (std::byte* workspace = reserve_workspace(job->workspace_bytes))
+        join(*job, workspace, worker.number + 1);
     }
     if (--working_ == 0 && caller_sleeps_) wake_all(working_);
   }

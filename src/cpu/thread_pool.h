@@ -22,7 +22,8 @@ struct alignas(64) Share {
 // from call to call, it mostly works on the memory that is in its caches.
 class Tasks {
  public:
-  Tasks(std::span<Share> shares, size_t own, bool is_alone) : shares_(shares), at_(own), left_(shares.size()), is_alone_(is_alone) {}
+  Tasks(std::span<Share> shares, size_t own, bool is_alone)
+      : shares_(shares), at_(own), left_(shares.size()), is_alone_(is_alone) {}
 
   bool take(int64_t& task) {
     for (; left_ > 0; --left_, at_ = at_ + 1 == shares_.size() ? 0 : at_ + 1) {

@@ -42,7 +42,8 @@ inline constexpr int kLeastStreamBytes = 4096;
 inline constexpr int kRowFetchedWhole = 128 << 10;
 // A softmax keeps its exponentials between passes if they take no more than this.
 inline constexpr int64_t kKeptBytes = 1 << 20;
-// A strip of a softmax's columns: the most and the least that it keeps, and the widest that it reads again.
+// A strip of a softmax's columns: the most and the least that it keeps, and the widest that it
+// reads again.
 inline constexpr int kKeptColumns = 512;
 inline constexpr int kLeastKeptColumns = 128;
 inline constexpr int kRereadColumns = 1024;

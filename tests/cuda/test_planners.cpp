@@ -107,7 +107,8 @@ TEST(scratch_stays_small_on_any_shape) {
 TEST(tiles_fit_a_block_on_any_shape) {
   Recorder recorder(kHopper);
   for (const std::string dtype : {"u8", "bf16", "f32", "f64"}) {
-    for (int64_t rows = 5; rows < 300000; rows = std::min<int64_t>(rows + 1 + rows / 3, std::bit_ceil<uint64_t>(rows + 1))) {
+    for (int64_t rows = 5; rows < 300000;
+         rows = std::min<int64_t>(rows + 1 + rows / 3, std::bit_ceil<uint64_t>(rows + 1))) {
       for (int64_t columns = 2; columns < 300000; columns += 1 + columns / 2) {
         const std::string x = concat(dtype, '[', rows, ',', columns, "].T");
         recorder.plan(make_case("element", x, "y = a", dtype));
@@ -125,6 +126,6 @@ int main() {
                               cmocka_unit_test(the_fallbacks_compile_for_sm_75),
                               cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
                               cmocka_unit_test(tiles_fit_a_block_on_any_shape),
-cmocka_unit_test(scratch_stays_small_on_any_shape)};
+                              cmocka_unit_test(scratch_stays_small_on_any_shape)};
   return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -25,6 +25,22 @@ TEST(results_keep_their_bits_at_any_thread_count) {
   }
 }
 
+/* Few columns, and few rows, are cut up by the thread count. */
+TEST(a_softmax_keeps_its_bits_however_it_is_shared) {
+  only_on(TADWISE_CPU);
+  const Shape shapes[] = {SHAPE(1500, 200), SHAPE(700, 250), SHAPE(40, 5000), SHAPE(1, 200000)};
+  FOR_CASES(number, COUNT_OF(shapes)) {
+    Array* x = randomized(input(TADWISE_F32, shapes[number], DENSE), -15, 15);
+    Array* outs[5];
+    for (int at = 0; at < COUNT_OF(outs); ++at) {
+      OK(tadwise_handle_set(handle, "threads", (char[]){(char)('1' + at), '\0'}, &error));
+      outs[at] = output(TADWISE_F32, x->shape, DENSE);
+      OK(tadwise_softmax_bias(stream, T(x), NULL, number < 3 ? 0 : 1, 0, T(outs[at]), &error));
+      assert_memory_equal(outs[at]->host, outs[0]->host, outs[0]->bytes);
+    }
+  }
+}
+
 typedef struct Caller {
   pthread_t thread;
   const Workload* workload;
@@ -152,6 +168,7 @@ TEST(objects_are_destroyed_in_any_order_with_work_queued) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(results_keep_their_bits_at_any_thread_count),
+                    ENTRY(a_softmax_keeps_its_bits_however_it_is_shared),
                     ENTRY(sixteen_threads_share_a_handle_streams_and_an_expression),
                     ENTRY(a_child_forked_during_a_call_can_work),
                     ENTRY(cuda_after_a_fork_is_refused), ENTRY(an_idle_pool_sleeps),

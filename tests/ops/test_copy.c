@@ -98,8 +98,9 @@ TEST(transposes_of_sliced_views) {
     const Shape shape = SHAPE(1 + random_below(2), 5 + random_below(700), 5 + random_below(300));
     const tadwise_dtype dtype = kSizes[number % 4];
     const int view = REVERSED | PADDED | (number % 3 == 0 ? FLIPPED : 0);
-    check_copy(scrambled(input(dtype, shape, view)),
-               output(number % 5 == 0 ? TADWISE_F32 : dtype, shape, number % 8 < 4 ? DENSE : PADDED));
+    check_copy(
+        scrambled(input(dtype, shape, view)),
+        output(number % 5 == 0 ? TADWISE_F32 : dtype, shape, number % 8 < 4 ? DENSE : PADDED));
   }
 }
 
@@ -125,5 +126,5 @@ TEST(between_the_host_and_the_device) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_conversion_at_its_ties_and_limits),
                     ENTRY(conversions_round_once_saturate_and_wrap), ENTRY(any_view_and_broadcast),
-                    ENTRY(transposes_of_every_width), ENTRY(transposes_of_sliced_views), ENTRY(rank_32),
-                    ENTRY(between_the_host_and_the_device))
+                    ENTRY(transposes_of_every_width), ENTRY(transposes_of_sliced_views),
+                    ENTRY(rank_32), ENTRY(between_the_host_and_the_device))

@@ -183,9 +183,38 @@ TEST(an_empty_tensor_needs_no_data) {
   OK(tadwise_element_apply(stream, compile("a", NULL, "a + 1"), &empty, 1, &empty, 1, &error));
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(several_outputs_over_any_views), ENTRY(thirty_two_operands),
-                    ENTRY(an_expression_at_the_size_limit), ENTRY(integers_never_trap),
-                    ENTRY(floats_divide_as_in_python),
+/* All the terms are alive at once, and are then used in the opposite order. */
+TEST(many_live_values_of_narrow_inputs) {
+  static const int64_t kCounts[] = {1, 31, 33, 127, 129, 2049, 3100};
+  FOR_CASES(number, COUNT_OF(kCounts)) {
+    const int terms = 3 + 6 * number;
+    char body[2048] = "";
+    for (int term = 0; term < terms; ++term)
+      sprintf(body + strlen(body), "t%d = a * %d - b; ", term, term + 2);
+    strcat(body, "y = f32(c)");
+    for (int term = terms - 1; term >= 0; --term)
+      sprintf(body + strlen(body), "; y = t%d - y / 2", term);
+    const Shape shape = SHAPE(kCounts[number]);
+    Array* a = randomized(input(TADWISE_BF16, shape, SHIFTED), -2, 3);
+    Array* b = randomized(input(TADWISE_F16, number % 2 == 0 ? shape : SHAPE(1), DENSE), -2, 3);
+    Array* c = scrambled(input(TADWISE_U8, shape, DENSE));
+    Array* y = output(TADWISE_F32, shape, DENSE);
+    const tadwise_tensor inputs[] = {tensor(a), tensor(b), tensor(c)};
+    OK(tadwise_element_apply(stream, compile("a, b, c", "y", body), inputs, 3, T(y), 1, &error));
+    fetch(y);
+    for (int64_t index = 0; index < y->count; ++index) {
+      Number wanted = get(c, index);
+      for (int term = terms - 1; term >= 0; --term)
+        wanted = (float)((float)(get(a, index) * (term + 2) - get_broadcast(b, shape, index)) -
+                         wanted / 2);
+      expect_same(y, index, wanted);
+    }
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(several_outputs_over_any_views), ENTRY(many_live_values_of_narrow_inputs),
+                    ENTRY(thirty_two_operands), ENTRY(an_expression_at_the_size_limit),
+                    ENTRY(integers_never_trap), ENTRY(floats_divide_as_in_python),
                     ENTRY(min_and_max_pass_nan_on_and_order_the_zeros),
                     ENTRY(arithmetic_is_not_fused), ENTRY(types_follow_the_dtypes_and_the_text),
                     ENTRY(result_dtypes_are_those_of_numpy),

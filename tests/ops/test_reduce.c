@@ -231,9 +231,30 @@ TEST(variance_does_not_cancel_and_norms_do_not_overflow) {
          0x5p-100);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_op_and_dtype), ENTRY(every_axis_subset_of_any_view),
-                    ENTRY(every_length_along_and_across), ENTRY(rank_32),
-                    ENTRY(several_ops_of_an_expression),
+/* Each row has a NaN with the least or the most payload, of either sign, or an infinity. */
+TEST(extremes_pass_on_any_nan) {
+  static const tadwise_reduce_op kExtremes[] = {TADWISE_MAX, TADWISE_MIN, TADWISE_AMAX,
+                                                TADWISE_AMIN};
+  static const int64_t kWidths[] = {2, 3, 4, 6, 11, 17, 40, 70, 2100};
+  FOR_CASES(number, COUNT_OF(kCommonFloats) * COUNT_OF(kWidths)) {
+    const tadwise_dtype dtype = kCommonFloats[number % 4];
+    const int64_t width = kWidths[number / 4];
+    const uint64_t sign = 1ULL << (8 * size_of(dtype) - 1);
+    const uint64_t infinity = encode(dtype, INFINITY);
+    Array* x = randomized(input(dtype, SHAPE(42, width), DENSE), -2, 3);
+    for (int64_t row = 0; row < 42; ++row) {
+      const uint64_t magnitudes[] = {infinity + 1, sign - 1, infinity};
+      set_bits(x, row * width + random_below(width),
+               magnitudes[row % 3] | (row % 2 == 0 ? sign : 0));
+    }
+    for (int op = 0; op < (device_type == TADWISE_CPU ? 4 : 1); ++op)
+      check_same(kExtremes[(number / 4 + op) % 4], x, 2, DENSE);
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(every_op_and_dtype), ENTRY(extremes_pass_on_any_nan),
+                    ENTRY(every_axis_subset_of_any_view), ENTRY(every_length_along_and_across),
+                    ENTRY(rank_32), ENTRY(several_ops_of_an_expression),
                     ENTRY(non_finite_values_stay_in_their_own_row),
                     ENTRY(the_first_of_equal_winners_wins), ENTRY(extremes_at_the_limits),
                     ENTRY(integers_are_summed_wide), ENTRY(empty_reductions_give_the_identity),

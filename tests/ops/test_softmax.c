@@ -56,6 +56,24 @@ TEST(long_columns_alone) {
   }
 }
 
+/* A sum taken in one pass is rescaled as its peak rises. */
+TEST(tall_columns_that_keep_rising) {
+  enum { kRows = 30000, kColumns = 4 };
+  FOR_CASES(number, 4) {
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_F32 : TADWISE_F64;
+    const uint32_t flags = number < 2 ? 0 : kLog;
+    Array* x = input(dtype, SHAPE(kRows, kColumns), DENSE);
+    for (int64_t row = 0; row < kRows; ++row) {
+      const Number ramp = (Number)row / kRows;
+      const Number columns[kColumns] = {ramp, 60 * ramp - 30, row + 1 == kRows ? 15 : 0,
+                                        row < kRows / 2 ? -INFINITY : ramp};
+      for (int column = 0; column < kColumns; ++column)
+        set(x, row * kColumns + column, columns[column]);
+    }
+    check(x, NULL, 0, flags, output(dtype, x->shape, DENSE));
+  }
+}
+
 TEST(any_shape_view_and_dtype) {
   FOR_CASES(number, 240) {
     const Shape shape = random_shape(1 + (int)random_below(4), 40000);
@@ -208,9 +226,9 @@ TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(long_columns_alone),
-                    ENTRY(any_shape_view_and_dtype), ENTRY(masked_and_non_finite_rows),
-                    ENTRY(in_place), ENTRY(nan_beats_a_mask), ENTRY(huge_logits_do_not_overflow),
-                    ENTRY(the_bias_is_added_in_f32), ENTRY(equal_values_share_exactly),
-                    ENTRY(every_misalignment), ENTRY(gradient), ENTRY(logits_from_an_expression),
-                    ENTRY(logits_with_no_inputs),
+                    ENTRY(tall_columns_that_keep_rising), ENTRY(any_shape_view_and_dtype),
+                    ENTRY(masked_and_non_finite_rows), ENTRY(in_place), ENTRY(nan_beats_a_mask),
+                    ENTRY(huge_logits_do_not_overflow), ENTRY(the_bias_is_added_in_f32),
+                    ENTRY(equal_values_share_exactly), ENTRY(every_misalignment), ENTRY(gradient),
+                    ENTRY(logits_from_an_expression), ENTRY(logits_with_no_inputs),
                     ENTRY(empty_rows_have_a_log_sum_exp_of_minus_infinity))

@@ -28,7 +28,8 @@ struct Chain {
   TADWISE_INLINE static P extreme(P a, P b) {
     const auto one = reinterpreted<Bits>(Largest ? (a > b ? a : b) : (a < b ? a : b));
     const auto other = reinterpreted<Bits>(Largest ? (b > a ? b : a) : (b < a ? b : a));
-    return reinterpreted<T>((one | other) ^ (Largest ? (one ^ other) & tw::real::kSignBit<T> : one ^ one));
+    return reinterpreted<T>((one | other) ^
+                            (Largest ? (one ^ other) & tw::real::kSignBit<T> : one ^ one));
   }
 
   template <Op Which>
@@ -53,14 +54,14 @@ struct Chain {
   }
 
   // Replaces each vector by `step(vector, its number)`, and goes on to the next link.
-#define TADWISE_LINK_PARAMETERS                                                               \
+#define TADWISE_LINK_PARAMETERS                                                                   \
   const Link *link, const Argument *values, size_t index, P *temporaries, P v0, P v1, P v2, P v3, \
       P v4, P v5, P v6, P v7
-#define TADWISE_GO_ON(step)                                                                        \
-  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3);                          \
-  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7);                          \
-  return reinterpret_cast<Next>(link[1].code)(link + 1, values, index, temporaries, v0, v1, v2, v3, \
-                                              v4, v5, v6, v7)
+#define TADWISE_GO_ON(step)                                                                     \
+  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3);               \
+  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7);               \
+  return reinterpret_cast<Next>(link[1].code)(link + 1, values, index, temporaries, v0, v1, v2, \
+                                              v3, v4, v5, v6, v7)
 
   template <Op Which, bool Reversed, class Source>
   [[gnu::flatten]] static void applying(TADWISE_LINK_PARAMETERS) {
@@ -84,7 +85,8 @@ struct Chain {
       }
       elements += index;
       if (value.ahead != 0) {
-        for (size_t line = 0; line < kGroup * sizeof(Source); line += 64) prefetch(elements, value.ahead + static_cast<int64_t>(line));
+        for (size_t line = 0; line < kGroup * sizeof(Source); line += 64)
+          prefetch(elements, value.ahead + static_cast<int64_t>(line));
       }
       const auto step = [&](P own, int number) {
         return with(own, load_widened<T, kWidth>(elements + number * kWidth));
@@ -95,8 +97,9 @@ struct Chain {
 
   template <bool ToTemporary>
   [[gnu::flatten]] static void saving(TADWISE_LINK_PARAMETERS) {
-    T* target = ToTemporary ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
-                            : static_cast<T*>(const_cast<void*>(values[link->operand].data)) + index;
+    T* target = ToTemporary
+                    ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
+                    : static_cast<T*>(const_cast<void*>(values[link->operand].data)) + index;
     const auto step = [&](P own, int number) {
       std::memcpy(target + number * kWidth, &own, sizeof own);
       return own;
@@ -104,7 +107,8 @@ struct Chain {
     TADWISE_GO_ON(step);
   }
 
-  static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {}  // NOLINT(readability-named-parameter)
+  static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {
+  }  // NOLINT(readability-named-parameter)
 
   template <Op Which, bool Reversed = false>
   static Next with_operand(const LinkKind& kind) {
@@ -120,11 +124,16 @@ struct Chain {
 
   static Next next_of(const LinkKind& kind) {
     if (kind.verb == Verb::end) return ending;
-    if (kind.verb == Verb::save) return kind.operand == LinkKind::Operand::temporary ? saving<true> : saving<false>;
+    if (kind.verb == Verb::save)
+      return kind.operand == LinkKind::Operand::temporary ? saving<true> : saving<false>;
     const bool is_reversed = kind.verb == Verb::apply_reversed;
-#define TADWISE_UNARY(name) case Op::name: return applying<Op::name, false, Accumulator>;
-#define TADWISE_SYMMETRIC(name) case Op::name: return with_operand<Op::name>(kind);
-#define TADWISE_ORDERED(name) case Op::name: return is_reversed ? with_operand<Op::name, true>(kind) : with_operand<Op::name>(kind);
+#define TADWISE_UNARY(name)                                     \
+  case Op::name: return applying<Op::name, false, Accumulator>; \
+      #define TADWISE_SYMMETRIC(name)                           \
+  case Op::name: return with_operand<Op::name>(kind);           \
+      #define TADWISE_ORDERED(name)                             \
+  case Op::name:                                                \
+    return is_reversed ? with_operand<Op::name, true>(kind) : with_operand<Op::name>(kind);
     switch (kind.op) {
       TADWISE_SYMMETRIC(load)
       TADWISE_SYMMETRIC(add)
@@ -154,7 +163,8 @@ struct Chain {
     const size_t last = count > kGroup ? count - kGroup : 0;
     const P none = {};
     for (size_t index = 0; index < last + kGroup; index += kGroup) {
-      first(links, values, index < last ? index : last, temporaries, none, none, none, none, none, none, none, none);
+      first(links, values, index < last ? index : last, temporaries, none, none, none, none, none,
+            none, none, none);
     }
   }
 

@@ -6,7 +6,8 @@ namespace {
 #if TADWISE_WIDE_X86
 // Each returns how many elements it converted.
 template <class Half>
-size_t convert_vectors(tw::f32* out, const Half* in, size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
+size_t convert_vectors(tw::f32* out, const Half* in,
+                       size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
   size_t done = 0;
   for (; done + kLanes<float> <= count; done += kLanes<float>)
     store(out + done, Vector<float>{load_widened<float, kLanes<float>>(in + done)});
@@ -14,10 +15,12 @@ size_t convert_vectors(tw::f32* out, const Half* in, size_t count) requires(tw::
 }
 
 template <class Half>
-size_t convert_vectors(Half* out, const tw::f32* in, size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
+size_t convert_vectors(Half* out, const tw::f32* in,
+                       size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
   size_t done = 0;
   for (; done + kLanes<int16_t> <= count; done += kLanes<int16_t>) {
-    store(reinterpret_cast<int16_t*>(out + done), narrowed<Half>(load(in + done), load(in + done + kLanes<float>)));
+    store(reinterpret_cast<int16_t*>(out + done),
+          narrowed<Half>(load(in + done), load(in + done + kLanes<float>)));
   }
   return done;
 }
@@ -57,7 +60,8 @@ Conversion to_values(DType dtype, DType type) {
   return with_stored_type(dtype, [type]<class From>(From) {
     return with_value_type(type, []<class To>(To) -> Conversion {
       // A load keeps floats as floats, and the rest as integers, but for bytes that become f32.
-      if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>) || (tw::kSame<From, tw::u8> && tw::kSame<To, tw::f32>))
+      if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>) ||
+                    (tw::kSame<From, tw::u8> && tw::kSame<To, tw::f32>))
         return convert_all<To, From>;
       return nullptr;
     });

@@ -31,12 +31,14 @@ class Exponential {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     // One instruction takes a power's fraction, and another scales by the rest of it.
     if constexpr (kIsF32) {
-      constexpr float kMinimax[] = {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F, 1};
+      constexpr float kMinimax[] = {0.00186714452F, 0.00901699972F, 0.055799935F,
+                                    0.240164444F,   0.693151312F,   1};
       const V power = hn::Mul(x, all(1.44269504F));
       const V fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
       V sum = all(kMinimax[0]);
       for (int term = 1; term < 6; ++term) sum = hn::MulAdd(sum, fraction, all(kMinimax[term]));
-      return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ), sum.raw, power.raw)};
+      return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ),
+                                      sum.raw, power.raw)};
     }
 #endif
     const V bounded = at_least(x, kIsF32 ? -88 : -709);

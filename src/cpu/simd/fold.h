@@ -17,10 +17,14 @@ struct Fold {
   using Lanes = Pack<Lane, kWidth>;
 
   TADWISE_INLINE static Lanes identities() { return Short::template identities<kWidth>(); }
-  TADWISE_INLINE static Lanes lifted(const Value* from) { return Rule::template lifted<kWidth>(from); }
+  TADWISE_INLINE static Lanes lifted(const Value* from) {
+    return Rule::template lifted<kWidth>(from);
+  }
 
-  // Four vectors, `apart` values from one another, each take `count` steps. With `ahead` it prefetches.
-  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count, int64_t ahead) {
+  // Four vectors, `apart` values from one another, each take `count` steps. With `ahead` it
+  // prefetches.
+  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count,
+                                      int64_t ahead) {
     Lanes lanes[4] = {identities(), identities(), identities(), identities()};
 #pragma GCC unroll 1
     for (; count > 0; --count, x += step) {
@@ -47,7 +51,8 @@ struct Fold {
     const bool by_quarters = count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     const int step = by_quarters ? kWidth : 4 * kWidth;
     for (int done = 0; done < steps; done += kBatch) {
-      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step, steps - done < kBatch ? steps - done : kBatch, ahead));
+      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step,
+                  steps - done < kBatch ? steps - done : kBatch, ahead));
     }
     int i = steps * 4 * kWidth;
     if (i == count) return total;
@@ -62,7 +67,8 @@ struct Fold {
     for (int i = 0; i < count; ++i) static_cast<Total*>(states)[i] = Rule::identity();
   }
 
-  TADWISE_INLINE static void add_to(Total* __restrict totals, const Lane* __restrict lanes, int count) {
+  TADWISE_INLINE static void add_to(Total* __restrict totals, const Lane* __restrict lanes,
+                                    int count) {
     for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Total{lanes[i]});
   }
 
@@ -73,7 +79,8 @@ struct Fold {
     Lane lanes[kAtOnce];
     for (int first = 0; first < x.rows; first += kAtOnce) {
       const int count = x.rows - first < kAtOnce ? x.rows - first : kAtOnce;
-      Short::fold(lanes, static_cast<const Value*>(x.data) + first * x.pitch, count, x.columns, x.pitch, x.is_far);
+      Short::fold(lanes, static_cast<const Value*>(x.data) + first * x.pitch, count, x.columns,
+                  x.pitch, x.is_far);
       take(first, lanes, count);
     }
   }
@@ -85,22 +92,27 @@ struct Fold {
     if (x.columns >= Short::kLongest) {
       // The quarters of a shorter row end too soon to be fetched from within them.
       const int64_t row_bytes = x.pitch * static_cast<int64_t>(sizeof(Value));
-      const bool from_next_row = x.rows > 1 && x.columns <= kRowFetchedWhole / static_cast<int>(sizeof(Value));
+      const bool from_next_row =
+          x.rows > 1 && x.columns <= kRowFetchedWhole / static_cast<int>(sizeof(Value));
       const int64_t ahead = !x.is_far ? 0 : from_next_row ? row_bytes : kPrefetchBytes;
-      for (int64_t row = 0; row < x.rows; ++row) totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead);
+      for (int64_t row = 0; row < x.rows; ++row)
+        totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead);
       return;
     }
-    along_rows(x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
+    along_rows(
+        x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
   }
 
   // Down a batch of rows, of which it takes Count vectors.
   template <int Count>
-  TADWISE_INLINE static void down(Lanes* out, const Value* x, int rows, int64_t pitch, int64_t ahead) {
+  TADWISE_INLINE static void down(Lanes* out, const Value* x, int rows, int64_t pitch,
+                                  int64_t ahead) {
     Lanes lanes[Count];
     for (int k = 0; k < Count; ++k) lanes[k] = identities();
 #pragma GCC unroll 1
     for (; rows > 0; --rows, x += pitch) {
-      for (size_t line = 0; line < Count * kWidth * sizeof(Value); line += 64) prefetch(x, ahead + static_cast<int64_t>(line));
+      for (size_t line = 0; line < Count * kWidth * sizeof(Value); line += 64)
+        prefetch(x, ahead + static_cast<int64_t>(line));
       for (int k = 0; k < Count; ++k) lanes[k] = Rule::combine(lanes[k], lifted(x + k * kWidth));
     }
     for (int k = 0; k < Count; ++k) out[k] = lanes[k];
@@ -114,7 +126,8 @@ struct Fold {
     const auto [data, rows, columns, pitch, is_far] = x;
     const auto* top = static_cast<const Value*>(data);
     // Rows longer than a page are streams of their own.
-    const int64_t ahead = columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 8 : rows * pitch * kSize;
+    const int64_t ahead =
+        columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 8 : rows * pitch * kSize;
     Lanes lanes[4];
     const auto* spilled = reinterpret_cast<const Lane*>(lanes);
     int column = 0;
@@ -136,8 +149,9 @@ struct Fold {
 
   static void add_down(Total* totals, const Value* x, int rows, int columns, int64_t pitch) {
     for (int first = 0, most = batch_for(columns); first < rows; first += most) {
-      down_batch({x + first * pitch, rows - first < most ? rows - first : most, columns, pitch}, true,
-                 [&](int column, const Lane* lanes, int count) { add_to(totals + column, lanes, count); });
+      down_batch(
+          {x + first * pitch, rows - first < most ? rows - first : most, columns, pitch}, true,
+          [&](int column, const Lane* lanes, int count) { add_to(totals + column, lanes, count); });
     }
   }
 
@@ -147,12 +161,14 @@ struct Fold {
     const auto [data, rows, columns, pitch, is_far] = block;
     // Narrow columns fill the lanes if several of their rows are taken as one.
     const int together = columns < kWidth ? kWidth : columns < 4 * kWidth ? 4 : 1;
-    const int folded = pitch == columns && together > 1 && rows >= 8 * together ? rows / together : 0;
+    const int folded =
+        pitch == columns && together > 1 && rows >= 8 * together ? rows / together : 0;
     if (folded > 0) {
       Total wide[(kWidth < 16 ? 16 : kWidth) * kWidth];
       reset(wide, columns * together);
       add_down(wide, x, folded, columns * together, int64_t{columns} * together);
-      for (int half = together / 2; half > 0; half /= 2) merge(wide, wide + half * columns, half * columns);
+      for (int half = together / 2; half > 0; half /= 2)
+        merge(wide, wide + half * columns, half * columns);
       merge(totals, wide, columns);
     }
     const int done = folded * together;
@@ -161,7 +177,8 @@ struct Fold {
     for (int first = done; first < rows; first += kBatch) {
       const int batch = rows - first < kBatch ? rows - first : kBatch;
       Value padded[kBatch][kWidth] = {};
-      for (int row = 0; row < batch; ++row) std::memcpy(padded[row], x + (first + row) * pitch, columns * sizeof(Value));
+      for (int row = 0; row < batch; ++row)
+        std::memcpy(padded[row], x + (first + row) * pitch, columns * sizeof(Value));
       Lanes lanes;
       down<1>(&lanes, padded[0], batch, kWidth, 0);
       add_to(totals, reinterpret_cast<const Lane*>(&lanes), columns);

@@ -45,7 +45,8 @@ TADWISE_INLINE Pack<T, Count> load_widened(const Stored* from) {
     const hn::FixedTag<float, Count> floats;
     const hn::FixedTag<int32_t, Count> words;
     using Narrow = tw::Either<tw::kSame<Stored, tw::f16>, hwy::float16_t, tw::BitsOf<Stored>>;
-    const auto narrow = hn::LoadU(hn::FixedTag<Narrow, Count>(), reinterpret_cast<const Narrow*>(from));
+    const auto narrow =
+        hn::LoadU(hn::FixedTag<Narrow, Count>(), reinterpret_cast<const Narrow*>(from));
     if constexpr (tw::kSame<Stored, tw::f16>) {
       return hn::PromoteTo(floats, narrow).raw;
     } else if constexpr (tw::kSame<Stored, tw::bf16>) {
@@ -69,16 +70,19 @@ TADWISE_INLINE Vector<int16_t> narrowed(Vector<float> low, Vector<float> high) {
   const Tag<int16_t> halves;
   if constexpr (tw::kSame<Half, tw::f16>) {
     const auto demoted = [&](Vector<float> x) {
-      return hn::BitCast(hn::Half<Tag<int16_t>>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), x));
+      return hn::BitCast(hn::Half<Tag<int16_t>>(),
+                         hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<float>>(), x));
     };
     return hn::Combine(halves, demoted(high), demoted(low));
   } else {
     const auto rounded = [&](Vector<float> x) {
       const Tag<int32_t> words;
       const auto bits = hn::BitCast(words, x);
-      const auto to_even = hn::Add(hn::And(hn::ShiftRight<16>(bits), all(int32_t{1})), all(int32_t{0x7FFF}));
+      const auto to_even =
+          hn::Add(hn::And(hn::ShiftRight<16>(bits), all(int32_t{1})), all(int32_t{0x7FFF}));
       const auto is_number = hn::RebindMask(words, hn::Eq(x, x));
-      return hn::BitCast(halves, hn::IfThenElse(is_number, hn::Add(bits, to_even), all(int32_t{0x7FFF0000})));
+      return hn::BitCast(
+          halves, hn::IfThenElse(is_number, hn::Add(bits, to_even), all(int32_t{0x7FFF0000})));
     };
     return hn::ConcatOdd(halves, rounded(high), rounded(low));
   }

@@ -1,5 +1,5 @@
-// The operators that are a few instructions each and that chains do not have, as plain loops over whole chunks, which the
-// compiler vectorises.
+// The operators that are a few instructions each and that chains do not have, as plain loops over
+// whole chunks, which the compiler vectorises.
 #include "cpu/simd/target.h"
 
 // Some operators have no vector form on some targets.
@@ -103,7 +103,9 @@ Primitive primitive(Op op, DType type) {
 }
 
 extern const Kernels kKernels;
-const Kernels kKernels = {chain, writer, primitive, to_stored, to_values,        gather,  scatter,
-                          expand,    copy, stream,    finish_streaming, softmax_peaks, softmax_logits, softmax_rows, softmax_columns, reducer};
+const Kernels kKernels = {chain,          writer,       primitive,        to_stored,
+                          to_values,      gather,       scatter,          expand,
+                          copy,           stream,       finish_streaming, softmax_peaks,
+                          softmax_logits, softmax_rows, softmax_columns,  reducer};
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -17,7 +17,10 @@ template <class T>
 constexpr bool kIsFloat = tw::kIsReal<T> || tw::kIsNarrow<T>;
 
 template <class T>
-constexpr int kMantissaOf = tw::kSame<T, tw::f64> ? 52 : tw::kSame<T, tw::f32> ? 23 : tw::kSame<T, tw::f16> ? 10 : 7;
+constexpr int kMantissaOf = tw::kSame<T, tw::f64>   ? 52
+                            : tw::kSame<T, tw::f32> ? 23
+                            : tw::kSame<T, tw::f16> ? 10
+                                                    : 7;
 
 // As unsigned bits, which hold that of the lowest integer too.
 template <class T, class Values>
@@ -78,7 +81,8 @@ struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
 
   static void finish(void* results, const void* states, int count, int64_t length) {
     for (int i = 0; i < count; ++i) {
-      static_cast<T*>(results)[i] = static_cast<T>(static_cast<const double*>(states)[i] / static_cast<double>(length));
+      static_cast<T*>(results)[i] =
+          static_cast<T>(static_cast<const double*>(states)[i] / static_cast<double>(length));
     }
   }
 };
@@ -90,19 +94,21 @@ struct Extreme {
   static constexpr bool kIsCommon = kIsFloat<T> && !ZerosTie && (Largest || !OfMagnitudes);
   static constexpr bool kIsIdempotent = true;
   using Value = T;
-  using Lane =
-      tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
+  using Lane = tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
   using Total = Lane;
   using Bits = tw::BitsOf<T>;
   // So many NaNs have keys below an infinity's. Taking that off wraps them round to the top.
-  static constexpr Bits kLowNans = kIsFloat<T> && !(Largest && OfMagnitudes) ? (Bits{1} << kMantissaOf<T>) - 1 : 0;
+  static constexpr Bits kLowNans =
+      kIsFloat<T> && !(Largest && OfMagnitudes) ? (Bits{1} << kMantissaOf<T>)-1 : 0;
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
 
   // Its own inverse: it reverses the order of the negative floats' bits.
   template <class Keys>
   TADWISE_INLINE static Keys ordered(Keys bits) {
-    return kIsFloat<T> && !OfMagnitudes ? static_cast<Keys>(bits < 0 ? bits ^ tw::kHighest<Lane> : bits) : bits;
+    return kIsFloat<T> && !OfMagnitudes
+               ? static_cast<Keys>(bits < 0 ? bits ^ tw::kHighest<Lane> : bits)
+               : bits;
   }
 
   template <int Count>
@@ -184,7 +190,8 @@ struct Winner {
     if (key <= best) return;
     int index = 0;
     for (int piece = 32 * kChunk; piece >= kChunk; piece /= 32) {
-      while (index + piece < count && Fold<Rule>::of_row(Rule::identity(), x + index, piece) != key) index += piece;
+      while (index + piece < count && Fold<Rule>::of_row(Rule::identity(), x + index, piece) != key)
+        index += piece;
     }
     while (index + 1 < count && key_of(x[index]) != key) ++index;
     *this = {key, first + index};
@@ -253,7 +260,8 @@ struct LogSumExp {
       T piece_peak;
       T piece_sum;
       softmax_peaks(kTypeOf<T>)(&piece_peak, piece);
-      softmax_rows(kTypeOf<T>, SoftmaxForm::log).sum(nullptr, &piece_sum, piece, nullptr, &piece_peak, next);
+      softmax_rows(kTypeOf<T>, SoftmaxForm::log)
+          .sum(nullptr, &piece_sum, piece, nullptr, &piece_peak, next);
       merge({piece_peak, piece_sum});
     }
   }
@@ -282,7 +290,7 @@ constexpr Reducer kReducer = {sizeof(typename Loops::Total),
                               Loops::add_columns,
                               Loops::merge,
                               Loops::finish,
- whole_of<Loops>()};
+                              whole_of<Loops>()};
 
 template <class T>
 const Reducer* extreme_of(ReduceOp op) {

@@ -1,5 +1,5 @@
-// Folding each of many short rows to one number, without a horizontal step for each. Nothing outside
-// the rows is read.
+// Folding each of many short rows to one number, without a horizontal step for each. Nothing
+// outside the rows is read.
 //
 // A Rule has: Value; Lane, which `lifted` makes of values and `combine` joins; `identity`;
 // kIsIdempotent; and kIsCommon, which says that it is worth more code.
@@ -84,23 +84,32 @@ struct ShortRows {
   }
 
   // Of rows up to kLongest.
-  static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far = false) {
+  static void fold(Lane* out, const Value* x, int rows, int columns, int64_t pitch,
+                   bool is_far = false) {
     int row = 0;
     if constexpr (Rule::kIsCommon) {
       if (pitch == columns && columns >= 2 && columns <= 4) {
-        row = (columns == 2 ? by_shuffles<2> : columns == 3 ? by_shuffles<3> : by_shuffles<4>)(out, x, rows, is_far);
+        row = (columns == 2   ? by_shuffles<2>
+               : columns == 3 ? by_shuffles<3>
+                              : by_shuffles<4>)(out, x, rows, is_far);
       } else if (columns >= kNarrowWidth && columns <= 2 * kWidth) {
         constexpr int kHalf = kWidth > 4 ? kWidth / 2 : kWidth;
-        row = (columns > kWidth ? by_pairs<kWidth> : columns > kHalf ? by_pairs<kHalf> : by_pairs<kNarrowWidth>)(out, x, rows, columns, pitch, is_far);
+        row = (columns > kWidth  ? by_pairs<kWidth>
+               : columns > kHalf ? by_pairs<kHalf>
+                                 : by_pairs<kNarrowWidth>)(out, x, rows, columns, pitch, is_far);
       }
     }
     if (row == rows) return;
     if (columns >= kNarrowWidth) {
-      return (columns >= 2 * kFullWidth ? by_vectors<kFullWidth> : columns >= kWidth ? by_vectors<kWidth> : by_vectors<kNarrowWidth>)(out + row, x + row * pitch, rows - row, columns, pitch, is_far);
+      return (columns >= 2 * kFullWidth ? by_vectors<kFullWidth>
+              : columns >= kWidth       ? by_vectors<kWidth>
+                                        : by_vectors<kNarrowWidth>)(out + row, x + row * pitch,
+                                                              rows - row, columns, pitch, is_far);
     }
     for (; row < rows; ++row) {
       out[row] = of_one(x + row * pitch);
-      for (int i = 1; i < columns; ++i) out[row] = Rule::combine(out[row], of_one(x + row * pitch + i));
+      for (int i = 1; i < columns; ++i)
+        out[row] = Rule::combine(out[row], of_one(x + row * pitch + i));
     }
   }
 
@@ -115,7 +124,8 @@ struct ShortRows {
   // Combines neighbouring lanes, of `a` and then of `b`.
   template <class Lanes, size_t... Index>
   TADWISE_INLINE static Lanes pairwise(Lanes a, Lanes b, std::index_sequence<Index...> /*lanes*/) {
-    return Rule::combine(__builtin_shufflevector(a, b, (2 * Index)...), __builtin_shufflevector(a, b, (2 * Index + 1)...));
+    return Rule::combine(__builtin_shufflevector(a, b, (2 * Index)...),
+                         __builtin_shufflevector(a, b, (2 * Index + 1)...));
   }
 
   // Combines each Count neighbouring lanes of Count vectors.
@@ -124,15 +134,19 @@ struct ShortRows {
     if constexpr (Count == 1) {
       return *vectors;
     } else {
-      return pairwise(gathered<Count / 2>(vectors), gathered<Count / 2>(vectors + Count / 2), std::make_index_sequence<sizeof(Lanes) / sizeof(Lane)>());
+      return pairwise(gathered<Count / 2>(vectors), gathered<Count / 2>(vectors + Count / 2),
+                      std::make_index_sequence<sizeof(Lanes) / sizeof(Lane)>());
     }
   }
 
   template <int Column, class Lanes, size_t... Index>
-  TADWISE_INLINE static Lanes every_third(const Lanes* vectors, std::index_sequence<Index...> /*lanes*/) {
+  TADWISE_INLINE static Lanes every_third(const Lanes* vectors,
+                                          std::index_sequence<Index...> /*lanes*/) {
     constexpr size_t kTwo = 2 * sizeof...(Index);
-    const Lanes early = __builtin_shufflevector(vectors[0], vectors[1], ((3 * Index + Column) % kTwo)...);
-    return __builtin_shufflevector(early, vectors[2], (3 * Index + Column < kTwo ? Index : 3 * Index + Column - kTwo / 2)...);
+    const Lanes early =
+        __builtin_shufflevector(vectors[0], vectors[1], ((3 * Index + Column) % kTwo)...);
+    return __builtin_shufflevector(
+        early, vectors[2], (3 * Index + Column < kTwo ? Index : 3 * Index + Column - kTwo / 2)...);
   }
 
   // Returns how many rows it did.
@@ -147,7 +161,9 @@ struct ShortRows {
       }
       if constexpr (Columns == 3) {
         constexpr auto kLanesOfVector = std::make_index_sequence<kWidth>();
-        vectors[0] = Rule::combine(Rule::combine(every_third<0>(vectors, kLanesOfVector), every_third<1>(vectors, kLanesOfVector)), every_third<2>(vectors, kLanesOfVector));
+        vectors[0] = Rule::combine(Rule::combine(every_third<0>(vectors, kLanesOfVector),
+                                                 every_third<1>(vectors, kLanesOfVector)),
+                                   every_third<2>(vectors, kLanesOfVector));
       } else {
         vectors[0] = gathered<Columns>(vectors);
       }
@@ -158,14 +174,16 @@ struct ShortRows {
 
   // For rows that two vectors cover. Returns how many it did.
   template <int Count>
-  static int by_pairs(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far) {
+  static int by_pairs(Lane* out, const Value* x, int rows, int columns, int64_t pitch,
+                      bool is_far) {
     int row = 0;
     for (; row + Count <= rows; row += Count) {
       Pack<Lane, Count> vectors[Count];
 #pragma GCC unroll 16
       for (int i = 0; i < Count; ++i, x += pitch) {
         if (i % (kChunk / Count) == 0 && is_far) prefetch(x, kPrefetchBytes);
-        vectors[i] = Rule::combine(Rule::template lifted<Count>(x), last<Count>(x + columns, columns - Count));
+        vectors[i] = Rule::combine(Rule::template lifted<Count>(x),
+                                   last<Count>(x + columns, columns - Count));
       }
       const auto folded = gathered<Count>(vectors);
       std::memcpy(out + row, &folded, sizeof folded);
@@ -174,7 +192,8 @@ struct ShortRows {
   }
 
   template <int Count>
-  static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch, bool is_far) {
+  static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch,
+                         bool is_far) {
     const int whole = (columns - 1) / Count * Count;
     fold_each<(Count < kWidth ? Count : kWidth)>(out, rows, [&](int64_t row) {
       const Value* from = x + row * pitch;
@@ -183,8 +202,11 @@ struct ShortRows {
       int i = 0;
 #pragma GCC unroll 1
       for (; Count >= kWidth && i + 4 * Count <= whole; i += 4 * Count) {
-        for (size_t line = 0; is_far && line < 4 * Count * sizeof(Value); line += 64) prefetch(from + i, kPrefetchBytes + static_cast<int64_t>(line));
-        lanes = Rule::combine(lanes, Rule::combine(Rule::combine(at(i), at(i + Count)), Rule::combine(at(i + 2 * Count), at(i + 3 * Count))));
+        for (size_t line = 0; is_far && line < 4 * Count * sizeof(Value); line += 64)
+          prefetch(from + i, kPrefetchBytes + static_cast<int64_t>(line));
+        lanes = Rule::combine(lanes,
+                              Rule::combine(Rule::combine(at(i), at(i + Count)),
+                                            Rule::combine(at(i + 2 * Count), at(i + 3 * Count))));
       }
       if (is_far) prefetch(from + columns - 1, kPrefetchBytes);
 #pragma GCC unroll 1

@@ -30,7 +30,9 @@ struct Loops {
     T* base = static_cast<T*>(bases);
     const T* peak = F::reals(peaks);
     for (int first = 0; first < count; first += kStep) {
-      if (hn::AllFalse(Tag<T>(), hn::Gt(hn::Sub(load(peak + first), load(base + first)), all(static_cast<T>(margin))))) continue;
+      if (hn::AllFalse(Tag<T>(), hn::Gt(hn::Sub(load(peak + first), load(base + first)),
+                                        all(static_cast<T>(margin)))))
+        continue;
       for (int i = first; i < first + kStep; ++i) {
         if (!(peak[i] - base[i] > margin)) continue;
         // The peak's own term is 1, which rounding must not undercut.
@@ -41,7 +43,9 @@ struct Loops {
     }
   }
 
-  [[gnu::flatten]] static void sum_columns(double* __restrict sums, const Block& block, bool is_kept, const void* dy, const void* peaks, Upcoming upcoming) {
+  [[gnu::flatten]] static void sum_columns(double* __restrict sums, const Block& block,
+                                           bool is_kept, const void* dy, const void* peaks,
+                                           Upcoming upcoming) {
     const Block x = block;
     T* values = static_cast<T*>(const_cast<void*>(x.data));
     for (int first = 0; first < x.rows; first += kBatch) {
@@ -50,7 +54,8 @@ struct Loops {
         const V peak = load(F::reals(peaks) + column);
         V sum = all(T{0});
         const auto at = [&](int row) { return (first + row) * x.pitch + column; };
-        in_fours<T>(end - first, 1,
+        in_fours<T>(
+            end - first, 1,
             [&](int row) { return F::term(load(values + at(row)), F::dy_at(dy, at(row)), peak); },
             [&](int row, V added) {
               ask_for(upcoming, first + row, column);
@@ -69,16 +74,22 @@ struct Loops {
   }
 
   // What the last vector of a row spills into the next is then overwritten.
-  [[gnu::flatten]] static void finish_columns(void* out, const Block& block, bool is_kept, const void* dy, const void* peaks, const void* factors, Upcoming upcoming) {
+  [[gnu::flatten]] static void finish_columns(void* out, const Block& block, bool is_kept,
+                                              const void* dy, const void* peaks,
+                                              const void* factors, Upcoming upcoming) {
     const Block x = block;
     for (int64_t row = 0; row < x.rows; ++row) {
       const auto finish_with = [&](const auto& value_at) {
-        in_fours<T>(x.columns, kStep,
+        in_fours<T>(
+            x.columns, kStep,
             [&](int column) {
               const V peak = load(F::reals(peaks) + column);
-              return F::result(value_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak, load(F::reals(factors) + column));
+              return F::result(value_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak,
+                               load(F::reals(factors) + column));
             },
-            [&](int column, V made) { store(static_cast<T*>(out) + row * x.columns + column, made); });
+            [&](int column, V made) {
+              store(static_cast<T*>(out) + row * x.columns + column, made);
+            });
       };
       const T* values = F::reals(x.data) + row * x.pitch;
       if (is_kept) {
@@ -87,15 +98,19 @@ struct Loops {
       }
       finish_with([&](int column, V peak) {
         ask_for(upcoming, row, column);
-        return Form == SoftmaxForm::plain ? F::term(load(values + column), peak, peak) : load(values + column);
+        return Form == SoftmaxForm::plain ? F::term(load(values + column), peak, peak)
+                                          : load(values + column);
       });
     }
   }
 
   template <int Count>
-  TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy, bool zero_masked, Upcoming upcoming) {
+  TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy,
+                                           bool zero_masked, Upcoming upcoming) {
     const auto at = [&](int64_t row, int k) { return row * x.pitch + column + k * kStep; };
-    const auto place = [&](int64_t row, int k) { return out + row * x.columns + column + k * kStep; };
+    const auto place = [&](int64_t row, int k) {
+      return out + row * x.columns + column + k * kStep;
+    };
     V peak[Count];
     V sum[Count];
     for (int k = 0; k < Count; ++k) {
@@ -103,11 +118,13 @@ struct Loops {
       sum[k] = all(T{0});
     }
     for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
-      for (int k = 0; k < Count; ++k) peak[k] = hn::Max(load(F::reals(x.data) + at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k)
+        peak[k] = hn::Max(load(F::reals(x.data) + at(row, k)), peak[k]);
     }
     for (int row = 0; row < x.rows; ++row) {
       V terms[Count];
-      for (int k = 0; k < Count; ++k) terms[k] = F::term(load(F::reals(x.data) + at(row, k)), F::dy_at(dy, at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k)
+        terms[k] = F::term(load(F::reals(x.data) + at(row, k)), F::dy_at(dy, at(row, k)), peak[k]);
       for (int k = 0; k < Count; ++k) {
         ask_for(upcoming, row, column + k * kStep);
         if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
@@ -120,24 +137,32 @@ struct Loops {
     F::fill_factors(factors, sums, Count * kStep, zero_masked);
     for (int row = 0; row < x.rows; ++row) {
       for (int k = 0; k < Count; ++k) {
-        const V value = load(Form == SoftmaxForm::plain ? place(row, k) : F::reals(x.data) + at(row, k));
-        store(place(row, k), F::result(value, F::dy_at(dy, at(row, k)), peak[k], load(factors + k * kStep)));
+        const V value =
+            load(Form == SoftmaxForm::plain ? place(row, k) : F::reals(x.data) + at(row, k));
+        store(place(row, k),
+              F::result(value, F::dy_at(dy, at(row, k)), peak[k], load(factors + k * kStep)));
       }
     }
   }
 
-  [[gnu::flatten]] static void whole_columns(void* out, const Block& block, const void* dy, bool zero_masked, Upcoming upcoming) {
+  [[gnu::flatten]] static void whole_columns(void* out, const Block& block, const void* dy,
+                                             bool zero_masked, Upcoming upcoming) {
     const Block x = block;
     int column = 0;
-    for (; column + 4 * kStep <= x.columns; column += 4 * kStep) whole_vectors<4>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
-    for (; column < x.columns; column += kStep) whole_vectors<1>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+    for (; column + 4 * kStep <= x.columns; column += 4 * kStep)
+      whole_vectors<4>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+    for (; column < x.columns; column += kStep)
+      whole_vectors<1>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
   }
 
-  static constexpr ColumnLoops kTable = {raise_peaks, follow_peaks, sum_columns, column_factors, finish_columns, whole_columns};
+  static constexpr ColumnLoops kTable = {raise_peaks,    follow_peaks,   sum_columns,
+                                         column_factors, finish_columns, whole_columns};
 };
 
 }  // namespace
 
-const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) { return table_of<Loops>(type, form); }
+const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) {
+  return table_of<Loops>(type, form);
+}
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -7,10 +7,13 @@
 namespace tadwise::cpu::TADWISE_ISA {
 
 TADWISE_INLINE void ask_for(const Upcoming& upcoming, int64_t row, int64_t column) {
-  __builtin_prefetch(reinterpret_cast<void*>(upcoming.address + row * upcoming.row_bytes + column * upcoming.element_bytes), 0, 2);
+  __builtin_prefetch(reinterpret_cast<void*>(upcoming.address + row * upcoming.row_bytes +
+                                             column * upcoming.element_bytes),
+                     0, 2);
 }
 
-// A NaN may be missed, but shows in the sum. The peak is never -inf, so that a masked element gives 0.
+// A NaN may be missed, but shows in the sum. The peak is never -inf, so that a masked element gives
+// 0.
 template <class T, bool IsPeak>
 struct RowRule {
   using Value = T;
@@ -29,8 +32,8 @@ struct RowRule {
   }
 };
 
-// Calls `use(i, make(i))` at each step up to `count`. Four are made before any is used, so that their
-// chains of arithmetic can be interleaved.
+// Calls `use(i, make(i))` at each step up to `count`. Four are made before any is used, so that
+// their chains of arithmetic can be interleaved.
 template <class T, class Make, class Use>
 TADWISE_INLINE void in_fours(int count, int step, const Make& make, const Use& use) {
   int i = 0;
@@ -71,7 +74,8 @@ struct Formulas {
   }
 
   template <class Sum>
-  TADWISE_INLINE static void fill_factors(T* __restrict factors, const Sum* __restrict sums, int count, bool zero_masked) {
+  TADWISE_INLINE static void fill_factors(T* __restrict factors, const Sum* __restrict sums,
+                                          int count, bool zero_masked) {
     const T for_zero = zero_masked ? 1 : 0;
     for (int i = 0; i < count; ++i) {
       const auto sum = static_cast<T>(sums[i]);
@@ -87,7 +91,8 @@ TADWISE_INLINE const auto& table_of(DType type, SoftmaxForm form) {
   const auto of_type = [form]<class T>(T) {
     if (form == SoftmaxForm::plain) return &Loops<T, SoftmaxForm::plain>::kTable;
     if (form == SoftmaxForm::log) return &Loops<T, SoftmaxForm::log>::kTable;
-    return form == SoftmaxForm::gradient ? &Loops<T, SoftmaxForm::gradient>::kTable : &Loops<T, SoftmaxForm::log_gradient>::kTable;
+    return form == SoftmaxForm::gradient ? &Loops<T, SoftmaxForm::gradient>::kTable
+                                         : &Loops<T, SoftmaxForm::log_gradient>::kTable;
   };
   return *(type == DType::f32 ? of_type(float{}) : of_type(double{}));
 }

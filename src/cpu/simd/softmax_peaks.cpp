@@ -36,11 +36,14 @@ struct Peaks {
       for (; i + 4 * kWidth <= columns; i += 4 * kWidth) {
         P four[4];
         for (int k = 0; k < 4; ++k) four[k] = logits_at(row, i + k * kWidth);
-        highest = Rule::combine(highest, Rule::combine(Rule::combine(four[0], four[1]), Rule::combine(four[2], four[3])));
+        highest = Rule::combine(highest, Rule::combine(Rule::combine(four[0], four[1]),
+                                                       Rule::combine(four[2], four[3])));
       }
       // The last vector overlaps the one before it.
 #pragma GCC unroll 1
-      for (; i < columns; i += kWidth) highest = Rule::combine(highest, logits_at(row, i + kWidth <= columns ? i : columns - kWidth));
+      for (; i < columns; i += kWidth)
+        highest =
+            Rule::combine(highest, logits_at(row, i + kWidth <= columns ? i : columns - kWidth));
       return highest;
     };
     Short::template fold_each<kWidth>(peaks, rows, of_row);
@@ -53,20 +56,24 @@ struct Peaks {
     if (columns < kSpreadRow) {
       Short::fold(peaks, x, block.rows, block.columns, columns);
     } else {
-      of_rows(peaks, block.rows, block.columns, [&](int64_t row, int64_t column) { return load_pack<T, kWidth>(x + row * columns + column); });
+      of_rows(peaks, block.rows, block.columns, [&](int64_t row, int64_t column) {
+        return load_pack<T, kWidth>(x + row * columns + column);
+      });
     }
     settle(peaks, x, block.rows, block.columns);
   }
 
   template <class Stored, class Bias>
-  [[gnu::flatten]] static void add_and_find(void* logits, void* found, const Block& x_block, const Block& bias_block) {
+  [[gnu::flatten]] static void add_and_find(void* logits, void* found, const Block& x_block,
+                                            const Block& bias_block) {
     const Block x = x_block;
     const Block bias = bias_block;
     T* __restrict out = static_cast<T*>(logits);
     of_rows(static_cast<T*>(found), x.rows, x.columns, [&](int64_t row, int64_t column) {
       P sum = load_widened<T, kWidth>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
       if constexpr (!tw::kSame<Bias, NoBias>) {
-        sum += load_widened<T, kWidth>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);
+        sum += load_widened<T, kWidth>(static_cast<const Bias*>(bias.data) + row * bias.pitch +
+                                       column);
       }
       std::memcpy(out + row * x.columns + column, &sum, sizeof sum);
       return sum;
@@ -89,7 +96,8 @@ PeaksLoop softmax_peaks(DType type) {
 }
 
 LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias) {
-  if (type == DType::f64) return dtype == type ? Peaks<double>::loop_for<tw::f64>(dtype, bias) : nullptr;
+  if (type == DType::f64)
+    return dtype == type ? Peaks<double>::loop_for<tw::f64>(dtype, bias) : nullptr;
   if (dtype == DType::f32) return Peaks<float>::loop_for<tw::f32>(dtype, bias);
   if (dtype == DType::f16) return Peaks<float>::loop_for<tw::f16>(dtype, bias);
   return dtype == DType::bf16 ? Peaks<float>::loop_for<tw::bf16>(dtype, bias) : nullptr;

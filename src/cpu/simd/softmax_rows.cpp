@@ -22,13 +22,16 @@ class Spreader {
     int column = 0;
     const auto next = [&](int index) {
       const auto lanes = hn::SetTableIndices(Tag<T>(), rows_ + column);
-      const auto made = make(index, [&](const T* numbers) { return hn::TableLookupLanes(load(numbers + row), lanes); });
+      const auto made = make(index, [&](const T* numbers) {
+        return hn::TableLookupLanes(load(numbers + row), lanes);
+      });
       column += rest_;
       row += whole_rows_ + (column >= columns_ ? 1 : 0);
       column -= column >= columns_ ? columns_ : 0;
       return made;
     };
-    in_fours<T>(count, kLanes<T>, next, [&](int index, Vector<T> made) { store(out + index, made); });
+    in_fours<T>(count, kLanes<T>, next,
+                [&](int index, Vector<T> made) { store(out + index, made); });
   }
 
  private:
@@ -51,19 +54,23 @@ struct Loops {
     T lanes[kStep];
 
     Padded(const void* data, int count, T filling) {
-      for (int i = 0; i < kStep; ++i) lanes[i] = i < count ? static_cast<const T*>(data)[i] : filling;
+      for (int i = 0; i < kStep; ++i)
+        lanes[i] = i < count ? static_cast<const T*>(data)[i] : filling;
     }
   };
 
   // Then vectors run on from one row into the next, so that no lane is idle.
-  TADWISE_INLINE static bool spreads(const Block& x) { return x.columns < kSpreadRow && x.rows > 2; }
+  TADWISE_INLINE static bool spreads(const Block& x) {
+    return x.columns < kSpreadRow && x.rows > 2;
+  }
   TADWISE_INLINE static const T* dy_from(const void* dy, int64_t first) {
     return F::kIsGradient ? F::reals(dy) + first : nullptr;
   }
 
   // These two take at least a vector. The last one overlaps the one before it.
   template <class Ask>
-  TADWISE_INLINE static V sum_row(T* kept, const T* x, const T* dy, int64_t count, V peak, const Ask& ask) {
+  TADWISE_INLINE static V sum_row(T* kept, const T* x, const T* dy, int64_t count, V peak,
+                                  const Ask& ask) {
     const auto make = [&](int64_t at, V logits) {
       ask(at);
       return F::term(logits, F::dy_at(dy, at), peak);
@@ -101,8 +108,11 @@ struct Loops {
     return hn::Add(total, hn::IfThenZeroElse(hn::FirstN(Tag<T>(), kStep - (count - i)), made));
   }
 
-  TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, T peak, T factor) {
-    const auto at = [&](int64_t i) { return F::result(load(x + i), F::dy_at(dy, i), all(peak), all(factor)); };
+  TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, T peak,
+                                        T factor) {
+    const auto at = [&](int64_t i) {
+      return F::result(load(x + i), F::dy_at(dy, i), all(peak), all(factor));
+    };
     const V last = at(count - kStep);
     int64_t i = 0;
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
@@ -115,7 +125,8 @@ struct Loops {
     store(out + count - kStep, last);
   }
 
-  [[gnu::noinline]] static T sum_part_of_vector(T* kept, const T* x, const T* dy, int count, T peak) {
+  [[gnu::noinline]] static T sum_part_of_vector(T* kept, const T* x, const T* dy, int count,
+                                                T peak) {
     const Padded logits(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>());
     const Padded slopes(dy, F::kIsGradient ? count : 0, 0);
     T terms[kStep];
@@ -124,13 +135,16 @@ struct Loops {
     return hn::GetLane(hn::SumOfLanes(Tag<T>(), load(terms)));
   }
 
-  [[gnu::noinline]] static void finish_part_of_vector(T* out, const T* x, const T* dy, int count, T peak, T factor) {
+  [[gnu::noinline]] static void finish_part_of_vector(T* out, const T* x, const T* dy, int count,
+                                                      T peak, T factor) {
     Padded results(x, count, 0);
-    finish_row(results.lanes, results.lanes, Padded(dy, F::kIsGradient ? count : 0, 0).lanes, kStep, peak, factor);
+    finish_row(results.lanes, results.lanes, Padded(dy, F::kIsGradient ? count : 0, 0).lanes, kStep,
+               peak, factor);
     std::memcpy(out, results.lanes, count * sizeof(T));
   }
 
-  [[gnu::flatten]] static void sum(void* terms, void* row_sums, const Block& block, const void* dy, const void* peaks, Upcoming upcoming) {
+  [[gnu::flatten]] static void sum(void* terms, void* row_sums, const Block& block, const void* dy,
+                                   const void* peaks, Upcoming upcoming) {
     T* kept = static_cast<T*>(terms);
     T* sums = static_cast<T*>(row_sums);
     const T* x = F::reals(block.data);
@@ -146,16 +160,20 @@ struct Loops {
       });
       return Sums::fold(sums, kept, rows, columns, columns);
     }
-    const auto kept_from = [&](int64_t first) { return Form == SoftmaxForm::plain ? kept + first : nullptr; };
+    const auto kept_from = [&](int64_t first) {
+      return Form == SoftmaxForm::plain ? kept + first : nullptr;
+    };
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)
-        sums[row] = sum_part_of_vector(kept_from(first), x + first, dy_from(dy, first), columns, F::reals(peaks)[row]);
+        sums[row] = sum_part_of_vector(kept_from(first), x + first, dy_from(dy, first), columns,
+                                       F::reals(peaks)[row]);
       return;
     }
     Sums::template fold_each<Sums::kWidth>(sums, rows, [&](int row) {
       const int64_t first = int64_t{row} * columns;
       T lanes[Sums::kWidth] = {};
-      store(lanes, sum_row(kept_from(first), x + first, dy_from(dy, first), columns, all(F::reals(peaks)[row]), ask));
+      store(lanes, sum_row(kept_from(first), x + first, dy_from(dy, first), columns,
+                           all(F::reals(peaks)[row]), ask));
       upcoming.address += upcoming.row_bytes;
       return load_pack<T, Sums::kWidth>(lanes);
     });
@@ -165,21 +183,24 @@ struct Loops {
     F::fill_factors(static_cast<T*>(made), F::reals(sums), count, zero_masked);
   }
 
-  [[gnu::flatten]] static void finish(void* results, const Block& block, const void* dy, const void* peaks, const void* row_factors) {
+  [[gnu::flatten]] static void finish(void* results, const Block& block, const void* dy,
+                                      const void* peaks, const void* row_factors) {
     T* out = static_cast<T*>(results);
     const T* x = F::reals(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
     if (spreads(block)) {
       return Spreader<T>(columns).fill(out, rows * columns, [&](int at, const auto& spread) {
-        return F::result(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)), spread(F::reals(row_factors)));
+        return F::result(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)),
+                         spread(F::reals(row_factors)));
       });
     }
     for (int row = 0, first = 0; row < rows; ++row, first += columns) {
       const T peak = F::reals(peaks)[row];
       const T factor = F::reals(row_factors)[row];
-      columns < kStep ? finish_part_of_vector(out + first, x + first, dy_from(dy, first), columns, peak, factor)
-                      : finish_row(out + first, x + first, dy_from(dy, first), columns, peak, factor);
+      columns < kStep
+          ? finish_part_of_vector(out + first, x + first, dy_from(dy, first), columns, peak, factor)
+          : finish_row(out + first, x + first, dy_from(dy, first), columns, peak, factor);
     }
   }
 

@@ -40,7 +40,8 @@ TADWISE_INLINE void store(T* to, Vector<T> vector) {
 // Into the second cache, since requests for the first hold its few buffers until memory answers.
 // The address need not be valid.
 TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead),
+                     0, 2);
 }
 
 // Calls `function` with a zero of the type that holds values of `type`.

@@ -53,7 +53,8 @@ TADWISE_INLINE Vector<int16_t> narrowed_to(Vector<float> low, Vector<float> high
 #if HWY_TARGET <= HWY_AVX3
     // The instruction flushes subnormals.
     constexpr int kSubnormal = 0x20;
-    if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low.raw, kSubnormal), _mm512_fpclass_ps_mask(high.raw, kSubnormal)) != 0) [[likely]] {
+    if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low.raw, kSubnormal),
+                            _mm512_fpclass_ps_mask(high.raw, kSubnormal)) != 0) [[likely]] {
       Vector<int16_t> both;
       asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both.raw) : "v"(high.raw), "v"(low.raw));
       return both;
@@ -77,7 +78,8 @@ struct Line {
       if constexpr (tw::kSame<To, From>) {
         words[vector] = hn::BitCast(Tag<uint32_t>(), at(vector));
       } else {
-        words[vector] = hn::BitCast(Tag<uint32_t>(), narrowed_to<To>(at(2 * vector), at(2 * vector + 1)));
+        words[vector] =
+            hn::BitCast(Tag<uint32_t>(), narrowed_to<To>(at(2 * vector), at(2 * vector + 1)));
       }
     }
   }
@@ -113,7 +115,8 @@ void write_lines(To* out, const From* values, size_t count, From factor, Partial
   stream_part(reinterpret_cast<std::byte*>(out), ends, head * sizeof(To), *partial);
   for (size_t at = head; at < count - tail; at += Made::kElements)
     Made(values + at, factor).template put<true>(out + at);
-  stream_part(reinterpret_cast<std::byte*>(out + count - tail), ends + 2 * kLine - tail * sizeof(To), tail * sizeof(To), *partial);
+  stream_part(reinterpret_cast<std::byte*>(out + count - tail),
+              ends + 2 * kLine - tail * sizeof(To), tail * sizeof(To), *partial);
 }
 
 template <class To, class From, class Method = To>
@@ -124,7 +127,9 @@ void write(void* target, const void* source, size_t count, double factor, Partia
   if (count * sizeof(To) < kLine) {
     for (size_t i = 0; i < count; ++i) out[i] = tw::convert<To>(values[i] * scale);
   } else {
-    (factor == 1 ? write_lines<Method, From, false> : write_lines<Method, From, true>)(static_cast<Method*>(target), values, count, scale, partial);
+    (factor == 1 ? write_lines<Method, From, false>
+                 : write_lines<Method, From, true>)(static_cast<Method*>(target), values, count,
+                                                    scale, partial);
   }
 }
 #endif
@@ -137,7 +142,8 @@ Writer writer([[maybe_unused]] DType type, [[maybe_unused]] DType dtype) {
   if (type != DType::f32) return nullptr;
   if (dtype == DType::f32) return write<tw::f32, tw::f32>;
   if (dtype == DType::f16) return write<tw::f16, tw::f32>;
-  if (dtype == DType::bf16 && HWY_TARGET <= HWY_AVX3 && __builtin_cpu_supports("avx512bf16")) return write<tw::bf16, tw::f32, NativeBf16>;
+  if (dtype == DType::bf16 && HWY_TARGET <= HWY_AVX3 && __builtin_cpu_supports("avx512bf16"))
+    return write<tw::bf16, tw::f32, NativeBf16>;
   if (dtype == DType::bf16) return write<tw::bf16, tw::f32>;
 #endif
   return nullptr;
@@ -154,7 +160,9 @@ void copy(void* out, const void* in, size_t bytes) {
     std::memcpy(static_cast<char*>(out) + at, &moved, sizeof moved);
   };
   move(0);
-  for (size_t at = sizeof(Bytes) - reinterpret_cast<uintptr_t>(out) % sizeof(Bytes); at + sizeof(Bytes) < bytes; at += sizeof(Bytes)) move(at);
+  for (size_t at = sizeof(Bytes) - reinterpret_cast<uintptr_t>(out) % sizeof(Bytes);
+       at + sizeof(Bytes) < bytes; at += sizeof(Bytes))
+    move(at);
   move(bytes - sizeof(Bytes));
 }
 

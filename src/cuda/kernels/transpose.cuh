@@ -256,7 +256,8 @@ TW_FN void store_direct(const TileParameters& p, const Tile::Spot& spot,
   const i64 step = i64{step_offset<Slot, kAxisB>(p, 1)} * kSizeOf<Slot>;
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
-    if (spot.has(i)) store_bits<kSizeOf<Slot>>(first + i * step, get_element<Slot>(values.words, i));
+    if (spot.has(i))
+      store_bits<kSizeOf<Slot>>(first + i * step, get_element<Slot>(values.words, i));
   }
 }
 

@@ -52,13 +52,19 @@ class SoftmaxPlanner {
     int words = 0;
     for (int slot = 0; slot < spec_.input_count; ++slot) {
       const Access access = spec_.slots[slot].access;
-      const int size = access == Access::aligned || access == Access::shifted ? plan_.element_size(slot) : std::max(plan_.element_size(slot), 4);
-      const int elements = access == Access::value ? 0 : access == Access::broadcast ? 1 : spec_.vector;
+      const int size = access == Access::aligned || access == Access::shifted
+                           ? plan_.element_size(slot)
+                           : std::max(plan_.element_size(slot), 4);
+      const int elements = access == Access::value       ? 0
+                           : access == Access::broadcast ? 1
+                                                         : spec_.vector;
       words += static_cast<int>(divide_up(int64_t{elements} * size, 4));
     }
     return words;
   }
-  [[nodiscard]] int step_registers() const { return spec_.holds_inputs ? std::max(input_registers(), 1) : value_registers(); }
+  [[nodiscard]] int step_registers() const {
+    return spec_.holds_inputs ? std::max(input_registers(), 1) : value_registers();
+  }
   [[nodiscard]] int steps_in(int registers) const {
     return std::clamp(registers / step_registers(), 1, 32);
   }
@@ -79,7 +85,8 @@ class SoftmaxPlanner {
   void share(Teams& teams, int64_t parts, int held, int lane_unit) {
     const int64_t part_steps = divide_up(step_count(plan_), parts);
     teams.parts = parts;
-    teams.lanes = static_cast<int>(round_up(std::max(divide_up(part_steps, held), parts), lane_unit));
+    teams.lanes =
+        static_cast<int>(round_up(std::max(divide_up(part_steps, held), parts), lane_unit));
     hold(divide_up(part_steps, teams.lanes));
     spec_.span = parts > 1 ? tw::Span::cluster : tw::Span::block;
   }
@@ -93,7 +100,8 @@ class SoftmaxPlanner {
     const int64_t parts = divide_up(steps, int64_t{way.held} * way.lanes);
     // Large clusters of other sizes leave SMs of their group idle.
     if (parts > kEasyCluster) return blocks;
-    if (steps * teams.teams <= int64_t{steps_in(kHeldRegisters)} * kMostSoftmaxThreads) return parts;
+    if (steps * teams.teams <= int64_t{steps_in(kHeldRegisters)} * kMostSoftmaxThreads)
+      return parts;
     // With few rows, more blocks finish sooner.
     const int64_t idle_share = device.sm_count / divide_up(unit_count(plan_), teams.teams);
     return std::max(parts, std::min<int64_t>({idle_share, device.max_cluster, way.lanes}));
@@ -128,9 +136,11 @@ class SoftmaxPlanner {
     const int lanes = kSoftmaxThreads / teams.teams;
     const int64_t steps = step_count(plan_);
     const int usual = steps_in(steps > 128 ? kMostHeldRegisters : kHeldRegisters);
-    if (const int64_t parts = parts_for({usual, lanes, 1}, teams)) return share(teams, parts, usual, 1);
+    if (const int64_t parts = parts_for({usual, lanes, 1}, teams))
+      return share(teams, parts, usual, 1);
 
-    spec_.holds_inputs = input_registers() < value_registers() && problem_.program->cost <= kRepeatableCost;
+    spec_.holds_inputs =
+        input_registers() < value_registers() && problem_.program->cost <= kRepeatableCost;
     if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
 
     // Each column has a partial result for each part, so their parts are long.
@@ -145,10 +155,14 @@ class SoftmaxPlanner {
   bool span_by_inputs(Teams& teams, int lanes) {
     const int most = steps_in(kMostHeldRegisters) / 4 * 4;
     const int for_three_blocks = steps_in(kThreeBlockRegisters) / 4 * 4;
-    for (const Way& way : {Way{most, lanes, kEasyCluster}, {for_three_blocks, lanes, plan_.device().max_cluster}, {most, 2 * lanes, kEasyCluster}}) {
+    for (const Way& way : {Way{most, lanes, kEasyCluster},
+                           {for_three_blocks, lanes, plan_.device().max_cluster},
+                           {most, 2 * lanes, kEasyCluster}}) {
       const int64_t least = parts_for(way, teams);
       if (least == 0) continue;
-      const int64_t parts = least > kEasyCluster ? least : std::min(power_of_two_above(least), plan_.device().max_cluster);
+      const int64_t parts = least > kEasyCluster
+                                ? least
+                                : std::min(power_of_two_above(least), plan_.device().max_cluster);
       hold(divide_up(step_count(plan_), parts * way.lanes));
       share(teams, parts, spec_.held, 1);
       return true;
@@ -157,12 +171,16 @@ class SoftmaxPlanner {
   }
 
   bool span_by_values(Teams& teams, int lanes) {
-    const bool is_roomy = spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
+    const bool is_roomy =
+        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
     const int most = steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
     const int largest = plan_.device().max_cluster;
     // At the last, a block takes half as many columns.
     const int narrower = plan_.element_size(spec_.leader) >= 4 && teams.teams % 2 == 0 ? 2 : 1;
-    for (const Way& way : {Way{most, lanes, kEasyCluster}, {most, lanes, largest}, {most, 2 * lanes, kEasyCluster}, {most, 2 * narrower * lanes, kEasyCluster}}) {
+    for (const Way& way : {Way{most, lanes, kEasyCluster},
+                           {most, lanes, largest},
+                           {most, 2 * lanes, kEasyCluster},
+                           {most, 2 * narrower * lanes, kEasyCluster}}) {
       const int64_t parts = parts_for(way, teams);
       if (parts == 0) continue;
       if (way.lanes > 2 * lanes) teams.teams /= 2;

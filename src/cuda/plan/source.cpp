@@ -113,9 +113,9 @@ std::string constants_of(const Specialization& spec, const Program& program) {
                                                         {"kWholeA", spec.whole_a},
                                                         {"kWholeB", spec.whole_b},
                                                         {"kShortB", spec.short_b},
-{"kPadded", spec.padded},
-{"kHoldsInputs", spec.holds_inputs},
-{"kTilesAligned", spec.tiles_aligned},
+                                                        {"kPadded", spec.padded},
+                                                        {"kHoldsInputs", spec.holds_inputs},
+                                                        {"kTilesAligned", spec.tiles_aligned},
                                                         {"kGradient", spec.gradient},
                                                         {"kLog", spec.log},
                                                         {"kTiered", spec.tiered}};

@@ -84,7 +84,8 @@ class TilePlanner {
     is_light_ = spec_.slot_count <= 3 && plan_.problem().program->cost <= kLightTileCost;
     int vectors = spec_.slot_count > 4 ? 1 : kTileVectorsPerThread;
     const int staged_bytes = vector_ * widest_ * std::max(tiled_count_, 1);
-    if (is_light_ && is_misaligned_ && !is_of_bytes() && staged_bytes <= kVectorBytes) threads_ *= 2;
+    if (is_light_ && is_misaligned_ && !is_of_bytes() && staged_bytes <= kVectorBytes)
+      threads_ *= 2;
     if (is_light_ && is_misaligned_ && is_of_bytes() && spec_.slot_count == 2) {
       const bool is_long_span = extent_b_ > kWholeMisalignedB && extent_b_ <= kWholeMisalignedByteB;
       vectors = is_long_span ? 8 : has_short_byte_rows() ? 4 : 6;
@@ -97,11 +98,14 @@ class TilePlanner {
   }
 
   void choose_spanned_axis() {
-    const int64_t most_b = !misaligned_b_ ? kWholeAlignedB : is_of_bytes() ? kWholeMisalignedByteB : kWholeMisalignedB;
+    const int64_t most_b = !misaligned_b_  ? kWholeAlignedB
+                           : is_of_bytes() ? kWholeMisalignedByteB
+                                           : kWholeMisalignedB;
     spec_.whole_b = others_are_dense_ && extent_b_ <= std::min(most_b, capacity() / 4);
     spec_.short_b = spec_.whole_b && extent_b_ < vector_;
     spec_.peeled = !spec_.whole_b && misaligned_b_;
-    spec_.whole_a = !spec_.whole_b && tiled_are_dense_ && extent_a_ <= std::min<int64_t>(kWholeA, capacity() / 9);
+    spec_.whole_a = !spec_.whole_b && tiled_are_dense_ &&
+                    extent_a_ <= std::min<int64_t>(kWholeA, capacity() / 9);
     spec_.tiles_aligned = tiles_are_aligned(spec_.whole_a);
   }
 
@@ -110,16 +114,23 @@ class TilePlanner {
     tile_a_ = extent_a_;
     tile_b_ = extent_b_;
     if (!spec_.whole_a) {
-      const int64_t wanted = !is_misaligned_ || has_short_byte_rows() ? kAlignedTileVectors : is_of_bytes() ? kMisalignedByteTileVectors : kMisalignedTileVectors;
-      if (!spec_.whole_b) tile_b_ = balanced_tile(reach_b(), std::min(wanted * vector_, capacity() / 3 - halo()), unit_b);
-      tile_a_ = balanced_tile(extent_a_, (capacity() / (tile_b_ + halo()) - lead_vectors()) * vector_, vector_);
+      const int64_t wanted = !is_misaligned_ || has_short_byte_rows() ? kAlignedTileVectors
+                             : is_of_bytes()                          ? kMisalignedByteTileVectors
+                                                                      : kMisalignedTileVectors;
+      if (!spec_.whole_b)
+        tile_b_ =
+            balanced_tile(reach_b(), std::min(wanted * vector_, capacity() / 3 - halo()), unit_b);
+      tile_a_ = balanced_tile(
+          extent_a_, (capacity() / (tile_b_ + halo()) - lead_vectors()) * vector_, vector_);
     }
     staged_vectors_ = spec_.whole_a ? tile_a_ : tile_a_ / vector_ + lead_vectors();
     if (spec_.whole_b) return;
     const int64_t rows = capacity() / staged_vectors_ * (spec_.whole_a ? vector_ : 1);
     // Short rows take much padding.
-    const int64_t most_group_bytes = (tile_a_ + int64_t{2} * lead_vectors() * vector_) * vector_ * widest_ + 16;
-    const int64_t rows_that_fit = kTileSharedBytes / std::max(tiled_count_, 1) / most_group_bytes * vector_;
+    const int64_t most_group_bytes =
+        (tile_a_ + int64_t{2} * lead_vectors() * vector_) * vector_ * widest_ + 16;
+    const int64_t rows_that_fit =
+        kTileSharedBytes / std::max(tiled_count_, 1) / most_group_bytes * vector_;
     tile_b_ = balanced_tile(reach_b(), std::min(rows, rows_that_fit) - halo(), unit_b);
   }
 
@@ -139,19 +150,25 @@ class TilePlanner {
     bool is_odd = true;
     for (int slot = 0; slot < spec_.input_count; ++slot) {
       if (!is_tiled(slot)) continue;
-      const int64_t pitch = lead_vectors() == 0 ? tile_a_ : staged_vectors_ * vector_ + (plan_.stride(axis_b_, slot) & (vector_ - 1));
+      const int64_t pitch = lead_vectors() == 0 ? tile_a_
+                                                : staged_vectors_ * vector_ +
+                                                      (plan_.stride(axis_b_, slot) & (vector_ - 1));
       group_bytes = std::max(group_bytes, pitch * vector_ * widest_);
       is_odd &= pitch * vector_ * plan_.element_size(slot) / 16 % 2 == 1;
     }
     const int64_t padding = spec_.short_b ? 0 : !is_odd ? 16 : spec_.whole_b ? 32 : 0;
     spec_.padded = padding != 0;
     // A vector's worth of slack, for the lead and for elements that are read but do not exist.
-    const int64_t slot_bytes = round_up(divide_up((tile_b_ + halo()) * (group_bytes + padding), vector_) + padding + int64_t{2} * vector_ * widest_, 16);
+    const int64_t slot_bytes =
+        round_up(divide_up((tile_b_ + halo()) * (group_bytes + padding), vector_) + padding +
+                     int64_t{2} * vector_ * widest_,
+                 16);
 
     const int64_t tiles_a = divide_up(extent_a_, tile_a_);
     const int64_t tiles_b = divide_up(reach_b(), tile_b_);
     const bool a_is_inner = extent_b_ >= kLongerAxisRatio * extent_a_;
-    plan_.budget(spec_.unroll * vector_, threads_, is_light_ && spec_.unroll <= (spec_.peeled && spec_.padded ? 4 : 6) ? 64 : 80);
+    plan_.budget(spec_.unroll * vector_, threads_,
+                 is_light_ && spec_.unroll <= (spec_.peeled && spec_.padded ? 4 : 6) ? 64 : 80);
     plan_.launch({.blocks = plan_.count() / (extent_a_ * extent_b_) * tiles_a * tiles_b,
                   .threads = threads_,
                   .shared_bytes = static_cast<int>(slot_bytes * tiled_count_)},
