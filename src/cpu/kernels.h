@@ -103,7 +103,7 @@ struct Block {
 enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
 
 // Along dense rows. `x` holds the logits, or y beside `dy`, and `peaks`, `sums` and `factors` hold
-// a value for each row. These are exact, but for more than two rows shorter than kSpreadRow.
+// a value for each row. These are exact, but for rows that it `spreads`.
 using PeaksLoop = void (*)(void* peaks, const Block& x);
 // The same, where it first makes dense logits from rows of x and of a bias as those are stored. The
 // rows must have a chunk.

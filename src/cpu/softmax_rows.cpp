@@ -316,8 +316,11 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   plan.rows_per_block =
       rows_that_fit(blocking.capacity, plan.length, problem.layout.extent[plan.axis - 1]);
   plan.rows.add(plan.axis - 1, plan.rows_per_block);
-  if (plan.length < kSpreadRow) blocking.reads = Blocking::Reads::chunks;
-  if (plan.length >= kSpreadRow) plan.make_logits = logits_loop(plan);
+  if (spreads(plan.rows_per_block, plan.length)) {
+    blocking.reads = Blocking::Reads::chunks;
+  } else {
+    plan.make_logits = logits_loop(plan);
+  }
 
   const int64_t steps = plan.rows.count();
   plan.steps_per_task = units_per_task(steps, blocking.work);

@@ -31,8 +31,11 @@ inline constexpr int64_t kMostPartialBytes = 2 << 20;
 
 // A softmax turns fewer columns than this into rows.
 inline constexpr int kLeastSoftmaxColumns = 4;
-// Its vectors run across the ends of rows shorter than this.
+// Its vectors run on from one short row into the next, so that no lane is idle.
 inline constexpr int kSpreadRow = 64;
+[[gnu::always_inline]] constexpr bool spreads(int rows, int64_t length) {
+  return length < kSpreadRow && rows > 2;
+}
 // Rows this long are scaled as they are stored, one by one.
 inline constexpr int kScaledRow = 384;
 // A thread reads this many streams at once, if each has this many bytes.

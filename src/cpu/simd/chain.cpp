@@ -107,8 +107,8 @@ struct Chain {
     TADWISE_GO_ON(step);
   }
 
-  static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {
-  }  // NOLINT(readability-named-parameter)
+  // NOLINTNEXTLINE(readability-named-parameter)
+  static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {}
 
   template <Op Which, bool Reversed = false>
   static Next with_operand(const LinkKind& kind) {
@@ -127,29 +127,25 @@ struct Chain {
     if (kind.verb == Verb::save)
       return kind.operand == LinkKind::Operand::temporary ? saving<true> : saving<false>;
     const bool is_reversed = kind.verb == Verb::apply_reversed;
-#define TADWISE_UNARY(name)                                     \
-  case Op::name: return applying<Op::name, false, Accumulator>; \
-      #define TADWISE_SYMMETRIC(name)                           \
-  case Op::name: return with_operand<Op::name>(kind);           \
-      #define TADWISE_ORDERED(name)                             \
-  case Op::name:                                                \
-    return is_reversed ? with_operand<Op::name, true>(kind) : with_operand<Op::name>(kind);
     switch (kind.op) {
-      TADWISE_SYMMETRIC(load)
-      TADWISE_SYMMETRIC(add)
-      TADWISE_SYMMETRIC(multiply)
-      TADWISE_SYMMETRIC(min)
-      TADWISE_SYMMETRIC(max)
-      TADWISE_ORDERED(subtract)
-      TADWISE_ORDERED(divide)
-      TADWISE_UNARY(negate)
-      TADWISE_UNARY(abs)
-      TADWISE_UNARY(sqrt)
-      TADWISE_UNARY(rsqrt)
-      TADWISE_UNARY(exp)
-      TADWISE_UNARY(tanh)
-      TADWISE_UNARY(sigmoid)
-      TADWISE_UNARY(silu)
+      case Op::load: return with_operand<Op::load>(kind);
+      case Op::add: return with_operand<Op::add>(kind);
+      case Op::multiply: return with_operand<Op::multiply>(kind);
+      case Op::min: return with_operand<Op::min>(kind);
+      case Op::max: return with_operand<Op::max>(kind);
+      case Op::subtract:
+        return is_reversed ? with_operand<Op::subtract, true>(kind)
+                           : with_operand<Op::subtract>(kind);
+      case Op::divide:
+        return is_reversed ? with_operand<Op::divide, true>(kind) : with_operand<Op::divide>(kind);
+      case Op::negate: return applying<Op::negate, false, Accumulator>;
+      case Op::abs: return applying<Op::abs, false, Accumulator>;
+      case Op::sqrt: return applying<Op::sqrt, false, Accumulator>;
+      case Op::rsqrt: return applying<Op::rsqrt, false, Accumulator>;
+      case Op::exp: return applying<Op::exp, false, Accumulator>;
+      case Op::tanh: return applying<Op::tanh, false, Accumulator>;
+      case Op::sigmoid: return applying<Op::sigmoid, false, Accumulator>;
+      case Op::silu: return applying<Op::silu, false, Accumulator>;
       default: return nullptr;
     }
   }

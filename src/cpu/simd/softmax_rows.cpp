@@ -59,10 +59,6 @@ struct Loops {
     }
   };
 
-  // Then vectors run on from one row into the next, so that no lane is idle.
-  TADWISE_INLINE static bool spreads(const Block& x) {
-    return x.columns < kSpreadRow && x.rows > 2;
-  }
   TADWISE_INLINE static const T* dy_from(const void* dy, int64_t first) {
     return F::kIsGradient ? F::reals(dy) + first : nullptr;
   }
@@ -153,7 +149,7 @@ struct Loops {
     const auto ask = [&](int64_t column) {
       if constexpr (!F::kIsGradient) ask_for(upcoming, 0, column);
     };
-    if (spreads(block)) {
+    if (spreads(rows, columns)) {
       Spreader<T>(columns).fill(kept, rows * columns, [&](int at, const auto& spread) {
         ask(at);
         return F::term(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)));
@@ -189,7 +185,7 @@ struct Loops {
     const T* x = F::reals(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
-    if (spreads(block)) {
+    if (spreads(rows, columns)) {
       return Spreader<T>(columns).fill(out, rows * columns, [&](int at, const auto& spread) {
         return F::result(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)),
                          spread(F::reals(row_factors)));
