@@ -88,7 +88,8 @@ TEST(views_that_are_apart_need_no_temporary) {
   OK(tadwise_handle_set(handle, "scratch_peak", "0", &error));
   OK(tadwise_element_apply(stream, compile("a, b", "b", "b -= a"), halves, 2, halves + 1, 1,
                            &error));
-  assert_in_range(setting("scratch_peak"), 0, 100000);
+  const int64_t temporary = shape[0] * shape[1] * (int64_t)sizeof(float);
+  assert_in_range(setting("scratch_peak"), 0, temporary / 16);  // the threads' blocks
   expect_same(fetch(matrix), matrix->count - 1, kColumns / 2.0);
 }
 
