@@ -21,6 +21,17 @@ def wait_for(results: Any) -> None:
         torch.cuda.synchronize()
 
 
+def _wait_until_idle() -> None:
+    """Idle threads spin, LLVM's OpenMP ones for 0.2 s, and would take the next contender's cores."""
+    pause = 0.005
+    for _ in range(200):
+        before = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - before < pause / 10:
+            return
+    raise RuntimeError("a contender's threads do not go to sleep")
+
+
 def _on_the_clock(run: Run, calls: int) -> float:
     start = time.perf_counter()
     for _ in range(calls - 1):
@@ -58,15 +69,18 @@ def measure(
     timers = {
         name: _by_events if device == "cuda" and name != "jax" else _on_the_clock for name in runs
     }
-    calls = {
-        name: max(1, round(seconds * 1e6 / timers[name](run, 1))) for name, run in runs.items()
-    }
+
+    def time_of(name: str, calls: int) -> float:
+        if device == "cpu":
+            _wait_until_idle()
+            runs[name]()  # wakes its threads
+        return timers[name](runs[name], calls)
+
+    calls = {name: max(1, round(seconds * 1e6 / time_of(name, 1))) for name in runs}
     samples: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(rounds):
-        for name, run in runs.items():
-            if device == "cpu":
-                time.sleep(0.01)  # lets the last contender's threads stop spinning
-            samples[name].append(timers[name](run, calls[name]))
+        for name in runs:
+            samples[name].append(time_of(name, calls[name]))
     scale = _CALLS_PER_GRAPH if as_graphs else 1
     return {name: statistics.median(times) / scale for name, times in samples.items()}
 
