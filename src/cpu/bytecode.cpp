@@ -160,8 +160,17 @@ class Assembler {
     const ChainBuilder builder(described);
     step.links =
         for_each_isa([&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
-    for (const int value : builder.saved_values()) step.targets.push_back({value, 0});
+    for (const int value : builder.saved_values())
+      step.targets.push_back({value, 0, result_that_alone_takes(value)});
     code_.steps.push_back(std::move(step));
+  }
+
+  [[nodiscard]] int result_that_alone_takes(int value) const {
+    for (int result = 0; result < std::ssize(program_.results); ++result) {
+      const Facts& facts = facts_[program_.results[result]];
+      if (facts.value == value && facts.uses == 1) return result;
+    }
+    return -1;
   }
 
   // A step never writes a register that it reads.

@@ -26,6 +26,7 @@ struct Bytecode final : Lowered {
   struct Target {
     int value;
     int register_number;
+    int result = -1;  // if a chain makes the value for that result, and for nothing else
   };
 
   // Has links, a primitive, or else a conversion.

@@ -37,6 +37,10 @@ Blocking::Blocking(const Runner& runner, const Problem& problem)
     : runner(runner), problem(problem), code(bytecode_of(*problem.program)) {
   const int64_t count = std::min(problem.layout.count(0, problem.layout.rank), int64_t{1} << 40);
   work = count * (problem.program->cost / 2 + problem.output_count + 1);
+  for (int input = 0; input < problem.input_count; ++input) {
+    for (int output = 0; output < problem.output_count; ++output)
+      is_in_place |= problem.operands[input].data == problem.output(output).data;
+  }
 }
 
 void Blocking::want_capacity(int elements) {
@@ -53,25 +57,27 @@ bool Blocking::can_view(int64_t columns) const {
          (columns >= kChunk || stride(row_axis, load.slot) == columns);
 }
 
-void Blocking::consider_caches() {
+void Blocking::consider_caches(double read_share, double read_besides) {
   if (work < runner.cache_bytes / 64) return;
-  bool is_in_place = false;
   const Layout& layout = problem.layout;
-  int64_t bytes = 0;
+  double read = read_besides;
+  double written = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
-    const Operand& operand = problem.operands[slot];
-    if (operand.source != Source::memory) continue;
-    // In place, a line is in the cache by the time it is written.
-    is_in_place |= slot < problem.input_count && operand.data == problem.output(0).data;
-    int64_t elements = 1;
+    if (problem.operands[slot].source != Source::memory) continue;
+    double bytes = size_of(problem.operands[slot].dtype);
     for (int axis = 0; axis < layout.rank; ++axis)
-      elements *= layout.stride[axis][slot] != 0 ? layout.extent[axis] : 1;
-    bytes += std::min(elements, runner.cache_bytes) * size_of(operand.dtype);
+      bytes *= layout.stride[axis][slot] != 0 ? static_cast<double>(layout.extent[axis]) : 1;
+    slot < problem.input_count ? read += bytes * read_share : written += bytes;
   }
-  const int64_t cached =
-      std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads);
-  streams = !is_in_place && bytes > cached;
-  is_far = bytes > cached / 2 * 3;
+  const auto cached = static_cast<double>(
+      std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads));
+  // In place, a line is in the cache by the time it is written.
+  streams = !is_in_place && read + written > cached;
+  is_far = read + written > cached * 1.5;
+  // Streaming is the slower way out, so an output that is most of the traffic gets what room is left.
+  const double room = cached - read;
+  if (streams && written > 1.5 * read && room > written / 3)
+    cached_share = static_cast<uint32_t>(room / written * (0x1p32 - 1));
 }
 
 Evaluator::Evaluator(const Blocking& blocking, Arena& arena)
@@ -161,7 +167,30 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   }
 }
 
-void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
+void Evaluator::aim_at_output(Argument& value, int slot, int64_t offset, const Grid& grid) const {
+  const ChainLoops& chain = *blocking_.code.chain[static_cast<int>(blocking_.runner.isa)];
+  if (count_ < chain.group || !is_one_run(grid)) return;
+  // Later links, and a last group that overlaps, would read what had been overwritten.
+  if (blocking_.is_in_place && (blocking_.problem.output_count > 1 || count_ % chain.group != 0))
+    return;
+  const Operand& operand = blocking_.problem.operands[slot];
+  const int size = size_of(operand.dtype);
+  const std::byte* target = operand.data + offset * size;
+  const bool streams = blocking_.streams_to(target);
+  if (streams && (reinterpret_cast<uintptr_t>(target) % 64 != 0 || count_ * size % 64 != 0)) return;
+  if (const LinkCode sink = chain.sink(operand.dtype, streams)) value = {target, kVaries, 0, sink};
+}
+
+void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
+  run(offsets, rows, columns, true);
+  for (int output = 0; output < blocking_.problem.output_count; ++output) {
+    if (values_[blocking_.code.results[output]].sink != nullptr) continue;
+    store(blocking_.problem.input_count + output, offsets, rows, columns, result(output),
+          blocking_.result_type(output));
+  }
+}
+
+void Evaluator::run(const int64_t* offsets, int rows, int columns, bool may_store) {
   const Bytecode& code = blocking_.code;
   count_ = rows * columns;
   for (int number = 0; const Bytecode::Load& next : code.loads) {
@@ -179,8 +208,12 @@ void Evaluator::evaluate(const int64_t* offsets, int rows, int columns) {
   const size_t padded = static_cast<size_t>(count_ + kChunk - 1) / kChunk * kChunk;
   for (const Bytecode::Step& step : code.steps) {
     if (!step.links[isa].empty()) {
-      for (const auto [value, number] : step.targets)
+      for (const auto [value, number, result] : step.targets) {
         values_[value] = {register_at(number), kVaries};
+        if (!may_store || result < 0) continue;
+        const int slot = blocking_.problem.input_count + result;
+        aim_at_output(values_[value], slot, offsets[slot], grid_of(slot, rows, columns));
+      }
       code.chain[isa]->run(step.links[isa].data(), values_, count_);
       continue;
     }
@@ -231,15 +264,16 @@ void Evaluator::store_run(int slot, int row, std::byte* target, const void* valu
                           DType type) const {
   const DType dtype = blocking_.problem.operands[slot].dtype;
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
-  const bool streams = blocking_.streams && bytes >= 64;
+  PartialLine* partial = partial_line(slot, row, target);
+  const bool streams = partial != nullptr && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
     if (const Writer write = kernels_.writer(type, dtype))
-      return write(target, values, count, 1, partial_line(slot, row));
+      return write(target, values, count, 1, partial);
     kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
     if (!streams) return;
     values = staging_;
   }
-  if (streams) return kernels_.stream(target, values, bytes, *partial_line(slot, row));
+  if (streams) return kernels_.stream(target, values, bytes, *partial);
   kernels_.copy(target, values, bytes);
 }
 
@@ -250,7 +284,7 @@ void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const 
   const int64_t ahead = blocking_.to_next_block(grid) * size;
   for (int row = 0; row < grid.rows; ++row, target += grid.row_stride * size) {
     // A line that goes through the cache must be read before it is written.
-    if (!blocking_.streams) {
+    if (!blocking_.streams_to(target)) {
       prefetch(target, ahead, bytes);
     } else if (blocking_.continued_rows == 1) {
       for (const int64_t edge : {ahead, ahead + bytes}) {
@@ -267,7 +301,8 @@ bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* va
   const Operand& operand = blocking_.problem.operands[slot];
   const Writer write = kernels_.writer(type, operand.dtype);
   if (write == nullptr || blocking_.stride(blocking_.column_axis, slot) != 1) return false;
-  write(operand.data + offset * size_of(operand.dtype), values, count, factor, partial_line(slot));
+  std::byte* target = operand.data + offset * size_of(operand.dtype);
+  write(target, values, count, factor, partial_line(slot, 0, target));
   return true;
 }
 

@@ -14,8 +14,9 @@ struct Blocking {
 
   // Sets the capacity, which a program with many registers lowers.
   void want_capacity(int elements);
-  // Sets `streams` and `is_far`, if the operands would not stay in the cache anyway.
-  void consider_caches();
+  // Sets `streams` and `is_far`, if the operands would not stay in the cache anyway. A ragged
+  // repeat reads only a share of the elements that its layout gives x, and its counts besides.
+  void consider_caches(double read_share = 1, double read_besides = 0);
   // With a program that only loads, values stay in the input's own dtype.
   void keep_stored_dtype() { is_native = true; }
 
@@ -35,6 +36,12 @@ struct Blocking {
     return continued_rows > 1 ? grid.columns : grid.rows * grid.row_stride;
   }
 
+  // The stretches that stay in the cache are scattered, so that both ways out work at once.
+  [[nodiscard]] bool streams_to(const std::byte* target) const {
+    const auto stretch = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(target) / kStretchBytes);
+    return streams && stretch * 0x9E3779B9U >= cached_share;
+  }
+
   const Runner& runner;
   const Problem& problem;
   const Bytecode& code;
@@ -43,7 +50,9 @@ struct Blocking {
   int column_axis = kNoAxis;
   int capacity = 0;
   bool is_native = false;
-  bool streams = false;  // stores go past the cache
+  bool is_in_place = false;
+  bool streams = false;       // stores go past the cache,
+  uint32_t cached_share = 0;  // but for so many in 2^32, for which it has room
   bool is_far = false;
   // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
   enum class Reads : uint8_t { exactly, chunks, rows } reads = Reads::exactly;
@@ -66,7 +75,9 @@ class Evaluator {
   void start();
   void finish() const;
 
-  void evaluate(const int64_t* offsets, int rows, int columns);
+  void evaluate(const int64_t* offsets, int rows, int columns) { run(offsets, rows, columns, false); }
+  // Stores each result to its output.
+  void evaluate_and_store(const int64_t* offsets, int rows, int columns);
   // Valid until the next `evaluate`.
   const void* result(int index);
   // The block so many rows and columns further on, of the first consecutive input.
@@ -101,10 +112,13 @@ class Evaluator {
   [[nodiscard]] std::byte* register_at(int number) const {
     return registers_ + number * register_bytes_;
   }
+  void run(const int64_t* offsets, int rows, int columns, bool may_store);
+  // Has a chain save a result straight to its output, if it can.
+  void aim_at_output(Argument& value, int slot, int64_t offset, const Grid& grid) const;
   void load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
   [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
-  [[nodiscard]] PartialLine* partial_line(int slot, int row = 0) const {
-    if (!blocking_.streams) return nullptr;
+  [[nodiscard]] PartialLine* partial_line(int slot, int row, const std::byte* target) const {
+    if (!blocking_.streams_to(target)) return nullptr;
     return partial_lines_.data() +
            (slot - blocking_.problem.input_count) * blocking_.continued_rows +
            (row < blocking_.continued_rows ? row : 0);

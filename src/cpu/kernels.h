@@ -15,11 +15,14 @@ namespace tadwise::cpu {
 
 inline constexpr int kChunk = 16;
 
+using LinkCode = void (*)();
+
 // Element i is at data[i & mask] in whole chunks, so a mask of 0 repeats one chunk.
 struct Argument {
   const void* data;
   size_t mask;
   int64_t ahead = 0;  // if not 0, how many bytes past what it reads a chain should prefetch
+  LinkCode sink = nullptr;  // if set, a chain saves the value through this
 };
 
 using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c,
@@ -57,13 +60,15 @@ struct LinkKind {
 };
 
 struct Link {
-  void (*code)();
+  LinkCode code;
   int operand;  // the value's number, or the temporary's
 };
 
 struct ChainLoops {
   int group;  // in elements
-  void (*(*code_of)(const LinkKind& kind))();
+  LinkCode (*code_of)(const LinkKind& kind);
+  // Writes straight to an output, or is null. One that streams takes only whole cache lines.
+  LinkCode (*sink)(DType dtype, bool streams);
   // The count is exact, or a whole group if that is more. No value is both read and saved to.
   void (*run)(const Link* links, const Argument* values, size_t count);
 };

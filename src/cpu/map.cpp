@@ -34,7 +34,7 @@ class MapWorker {
   void run(int64_t task) {
     const int64_t first = task * plan_.blocks_per_task;
     Walker walker(plan_.blocks.steps, first);
-    map_blocks(plan_.blocks, evaluator_, walker,
+    map_blocks(evaluator_, walker,
                std::min(plan_.blocks_per_task, plan_.blocks.steps.count() - first));
   }
 
@@ -56,7 +56,6 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
       is_integer(dtype)) {
     blocking.keep_stored_dtype();
   }
-  blocking.consider_caches();
   blocking.column_axis = last;
   blocking.row_axis = transposed != kNoAxis ? transposed : last > first_axis ? last - 1 : kNoAxis;
 
@@ -89,16 +88,9 @@ MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axi
   steps.add(last, columns);
 }
 
-void map_blocks(const MapBlocks& blocks, Evaluator& evaluator, Walker& walker, int64_t count) {
-  const Problem& problem = blocks.blocking.problem;
+void map_blocks(Evaluator& evaluator, Walker& walker, int64_t count) {
   while (true) {
-    const int rows = walker.extent(1);
-    const int columns = walker.extent();
-    evaluator.evaluate(walker.offsets(), rows, columns);
-    for (int output = 0; output < problem.output_count; ++output) {
-      evaluator.store(problem.input_count + output, walker.offsets(), rows, columns,
-                      evaluator.result(output), blocks.blocking.result_type(output));
-    }
+    evaluator.evaluate_and_store(walker.offsets(), walker.extent(1), walker.extent());
     if (--count == 0) return;
     walker.advance();
   }
@@ -106,6 +98,7 @@ void map_blocks(const MapBlocks& blocks, Evaluator& evaluator, Walker& walker, i
 
 void run_map(const Runner& runner, const Problem& problem) {
   MapPlan plan{{runner, problem, 0}, 0};
+  plan.blocks.blocking.consider_caches();
   const int64_t count = plan.blocks.steps.count();
   plan.blocks_per_task = units_per_task(count, plan.blocks.blocking.work);
   runner.run<MapWorker>(plan, divide_up(count, plan.blocks_per_task), plan.blocks.blocking.work);

@@ -13,6 +13,6 @@ struct MapBlocks {
 };
 
 // Evaluates and stores `count` blocks, from the walker's.
-void map_blocks(const MapBlocks& blocks, Evaluator& evaluator, Walker& walker, int64_t count);
+void map_blocks(Evaluator& evaluator, Walker& walker, int64_t count);
 
 }  // namespace tadwise::cpu

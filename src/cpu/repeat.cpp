@@ -123,7 +123,7 @@ class RepeatWorker {
         const int64_t offsets[] = {origin[0] + (index + at) * strides_[0],
                                    origin[1] + position_++ * strides_[1]};
         Walker walker(plan_.blocks.steps, 0, offsets);
-        map_blocks(plan_.blocks, evaluator_, walker, plan_.blocks.steps.count());
+        map_blocks(evaluator_, walker, plan_.blocks.steps.count());
       }
     }
   }
@@ -169,6 +169,9 @@ void run_repeat(const Runner& runner, const RepeatProblem& problem) {
                   {runner, problem, is_wide ? problem.axis + 1 : layout.rank - 1},
                   Steps(layout)};
   Blocking& blocking = plan.blocks.blocking;
+  const auto length = static_cast<double>(problem.counts.length);
+  blocking.consider_caches(length / static_cast<double>(problem.counts.total),
+                           length * size_of(problem.counts.dtype));
   plan.others.add_each(0, is_wide ? problem.axis : layout.rank, problem.axis);
   if (!is_wide) {
     blocking.column_axis = problem.axis;

@@ -8,7 +8,6 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 using Verb = LinkKind::Verb;
-using Code = void (*)();
 
 struct Accumulator {};
 struct Temporary {};
@@ -97,6 +96,10 @@ struct Chain {
 
   template <bool ToTemporary>
   [[gnu::flatten]] static void saving(TADWISE_LINK_PARAMETERS) {
+    if (!ToTemporary && values[link->operand].sink != nullptr) {
+      return reinterpret_cast<Next>(values[link->operand].sink)(link, values, index, temporaries, v0,
+                                                                v1, v2, v3, v4, v5, v6, v7);
+    }
     T* target = ToTemporary
                     ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
                     : static_cast<T*>(const_cast<void*>(values[link->operand].data)) + index;
@@ -106,6 +109,24 @@ struct Chain {
     };
     TADWISE_GO_ON(step);
   }
+
+#if TADWISE_WIDE_X86
+  template <class To, bool Streams>
+  [[gnu::flatten]] static void sinking(TADWISE_LINK_PARAMETERS) {
+    To* target = static_cast<To*>(const_cast<void*>(values[link->operand].data)) + index;
+    P earlier = {};
+    const auto step = [&](P own, int number) {
+      if constexpr (tw::kSame<To, T>) {
+        write_vector<Streams>(target + number * kWidth, Vector<T>{own});
+      } else if (number % 2 == 1) {
+        write_vector<Streams>(target + (number - 1) * kWidth,
+                              narrowed_to<To>(Vector<T>{earlier}, Vector<T>{own}));
+      }
+      return earlier = own;
+    };
+    TADWISE_GO_ON(step);
+  }
+#endif
 
   // NOLINTNEXTLINE(readability-named-parameter)
   static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {}
@@ -150,7 +171,21 @@ struct Chain {
     }
   }
 
-  static Code code_of(const LinkKind& kind) { return reinterpret_cast<Code>(next_of(kind)); }
+  static LinkCode code_of(const LinkKind& kind) { return reinterpret_cast<LinkCode>(next_of(kind)); }
+
+  static LinkCode sink([[maybe_unused]] DType dtype, [[maybe_unused]] bool streams) {
+#if TADWISE_WIDE_X86
+    const auto to = [streams]<class To>(To) {
+      return reinterpret_cast<LinkCode>(streams ? sinking<To, true> : sinking<To, false>);
+    };
+    if (dtype == (tw::kSame<T, float> ? DType::f32 : DType::f64)) return to(T{});
+    if constexpr (tw::kSame<T, float>) {
+      if (dtype == DType::f16) return to(tw::f16{});
+      if (dtype == DType::bf16) return has_native_bf16() ? to(NativeBf16{}) : to(tw::bf16{});
+    }
+#endif
+    return nullptr;
+  }
 
   // The last group overlaps the one before it.
   static void run(const Link* links, const Argument* values, size_t count) {
@@ -164,7 +199,7 @@ struct Chain {
     }
   }
 
-  static constexpr ChainLoops kTable = {kGroup, code_of, run};
+  static constexpr ChainLoops kTable = {kGroup, code_of, sink, run};
 };
 
 }  // namespace

@@ -87,6 +87,34 @@ TADWISE_INLINE Vector<int16_t> narrowed(Vector<float> low, Vector<float> high) {
     return hn::ConcatOdd(halves, rounded(high), rounded(low));
   }
 }
+
+// Stands for bf16 where the CPU has an instruction that rounds to it.
+struct NativeBf16 {
+  tw::bf16 stored;
+};
+
+TADWISE_INLINE bool has_native_bf16() {
+  return HWY_TARGET <= HWY_AVX3 && __builtin_cpu_supports("avx512bf16");
+}
+
+template <class Half>
+TADWISE_INLINE Vector<int16_t> narrowed_to(Vector<float> low, Vector<float> high) {
+  if constexpr (!tw::kSame<Half, NativeBf16>) {
+    return narrowed<Half>(low, high);
+  } else {
+#if HWY_TARGET <= HWY_AVX3
+    // The instruction flushes subnormals.
+    constexpr int kSubnormal = 0x20;
+    if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low.raw, kSubnormal),
+                            _mm512_fpclass_ps_mask(high.raw, kSubnormal)) != 0) [[likely]] {
+      Vector<int16_t> both;
+      asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both.raw) : "v"(high.raw), "v"(low.raw));
+      return both;
+    }
+#endif
+    return narrowed<tw::bf16>(low, high);
+  }
+}
 #endif
 
 // Applies a function of Highway's vectors.

@@ -37,6 +37,14 @@ TADWISE_INLINE void store(T* to, Vector<T> vector) {
   hn::StoreU(vector, Tag<T>(), to);
 }
 
+// To stream it past the cache, the place must be aligned.
+template <bool Streams, class V>
+TADWISE_INLINE void write_vector(void* to, V vector) {
+  const auto words = hn::BitCast(Tag<uint32_t>(), vector);
+  auto* place = static_cast<uint32_t*>(to);
+  Streams ? hn::Stream(words, Tag<uint32_t>(), place) : store(place, words);
+}
+
 // Into the second cache, since requests for the first hold its few buffers until memory answers.
 // The address need not be valid.
 TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {

@@ -40,30 +40,6 @@ void stream_part(std::byte* to, const std::byte* from, size_t bytes, PartialLine
 }
 
 #if TADWISE_WIDE_X86
-// Stands for bf16 where the CPU has an instruction that rounds to it.
-struct NativeBf16 {
-  tw::bf16 stored;
-};
-
-template <class Half>
-TADWISE_INLINE Vector<int16_t> narrowed_to(Vector<float> low, Vector<float> high) {
-  if constexpr (!tw::kSame<Half, NativeBf16>) {
-    return narrowed<Half>(low, high);
-  } else {
-#if HWY_TARGET <= HWY_AVX3
-    // The instruction flushes subnormals.
-    constexpr int kSubnormal = 0x20;
-    if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low.raw, kSubnormal),
-                            _mm512_fpclass_ps_mask(high.raw, kSubnormal)) != 0) [[likely]] {
-      Vector<int16_t> both;
-      asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both.raw) : "v"(high.raw), "v"(low.raw));
-      return both;
-    }
-#endif
-    return narrowed<tw::bf16>(low, high);
-  }
-}
-
 template <class To, class From, bool Scales>
 struct Line {
   static constexpr size_t kElements = kLine / sizeof(To);
@@ -86,10 +62,8 @@ struct Line {
 
   template <bool Streams>
   TADWISE_INLINE void put(void* to) const {
-    for (size_t vector = 0; vector < kVectors; ++vector) {
-      uint32_t* place = static_cast<uint32_t*>(to) + vector * kLanes<uint32_t>;
-      Streams ? hn::Stream(words[vector], Tag<uint32_t>(), place) : store(place, words[vector]);
-    }
+    for (size_t vector = 0; vector < kVectors; ++vector)
+      write_vector<Streams>(static_cast<std::byte*>(to) + vector * HWY_MAX_BYTES, words[vector]);
   }
 
   Vector<uint32_t> words[kVectors];
@@ -142,7 +116,7 @@ Writer writer([[maybe_unused]] DType type, [[maybe_unused]] DType dtype) {
   if (type != DType::f32) return nullptr;
   if (dtype == DType::f32) return write<tw::f32, tw::f32>;
   if (dtype == DType::f16) return write<tw::f16, tw::f32>;
-  if (dtype == DType::bf16 && HWY_TARGET <= HWY_AVX3 && __builtin_cpu_supports("avx512bf16"))
+  if (dtype == DType::bf16 && has_native_bf16())
     return write<tw::bf16, tw::f32, NativeBf16>;
   if (dtype == DType::bf16) return write<tw::bf16, tw::f32>;
 #endif
