@@ -260,6 +260,20 @@ Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_nu
           rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
 }
 
+const void* Evaluator::column(const int64_t* offsets, int rows, int load_number) {
+  const Bytecode::Load& load = blocking_.code.loads[load_number];
+  std::byte* target = register_at(load_number);
+  Loaded& held = loaded_[load_number];
+  // With no columns, it is never taken for a block that `evaluate` has loaded.
+  if (held.offset == offsets[load.slot] && held.rows == rows && held.columns == 0) return target;
+  held = {offsets[load.slot], rows, 0};
+  const int size = size_of(load.dtype);
+  kernels_.gather(size)(staging_, blocking_.problem.operands[load.slot].data + held.offset * size,
+                        {1, rows, 0, blocking_.stride(blocking_.row_axis, load.slot)});
+  load.convert[static_cast<int>(blocking_.runner.isa)](target, staging_, rows);
+  return target;
+}
+
 void Evaluator::store_run(int slot, int row, std::byte* target, const void* values, int count,
                           DType type) const {
   const DType dtype = blocking_.problem.operands[slot].dtype;

@@ -86,6 +86,9 @@ class Evaluator {
   [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns,
                            int load_number = 0) const;
 
+  // One column of a load's values, in place of `evaluate`.
+  const void* column(const int64_t* offsets, int rows, int load_number);
+
   // Converts dense values of `type`, and writes them over `grid` from `offset`.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
   // The same for floats along a row, which it first multiplies, if one pass can do both.

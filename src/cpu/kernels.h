@@ -103,6 +103,7 @@ struct Block {
   int columns;
   int64_t pitch;
   bool is_far = false;  // from the caches, so that prefetching gains more than it costs
+  const void* row_bias = nullptr;  // a value to add to each row, for the loops that take one
 };
 
 enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
@@ -113,6 +114,13 @@ using PeaksLoop = void (*)(void* peaks, const Block& x);
 // The same, where it first makes dense logits from rows of x and of a bias as those are stored. The
 // rows must have a chunk.
 using LogitsLoop = void (*)(void* logits, void* peaks, const Block& x, const Block& bias);
+
+// For results narrower than f32, it does the work of that and of the plain `sum` in one pass. Each
+// row's exponentials are taken from a base that is one of its logits, but need not be the peak. So
+// a row whose sum is not at most kHighestSum must be done again.
+using TermsLoop = void (*)(float* kept, float* bases, float* sums, const Block& x, const Block& bias,
+                           Upcoming upcoming);
+inline constexpr float kHighestSum = 0x1p100F;
 
 // A row, or a piece of one, has at most this many elements.
 inline constexpr int kLongestPiece = 4096;
@@ -189,8 +197,12 @@ struct Kernels {
   PeaksLoop (*softmax_peaks)(DType type);
   // Null for all but the common dtypes. `bias` is null if there is none.
   LogitsLoop (*softmax_logits)(DType type, DType dtype, const DType* bias);
+  TermsLoop (*softmax_terms)(DType dtype, const DType* bias);
   const RowLoops& (*softmax_rows)(DType type, SoftmaxForm form);
   const ColumnLoops& (*softmax_columns)(DType type, SoftmaxForm form);
+  // The plain form, for f32 logits that are an x of `dtype` plus a row bias; or null. They keep
+  // nothing in x, and take whole chunks of columns.
+  const ColumnLoops* (*softmax_stored_columns)(DType dtype);
   // `type` may also be a narrow dtype, which only some reducers take as it is; else it gives null.
   const Reducer* (*reducer)(ReduceOp op, DType type);
 };

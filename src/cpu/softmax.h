@@ -29,6 +29,16 @@ struct SoftmaxPlan {
     blocking.consider_caches();
   }
 
+  // Whether the logits are `x` or `x + bias`, from memory: the first load and the last.
+  [[nodiscard]] bool only_adds_bias() const {
+    const std::vector<Node>& nodes = problem.program->nodes;
+    const std::vector<Bytecode::Load>& loads = blocking.code.loads;
+    const bool is_biased = nodes.size() == 3 && loads.size() == 2 && nodes[2].op == Op::add;
+    return !problem.gradient && (is_biased || (nodes.size() == 1 && loads.size() == 1)) &&
+           problem.operands[loads.front().slot].source == Source::memory &&
+           problem.operands[loads.back().slot].source == Source::memory;
+  }
+
   const SoftmaxProblem& problem;
   Blocking blocking;
   DType type;

@@ -12,11 +12,21 @@ struct ColumnsPlan : SoftmaxPlan {
   using SoftmaxPlan::SoftmaxPlan;
 
   const ColumnLoops& loops = blocking.runner.kernels.softmax_columns(type, form);
+  const ColumnLoops* stored_loops = nullptr;  // if set, they take the interpreter's place
   int width = 0;   // of a strip
   int height = 0;  // of a block
   bool keeps = false;
   bool is_short = false;  // a block takes a whole strip
 };
+
+// For `x`, and for `x + bias` where the bias is the same for each column; or null.
+const ColumnLoops* stored_loops(const ColumnsPlan& plan) {
+  if (plan.form != SoftmaxForm::plain || plan.type != DType::f32 || !plan.only_adds_bias()) return nullptr;
+  const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
+  const auto stride_of = [&](int load) { return plan.blocking.stride(plan.axis - 1, loads[load].slot); };
+  if (stride_of(0) != 1 || (loads.size() == 2 ? stride_of(1) != 0 : loads[0].dtype == plan.type)) return nullptr;
+  return plan.blocking.runner.kernels.softmax_stored_columns(loads[0].dtype);
+}
 
 class ColumnsWorker : public SoftmaxWorker {
  public:
@@ -29,7 +39,13 @@ class ColumnsWorker : public SoftmaxWorker {
         kept_(arena.take(plan.keeps ? plan.length * kept_pitch_ * size_ : 0)),
         peaks_(arena.take(plan.width * size_)),
         factors_(arena.take(plan.width * size_)),
-        sums_(arena.take<double>(plan.width)) {}
+        sums_(arena.take<double>(plan.width)),
+        no_bias_(arena.take_span<float>(plan.stored_loops != nullptr ? plan.height : 0)) {}
+
+  void start() {
+    std::ranges::fill(no_bias_, 0.0F);
+    SoftmaxWorker::start();
+  }
 
   void run(int64_t task) {
     const int64_t first = task * plan_.steps_per_task;
@@ -54,8 +70,21 @@ class ColumnsWorker : public SoftmaxWorker {
     }
   }
 
+  [[nodiscard]] bool reads_as_stored(int width) const {
+    return columns_.stored_loops != nullptr && width % kChunk == 0;
+  }
+  // The loops for what `read` gives.
+  [[nodiscard]] const ColumnLoops& reading(int width) const {
+    return reads_as_stored(width) ? *columns_.stored_loops : columns_.loops;
+  }
+
   // Points the block at its values, and returns dy.
   const void* read(const int64_t* offsets, Block& block) {
+    if (reads_as_stored(block.columns)) {
+      block = evaluator_.view(offsets, block.rows, block.columns);
+      block.row_bias = plan_.blocking.code.loads.size() == 2 ? evaluator_.column(offsets, block.rows, 1) : no_bias_.data();
+      return nullptr;
+    }
     if (!plan_.problem.gradient && plan_.blocking.can_view(block.columns)) {
       block = evaluator_.view(offsets, block.rows, block.columns);
       return nullptr;
@@ -84,7 +113,7 @@ class ColumnsWorker : public SoftmaxWorker {
     for_each_block(strip, [&](const int64_t* offsets, const Block& kept) {
       Block block = kept;
       read(offsets, block);
-      columns_.loops.raise_peaks(kept, peaks_, block);
+      reading(block.columns).raise_peaks(kept, peaks_, block);
     });
     const Block whole{kept_, static_cast<int>(plan_.length), strip.extent(), kept_pitch_};
     columns_.loops.sum_columns(sums_, whole, true, nullptr, peaks_, after(strip));
@@ -94,8 +123,8 @@ class ColumnsWorker : public SoftmaxWorker {
   // errors of that do not add up.
   void sum_in_passing(const Walker& strip) {
     constexpr double kMargin = 16;
-    const ColumnLoops& loops = columns_.loops;
     const int width = strip.extent();
+    const ColumnLoops& loops = reading(width);
     std::byte* bases = factors_;
     fill_lowest(bases, round_up(width, kChunk));
     for_each_block(strip, [&](const int64_t* offsets, const Block& unkept) {
@@ -111,8 +140,8 @@ class ColumnsWorker : public SoftmaxWorker {
   }
 
   void run_strip(const Walker& strip) {
-    const ColumnLoops& loops = columns_.loops;
     const int width = strip.extent();
+    const ColumnLoops& loops = reading(width);
     if (columns_.is_short && width % kChunk == 0) {
       Block block{nullptr, columns_.height, width, 0};
       const void* dy = read(strip.offsets(), block);
@@ -131,7 +160,7 @@ class ColumnsWorker : public SoftmaxWorker {
 
     for_each_block(strip, [&](const int64_t* offsets, Block block) {
       const void* dy = keeps ? nullptr : read(offsets, block);
-      loops.finish_columns(results_, block, keeps, dy, peaks_, factors_, below(offsets));
+      (keeps ? columns_.loops : loops).finish_columns(results_, block, keeps, dy, peaks_, factors_, below(offsets));
       store_results(offsets, block.rows, block.columns);
     });
   }
@@ -143,6 +172,7 @@ class ColumnsWorker : public SoftmaxWorker {
   std::byte* peaks_;
   std::byte* factors_;
   double* sums_;
+  std::span<float> no_bias_;
 };
 
 // A strip's width: all the columns, or else whole cache lines of halves, if that many are wanted.
@@ -158,15 +188,10 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   ColumnsPlan plan(runner, problem);
   Blocking& blocking = plan.blocking;
   const int kept_axis = plan.axis - 1;
-  plan.is_short = plan.length <= kShortColumn && problem.output_count == 1;
-  blocking.want_capacity(
-      (plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, kMostShortElements)
-                     : kTileElements) *
-      4 / size_of(plan.type));
-  plan.is_short &= plan.length * kChunk <= blocking.capacity;
   blocking.reads = Blocking::Reads::rows;
   blocking.row_axis = plan.axis;
   blocking.column_axis = kept_axis;
+  plan.stored_loops = stored_loops(plan);
 
   // A taller strip is narrower, so that it is kept; but narrow strips use memory badly, so one that
   // is too tall is wide instead.
@@ -174,9 +199,16 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
   const int64_t keepable = kKeptBytes / 2 / (plan.length * size_of(plan.type));
   plan.keeps = !problem.gradient &&
                keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
+  plan.is_short = plan.length <= kShortColumn && problem.output_count == 1;
+  // Blocks that are read where they lie take less of the cache.
+  const int most = plan.stored_loops != nullptr || blocking.can_view(kChunk) ? kViewedStripElements : kMostShortElements;
+  const int elements = plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, most)
+                       : plan.keeps || most == kMostShortElements ? kTileElements : most;
+  blocking.want_capacity(elements * 4 / size_of(plan.type));
+  plan.is_short &= plan.length * kChunk <= blocking.capacity;
   const int64_t wanted = plan.is_short ? blocking.capacity / plan.length
                          : plan.keeps  ? std::min<int64_t>(keepable, kKeptColumns)
-                                       : kRereadColumns;
+                                       : std::max(kRereadColumns, blocking.capacity / kStreams);
   plan.width = whole_lines(std::min<int64_t>(wanted, blocking.capacity), columns);
   plan.height = static_cast<int>(std::min<int64_t>(blocking.capacity / plan.width, plan.length));
   if (plan.is_short && plan.width < columns) blocking.continued_rows = plan.height;

@@ -1,5 +1,6 @@
 // A long row is cut into blocks, each with its own peak. Whether one thread keeps the exponentials
 // or several compute them twice, the arithmetic is the same, and so are the bits.
+#include <cfloat>
 #include <optional>
 
 #include "core/float_mode.h"
@@ -14,28 +15,30 @@ struct RowsPlan : SoftmaxPlan {
   const RowLoops& loops = blocking.runner.kernels.softmax_rows(type, form);
   PeaksLoop find_peaks = blocking.runner.kernels.softmax_peaks(type);
   LogitsLoop make_logits = nullptr;  // if set, it takes the interpreter's place
+  TermsLoop make_terms = nullptr;    // and if this is too, it is tried first
   int rows_per_block = 1;
 };
 
-// For `x` and `x + bias` along consecutive rows; or null.
-LogitsLoop logits_loop(const RowsPlan& plan) {
-  const std::vector<Node>& nodes = plan.problem.program->nodes;
+// For `x` and `x + bias` along consecutive rows.
+void bypass_interpreter(RowsPlan& plan) {
+  if (!plan.only_adds_bias()) return;
   const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
-  const bool is_biased = nodes.size() == 3 && loads.size() == 2 && nodes[2].op == Op::add;
-  if (plan.problem.gradient || !(is_biased || (nodes.size() == 1 && loads.size() == 1)))
-    return nullptr;
   for (const Bytecode::Load& load : loads) {
-    if (plan.problem.operands[load.slot].source != Source::memory ||
-        plan.blocking.stride(plan.axis, load.slot) != 1)
-      return nullptr;
+    if (plan.blocking.stride(plan.axis, load.slot) != 1) return;
   }
+  const bool is_biased = loads.size() == 2;
+  const Kernels& kernels = plan.blocking.runner.kernels;
+  const DType* bias = is_biased ? &loads[1].dtype : nullptr;
+  // Rounding to a narrow result hides the last bits, which a base that is not the peak may change.
+  if (plan.form == SoftmaxForm::plain && plan.type == DType::f32 && plan.problem.output_count == 1 &&
+      size_of(plan.problem.output(0).dtype) < 4)
+    plan.make_terms = kernels.softmax_terms(loads[0].dtype, bias);
   // Dense logits are best read where they are.
   if (!is_biased && loads[0].dtype == plan.type &&
       (plan.rows_per_block == 1 ||
        plan.blocking.stride(plan.axis - 1, loads[0].slot) == plan.length))
-    return nullptr;
-  return plan.blocking.runner.kernels.softmax_logits(plan.type, loads[0].dtype,
-                                                     is_biased ? &loads[1].dtype : nullptr);
+    return;
+  plan.make_logits = kernels.softmax_logits(plan.type, loads[0].dtype, bias);
 }
 
 class RowsWorker : public SoftmaxWorker {
@@ -52,19 +55,18 @@ class RowsWorker : public SoftmaxWorker {
   // block is so many rows and columns further on.
   Values sum_block(std::byte* kept, const int64_t* offsets, int rows, int columns, int rows_on,
                    int columns_on) {
-    Values values{results_, nullptr};
-    if (rows_plan_.make_logits != nullptr && columns >= kChunk) {
-      const int last_load = static_cast<int>(plan_.blocking.code.loads.size()) - 1;
-      rows_plan_.make_logits(results_, peaks_, evaluator_.view(offsets, rows, columns),
-                             evaluator_.view(offsets, rows, columns, last_load));
-    } else {
-      values = evaluate(offsets, rows, columns);
-      if (!plan_.problem.gradient)
-        rows_plan_.find_peaks(peaks_, {values.x, rows, columns, columns});
+    const Upcoming upcoming = evaluator_.upcoming(offsets, rows_on, columns_on);
+    if (rows_plan_.make_terms == nullptr || columns < kChunk)
+      return sum_from_peaks(kept, offsets, 0, rows, columns, upcoming);
+    auto* sums = static_cast<float*>(sums_);
+    rows_plan_.make_terms(reinterpret_cast<float*>(kept), static_cast<float*>(peaks_), sums,
+                          evaluator_.view(offsets, rows, columns), bias(offsets, rows, columns), upcoming);
+    for (int row = 0; row < rows; ++row) {
+      if (sums[row] <= kHighestSum) continue;
+      const Moved start(plan_.problem.layout, offsets, plan_.axis - 1, row);
+      sum_from_peaks(kept, start.offsets(), row, 1, columns, upcoming);
     }
-    loops_.sum(kept, sums_, {values.x, rows, columns, columns}, values.dy, peaks_,
-               evaluator_.upcoming(offsets, rows_on, columns_on));
-    return values;
+    return {kept, nullptr};
   }
 
   [[nodiscard]] Summary summary_of(int row) const {
@@ -77,6 +79,29 @@ class RowsWorker : public SoftmaxWorker {
   void* factors_;
 
  private:
+  [[nodiscard]] Block bias(const int64_t* offsets, int rows, int columns) const {
+    return evaluator_.view(offsets, rows, columns, static_cast<int>(plan_.blocking.code.loads.size()) - 1);
+  }
+
+  // For some of a block's rows, which start at `offsets`.
+  Values sum_from_peaks(std::byte* kept, const int64_t* offsets, int first, int rows, int columns,
+                        const Upcoming& upcoming) {
+    const ptrdiff_t before = ptrdiff_t{first} * size_of(plan_.type);
+    void* peaks = static_cast<std::byte*>(peaks_) + before;
+    std::byte* logits = results_ + before * columns;
+    Values values{logits, nullptr};
+    if (rows_plan_.make_logits != nullptr && columns >= kChunk) {
+      rows_plan_.make_logits(logits, peaks, evaluator_.view(offsets, rows, columns),
+                             bias(offsets, rows, columns));
+    } else {
+      values = evaluate(offsets, rows, columns);
+      if (!plan_.problem.gradient) rows_plan_.find_peaks(peaks, {values.x, rows, columns, columns});
+    }
+    loops_.sum(kept + before * columns, static_cast<std::byte*>(sums_) + before,
+               {values.x, rows, columns, columns}, values.dy, peaks, upcoming);
+    return values;
+  }
+
   const RowsPlan& rows_plan_;
 };
 
@@ -221,6 +246,13 @@ class LongRowsWorker : public RowsWorker {
     }
   }
 
+  const void* finished(const Values& values, int length, double peak, double factor) {
+    set_real(peaks_, peak);
+    set_real(factors_, factor);
+    loops_.finish(results_, {values.x, 1, length, length}, values.dy, peaks_, factors_);
+    return results_;
+  }
+
   void normalize(const int64_t* row, int64_t first, int64_t end, const Summary* summaries,
                  const Summary& whole) {
     const double sum =
@@ -239,14 +271,17 @@ class LongRowsWorker : public RowsWorker {
             (summaries[block].peak == whole.peak ? 1
                                                  : std::exp(summaries[block].peak - whole.peak)) /
             sum;
+        // Exponentials far above 1 may need a factor that is too small for a float.
+        if (long_.make_terms != nullptr && factor < FLT_MIN && factor * summaries[block].sum >= FLT_MIN) {
+          values.x = finished(values, length, 0, 1 / kHighestSum);
+          factor *= kHighestSum;
+        }
         const int slot = plan_.problem.input_count;
         if (evaluator_.store_scaled(slot, start.offsets()[slot], length, values.x, plan_.type,
                                     factor))
           continue;
       }
-      set_real(peaks_, whole.peak);
-      set_real(factors_, factor);
-      loops_.finish(results_, {values.x, 1, length, length}, values.dy, peaks_, factors_);
+      finished(values, length, whole.peak, factor);
       store_results(start.offsets(), 1, length);
     }
     if (first == 0) store_log_sum_exp(row, 1, [&](int) { return whole; });
@@ -319,7 +354,7 @@ void run_softmax(const Runner& runner, const SoftmaxProblem& problem) {
   if (spreads(plan.rows_per_block, plan.length)) {
     blocking.reads = Blocking::Reads::chunks;
   } else {
-    plan.make_logits = logits_loop(plan);
+    bypass_interpreter(plan);
   }
 
   const int64_t steps = plan.rows.count();

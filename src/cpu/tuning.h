@@ -56,6 +56,8 @@ inline constexpr int kRereadColumns = 1024;
 inline constexpr int kShortColumn = 64;
 inline constexpr int kShortStrip = 256;
 inline constexpr int kMostShortElements = 8192;
+// The most for any block of a strip that is read where it lies.
+inline constexpr int kViewedStripElements = 16384;
 // The most elements of a block that is reduced where it lies.
 inline constexpr int kViewedElements = 1 << 17;
 // Up to this length, a reduction's output is large enough to be worth streaming.

@@ -29,17 +29,8 @@ class Exponential {
   // subnormal.
   TADWISE_INLINE static V decay(V x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    // One instruction takes a power's fraction, and another scales by the rest of it.
-    if constexpr (kIsF32) {
-      constexpr float kMinimax[] = {0.00186714452F, 0.00901699972F, 0.055799935F,
-                                    0.240164444F,   0.693151312F,   1};
-      const V power = hn::Mul(x, all(1.44269504F));
-      const V fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-      V sum = all(kMinimax[0]);
-      for (int term = 1; term < 6; ++term) sum = hn::MulAdd(sum, fraction, all(kMinimax[term]));
-      return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ),
-                                      sum.raw, power.raw)};
-    }
+    if constexpr (kIsF32)
+      return by_fraction(x, {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F});
 #endif
     const V bounded = at_least(x, kIsF32 ? -88 : -709);
     const Reduced reduced(bounded);
@@ -53,6 +44,14 @@ class Exponential {
         hn::MulAdd(r, all(static_cast<T>(1 / kFactorial<3>)), all(static_cast<T>(0.4999887)));
     const V e_to_r = hn::MulAdd(hn::MulAdd(high, squared, middle), squared, hn::Add(r, all(T{1})));
     return hn::Mul(e_to_r, power_of_two(reduced.rounded));
+  }
+
+  // For any x: within 8e-6 in f32 from -87 to 88, and at least e^88 above that.
+  TADWISE_INLINE static V rough(V x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    if constexpr (kIsF32) return by_fraction(x, {0.0134266855F, 0.0522424722F, 0.241280206F, 0.693044845F});
+#endif
+    return decay(at_most(x, 88));
   }
 
   // e^x - 1, for x from 0 to 50.
@@ -110,6 +109,21 @@ class Exponential {
           k(hn::Sub(rounded, all(kRounder))),
           r(hn::NegMulAdd(k, all(kLn2Low), hn::NegMulAdd(k, all(kLn2High), x))) {}
   };
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // One instruction takes a power's fraction, and another scales by the rest of it. `minimax` has
+  // the coefficients of 2^fraction, from the highest down to that of the first power.
+  template <int Degree>
+  TADWISE_INLINE static V by_fraction(V x, const float (&minimax)[Degree]) {
+    const V power = hn::Mul(x, all(1.44269504F));
+    const V fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+    V sum = all(minimax[0]);
+    for (int term = 1; term < Degree; ++term) sum = hn::MulAdd(sum, fraction, all(minimax[term]));
+    sum = hn::MulAdd(sum, fraction, all(1.0F));
+    return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ),
+                                    sum.raw, power.raw)};
+  }
+#endif
 
   TADWISE_INLINE static V power_of_two(V rounded) {
     const hn::RebindToUnsigned<Tag<T>> bits;

@@ -123,7 +123,7 @@ struct Fold {
   template <class Take>
   TADWISE_INLINE static void down_batch(const Block& x, bool masks, const Take& take) {
     constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
-    const auto [data, rows, columns, pitch, is_far] = x;
+    const auto [data, rows, columns, pitch, is_far, row_bias] = x;
     const auto* top = static_cast<const Value*>(data);
     // Rows longer than a page are streams of their own.
     const int64_t ahead =
@@ -158,7 +158,7 @@ struct Fold {
   static void add_columns(void* states, const Block& block, int64_t /*position*/) {
     auto* totals = static_cast<Total*>(states);
     const auto* x = static_cast<const Value*>(block.data);
-    const auto [data, rows, columns, pitch, is_far] = block;
+    const auto [data, rows, columns, pitch, is_far, row_bias] = block;
     // Narrow columns fill the lanes if several of their rows are taken as one.
     const int together = columns < kWidth ? kWidth : columns < 4 * kWidth ? 4 : 1;
     const int folded =

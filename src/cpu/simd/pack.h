@@ -49,6 +49,13 @@ TADWISE_INLINE Pack<T, Count> load_widened(const Stored* from) {
         hn::LoadU(hn::FixedTag<Narrow, Count>(), reinterpret_cast<const Narrow*>(from));
     if constexpr (tw::kSame<Stored, tw::f16>) {
       return hn::PromoteTo(floats, narrow).raw;
+#if HWY_TARGET <= HWY_AVX3
+    } else if constexpr (tw::kSame<Stored, tw::bf16> && Count == 16) {
+      // One shuffle puts each in the upper half of its lane.
+      const auto sources = hn::ShiftLeft<16>(hn::Iota(words, 0));
+      return _mm512_castsi512_ps(
+          _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, sources.raw, _mm512_castsi256_si512(narrow.raw)));
+#endif
     } else if constexpr (tw::kSame<Stored, tw::bf16>) {
       return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, narrow))).raw;
     } else {

@@ -106,6 +106,6 @@ extern const Kernels kKernels;
 const Kernels kKernels = {chain,          writer,       primitive,        to_stored,
                           to_values,      gather,       scatter,          expand,
                           copy,           stream,       finish_streaming, softmax_peaks,
-                          softmax_logits, softmax_rows, softmax_columns,  reducer};
+                          softmax_logits, softmax_terms, softmax_rows, softmax_columns, softmax_stored_columns, reducer};
 
 }  // namespace tadwise::cpu::TADWISE_ISA

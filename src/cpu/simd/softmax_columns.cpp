@@ -3,11 +3,22 @@
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-template <class T, SoftmaxForm Form>
-struct Loops {
+// Blocks hold values, unless they hold an x that is Stored and has a row bias.
+template <class T, SoftmaxForm Form, class Stored = void>
+struct LoopsOver {
   using F = Formulas<T, Form>;
   using V = Vector<T>;
   static constexpr int kStep = kLanes<T>;
+  static constexpr bool kIsStored = !tw::kSame<Stored, void>;
+
+  TADWISE_INLINE static V value_at(const Block& x, int64_t row, int64_t column) {
+    if constexpr (kIsStored) {
+      const auto* from = static_cast<const Stored*>(x.data) + row * x.pitch + column;
+      return hn::Add(V{load_widened<T, kStep>(from)}, all(F::reals(x.row_bias)[row]));
+    } else {
+      return load(F::reals(x.data) + row * x.pitch + column);
+    }
+  }
 
   static void raise_peaks(const Block& kept, void* peaks, const Block& block) {
     const Block x = block;
@@ -17,7 +28,7 @@ struct Loops {
       V peak = load(F::reals(peaks) + column);
       auto has_nan = hn::IsNaN(peak);
       for (int64_t row = 0; row < x.rows; ++row) {
-        const V next = load(F::reals(x.data) + row * x.pitch + column);
+        const V next = value_at(x, row, column);
         if (copy != nullptr) store(copy + row * copy_pitch + column, next);
         peak = hn::Max(peak, next);
         has_nan = hn::Or(has_nan, hn::IsNaN(next));
@@ -56,10 +67,10 @@ struct Loops {
         const auto at = [&](int row) { return (first + row) * x.pitch + column; };
         in_fours<T>(
             end - first, 1,
-            [&](int row) { return F::term(load(values + at(row)), F::dy_at(dy, at(row)), peak); },
+            [&](int row) { return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), peak); },
             [&](int row, V added) {
               ask_for(upcoming, first + row, column);
-              if (Form == SoftmaxForm::plain && is_kept) store(values + at(row), added);
+              if (Form == SoftmaxForm::plain && !kIsStored && is_kept) store(values + at(row), added);
               sum = hn::Add(sum, added);
             });
         T lanes[kStep];
@@ -79,27 +90,26 @@ struct Loops {
                                               const void* factors, Upcoming upcoming) {
     const Block x = block;
     for (int64_t row = 0; row < x.rows; ++row) {
-      const auto finish_with = [&](const auto& value_at) {
+      const auto finish_with = [&](const auto& term_at) {
         in_fours<T>(
             x.columns, kStep,
             [&](int column) {
               const V peak = load(F::reals(peaks) + column);
-              return F::result(value_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak,
+              return F::result(term_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak,
                                load(F::reals(factors) + column));
             },
             [&](int column, V made) {
               store(static_cast<T*>(out) + row * x.columns + column, made);
             });
       };
-      const T* values = F::reals(x.data) + row * x.pitch;
-      if (is_kept) {
-        finish_with([&](int column, V /*peak*/) { return load(values + column); });
+      if (!kIsStored && is_kept) {
+        finish_with([&](int column, V /*peak*/) { return value_at(x, row, column); });
         continue;
       }
       finish_with([&](int column, V peak) {
         ask_for(upcoming, row, column);
-        return Form == SoftmaxForm::plain ? F::term(load(values + column), peak, peak)
-                                          : load(values + column);
+        const V value = value_at(x, row, column);
+        return Form == SoftmaxForm::plain ? F::term(value, peak, peak) : value;
       });
     }
   }
@@ -118,13 +128,18 @@ struct Loops {
       sum[k] = all(T{0});
     }
     for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
-      for (int k = 0; k < Count; ++k)
-        peak[k] = hn::Max(load(F::reals(x.data) + at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k) {
+        const V value = value_at(x, row, column + k * kStep);
+        if constexpr (kIsStored) store(place(row, k), value);
+        peak[k] = hn::Max(value, peak[k]);
+      }
     }
     for (int row = 0; row < x.rows; ++row) {
       V terms[Count];
-      for (int k = 0; k < Count; ++k)
-        terms[k] = F::term(load(F::reals(x.data) + at(row, k)), F::dy_at(dy, at(row, k)), peak[k]);
+      for (int k = 0; k < Count; ++k) {
+        const V value = kIsStored ? load(place(row, k)) : value_at(x, row, column + k * kStep);
+        terms[k] = F::term(value, F::dy_at(dy, at(row, k)), peak[k]);
+      }
       for (int k = 0; k < Count; ++k) {
         ask_for(upcoming, row, column + k * kStep);
         if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
@@ -159,7 +174,19 @@ struct Loops {
                                          column_factors, finish_columns, whole_columns};
 };
 
+template <class T, SoftmaxForm Form>
+using Loops = LoopsOver<T, Form>;
+
 }  // namespace
+
+const ColumnLoops* softmax_stored_columns([[maybe_unused]] DType dtype) {
+#if TADWISE_WIDE_X86
+  if (dtype == DType::f32) return &LoopsOver<float, SoftmaxForm::plain, tw::f32>::kTable;
+  if (dtype == DType::f16) return &LoopsOver<float, SoftmaxForm::plain, tw::f16>::kTable;
+  if (dtype == DType::bf16) return &LoopsOver<float, SoftmaxForm::plain, tw::bf16>::kTable;
+#endif
+  return nullptr;
+}
 
 const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) {
   return table_of<Loops>(type, form);

@@ -32,6 +32,41 @@ struct RowRule {
   }
 };
 
+struct NoBias {};
+
+// x + bias, along rows of those as they are stored.
+template <class T, class Stored, class Bias>
+struct StoredLogits {
+  using Element = Stored;
+  Block x;
+  Block bias;
+
+  template <int Count>
+  [[nodiscard]] TADWISE_INLINE Pack<T, Count> at(int64_t row, int64_t column) const {
+    auto sum = load_widened<T, Count>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
+    if constexpr (!tw::kSame<Bias, NoBias>)
+      sum += load_widened<T, Count>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);
+    return sum;
+  }
+};
+
+// Calls `choose` with a null pointer to the StoredLogits of these dtypes, if they are common ones.
+template <class T, class Choose>
+TADWISE_INLINE auto with_logits(DType dtype, const DType* bias, const Choose& choose) {
+  const auto of = [&]<class Stored>(Stored) {
+    if (bias == nullptr) return choose(static_cast<StoredLogits<T, Stored, NoBias>*>(nullptr));
+    if (*bias == dtype) return choose(static_cast<StoredLogits<T, Stored, Stored>*>(nullptr));
+    return *bias == DType::f32 && tw::kSame<T, float>
+               ? choose(static_cast<StoredLogits<T, Stored, T>*>(nullptr))
+               : nullptr;
+  };
+  if constexpr (tw::kSame<T, float>) {
+    if (dtype == DType::f16) return of(tw::f16{});
+    if (dtype == DType::bf16) return of(tw::bf16{});
+  }
+  return dtype == (tw::kSame<T, float> ? DType::f32 : DType::f64) ? of(T{}) : nullptr;
+}
+
 // Calls `use(i, make(i))` at each step up to `count`. Four are made before any is used, so that
 // their chains of arithmetic can be interleaved.
 template <class T, class Make, class Use>

@@ -4,8 +4,6 @@
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-struct NoBias {};
-
 template <class T>
 struct Peaks {
   using Rule = RowRule<T, true>;
@@ -63,29 +61,22 @@ struct Peaks {
     settle(peaks, x, block.rows, block.columns);
   }
 
-  template <class Stored, class Bias>
-  [[gnu::flatten]] static void add_and_find(void* logits, void* found, const Block& x_block,
-                                            const Block& bias_block) {
-    const Block x = x_block;
-    const Block bias = bias_block;
+  template <class Logits>
+  [[gnu::flatten]] static void add_and_find(void* logits, void* found, const Block& x,
+                                            const Block& bias) {
+    const Logits stored{x, bias};
+    const int columns = x.columns;
     T* __restrict out = static_cast<T*>(logits);
-    of_rows(static_cast<T*>(found), x.rows, x.columns, [&](int64_t row, int64_t column) {
-      P sum = load_widened<T, kWidth>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
-      if constexpr (!tw::kSame<Bias, NoBias>) {
-        sum += load_widened<T, kWidth>(static_cast<const Bias*>(bias.data) + row * bias.pitch +
-                                       column);
-      }
-      std::memcpy(out + row * x.columns + column, &sum, sizeof sum);
+    of_rows(static_cast<T*>(found), x.rows, columns, [&](int64_t row, int64_t column) {
+      const P sum = stored.template at<kWidth>(row, column);
+      std::memcpy(out + row * columns + column, &sum, sizeof sum);
       return sum;
     });
-    settle(static_cast<T*>(found), out, x.rows, x.columns);
+    settle(static_cast<T*>(found), out, x.rows, columns);
   }
 
-  template <class Stored>
   static LogitsLoop loop_for(DType dtype, const DType* bias) {
-    if (bias == nullptr) return add_and_find<Stored, NoBias>;
-    if (*bias == dtype) return add_and_find<Stored, Stored>;
-    return *bias == DType::f32 && tw::kSame<T, float> ? add_and_find<Stored, T> : nullptr;
+    return with_logits<T>(dtype, bias, []<class Logits>(const Logits*) -> LogitsLoop { return add_and_find<Logits>; });
   }
 };
 
@@ -96,11 +87,7 @@ PeaksLoop softmax_peaks(DType type) {
 }
 
 LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias) {
-  if (type == DType::f64)
-    return dtype == type ? Peaks<double>::loop_for<tw::f64>(dtype, bias) : nullptr;
-  if (dtype == DType::f32) return Peaks<float>::loop_for<tw::f32>(dtype, bias);
-  if (dtype == DType::f16) return Peaks<float>::loop_for<tw::f16>(dtype, bias);
-  return dtype == DType::bf16 ? Peaks<float>::loop_for<tw::bf16>(dtype, bias) : nullptr;
+  return (type == DType::f32 ? Peaks<float>::loop_for : Peaks<double>::loop_for)(dtype, bias);
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

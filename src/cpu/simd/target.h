@@ -75,8 +75,10 @@ void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
 void finish_streaming(PartialLine* partials, size_t count);
 PeaksLoop softmax_peaks(DType type);
 LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias);
+TermsLoop softmax_terms(DType dtype, const DType* bias);
 const RowLoops& softmax_rows(DType type, SoftmaxForm form);
 const ColumnLoops& softmax_columns(DType type, SoftmaxForm form);
+const ColumnLoops* softmax_stored_columns(DType dtype);
 const Reducer* reducer(ReduceOp op, DType type);
 
 }  // namespace tadwise::cpu::TADWISE_ISA
