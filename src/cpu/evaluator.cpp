@@ -74,6 +74,7 @@ void Blocking::consider_caches(double read_share, double read_besides) {
   // In place, a line is in the cache by the time it is written.
   streams = !is_in_place && read + written > cached;
   is_far = read + written > cached * 1.5;
+  is_large = read > kLargeBytes;
   // Streaming is the slower way out, so an output that is most of the traffic gets what room is left.
   const double room = cached - read;
   if (streams && written > 1.5 * read && room > written / 3)
@@ -257,7 +258,7 @@ Upcoming Evaluator::upcoming(const int64_t* offsets, int64_t rows, int64_t colum
 Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_number) const {
   const Bytecode::Load& load = blocking_.code.loads[load_number];
   return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype),
-          rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far};
+          rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far, blocking_.is_large};
 }
 
 const void* Evaluator::column(const int64_t* offsets, int rows, int load_number) {

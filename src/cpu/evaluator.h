@@ -54,6 +54,7 @@ struct Blocking {
   bool streams = false;       // stores go past the cache,
   uint32_t cached_share = 0;  // but for so many in 2^32, for which it has room
   bool is_far = false;
+  bool is_large = false;
   // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
   enum class Reads : uint8_t { exactly, chunks, rows } reads = Reads::exactly;
   bool consumer_prefetches = false;

@@ -103,6 +103,7 @@ struct Block {
   int columns;
   int64_t pitch;
   bool is_far = false;  // from the caches, so that prefetching gains more than it costs
+  bool is_large = false;  // the same by the shapes alone, so that the order of a sum may go by it
   const void* row_bias = nullptr;  // a value to add to each row, for the loops that take one
 };
 

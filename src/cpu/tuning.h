@@ -21,6 +21,8 @@ inline constexpr int kPrefetchBytes = 4096;
 
 // What a thread may count on keeping in a cache that it shares.
 inline constexpr int64_t kCachedBytesPerThread = 8 << 20;
+// Inputs of more are taken to come from memory, where a choice must not depend on the threads.
+inline constexpr int kLargeBytes = 24 << 20;
 // An output is streamed past the cache, or left in it, in stretches of this size.
 inline constexpr int kStretchBytes = 32 << 10;
 

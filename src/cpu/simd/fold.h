@@ -21,15 +21,24 @@ struct Fold {
     return Rule::template lifted<kWidth>(from);
   }
 
-  // Four vectors, `apart` values from one another, each take `count` steps. With `ahead` it
-  // prefetches.
-  TADWISE_INLINE static Lanes of_four(const Value* x, int64_t apart, int step, int count,
-                                      int64_t ahead) {
+  // These two take `count` steps of four vectors. With `ahead` they prefetch, since the hardware's
+  // own prefetching stops at each page.
+  TADWISE_INLINE static Lanes in_order(const Value* x, int count, int64_t ahead) {
+    Lanes lanes = identities();
+#pragma GCC unroll 1
+    for (; count > 0; --count, x += 4 * kWidth) {
+      for (size_t line = 0; ahead != 0 && line < 4 * kWidth * sizeof(Value); line += 64)
+        prefetch(x, ahead + static_cast<int64_t>(line));
+      lanes = Rule::combine(lanes, Short::template four<kWidth>(x));
+    }
+    return lanes;
+  }
+
+  TADWISE_INLINE static Lanes in_streams(const Value* x, int64_t apart, int count, int64_t ahead) {
     Lanes lanes[4] = {identities(), identities(), identities(), identities()};
 #pragma GCC unroll 1
-    for (; count > 0; --count, x += step) {
+    for (; count > 0; --count, x += kWidth) {
       for (int k = 0; k < 4; ++k) {
-        // The hardware's own prefetching stops at each page.
         if (ahead != 0) prefetch(x + k * apart, ahead);
         lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
       }
@@ -37,7 +46,7 @@ struct Fold {
     return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
   }
 
-  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0) {
+  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0, bool is_large = false) {
     if (count < Short::kLongest) {
       Lane lane;
       Short::fold(&lane, x, 1, count, count);
@@ -46,13 +55,13 @@ struct Fold {
     const auto add = [&](Lanes lanes) {
       total = Rule::combine(total, Total{Short::template across<kWidth>(lanes)});
     };
-    // Memory serves four streams at once faster than one, so a long row is read by quarters.
+    // Memory serves four streams at once faster than one, though a cache does not.
     const int steps = count / (4 * kWidth);
-    const bool by_quarters = count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
-    const int step = by_quarters ? kWidth : 4 * kWidth;
+    const bool by_quarters = is_large && count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     for (int done = 0; done < steps; done += kBatch) {
-      add(of_four(x + done * step, by_quarters ? steps * kWidth : kWidth, step,
-                  steps - done < kBatch ? steps - done : kBatch, ahead));
+      const int batch = steps - done < kBatch ? steps - done : kBatch;
+      add(by_quarters ? in_streams(x + done * kWidth, steps * kWidth, batch, ahead)
+                      : in_order(x + done * 4 * kWidth, batch, ahead));
     }
     int i = steps * 4 * kWidth;
     if (i == count) return total;
@@ -96,7 +105,7 @@ struct Fold {
           x.rows > 1 && x.columns <= kRowFetchedWhole / static_cast<int>(sizeof(Value));
       const int64_t ahead = !x.is_far ? 0 : from_next_row ? row_bytes : kPrefetchBytes;
       for (int64_t row = 0; row < x.rows; ++row)
-        totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead);
+        totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead, x.is_large);
       return;
     }
     along_rows(
@@ -123,8 +132,10 @@ struct Fold {
   template <class Take>
   TADWISE_INLINE static void down_batch(const Block& x, bool masks, const Take& take) {
     constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
-    const auto [data, rows, columns, pitch, is_far, row_bias] = x;
-    const auto* top = static_cast<const Value*>(data);
+    const int rows = x.rows;
+    const int columns = x.columns;
+    const int64_t pitch = x.pitch;
+    const auto* top = static_cast<const Value*>(x.data);
     // Rows longer than a page are streams of their own.
     const int64_t ahead =
         columns * kSize > kLeastStreamBytes ? kPrefetchBytes / 8 : rows * pitch * kSize;
@@ -158,7 +169,9 @@ struct Fold {
   static void add_columns(void* states, const Block& block, int64_t /*position*/) {
     auto* totals = static_cast<Total*>(states);
     const auto* x = static_cast<const Value*>(block.data);
-    const auto [data, rows, columns, pitch, is_far, row_bias] = block;
+    const int rows = block.rows;
+    const int columns = block.columns;
+    const int64_t pitch = block.pitch;
     // Narrow columns fill the lanes if several of their rows are taken as one.
     const int together = columns < kWidth ? kWidth : columns < 4 * kWidth ? 4 : 1;
     const int folded =

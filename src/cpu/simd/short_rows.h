@@ -46,6 +46,17 @@ struct ShortRows {
     return only_last<Count>(Rule::template lifted<Count>(end - Count), fresh);
   }
 
+  // Of four vectors in a row.
+  template <int Count>
+  TADWISE_INLINE static Pack<Lane, Count> four(const Value* x) {
+    if constexpr (requires { Rule::template lifted_four<Count>(x); }) {
+      return Rule::template lifted_four<Count>(x);
+    } else {
+      const auto at = [&](int k) { return Rule::template lifted<Count>(x + k * Count); };
+      return Rule::combine(Rule::combine(at(0), at(1)), Rule::combine(at(2), at(3)));
+    }
+  }
+
   // Combines halves until there are at most Count lanes.
   template <int Count, class Lanes>
   TADWISE_INLINE static auto narrowed_to(Lanes lanes) {
@@ -101,7 +112,7 @@ struct ShortRows {
     }
     if (row == rows) return;
     if (columns >= kNarrowWidth) {
-      return (columns >= 2 * kFullWidth ? by_vectors<kFullWidth>
+      return (columns >= 2 * kFullWidth ? by_full_vectors(columns)
               : columns >= kWidth       ? by_vectors<kWidth>
                                         : by_vectors<kNarrowWidth>)(out + row, x + row * pitch,
                                                               rows - row, columns, pitch, is_far);
@@ -191,31 +202,44 @@ struct ShortRows {
     return row;
   }
 
-  template <int Count>
+  // After its fours, a row has so many Singles before its last vector, if that is known.
+  template <int Count, int Singles = -1>
   static void by_vectors(Lane* out, const Value* x, int rows, int columns, int64_t pitch,
                          bool is_far) {
+    constexpr int kPerLine = 64 / sizeof(Value);
     const int whole = (columns - 1) / Count * Count;
+    const int in_fours = Count < kWidth ? 0 : whole / (4 * Count) * (4 * Count);
     fold_each<(Count < kWidth ? Count : kWidth)>(out, rows, [&](int64_t row) {
       const Value* from = x + row * pitch;
-      const auto at = [&](int column) { return Rule::template lifted<Count>(from + column); };
       Pack<Lane, Count> lanes = last<Count>(from + columns, columns - whole);
-      int i = 0;
 #pragma GCC unroll 1
-      for (; Count >= kWidth && i + 4 * Count <= whole; i += 4 * Count) {
-        for (size_t line = 0; is_far && line < 4 * Count * sizeof(Value); line += 64)
-          prefetch(from + i, kPrefetchBytes + static_cast<int64_t>(line));
-        lanes = Rule::combine(lanes,
-                              Rule::combine(Rule::combine(at(i), at(i + Count)),
-                                            Rule::combine(at(i + 2 * Count), at(i + 3 * Count))));
+      for (const Value* end = from + in_fours; from != end; from += 4 * Count) {
+        for (int i = 0; is_far && i < 4 * Count; i += kPerLine) prefetch(from + i, kPrefetchBytes);
+        lanes = Rule::combine(lanes, four<Count>(from));
       }
-      if (is_far) prefetch(from + columns - 1, kPrefetchBytes);
+      if constexpr (Singles >= 0) {
+        for (int i = 0; is_far && i < (Singles + 1) * Count; i += kPerLine) prefetch(from + i, kPrefetchBytes);
+        for (int i = 0; i < Singles; ++i) lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i * Count));
+      } else {
+        if (is_far) prefetch(from + whole - in_fours, kPrefetchBytes);
 #pragma GCC unroll 1
-      for (; i < whole; i += Count) {
-        if (Count * sizeof(Value) >= 64 && is_far) prefetch(from + i, kPrefetchBytes);
-        lanes = Rule::combine(lanes, at(i));
+        for (int i = 0; i < whole - in_fours; i += Count) {
+          if (Count >= kPerLine && is_far) prefetch(from + i, kPrefetchBytes);
+          lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i));
+        }
       }
       return narrowed_to<kWidth>(lanes);
     });
+  }
+
+  TADWISE_INLINE static auto by_full_vectors([[maybe_unused]] int columns) {
+    if constexpr (Rule::kIsCommon && TADWISE_WIDE_X86) {
+      constexpr decltype(&by_vectors<kFullWidth, 0>) kBySingles[] = {
+          by_vectors<kFullWidth, 0>, by_vectors<kFullWidth, 1>, by_vectors<kFullWidth, 2>, by_vectors<kFullWidth, 3>};
+      return kBySingles[(columns - 1) / kFullWidth % 4];
+    } else {
+      return &by_vectors<kFullWidth>;
+    }
   }
 };
 
