@@ -23,14 +23,6 @@ void prefetch(const std::byte* start, int64_t ahead, int64_t bytes) {
     __builtin_prefetch(reinterpret_cast<const void*>(first + line), 0, 2);
 }
 
-void write_indices(int64_t* target, int64_t first, const Grid& grid) {
-  for (int row = 0; row < grid.rows; ++row) {
-    for (int column = 0; column < grid.columns; ++column) {
-      *target++ = first + row * grid.row_stride + column * grid.column_stride;
-    }
-  }
-}
-
 }  // namespace
 
 Blocking::Blocking(const Runner& runner, const Problem& problem)
@@ -134,7 +126,7 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   Argument& value = values_[load.value];
   value = {target, kVaries};
   if (operand.source == Source::index) {
-    return write_indices(reinterpret_cast<int64_t*>(target),
+    return kernels_.write_indices(reinterpret_cast<int64_t*>(target),
                          static_cast<int64_t>(operand.bits) + offset, grid);
   }
   const std::byte* source = operand.source == Source::value

@@ -123,6 +123,12 @@ using TermsLoop = void (*)(float* kept, float* bases, float* sums, const Block& 
                            Upcoming upcoming);
 inline constexpr float kHighestSum = 0x1p100F;
 
+// The plain gradient along rows of y and dy as those are stored, which must have a chunk.
+struct GradientLoops {
+  void (*sum)(float* sums, const Block& y, const Block& dy);
+  void (*finish)(float* out, const Block& y, const Block& dy, const float* sums);
+};
+
 // A row, or a piece of one, has at most this many elements.
 inline constexpr int kLongestPiece = 4096;
 
@@ -185,6 +191,7 @@ struct Kernels {
   // From values to a stored dtype, and back.
   Conversion (*to_stored)(DType type, DType dtype);
   Conversion (*to_values)(DType dtype, DType type);
+  void (*write_indices)(int64_t* out, int64_t first, const Grid& grid);
   Gather (*gather)(int element_size);
   Scatter (*scatter)(int element_size);
   Expand (*expand)(int element_size);
@@ -199,6 +206,8 @@ struct Kernels {
   // Null for all but the common dtypes. `bias` is null if there is none.
   LogitsLoop (*softmax_logits)(DType type, DType dtype, const DType* bias);
   TermsLoop (*softmax_terms)(DType dtype, const DType* bias);
+  // Null for all but f16 and bf16.
+  const GradientLoops* (*softmax_gradient)(DType dtype);
   const RowLoops& (*softmax_rows)(DType type, SoftmaxForm form);
   const ColumnLoops& (*softmax_columns)(DType type, SoftmaxForm form);
   // The plain form, for f32 logits that are an x of `dtype` plus a row bias; or null. They keep

@@ -16,22 +16,27 @@ struct RowsPlan : SoftmaxPlan {
   PeaksLoop find_peaks = blocking.runner.kernels.softmax_peaks(type);
   LogitsLoop make_logits = nullptr;  // if set, it takes the interpreter's place
   TermsLoop make_terms = nullptr;    // and if this is too, it is tried first
+  const GradientLoops* gradient_loops = nullptr;  // the same for the gradient
   int rows_per_block = 1;
 };
 
-// For `x` and `x + bias` along consecutive rows.
+// For `x`, `x + bias` and the gradient along consecutive rows.
 void bypass_interpreter(RowsPlan& plan) {
-  if (!plan.only_adds_bias()) return;
+  if (!plan.only_adds_bias() && plan.form != SoftmaxForm::gradient) return;
   const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
   for (const Bytecode::Load& load : loads) {
     if (plan.blocking.stride(plan.axis, load.slot) != 1) return;
   }
-  const bool is_biased = loads.size() == 2;
   const Kernels& kernels = plan.blocking.runner.kernels;
+  const bool is_narrow = plan.type == DType::f32 && size_of(plan.problem.output(0).dtype) < 4;
+  if (plan.problem.gradient) {
+    if (is_narrow && loads[0].dtype == loads[1].dtype) plan.gradient_loops = kernels.softmax_gradient(loads[0].dtype);
+    return;
+  }
+  const bool is_biased = loads.size() == 2;
   const DType* bias = is_biased ? &loads[1].dtype : nullptr;
   // Rounding to a narrow result hides the last bits, which a base that is not the peak may change.
-  if (plan.form == SoftmaxForm::plain && plan.type == DType::f32 && plan.problem.output_count == 1 &&
-      size_of(plan.problem.output(0).dtype) < 4)
+  if (is_narrow && plan.form == SoftmaxForm::plain && plan.problem.output_count == 1)
     plan.make_terms = kernels.softmax_terms(loads[0].dtype, bias);
   // Dense logits are best read where they are.
   if (!is_biased && loads[0].dtype == plan.type &&
@@ -55,18 +60,34 @@ class RowsWorker : public SoftmaxWorker {
   // block is so many rows and columns further on.
   Values sum_block(std::byte* kept, const int64_t* offsets, int rows, int columns, int rows_on,
                    int columns_on) {
+    auto* sums = static_cast<float*>(sums_);
+    if (reads_gradient_as_stored(columns)) {
+      rows_plan_.gradient_loops->sum(sums, evaluator_.view(offsets, rows, columns), last_input(offsets, rows, columns));
+      return {};
+    }
     const Upcoming upcoming = evaluator_.upcoming(offsets, rows_on, columns_on);
     if (rows_plan_.make_terms == nullptr || columns < kChunk)
       return sum_from_peaks(kept, offsets, 0, rows, columns, upcoming);
-    auto* sums = static_cast<float*>(sums_);
     rows_plan_.make_terms(reinterpret_cast<float*>(kept), static_cast<float*>(peaks_), sums,
-                          evaluator_.view(offsets, rows, columns), bias(offsets, rows, columns), upcoming);
+                          evaluator_.view(offsets, rows, columns), last_input(offsets, rows, columns), upcoming);
     for (int row = 0; row < rows; ++row) {
       if (sums[row] <= kHighestSum) continue;
       const Moved start(plan_.problem.layout, offsets, plan_.axis - 1, row);
       sum_from_peaks(kept, start.offsets(), row, 1, columns, upcoming);
     }
     return {kept, nullptr};
+  }
+
+  [[nodiscard]] bool reads_gradient_as_stored(int columns) const {
+    return rows_plan_.gradient_loops != nullptr && columns >= kChunk;
+  }
+
+  // Leaves the results in `results_`, given each row's peak and factor.
+  void finish_block(const Values& values, const int64_t* offsets, int rows, int columns) {
+    if (!reads_gradient_as_stored(columns))
+      return loops_.finish(results_, {values.x, rows, columns, columns}, values.dy, peaks_, factors_);
+    rows_plan_.gradient_loops->finish(reinterpret_cast<float*>(results_), evaluator_.view(offsets, rows, columns),
+                                      last_input(offsets, rows, columns), static_cast<float*>(factors_));
   }
 
   [[nodiscard]] Summary summary_of(int row) const {
@@ -79,7 +100,7 @@ class RowsWorker : public SoftmaxWorker {
   void* factors_;
 
  private:
-  [[nodiscard]] Block bias(const int64_t* offsets, int rows, int columns) const {
+  [[nodiscard]] Block last_input(const int64_t* offsets, int rows, int columns) const {
     return evaluator_.view(offsets, rows, columns, static_cast<int>(plan_.blocking.code.loads.size()) - 1);
   }
 
@@ -92,7 +113,7 @@ class RowsWorker : public SoftmaxWorker {
     Values values{logits, nullptr};
     if (rows_plan_.make_logits != nullptr && columns >= kChunk) {
       rows_plan_.make_logits(logits, peaks, evaluator_.view(offsets, rows, columns),
-                             bias(offsets, rows, columns));
+                             last_input(offsets, rows, columns));
     } else {
       values = evaluate(offsets, rows, columns);
       if (!plan_.problem.gradient) rows_plan_.find_peaks(peaks, {values.x, rows, columns, columns});
@@ -128,8 +149,7 @@ class ShortRowsWorker : public RowsWorker {
     loops_.factors(factors_, sums_, rows, plan_.problem.zero_masked);
     store_log_sum_exp(offsets, rows, [&](int row) { return summary_of(row); });
     if (is_plain && length >= kScaledRow && store_rows_scaled(offsets, rows)) return;
-    loops_.finish(results_, {is_plain ? results_ : values.x, rows, length, length}, values.dy,
-                  peaks_, factors_);
+    finish_block(is_plain ? Values{results_, nullptr} : values, offsets, rows, length);
     store_results(offsets, rows, length);
   }
 
@@ -246,10 +266,10 @@ class LongRowsWorker : public RowsWorker {
     }
   }
 
-  const void* finished(const Values& values, int length, double peak, double factor) {
+  const void* finished(const Values& values, const Moved& start, int length, double peak, double factor) {
     set_real(peaks_, peak);
     set_real(factors_, factor);
-    loops_.finish(results_, {values.x, 1, length, length}, values.dy, peaks_, factors_);
+    finish_block(values, start.offsets(), 1, length);
     return results_;
   }
 
@@ -264,7 +284,7 @@ class LongRowsWorker : public RowsWorker {
       const bool is_kept = keeps_ || long_.keeps_in_output;
       Values values{kept_of(start, block), nullptr};
       if (plan_.form != SoftmaxForm::plain) {
-        values = evaluate(start.offsets(), 1, length);
+        if (!reads_gradient_as_stored(length)) values = evaluate(start.offsets(), 1, length);
       } else {
         if (!is_kept) sum_block(kept_, start.offsets(), 1, length, 0, length);
         factor =
@@ -273,7 +293,7 @@ class LongRowsWorker : public RowsWorker {
             sum;
         // Exponentials far above 1 may need a factor that is too small for a float.
         if (long_.make_terms != nullptr && factor < FLT_MIN && factor * summaries[block].sum >= FLT_MIN) {
-          values.x = finished(values, length, 0, 1 / kHighestSum);
+          values.x = finished(values, start, length, 0, 1 / kHighestSum);
           factor *= kHighestSum;
         }
         const int slot = plan_.problem.input_count;
@@ -281,7 +301,7 @@ class LongRowsWorker : public RowsWorker {
                                     factor))
           continue;
       }
-      finished(values, length, whole.peak, factor);
+      finished(values, start, length, whole.peak, factor);
       store_results(start.offsets(), 1, length);
     }
     if (first == 0) store_log_sum_exp(row, 1, [&](int) { return whole; });

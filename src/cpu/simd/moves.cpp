@@ -26,11 +26,13 @@ TADWISE_INLINE bool with_small(int64_t value, const Function& function) {
 template <class T>
 TADWISE_INLINE void overfill(T* out, int64_t count, T value) {
   constexpr int kAtOnce = (HWY_MAX_BYTES > 32 && sizeof(T) >= 4 ? 64 : 32) / sizeof(T);
-  int64_t done = 0;
-  do {
-    for (int i = 0; i < kAtOnce; ++i) out[done + i] = value;
-    done += kAtOnce;
-  } while (done < count);
+  const auto fill_from = [&](int64_t first) {
+    for (int i = 0; i < kAtOnce; ++i) out[first + i] = value;
+  };
+  fill_from(0);
+  if (count <= kAtOnce) [[likely]]
+    return;
+  for (int64_t done = kAtOnce; done < count; done += kAtOnce) fill_from(done);
 }
 
 // A square of 16-byte vectors is transposed by interleaving its halves, once for each bit of its
@@ -162,6 +164,14 @@ int expand_as(void* target, int room, const void* source, int64_t* counts, int c
 }
 
 }  // namespace
+
+void write_indices(int64_t* out, int64_t first, const Grid& grid) {
+  const auto [rows, columns, row_stride, column_stride] = grid;
+  for (int row = 0; row < rows; ++row, out += columns, first += row_stride) {
+    int64_t index = first;
+    for (int column = 0; column < columns; ++column, index += column_stride) out[column] = index;
+  }
+}
 
 Gather gather(int element_size) {
   return with_size(element_size, []<class T>(T) -> Gather { return gather_as<T>; });

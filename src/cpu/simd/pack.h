@@ -18,7 +18,15 @@ using Pack = typename PackOf<T, Count>::Type;
 
 template <class To, class From>
 TADWISE_INLINE auto converted(From pack) {
-  return __builtin_convertvector(pack, Pack<To, sizeof(pack) / sizeof(pack[0])>);
+  constexpr int kCount = sizeof(pack) / sizeof(pack[0]);
+#if TADWISE_WIDE_X86
+  // GCC widens its own vectors a half at a time.
+  if constexpr (tw::kSame<To, double> && tw::kSame<From, Pack<float, kLanes<double>>>) {
+    using Floats = hn::Vec<hn::Rebind<float, Tag<double>>>;
+    return Pack<To, kCount>(hn::PromoteTo(Tag<double>(), Floats{pack}).raw);
+  }
+#endif
+  return __builtin_convertvector(pack, Pack<To, kCount>);
 }
 template <class To, class From>
 TADWISE_INLINE auto reinterpreted(From pack) {
@@ -40,7 +48,7 @@ TADWISE_INLINE Pack<T, Count> load_widened(const Stored* from) {
   if constexpr (tw::kSame<T, Stored>) {
     return load_pack<T, Count>(from);
 #if TADWISE_WIDE_X86
-    // GCC widens its own vectors a half at a time.
+    // As in `converted`, GCC's own code would be slower.
   } else if constexpr (tw::kSame<T, float> && Count >= 4) {
     const hn::FixedTag<float, Count> floats;
     const hn::FixedTag<int32_t, Count> words;
