@@ -22,7 +22,7 @@ def wait_for(results: Any) -> None:
 
 
 def _wait_until_idle() -> None:
-    """Idle threads spin, LLVM's OpenMP ones for 0.2 s, and would take the next contender's cores."""
+    """Idle threads spin, LLVM's OpenMP ones for 0.2 s, and would slow the next contender."""
     pause = 0.005
     for _ in range(200):
         before = time.process_time()

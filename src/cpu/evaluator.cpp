@@ -59,7 +59,7 @@ void Blocking::consider_caches(double read_share, double read_besides) {
     double bytes = size_of(problem.operands[slot].dtype);
     for (int axis = 0; axis < layout.rank; ++axis)
       bytes *= layout.stride[axis][slot] != 0 ? static_cast<double>(layout.extent[axis]) : 1;
-    slot < problem.input_count ? read += bytes * read_share : written += bytes;
+    slot < problem.input_count ? read += bytes* read_share : written += bytes;
   }
   const auto cached = static_cast<double>(
       std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads));
@@ -67,7 +67,8 @@ void Blocking::consider_caches(double read_share, double read_besides) {
   streams = !is_in_place && read + written > cached;
   is_far = read + written > cached * 1.5;
   is_large = read > kLargeBytes;
-  // Streaming is the slower way out, so an output that is most of the traffic gets what room is left.
+  // Streaming is the slower way out, so an output that is most of the traffic gets what room is
+  // left.
   const double room = cached - read;
   if (streams && written > 1.5 * read && room > written / 3)
     cached_share = static_cast<uint32_t>(room / written * (0x1p32 - 1));
@@ -127,7 +128,7 @@ void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offs
   value = {target, kVaries};
   if (operand.source == Source::index) {
     return kernels_.write_indices(reinterpret_cast<int64_t*>(target),
-                         static_cast<int64_t>(operand.bits) + offset, grid);
+                                  static_cast<int64_t>(operand.bits) + offset, grid);
   }
   const std::byte* source = operand.source == Source::value
                                 ? reinterpret_cast<const std::byte*>(&operand.bits)
@@ -250,7 +251,11 @@ Upcoming Evaluator::upcoming(const int64_t* offsets, int64_t rows, int64_t colum
 Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_number) const {
   const Bytecode::Load& load = blocking_.code.loads[load_number];
   return {blocking_.problem.operands[load.slot].data + offsets[load.slot] * size_of(load.dtype),
-          rows, columns, blocking_.stride(blocking_.row_axis, load.slot), blocking_.is_far, blocking_.is_large};
+          rows,
+          columns,
+          blocking_.stride(blocking_.row_axis, load.slot),
+          blocking_.is_far,
+          blocking_.is_large};
 }
 
 const void* Evaluator::column(const int64_t* offsets, int rows, int load_number) {

@@ -76,7 +76,9 @@ class Evaluator {
   void start();
   void finish() const;
 
-  void evaluate(const int64_t* offsets, int rows, int columns) { run(offsets, rows, columns, false); }
+  void evaluate(const int64_t* offsets, int rows, int columns) {
+    run(offsets, rows, columns, false);
+  }
   // Stores each result to its output.
   void evaluate_and_store(const int64_t* offsets, int rows, int columns);
   // Valid until the next `evaluate`.

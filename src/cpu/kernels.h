@@ -21,7 +21,7 @@ using LinkCode = void (*)();
 struct Argument {
   const void* data;
   size_t mask;
-  int64_t ahead = 0;  // if not 0, how many bytes past what it reads a chain should prefetch
+  int64_t ahead = 0;        // if not 0, how many bytes past what it reads a chain should prefetch
   LinkCode sink = nullptr;  // if set, a chain saves the value through this
 };
 
@@ -102,7 +102,7 @@ struct Block {
   int rows;
   int columns;
   int64_t pitch;
-  bool is_far = false;  // from the caches, so that prefetching gains more than it costs
+  bool is_far = false;    // from the caches, so that prefetching gains more than it costs
   bool is_large = false;  // the same by the shapes alone, so that the order of a sum may go by it
   const void* row_bias = nullptr;  // a value to add to each row, for the loops that take one
 };
@@ -119,8 +119,8 @@ using LogitsLoop = void (*)(void* logits, void* peaks, const Block& x, const Blo
 // For results narrower than f32, it does the work of that and of the plain `sum` in one pass. Each
 // row's exponentials are taken from a base that is one of its logits, but need not be the peak. So
 // a row whose sum is not at most kHighestSum must be done again.
-using TermsLoop = void (*)(float* kept, float* bases, float* sums, const Block& x, const Block& bias,
-                           Upcoming upcoming);
+using TermsLoop = void (*)(float* kept, float* bases, float* sums, const Block& x,
+                           const Block& bias, Upcoming upcoming);
 inline constexpr float kHighestSum = 0x1p100F;
 
 // The plain gradient along rows of y and dy as those are stored, which must have a chunk.

@@ -13,18 +13,22 @@ struct ColumnsPlan : SoftmaxPlan {
 
   const ColumnLoops& loops = blocking.runner.kernels.softmax_columns(type, form);
   const ColumnLoops* stored_loops = nullptr;  // if set, they take the interpreter's place
-  int width = 0;   // of a strip
-  int height = 0;  // of a block
+  int width = 0;                              // of a strip
+  int height = 0;                             // of a block
   bool keeps = false;
   bool is_short = false;  // a block takes a whole strip
 };
 
 // For `x`, and for `x + bias` where the bias is the same for each column; or null.
 const ColumnLoops* stored_loops(const ColumnsPlan& plan) {
-  if (plan.form != SoftmaxForm::plain || plan.type != DType::f32 || !plan.only_adds_bias()) return nullptr;
+  if (plan.form != SoftmaxForm::plain || plan.type != DType::f32 || !plan.only_adds_bias())
+    return nullptr;
   const std::vector<Bytecode::Load>& loads = plan.blocking.code.loads;
-  const auto stride_of = [&](int load) { return plan.blocking.stride(plan.axis - 1, loads[load].slot); };
-  if (stride_of(0) != 1 || (loads.size() == 2 ? stride_of(1) != 0 : loads[0].dtype == plan.type)) return nullptr;
+  const auto stride_of = [&](int load) {
+    return plan.blocking.stride(plan.axis - 1, loads[load].slot);
+  };
+  if (stride_of(0) != 1 || (loads.size() == 2 ? stride_of(1) != 0 : loads[0].dtype == plan.type))
+    return nullptr;
   return plan.blocking.runner.kernels.softmax_stored_columns(loads[0].dtype);
 }
 
@@ -82,7 +86,9 @@ class ColumnsWorker : public SoftmaxWorker {
   const void* read(const int64_t* offsets, Block& block) {
     if (reads_as_stored(block.columns)) {
       block = evaluator_.view(offsets, block.rows, block.columns);
-      block.row_bias = plan_.blocking.code.loads.size() == 2 ? evaluator_.column(offsets, block.rows, 1) : no_bias_.data();
+      block.row_bias = plan_.blocking.code.loads.size() == 2
+                           ? evaluator_.column(offsets, block.rows, 1)
+                           : no_bias_.data();
       return nullptr;
     }
     if (!plan_.problem.gradient && plan_.blocking.can_view(block.columns)) {
@@ -160,7 +166,8 @@ class ColumnsWorker : public SoftmaxWorker {
 
     for_each_block(strip, [&](const int64_t* offsets, Block block) {
       const void* dy = keeps ? nullptr : read(offsets, block);
-      (keeps ? columns_.loops : loops).finish_columns(results_, block, keeps, dy, peaks_, factors_, below(offsets));
+      (keeps ? columns_.loops : loops)
+          .finish_columns(results_, block, keeps, dy, peaks_, factors_, below(offsets));
       store_results(offsets, block.rows, block.columns);
     });
   }
@@ -201,9 +208,12 @@ void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem) {
                keepable >= std::min<int64_t>(round_up(columns, kChunk), kLeastKeptColumns);
   plan.is_short = plan.length <= kShortColumn && problem.output_count == 1;
   // Blocks that are read where they lie take less of the cache.
-  const int most = plan.stored_loops != nullptr || blocking.can_view(kChunk) ? kViewedStripElements : kMostShortElements;
-  const int elements = plan.is_short ? std::clamp<int>(plan.length * kShortStrip, kTileElements, most)
-                       : plan.keeps || most == kMostShortElements ? kTileElements : most;
+  const int most = plan.stored_loops != nullptr || blocking.can_view(kChunk) ? kViewedStripElements
+                                                                             : kMostShortElements;
+  const int elements = plan.is_short
+                           ? std::clamp<int>(plan.length * kShortStrip, kTileElements, most)
+                       : plan.keeps || most == kMostShortElements ? kTileElements
+                                                                  : most;
   blocking.want_capacity(elements * 4 / size_of(plan.type));
   plan.is_short &= plan.length * kChunk <= blocking.capacity;
   const int64_t wanted = plan.is_short ? blocking.capacity / plan.length

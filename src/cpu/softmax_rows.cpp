@@ -14,8 +14,8 @@ struct RowsPlan : SoftmaxPlan {
 
   const RowLoops& loops = blocking.runner.kernels.softmax_rows(type, form);
   PeaksLoop find_peaks = blocking.runner.kernels.softmax_peaks(type);
-  LogitsLoop make_logits = nullptr;  // if set, it takes the interpreter's place
-  TermsLoop make_terms = nullptr;    // and if this is too, it is tried first
+  LogitsLoop make_logits = nullptr;               // if set, it takes the interpreter's place
+  TermsLoop make_terms = nullptr;                 // and if this is too, it is tried first
   const GradientLoops* gradient_loops = nullptr;  // the same for the gradient
   int rows_per_block = 1;
 };
@@ -30,7 +30,8 @@ void bypass_interpreter(RowsPlan& plan) {
   const Kernels& kernels = plan.blocking.runner.kernels;
   const bool is_narrow = plan.type == DType::f32 && size_of(plan.problem.output(0).dtype) < 4;
   if (plan.problem.gradient) {
-    if (is_narrow && loads[0].dtype == loads[1].dtype) plan.gradient_loops = kernels.softmax_gradient(loads[0].dtype);
+    if (is_narrow && loads[0].dtype == loads[1].dtype)
+      plan.gradient_loops = kernels.softmax_gradient(loads[0].dtype);
     return;
   }
   const bool is_biased = loads.size() == 2;
@@ -62,14 +63,16 @@ class RowsWorker : public SoftmaxWorker {
                    int columns_on) {
     auto* sums = static_cast<float*>(sums_);
     if (reads_gradient_as_stored(columns)) {
-      rows_plan_.gradient_loops->sum(sums, evaluator_.view(offsets, rows, columns), last_input(offsets, rows, columns));
+      rows_plan_.gradient_loops->sum(sums, evaluator_.view(offsets, rows, columns),
+                                     last_input(offsets, rows, columns));
       return {};
     }
     const Upcoming upcoming = evaluator_.upcoming(offsets, rows_on, columns_on);
     if (rows_plan_.make_terms == nullptr || columns < kChunk)
       return sum_from_peaks(kept, offsets, 0, rows, columns, upcoming);
     rows_plan_.make_terms(reinterpret_cast<float*>(kept), static_cast<float*>(peaks_), sums,
-                          evaluator_.view(offsets, rows, columns), last_input(offsets, rows, columns), upcoming);
+                          evaluator_.view(offsets, rows, columns),
+                          last_input(offsets, rows, columns), upcoming);
     for (int row = 0; row < rows; ++row) {
       if (sums[row] <= kHighestSum) continue;
       const Moved start(plan_.problem.layout, offsets, plan_.axis - 1, row);
@@ -85,9 +88,11 @@ class RowsWorker : public SoftmaxWorker {
   // Leaves the results in `results_`, given each row's peak and factor.
   void finish_block(const Values& values, const int64_t* offsets, int rows, int columns) {
     if (!reads_gradient_as_stored(columns))
-      return loops_.finish(results_, {values.x, rows, columns, columns}, values.dy, peaks_, factors_);
-    rows_plan_.gradient_loops->finish(reinterpret_cast<float*>(results_), evaluator_.view(offsets, rows, columns),
-                                      last_input(offsets, rows, columns), static_cast<float*>(factors_));
+      return loops_.finish(results_, {values.x, rows, columns, columns}, values.dy, peaks_,
+                           factors_);
+    rows_plan_.gradient_loops->finish(
+        reinterpret_cast<float*>(results_), evaluator_.view(offsets, rows, columns),
+        last_input(offsets, rows, columns), static_cast<float*>(factors_));
   }
 
   [[nodiscard]] Summary summary_of(int row) const {
@@ -101,7 +106,8 @@ class RowsWorker : public SoftmaxWorker {
 
  private:
   [[nodiscard]] Block last_input(const int64_t* offsets, int rows, int columns) const {
-    return evaluator_.view(offsets, rows, columns, static_cast<int>(plan_.blocking.code.loads.size()) - 1);
+    return evaluator_.view(offsets, rows, columns,
+                           static_cast<int>(plan_.blocking.code.loads.size()) - 1);
   }
 
   // For some of a block's rows, which start at `offsets`.
@@ -266,7 +272,8 @@ class LongRowsWorker : public RowsWorker {
     }
   }
 
-  const void* finished(const Values& values, const Moved& start, int length, double peak, double factor) {
+  const void* finished(const Values& values, const Moved& start, int length, double peak,
+                       double factor) {
     set_real(peaks_, peak);
     set_real(factors_, factor);
     finish_block(values, start.offsets(), 1, length);
@@ -292,7 +299,8 @@ class LongRowsWorker : public RowsWorker {
                                                  : std::exp(summaries[block].peak - whole.peak)) /
             sum;
         // Exponentials far above 1 may need a factor that is too small for a float.
-        if (long_.make_terms != nullptr && factor < FLT_MIN && factor * summaries[block].sum >= FLT_MIN) {
+        if (long_.make_terms != nullptr && factor < FLT_MIN &&
+            factor * summaries[block].sum >= FLT_MIN) {
           values.x = finished(values, start, length, 0, 1 / kHighestSum);
           factor *= kHighestSum;
         }

@@ -80,7 +80,8 @@ TEST(any_view_and_broadcast) {
 }
 
 TEST(transposes_of_every_width) {
-  static const int64_t kWidths[] = {2, 3, 5, 8, 16, 17, 31, 64, 100, 128, 129, 257, 385, 512, 1021};
+  static const int64_t kWidths[] = {2,   3,   5,   8,   16,  17,  31,   64,
+                                    100, 128, 129, 257, 385, 512, 1021, 4};
   static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_F16, TADWISE_F32, TADWISE_I64};
   FOR_CASES(number, COUNT_OF(kWidths) * 8) {
     const int64_t width = kWidths[number / 8];

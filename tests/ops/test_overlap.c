@@ -45,6 +45,26 @@ TEST(swapping_in_place) {
   }
 }
 
+/* Each element must be updated once, and from the old values alone. */
+TEST(updates_in_place) {
+  static const int64_t kCounts[] = {100, 128, 129, 2048, 5000};
+  FOR_CASES(number, COUNT_OF(kCounts) * 2) {
+    const int outputs = 1 + number % 2;
+    Array* a = ramp(kCounts[number / 2]);
+    Array* b = filled(output(TADWISE_F32, a->shape, DENSE), 3);
+    const tadwise_tensor both[] = {tensor(a), tensor(b)};
+    const tadwise_expr* expr = outputs == 1 ? compile("a, b", "p", "p = a + b")
+                                            : compile("a, b", "p, q", "p = a + b; q = a * b");
+    OK(tadwise_element_apply(stream, expr, both, 2, both, outputs, &error));
+    fetch(a);
+    fetch(b);
+    for (int64_t index = 0; index < a->count; ++index) {
+      expect_same(a, index, index + 3);
+      expect_same(b, index, outputs == 1 ? 3 : index * 3);
+    }
+  }
+}
+
 /* Brute force says which outputs overlap themselves, and what the others must hold afterwards. */
 TEST(any_two_views_of_one_buffer) {
   enum { kSize = 400, kMiddle = 200 };
@@ -132,7 +152,7 @@ TEST(every_operation_reads_before_it_writes) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(adding_its_own_transpose), ENTRY(swapping_in_place),
-                    ENTRY(any_two_views_of_one_buffer),
+                    ENTRY(updates_in_place), ENTRY(any_two_views_of_one_buffer),
                     ENTRY(views_that_are_apart_need_no_temporary),
                     ENTRY(outputs_that_overlap_each_other_are_refused),
                     ENTRY(every_operation_reads_before_it_writes))

@@ -174,6 +174,17 @@ TEST(extremes_at_the_limits) {
   EXPECT(reduce_same(TADWISE_AMIN, ARRAY(TADWISE_I64, INT64_MIN, -7), 1, DENSE), 7);
 }
 
+TEST(extremes_order_the_zeros_anywhere_in_a_row) {
+  enum { kLength = 200 };
+  FOR_CASES(number, COUNT_OF(kCommonFloats) * 2) {
+    const Number winner = number % 2 == 0 ? 0.0 : -0.0;
+    Array* x = filled(input(kCommonFloats[number / 2], SHAPE(kLength, kLength), DENSE), -winner);
+    for (int64_t row = 0; row < kLength; ++row) set(x, row * kLength + row, winner);
+    Array* out = reduce_same(number % 2 == 0 ? TADWISE_MAX : TADWISE_MIN, x, 2, DENSE);
+    for (int64_t row = 0; row < kLength; ++row) expect_same(out, row, winner);
+  }
+}
+
 TEST(integers_are_summed_wide) {
   EXPECT(reduce_same(TADWISE_SUM, ARRAY(TADWISE_I32, INT32_MAX, 1), 1, DENSE), INT32_MIN);
   EXPECT(reduce_into(TADWISE_SUM, ARRAY(TADWISE_I32, INT32_MAX, 1), 1, TADWISE_I64), 2147483648);
@@ -257,6 +268,7 @@ RUN_ON_EVERY_TARGET(ENTRY(every_op_and_dtype), ENTRY(extremes_pass_on_any_nan),
                     ENTRY(rank_32), ENTRY(several_ops_of_an_expression),
                     ENTRY(non_finite_values_stay_in_their_own_row),
                     ENTRY(the_first_of_equal_winners_wins), ENTRY(extremes_at_the_limits),
+                    ENTRY(extremes_order_the_zeros_anywhere_in_a_row),
                     ENTRY(integers_are_summed_wide), ENTRY(empty_reductions_give_the_identity),
                     ENTRY(all_axes_and_none), ENTRY(long_sums_of_constant_data_do_not_drift),
                     ENTRY(variance_does_not_cancel_and_norms_do_not_overflow))

@@ -120,6 +120,60 @@ TEST(masked_and_non_finite_rows) {
   }
 }
 
+/* For narrow results the CPU takes exponentials from a row's ends, and must notice where it cannot.
+ */
+static Number far_from_the_ends(int kind, int64_t at, int64_t length, int64_t place, Number own) {
+  const bool is_end = at == 0 || at == length - 1;
+  switch (kind) {
+    case 0: return at == place ? 65 : own;
+    case 1: return at == place ? 75 : own;
+    case 2: return at == place ? 300 : own;
+    case 3: return own - 100;
+    case 4: return is_end ? -INFINITY : own;
+    case 5: return is_end ? -10000 : own;
+    case 6: return is_end ? -900 : own;
+    case 7: return at == place ? own : -INFINITY;
+    case 8: return at == place ? NAN : own;
+    case 9: return at == place ? INFINITY : own;
+    case 10: return at == 0 ? NAN : -INFINITY;
+    case 11: return at == 1 ? 64 : at > length - 9 ? 110 : own;
+    default: return -INFINITY;
+  }
+}
+
+TEST(narrow_rows_whose_peak_is_far_from_their_ends) {
+  static const int64_t kSome[] = {16, 64, 197, 2500, 4100, 9000, 270000};
+  enum { kKinds = 13 };
+  FOR_CASES(number, (COUNT_OF(kSome) - 1) * 3 + 1) {
+    const int64_t length = kSome[number / 3];
+    const tadwise_dtype dtype = number % 3 == 2 ? TADWISE_F16 : TADWISE_BF16;
+    Array* x = input(number % 3 == 1 ? TADWISE_F32 : dtype, SHAPE(kKinds, length), SHIFTED);
+    randomized(x, -2, 2);
+    const int64_t place = 1 + random_below(length - 2);
+    for (int64_t index = 0; index < x->count; ++index)
+      set(x, index,
+          far_from_the_ends((int)(index / length), index % length, length, place, get(x, index)));
+    Array* bias = number % 2 == 0 ? NULL : filled(input(x->dtype, SHAPE(length), DENSE), 0.5);
+    check(x, bias, 1, number % 4 < 2 ? 0 : kZeroMasked, output(dtype, x->shape, DENSE));
+  }
+}
+
+/* Short, kept and twice read; the last strip is not whole vectors. */
+TEST(columns_with_a_bias_for_each_row) {
+  static const int64_t kShapes[][2] = {{21, 1043}, {64, 288}, {300, 531}, {1100, 2067}};
+  FOR_CASES(number, COUNT_OF(kShapes) * 3) {
+    const int64_t* extents = kShapes[number / 3];
+    const tadwise_dtype dtype =
+        (tadwise_dtype[]){TADWISE_F32, TADWISE_F16, TADWISE_BF16}[number % 3];
+    const Shape shape = SHAPE(number < 9 ? 2 : 1, extents[0], number < 10 ? extents[1] : 144);
+    Array* x = randomized(output(dtype, shape, PADDED), -15, 15);
+    Array* bias = logits_of(number % 2 == 0 ? dtype : TADWISE_F32,
+                            SHAPE(shape.extent[0], extents[0], 1), random_arrangement());
+    set(bias, 3, -INFINITY);
+    check(x, bias, 1, 0, number % 4 == 0 ? x : output(dtype, shape, DENSE));
+  }
+}
+
 TEST(in_place) {
   FOR_CASES(number, COUNT_OF(kLengths)) {
     const int axis = number % 3 == 0 && kLengths[number] < 20000 ? 0 : 1;
@@ -186,6 +240,21 @@ TEST(gradient) {
   }
 }
 
+TEST(gradient_of_halves_in_place) {
+  static const int64_t kSome[] = {16, 64, 81, 197, 2500, 4100, 9000, 270000};
+  FOR_CASES(number, COUNT_OF(kSome) * 2) {
+    const Shape shape = SHAPE(2 + 9000 / kSome[number / 2], kSome[number / 2]);
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_BF16 : TADWISE_F16;
+    Array* y = randomized(input(dtype, shape, PADDED), 0, 0.01);
+    Array* dy = randomized(input(dtype, shape, DENSE), -1, 1);
+    Array* dx = output(dtype, shape, SHIFTED);
+    for (int64_t index = 0; index < dx->count; ++index) set(dx, index, get(dy, index));
+    describe("y %s, dx %s", text_of(y), text_of(dx));
+    OK(tadwise_softmax_grad(stream, T(y), T(dx), 1, 0, T(dx), &error));
+    expect_softmax_grad(y, dy, 1, 0, fetch(dx));
+  }
+}
+
 TEST(logits_from_an_expression) {
   const tadwise_expr* expr =
       compile("x, k, scale", NULL, "x * scale - k if index(-1) % 3 != 1 else -inf");
@@ -227,8 +296,11 @@ TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(long_columns_alone),
                     ENTRY(tall_columns_that_keep_rising), ENTRY(any_shape_view_and_dtype),
-                    ENTRY(masked_and_non_finite_rows), ENTRY(in_place), ENTRY(nan_beats_a_mask),
-                    ENTRY(huge_logits_do_not_overflow), ENTRY(the_bias_is_added_in_f32),
-                    ENTRY(equal_values_share_exactly), ENTRY(every_misalignment), ENTRY(gradient),
+                    ENTRY(masked_and_non_finite_rows),
+                    ENTRY(narrow_rows_whose_peak_is_far_from_their_ends),
+                    ENTRY(columns_with_a_bias_for_each_row), ENTRY(in_place),
+                    ENTRY(nan_beats_a_mask), ENTRY(huge_logits_do_not_overflow),
+                    ENTRY(the_bias_is_added_in_f32), ENTRY(equal_values_share_exactly),
+                    ENTRY(every_misalignment), ENTRY(gradient), ENTRY(gradient_of_halves_in_place),
                     ENTRY(logits_from_an_expression), ENTRY(logits_with_no_inputs),
                     ENTRY(empty_rows_have_a_log_sum_exp_of_minus_infinity))

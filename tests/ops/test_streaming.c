@@ -34,6 +34,25 @@ TEST(elements_in_rows_that_start_anywhere) {
   }
 }
 
+/* An output that is nearly all the traffic is partly left in the cache. */
+TEST(outer_products_in_rows_of_whole_lines) {
+  FOR_CASES(number, COUNT_OF(kCommonFloats)) {
+    use_threads(1);
+    enum { kLength = 4288 };
+    const tadwise_dtype dtype = kCommonFloats[number];
+    const Shape shape = SHAPE(8500000 / kLength / size_of(dtype), kLength);
+    Array* a = randomized(input(TADWISE_F16, SHAPE(shape.extent[0], 1), DENSE), -2, 3);
+    Array* b = randomized(input(TADWISE_F16, SHAPE(kLength), DENSE), -2, 3);
+    Array* out = output(dtype, shape, DENSE);
+    describe("out %s", text_of(out));
+    OK(tadwise_element_apply(stream, compile("a, b", NULL, "a * b"),
+                             (tadwise_tensor[]){tensor(a), tensor(b)}, 2, T(out), 1, &error));
+    fetch(out);
+    for (int64_t index = 0; index < out->count; ++index)
+      expect_same(out, index, from_float(dtype, get(a, index / kLength) * get(b, index % kLength)));
+  }
+}
+
 TEST(transposes_whose_tiles_end_within_lines) {
   const struct {
     tadwise_dtype dtype;
@@ -69,7 +88,9 @@ TEST(sums_of_short_and_long_rows) {
   static const int64_t kLengths[] = {3, 201, 4099};
   FOR_CASES(number, COUNT_OF(kLengths)) {
     use_threads(1);
-    const Shape shape = SHAPE(1600000 / kLengths[number], kLengths[number]);
+    /* Past 24 MB, a long row is read by quarters. */
+    const Shape shape =
+        SHAPE((number < 2 ? 1600000 : 3200000) / kLengths[number], kLengths[number]);
     Array* x = randomized(input(TADWISE_F64, shape, DENSE), -2, 3);
     Array* out = output(TADWISE_F64, SHAPE(shape.extent[0]), SHIFTED);
     describe("x %s", text_of(x));
@@ -79,5 +100,6 @@ TEST(sums_of_short_and_long_rows) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(elements_in_rows_that_start_anywhere),
+                    ENTRY(outer_products_in_rows_of_whole_lines),
                     ENTRY(transposes_whose_tiles_end_within_lines),
                     ENTRY(softmax_along_rows_and_down_columns), ENTRY(sums_of_short_and_long_rows))

@@ -97,8 +97,8 @@ struct Chain {
   template <bool ToTemporary>
   [[gnu::flatten]] static void saving(TADWISE_LINK_PARAMETERS) {
     if (!ToTemporary && values[link->operand].sink != nullptr) {
-      return reinterpret_cast<Next>(values[link->operand].sink)(link, values, index, temporaries, v0,
-                                                                v1, v2, v3, v4, v5, v6, v7);
+      return reinterpret_cast<Next>(values[link->operand].sink)(link, values, index, temporaries,
+                                                                v0, v1, v2, v3, v4, v5, v6, v7);
     }
     T* target = ToTemporary
                     ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
@@ -171,7 +171,9 @@ struct Chain {
     }
   }
 
-  static LinkCode code_of(const LinkKind& kind) { return reinterpret_cast<LinkCode>(next_of(kind)); }
+  static LinkCode code_of(const LinkKind& kind) {
+    return reinterpret_cast<LinkCode>(next_of(kind));
+  }
 
   static LinkCode sink([[maybe_unused]] DType dtype, [[maybe_unused]] bool streams) {
 #if TADWISE_WIDE_X86

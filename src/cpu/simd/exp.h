@@ -30,7 +30,8 @@ class Exponential {
   TADWISE_INLINE static V decay(V x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     if constexpr (kIsF32)
-      return by_fraction(x, {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F});
+      return by_fraction(
+          x, {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F});
 #endif
     const V bounded = at_least(x, kIsF32 ? -88 : -709);
     const Reduced reduced(bounded);
@@ -49,7 +50,8 @@ class Exponential {
   // For any x: within 8e-6 in f32 from -87 to 88, and at least e^88 above that.
   TADWISE_INLINE static V rough(V x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    if constexpr (kIsF32) return by_fraction(x, {0.0134266855F, 0.0522424722F, 0.241280206F, 0.693044845F});
+    if constexpr (kIsF32)
+      return by_fraction(x, {0.0134266855F, 0.0522424722F, 0.241280206F, 0.693044845F});
 #endif
     return decay(at_most(x, 88));
   }

@@ -46,7 +46,8 @@ struct Fold {
     return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
   }
 
-  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0, bool is_large = false) {
+  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0,
+                      bool is_large = false) {
     if (count < Short::kLongest) {
       Lane lane;
       Short::fold(&lane, x, 1, count, count);
@@ -57,7 +58,8 @@ struct Fold {
     };
     // Memory serves four streams at once faster than one, though a cache does not.
     const int steps = count / (4 * kWidth);
-    const bool by_quarters = is_large && count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
+    const bool by_quarters =
+        is_large && count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
     for (int done = 0; done < steps; done += kBatch) {
       const int batch = steps - done < kBatch ? steps - done : kBatch;
       add(by_quarters ? in_streams(x + done * kWidth, steps * kWidth, batch, ahead)

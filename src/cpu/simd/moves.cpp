@@ -64,11 +64,47 @@ TADWISE_INLINE void transpose_square(T* out, int64_t out_pitch, const T* in, int
 #endif
 }
 
+// Calls `step` at each vector of at least one. The last overlaps the one before it.
+template <class T, class Step>
+TADWISE_INLINE void each_vector(int64_t count, const Step& step) {
+  for (int64_t at = 0; at + kLanes<T> < count; at += kLanes<T>) step(at);
+  step(count - kLanes<T>);
+}
+
+// From `count` pixels, at least a vector of them, to a row for each channel.
+template <int Channels, class T>
+void split_channels(T* out, int64_t pitch, const T* in, int64_t count) {
+  each_vector<T>(count, [&](int64_t at) {
+    Vector<T> v[4];
+    if constexpr (Channels == 2) hn::LoadInterleaved2(Tag<T>(), in + 2 * at, v[0], v[1]);
+    if constexpr (Channels == 3) hn::LoadInterleaved3(Tag<T>(), in + 3 * at, v[0], v[1], v[2]);
+    if constexpr (Channels == 4)
+      hn::LoadInterleaved4(Tag<T>(), in + 4 * at, v[0], v[1], v[2], v[3]);
+    for (int channel = 0; channel < Channels; ++channel)
+      store(out + channel * pitch + at, v[channel]);
+  });
+}
+
+template <int Channels, class T>
+void join_channels(T* out, const T* in, int64_t pitch, int64_t count) {
+  each_vector<T>(count, [&](int64_t at) {
+    const auto v = [&](int channel) { return load(in + channel * pitch + at); };
+    if constexpr (Channels == 2) hn::StoreInterleaved2(v(0), v(1), Tag<T>(), out + 2 * at);
+    if constexpr (Channels == 3) hn::StoreInterleaved3(v(0), v(1), v(2), Tag<T>(), out + 3 * at);
+    if constexpr (Channels == 4)
+      hn::StoreInterleaved4(v(0), v(1), v(2), v(3), Tag<T>(), out + 4 * at);
+  });
+}
+
 // out[i][j] = in[j][i], for i below `height` and j below `width`. It touches nothing else.
 template <class T>
 void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int64_t in_pitch,
                int height, int width) {
   constexpr int kSide = 16 / sizeof(T);
+  const auto split = [&](auto channels) { split_channels<channels>(out, out_pitch, in, width); };
+  const auto join = [&](auto channels) { join_channels<channels>(out, in, in_pitch, height); };
+  if (height == in_pitch && width >= kLanes<T> && with_small(height, split)) return;
+  if (width == out_pitch && height >= kLanes<T> && with_small(width, join)) return;
   if (height >= kSide && width >= kSide) {
     // The last square of a row or a column overlaps the one before it.
     for (int64_t j = 0; j < width; j += kSide) {
@@ -86,13 +122,7 @@ void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in, int
       for (int64_t j = 0; j < width; ++j) out[i * out_pitch + j] = in[j * pitch + i];
     }
   };
-  const auto interleave = [&](auto pitch) {
-    for (int64_t i = 0; i < height; ++i) {
-      for (int64_t j = 0; j < pitch; ++j) out[i * pitch + j] = in[j * in_pitch + i];
-    }
-  };
-  if (with_small(in_pitch, by_rows) || (out_pitch == width && with_small(width, interleave)))
-    return;
+  if (with_small(in_pitch, by_rows)) return;
   if (width >= height) return by_rows(in_pitch);
   for (int64_t j = 0; j < width; ++j) {
     for (int64_t i = 0; i < height; ++i) out[i * out_pitch + j] = in[j * in_pitch + i];
@@ -106,6 +136,8 @@ void gather_as(void* target, const void* source, const Grid& grid) {
   const auto [rows, columns, row_stride, column_stride] = grid;
   if (column_stride == 0) {
     const auto repeat = [&, count = int64_t{rows}](auto copies) {
+      // Compilers shuffle bytes poorly.
+      if (sizeof(T) == 1 && count >= kLanes<T>) return join_channels<copies>(out, in, 0, count);
       for (int64_t row = 0; row < count; ++row) {
         for (int copy = 0; copy < copies; ++copy) out[row * copies + copy] = in[row];
       }

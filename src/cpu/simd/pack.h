@@ -61,8 +61,8 @@ TADWISE_INLINE Pack<T, Count> load_widened(const Stored* from) {
     } else if constexpr (tw::kSame<Stored, tw::bf16> && Count == 16) {
       // One shuffle puts each in the upper half of its lane.
       const auto sources = hn::ShiftLeft<16>(hn::Iota(words, 0));
-      return _mm512_castsi512_ps(
-          _mm512_maskz_permutexvar_epi16(0xAAAAAAAA, sources.raw, _mm512_castsi256_si512(narrow.raw)));
+      return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(
+          0xAAAAAAAA, sources.raw, _mm512_castsi256_si512(narrow.raw)));
 #endif
     } else if constexpr (tw::kSame<Stored, tw::bf16>) {
       return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(words, narrow))).raw;

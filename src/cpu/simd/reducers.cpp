@@ -120,13 +120,16 @@ struct Extreme {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   // Making keys costs more than comparing floats. The instruction orders the zeros, but drops NaNs.
   template <int Count>
-  requires(tw::kSame<T, float> && Count == 16 && !OfMagnitudes && !ZerosTie)
-  TADWISE_INLINE static auto lifted_four(const T* from) {
+  requires(tw::kSame<T, float>&& Count == 16 && !OfMagnitudes && !ZerosTie) TADWISE_INLINE
+      static auto lifted_four(const T* from) {
     constexpr int kChoice = Largest ? 5 : 4;
     __m512 x[4];
     for (int k = 0; k < 4; ++k) x[k] = _mm512_loadu_ps(from + k * Count);
-    const __mmask16 are_numbers = _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(x[0], x[1], _CMP_ORD_Q), x[2], x[3], _CMP_ORD_Q);
-    return keys_of(Pack<T, Count>(_mm512_mask_range_ps(_mm512_set1_ps(__builtin_nanf("")), are_numbers, _mm512_range_ps(x[0], x[1], kChoice), _mm512_range_ps(x[2], x[3], kChoice), kChoice)));
+    const __mmask16 are_numbers =
+        _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(x[0], x[1], _CMP_ORD_Q), x[2], x[3], _CMP_ORD_Q);
+    return keys_of(Pack<T, Count>(_mm512_mask_range_ps(
+        _mm512_set1_ps(__builtin_nanf("")), are_numbers, _mm512_range_ps(x[0], x[1], kChoice),
+        _mm512_range_ps(x[2], x[3], kChoice), kChoice)));
   }
 #endif
 

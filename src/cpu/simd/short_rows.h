@@ -218,8 +218,10 @@ struct ShortRows {
         lanes = Rule::combine(lanes, four<Count>(from));
       }
       if constexpr (Singles >= 0) {
-        for (int i = 0; is_far && i < (Singles + 1) * Count; i += kPerLine) prefetch(from + i, kPrefetchBytes);
-        for (int i = 0; i < Singles; ++i) lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i * Count));
+        for (int i = 0; is_far && i < (Singles + 1) * Count; i += kPerLine)
+          prefetch(from + i, kPrefetchBytes);
+        for (int i = 0; i < Singles; ++i)
+          lanes = Rule::combine(lanes, Rule::template lifted<Count>(from + i * Count));
       } else {
         if (is_far) prefetch(from + whole - in_fours, kPrefetchBytes);
 #pragma GCC unroll 1
@@ -235,7 +237,8 @@ struct ShortRows {
   TADWISE_INLINE static auto by_full_vectors([[maybe_unused]] int columns) {
     if constexpr (Rule::kIsCommon && TADWISE_WIDE_X86) {
       constexpr decltype(&by_vectors<kFullWidth, 0>) kBySingles[] = {
-          by_vectors<kFullWidth, 0>, by_vectors<kFullWidth, 1>, by_vectors<kFullWidth, 2>, by_vectors<kFullWidth, 3>};
+          by_vectors<kFullWidth, 0>, by_vectors<kFullWidth, 1>, by_vectors<kFullWidth, 2>,
+          by_vectors<kFullWidth, 3>};
       return kBySingles[(columns - 1) / kFullWidth % 4];
     } else {
       return &by_vectors<kFullWidth>;

@@ -67,10 +67,13 @@ struct LoopsOver {
         const auto at = [&](int row) { return (first + row) * x.pitch + column; };
         in_fours<T>(
             end - first, 1,
-            [&](int row) { return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), peak); },
+            [&](int row) {
+              return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), peak);
+            },
             [&](int row, V added) {
               ask_for(upcoming, first + row, column);
-              if (Form == SoftmaxForm::plain && !kIsStored && is_kept) store(values + at(row), added);
+              if (Form == SoftmaxForm::plain && !kIsStored && is_kept)
+                store(values + at(row), added);
               sum = hn::Add(sum, added);
             });
         T lanes[kStep];

@@ -19,7 +19,8 @@ struct Gradient {
   [[gnu::flatten]] static void sum(float* sums, const Block& y_block, const Block& dy_block) {
     const int columns = y_block.columns;
     const auto ahead = [&](const Block& block) {
-      return (block.rows > 1 ? block.rows * block.pitch : columns) * static_cast<int64_t>(sizeof(Half));
+      return (block.rows > 1 ? block.rows * block.pitch : columns) *
+             static_cast<int64_t>(sizeof(Half));
     };
     const int64_t y_ahead = ahead(y_block);
     const int64_t dy_ahead = ahead(dy_block);

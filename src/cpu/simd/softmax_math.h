@@ -45,7 +45,8 @@ struct StoredLogits {
   [[nodiscard]] TADWISE_INLINE Pack<T, Count> at(int64_t row, int64_t column) const {
     auto sum = load_widened<T, Count>(static_cast<const Stored*>(x.data) + row * x.pitch + column);
     if constexpr (!tw::kSame<Bias, NoBias>)
-      sum += load_widened<T, Count>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);
+      sum +=
+          load_widened<T, Count>(static_cast<const Bias*>(bias.data) + row * bias.pitch + column);
     return sum;
   }
 };

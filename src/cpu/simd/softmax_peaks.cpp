@@ -76,7 +76,9 @@ struct Peaks {
   }
 
   static LogitsLoop loop_for(DType dtype, const DType* bias) {
-    return with_logits<T>(dtype, bias, []<class Logits>(const Logits*) -> LogitsLoop { return add_and_find<Logits>; });
+    return with_logits<T>(dtype, bias, []<class Logits>(const Logits*) -> LogitsLoop {
+      return add_and_find<Logits>;
+    });
   }
 };
 

@@ -27,9 +27,11 @@ TADWISE_INLINE float base_of(const At& at, int64_t columns) {
 
 // The last vector overlaps the one before it.
 template <class At>
-TADWISE_INLINE P sum_row(float* kept, const At& at, int64_t columns, float base, const Upcoming& upcoming, int64_t row) {
+TADWISE_INLINE P sum_row(float* kept, const At& at, int64_t columns, float base,
+                         const Upcoming& upcoming, int64_t row) {
   const auto make = [&](int64_t i) {
-    return by_vectors<float>(at(i) - base, [](Vector<float> x) { return Exponential<float>::rough(x); });
+    return by_vectors<float>(at(i) - base,
+                             [](Vector<float> x) { return Exponential<float>::rough(x); });
   };
   const auto keep = [&](int64_t i, P made) { std::memcpy(kept + i, &made, sizeof made); };
   P total = {};
@@ -58,25 +60,29 @@ struct Row {
   const Logits& logits;
   int64_t row;
 
-  TADWISE_INLINE P operator()(int64_t column) const { return logits.template at<kWidth>(row, column); }
+  TADWISE_INLINE P operator()(int64_t column) const {
+    return logits.template at<kWidth>(row, column);
+  }
 };
 
 template <class Logits>
-[[gnu::flatten]] void add_and_sum(float* kept, float* bases, float* sums, const Block& x, const Block& bias,
-                                  Upcoming upcoming) {
+[[gnu::flatten]] void add_and_sum(float* kept, float* bases, float* sums, const Block& x,
+                                  const Block& bias, Upcoming upcoming) {
   const Logits logits{x, bias};
   const int rows = x.rows;
   const int64_t columns = x.columns;
   for (int row = 0; row < rows; ++row) bases[row] = base_of(Row<Logits>{logits, row}, columns);
   Sums::fold_each<kWidth>(sums, rows, [&](int row) {
-    return sum_row(kept + row * columns, Row<Logits>{logits, row}, columns, bases[row], upcoming, row);
+    return sum_row(kept + row * columns, Row<Logits>{logits, row}, columns, bases[row], upcoming,
+                   row);
   });
 }
 
 }  // namespace
 
 TermsLoop softmax_terms(DType dtype, const DType* bias) {
-  return with_logits<float>(dtype, bias, []<class Logits>(const Logits*) -> TermsLoop { return add_and_sum<Logits>; });
+  return with_logits<float>(
+      dtype, bias, []<class Logits>(const Logits*) -> TermsLoop { return add_and_sum<Logits>; });
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

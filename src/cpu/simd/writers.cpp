@@ -116,8 +116,7 @@ Writer writer([[maybe_unused]] DType type, [[maybe_unused]] DType dtype) {
   if (type != DType::f32) return nullptr;
   if (dtype == DType::f32) return write<tw::f32, tw::f32>;
   if (dtype == DType::f16) return write<tw::f16, tw::f32>;
-  if (dtype == DType::bf16 && has_native_bf16())
-    return write<tw::bf16, tw::f32, NativeBf16>;
+  if (dtype == DType::bf16 && has_native_bf16()) return write<tw::bf16, tw::f32, NativeBf16>;
   if (dtype == DType::bf16) return write<tw::bf16, tw::f32>;
 #endif
   return nullptr;
