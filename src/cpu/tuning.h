@@ -45,6 +45,9 @@ inline constexpr int kScaledRow = 384;
 // A thread reads this many streams at once, if each has this many bytes.
 inline constexpr int kStreams = 8;
 inline constexpr int kLeastStreamBytes = 4096;
+// Each asks so far ahead. It may be a run of rows, if those have so many vectors.
+inline constexpr int kStreamPrefetchBytes = 2048;
+inline constexpr int kLeastStreamedVectors = 16;
 // Of a row with up to this many bytes, the next is prefetched.
 inline constexpr int kRowFetchedWhole = 128 << 10;
 // A softmax keeps its exponentials between passes if they take no more than this.

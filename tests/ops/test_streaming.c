@@ -84,22 +84,27 @@ TEST(softmax_along_rows_and_down_columns) {
   }
 }
 
-TEST(sums_of_short_and_long_rows) {
-  static const int64_t kLengths[] = {3, 201, 4099};
+/* Past 24 MB, rows are read in several streams: runs of rows, or parts of a long one. */
+TEST(reductions_of_short_and_long_rows) {
+  static const int64_t kLengths[] = {3, 101, 1099, 40009};
   FOR_CASES(number, COUNT_OF(kLengths)) {
     use_threads(1);
-    /* Past 24 MB, a long row is read by quarters. */
     const Shape shape =
         SHAPE((number < 2 ? 1600000 : 3200000) / kLengths[number], kLengths[number]);
     Array* x = randomized(input(TADWISE_F64, shape, DENSE), -2, 3);
     Array* out = output(TADWISE_F64, SHAPE(shape.extent[0]), SHIFTED);
-    describe("x %s", text_of(x));
-    OK(tadwise_reduce_same(stream, TADWISE_SUM, T(x), (int32_t[]){1}, 1, T(out), &error));
-    expect_reduction(sum_of(x, NULL), TADWISE_F64, shape, 2, TADWISE_SUM, fetch(out));
+    const Number* values = sum_of(x, NULL);
+    for (int turn = 0; turn < 2; ++turn) {
+      const tadwise_reduce_op op = turn == 0 ? TADWISE_SUM : TADWISE_MAX;
+      describe("op %d of %s", op, text_of(x));
+      OK(tadwise_reduce_same(stream, op, T(x), (int32_t[]){1}, 1, T(out), &error));
+      expect_reduction(values, TADWISE_F64, shape, 2, op, fetch(out));
+    }
   }
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(elements_in_rows_that_start_anywhere),
                     ENTRY(outer_products_in_rows_of_whole_lines),
                     ENTRY(transposes_whose_tiles_end_within_lines),
-                    ENTRY(softmax_along_rows_and_down_columns), ENTRY(sums_of_short_and_long_rows))
+                    ENTRY(softmax_along_rows_and_down_columns),
+                    ENTRY(reductions_of_short_and_long_rows))

@@ -21,8 +21,8 @@ struct Fold {
     return Rule::template lifted<kWidth>(from);
   }
 
-  // These two take `count` steps of four vectors. With `ahead` they prefetch, since the hardware's
-  // own prefetching stops at each page.
+  // Takes `count` steps of four vectors. With `ahead` it prefetches, since the hardware's own
+  // prefetching stops at each page.
   TADWISE_INLINE static Lanes in_order(const Value* x, int count, int64_t ahead) {
     Lanes lanes = identities();
 #pragma GCC unroll 1
@@ -34,44 +34,82 @@ struct Fold {
     return lanes;
   }
 
-  TADWISE_INLINE static Lanes in_streams(const Value* x, int64_t apart, int count, int64_t ahead) {
-    Lanes lanes[4] = {identities(), identities(), identities(), identities()};
-#pragma GCC unroll 1
-    for (; count > 0; --count, x += kWidth) {
-      for (int k = 0; k < 4; ++k) {
-        if (ahead != 0) prefetch(x + k * apart, ahead);
-        lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
-      }
-    }
-    return Rule::combine(Rule::combine(lanes[0], lanes[1]), Rule::combine(lanes[2], lanes[3]));
+  TADWISE_INLINE static void add_across(Total& total, Lanes lanes) {
+    total = Rule::combine(total, Total{Short::template across<kWidth>(lanes)});
   }
 
-  static Total of_row(Total total, const Value* x, int count, int64_t ahead = 0,
-                      bool is_large = false) {
-    if (count < Short::kLongest) {
-      Lane lane;
-      Short::fold(&lane, x, 1, count, count);
-      return Rule::combine(total, Total{lane});
+  // Memory serves several streams at once faster than one, though a cache does not. Each has
+  // `steps` vectors, and it calls `take(lanes)` with a vector for each after every batch.
+  template <class Take>
+  TADWISE_INLINE static void in_streams(const Value* x, int64_t apart, int steps, int64_t ahead,
+                                        const Take& take) {
+    for (; steps > 0; steps -= kBatch) {
+      Lanes lanes[kStreams];
+      for (Lanes& of_stream : lanes) of_stream = identities();
+#pragma GCC unroll 1
+      for (int left = steps < kBatch ? steps : kBatch; left > 0; --left, x += kWidth) {
+        for (int k = 0; k < kStreams; ++k) {
+          prefetch(x + k * apart, ahead);
+          lanes[k] = Rule::combine(lanes[k], lifted(x + k * apart));
+        }
+      }
+      take(lanes);
     }
-    const auto add = [&](Lanes lanes) {
-      total = Rule::combine(total, Total{Short::template across<kWidth>(lanes)});
-    };
-    // Memory serves four streams at once faster than one, though a cache does not.
-    const int steps = count / (4 * kWidth);
-    const bool by_quarters =
-        is_large && count >= 4 * kLeastStreamBytes / static_cast<int>(sizeof(Value));
-    for (int done = 0; done < steps; done += kBatch) {
-      const int batch = steps - done < kBatch ? steps - done : kBatch;
-      add(by_quarters ? in_streams(x + done * kWidth, steps * kWidth, batch, ahead)
-                      : in_order(x + done * 4 * kWidth, batch, ahead));
+  }
+
+  // Of a row's values from `first` on. The whole row has at least a vector.
+  static Total of_rest(Total total, const Value* x, int first, int count, int64_t ahead) {
+    for (int steps = (count - first) / (4 * kWidth); steps > 0; steps -= kBatch) {
+      const int batch = steps < kBatch ? steps : kBatch;
+      add_across(total, in_order(x + first, batch, ahead));
+      first += batch * 4 * kWidth;
     }
-    int i = steps * 4 * kWidth;
-    if (i == count) return total;
+    if (first == count) return total;
     Lanes rest = Short::template last<kWidth>(x + count, count % kWidth);
 #pragma GCC unroll 1
-    for (; i + kWidth <= count; i += kWidth) rest = Rule::combine(rest, lifted(x + i));
-    add(rest);
+    for (; first + kWidth <= count; first += kWidth) rest = Rule::combine(rest, lifted(x + first));
+    add_across(total, rest);
     return total;
+  }
+
+  static Total of_row(Total total, const Value* x, int count) {
+    if (count >= Short::kLongest) return of_rest(total, x, 0, count, 0);
+    Lane lane;
+    Short::fold(&lane, x, 1, count, count);
+    return Rule::combine(total, Total{lane});
+  }
+
+  static Total of_row_in_streams(Total total, const Value* x, int count, int64_t ahead) {
+    const int steps = count / (kStreams * kWidth);
+    in_streams(x, steps * kWidth, steps, ahead, [&](Lanes* lanes) {
+      for (int half = kStreams / 2; half > 0; half /= 2) {
+        for (int k = 0; k < half; ++k) lanes[k] = Rule::combine(lanes[k], lanes[k + half]);
+      }
+      add_across(total, lanes[0]);
+    });
+    return of_rest(total, x, steps * kStreams * kWidth, count, ahead);
+  }
+
+  static bool has_streams_of_rows(const Block& x) {
+    return x.is_large && x.rows >= kStreams && x.columns >= kLeastStreamedVectors * kWidth;
+  }
+
+  // Each stream is a run of rows. Returns how many rows it did.
+  static int add_streams_of_rows(Total* totals, const Block& x) {
+    const int run = x.rows / kStreams;
+    const int steps = x.columns / kWidth;
+    for (int row = 0; row < run; ++row) {
+      const Value* first = static_cast<const Value*>(x.data) + row * x.pitch;
+      in_streams(first, run * x.pitch, steps, kStreamPrefetchBytes, [&](const Lanes* lanes) {
+        for (int k = 0; k < kStreams; ++k) add_across(totals[row + k * run], lanes[k]);
+      });
+      for (int k = 0; steps * kWidth < x.columns && k < kStreams; ++k) {
+        add_across(totals[row + k * run],
+                   Short::template last<kWidth>(first + k * run * x.pitch + x.columns,
+                                                x.columns % kWidth));
+      }
+    }
+    return run * kStreams;
   }
 
   static void reset(void* states, int count) {
@@ -100,18 +138,23 @@ struct Fold {
     const Block x = block;
     const auto* values = static_cast<const Value*>(x.data);
     auto* totals = static_cast<Total*>(states);
-    if (x.columns >= Short::kLongest) {
-      // The quarters of a shorter row end too soon to be fetched from within them.
-      const int64_t row_bytes = x.pitch * static_cast<int64_t>(sizeof(Value));
-      const bool from_next_row =
-          x.rows > 1 && x.columns <= kRowFetchedWhole / static_cast<int>(sizeof(Value));
-      const int64_t ahead = !x.is_far ? 0 : from_next_row ? row_bytes : kPrefetchBytes;
-      for (int64_t row = 0; row < x.rows; ++row)
-        totals[row] = of_row(totals[row], values + row * x.pitch, x.columns, ahead, x.is_large);
-      return;
+    const bool has_streams = has_streams_of_rows(x);
+    if (!has_streams && x.columns < Short::kLongest) {
+      return along_rows(x, [&](int first, const Lane* lanes, int count) {
+        add_to(totals + first, lanes, count);
+      });
     }
-    along_rows(
-        x, [&](int first, const Lane* lanes, int count) { add_to(totals + first, lanes, count); });
+    constexpr auto kSize = static_cast<int64_t>(sizeof(Value));
+    const bool streams_within = x.is_large && x.columns * kSize >= kStreams * kLeastStreamBytes;
+    // The streams of a shorter row end too soon to be fetched from within them.
+    const bool from_next_row = x.rows > 1 && x.columns * kSize <= kRowFetchedWhole;
+    for (int64_t row = has_streams ? add_streams_of_rows(totals, x) : 0; row < x.rows; ++row) {
+      const Value* from = values + row * x.pitch;
+      totals[row] = streams_within
+                        ? of_row_in_streams(totals[row], from, x.columns,
+                                            from_next_row ? x.pitch * kSize : kStreamPrefetchBytes)
+                        : of_rest(totals[row], from, 0, x.columns, x.is_far ? kPrefetchBytes : 0);
+    }
   }
 
   // Down a batch of rows, of which it takes Count vectors.
@@ -218,7 +261,7 @@ struct Fold {
       down_batch(x, false, take);
       return true;
     }
-    if (x.columns >= Short::kLongest) return false;
+    if (x.columns >= Short::kLongest || has_streams_of_rows(x)) return false;
     along_rows(x, take);
     return true;
   }
