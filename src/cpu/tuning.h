@@ -1,4 +1,4 @@
-// The CPU back end's tuning constants. None depends on the thread count, so results do not either.
+// The CPU back end's tuning constants. What depends on the thread count never changes a result.
 #pragma once
 
 #include <cstdint>
