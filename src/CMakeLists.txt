@@ -10,6 +10,8 @@ endfunction()
 file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp expr/*.cpp ops/*.cpp abi/*.cpp)
 list(FILTER front_sources EXCLUDE REGEX "/no_cuda.cpp$")
 tadwise_add_layer(tadwise_front ${front_sources})
+target_precompile_headers(tadwise_front PRIVATE <algorithm> <functional> <memory> <mutex> <span>
+                          <string> <vector>)
 
 math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION_MINOR} * 1000
                           + ${PROJECT_VERSION_PATCH}")

@@ -47,6 +47,9 @@ foreach(source ${suites})
   endforeach()
 endforeach()
 
+# The longest starts first, so that no core is idle at the end.
+set_tests_properties(cpu.softmax PROPERTIES COST 1000)
+
 # Where the system has its sources (Debian's "locales"), a locale with a decimal comma.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/locales)
 if(NOT EXISTS ${PROJECT_BINARY_DIR}/locales/de_DE.UTF-8)

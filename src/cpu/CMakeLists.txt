@@ -5,20 +5,31 @@ if(NOT HWY_INCLUDE_DIR)
                       "libhwy (conda-forge), or set HWY_INCLUDE_DIR")
 endif()
 
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+tadwise_add_layer(tadwise_cpu ${sources})
+
 set(isas baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+# ThreadSanitizer does not see accesses of more than 16 bytes.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TADWISE_SANITIZE STREQUAL "thread")
   list(APPEND isas avx2 avx512)
+  target_compile_definitions(tadwise_cpu PRIVATE TADWISE_HAS_WIDE_ISAS)
   set(avx2_flags -march=haswell -mtune=skylake -maes)
   set(avx512_flags -march=skylake-avx512 -mprefer-vector-width=512 -maes)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cpp)
-tadwise_add_layer(tadwise_cpu ${sources})
+if(TADWISE_SANITIZE)
+  set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS TADWISE_SANITIZED)
+  # Optimising its many instrumented loops takes longer than the tests spend in them.
+  set_source_files_properties(simd/reducers.cpp PROPERTIES COMPILE_OPTIONS -O0)
+endif()
 foreach(isa ${isas})
   tadwise_add_layer(tadwise_${isa} ${simd_sources})
   target_include_directories(tadwise_${isa} SYSTEM PRIVATE ${HWY_INCLUDE_DIR})
-  target_compile_definitions(tadwise_${isa} PRIVATE TADWISE_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
+  # Highway's assertions would need its library.
+  target_compile_definitions(tadwise_${isa} PRIVATE TADWISE_ISA=${isa} HWY_COMPILE_ONLY_STATIC
+                             HWY_IS_DEBUG_BUILD=0)
+  target_precompile_headers(tadwise_${isa} PRIVATE <hwy/highway.h>)
   # None of these changes a result: traps are masked during a call, and errno is not read.
   target_compile_options(tadwise_${isa} PRIVATE ${${isa}_flags} -fno-trapping-math -fno-math-errno
                          -fopenmp-simd -Wno-psabi)

@@ -80,7 +80,7 @@ std::string processor_name() {
   return name.empty() ? "CPU" : name;
 }
 
-#if defined(__x86_64__)
+#ifdef TADWISE_HAS_WIDE_ISAS
 Isa best_isa() {
   // Every CPU with these has F16C too.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||

@@ -185,10 +185,9 @@ void expect_untouched(Array* array) { expect_poison(download(array)->host, array
 
 void expect_near(const Array* array, int64_t index, Number wanted, Number tolerance) {
   const Number got = get(array, index);
+  if (isfinite(wanted) && fabsl(got - wanted) <= tolerance) return;
   const Number held = from_float(array->dtype, wanted);
-  if (got == held || (isnan(got) && isnan(held)) ||
-      (isfinite(wanted) && fabsl(got - wanted) <= tolerance))
-    return;
+  if (got == held || (isnan(got) && isnan(held))) return;
   fail_with("element %lld of %s is %.21Lg, not %.21Lg within %.3Lg", (long long)index,
             text_of(array), got, wanted, tolerance);
 }

@@ -1,6 +1,7 @@
 #include "support/number.h"
 
 #include <float.h>
+#include <stdlib.h>
 
 _Static_assert(LDBL_MANT_DIG >= 64, "the reference needs a long double that holds any i64");
 
@@ -33,18 +34,29 @@ static int bias_of(tadwise_dtype dtype) {
   return (1 << (8 * size_of(dtype) - mantissa_bits(dtype) - 2)) - 1;
 }
 
+/* The suites would spend much of their time in ldexpl. */
+static Number two_to_the(int exponent) {
+  if (abs(exponent) > 1022) return ldexpl(1, exponent);
+  const union {
+    uint64_t bits;
+    double value;
+  } power = {(uint64_t)(exponent + 1023) << 52};
+  return power.value;
+}
+
 static Number largest_of(tadwise_dtype dtype) {
-  return dtype == TADWISE_F8_E4M3FN ? 448
-                                    : ldexpl(2 - ldexpl(1, -mantissa_bits(dtype)), bias_of(dtype));
+  if (dtype == TADWISE_F8_E4M3FN) return 448;
+  return (2 - two_to_the(-mantissa_bits(dtype))) * two_to_the(bias_of(dtype));
 }
 
 static int exponent_at(tadwise_dtype dtype, Number value) {
   const int lowest = 1 - bias_of(dtype);
-  return value != 0 && isfinite(value) && ilogbl(value) > lowest ? ilogbl(value) : lowest;
+  const int own = value != 0 && isfinite(value) ? ilogbl(value) : lowest;
+  return own > lowest ? own : lowest;
 }
 
 Number ulp_of(tadwise_dtype dtype, Number value) {
-  return is_float(dtype) ? ldexpl(1, exponent_at(dtype, value) - mantissa_bits(dtype)) : 0;
+  return is_float(dtype) ? two_to_the(exponent_at(dtype, value) - mantissa_bits(dtype)) : 0;
 }
 
 Number decode(tadwise_dtype dtype, uint64_t bits) {
@@ -61,9 +73,9 @@ Number decode(tadwise_dtype dtype, uint64_t bits) {
   const int places = mantissa_bits(dtype);
   const uint64_t fraction = bits & ((1ULL << places) - 1);
   const int exponent = (int)(bits >> places) & (2 * bias_of(dtype) + 1);
-  Number magnitude = exponent == 0
-                         ? ldexpl(fraction, 1 - bias_of(dtype) - places)
-                         : ldexpl(fraction + (1ULL << places), exponent - bias_of(dtype) - places);
+  const uint64_t significand = exponent == 0 ? fraction : fraction + (1ULL << places);
+  Number magnitude =
+      significand * two_to_the((exponent == 0 ? 1 : exponent) - bias_of(dtype) - places);
   if (magnitude > largest_of(dtype)) magnitude = fraction == 0 ? INFINITY : NAN;
   return bits >> (63 - unused) != 0 ? -magnitude : magnitude;
 }
@@ -73,10 +85,11 @@ uint64_t encode(tadwise_dtype dtype, Number value) {
   const int places = mantissa_bits(dtype);
   const uint64_t sign = 1ULL << (8 * size_of(dtype) - 1);
   if (isnan(value)) return sign - 1;
-  const uint64_t magnitude =
-      isinf(value) ? sign - (1ULL << places)
-                   : ((uint64_t)(exponent_at(dtype, value) + bias_of(dtype) - 1) << places) +
-                         (uint64_t)(fabsl(value) / ulp_of(dtype, value));
+  const int exponent = exponent_at(dtype, value);
+  const uint64_t magnitude = isinf(value)
+                                 ? sign - (1ULL << places)
+                                 : ((uint64_t)(exponent + bias_of(dtype) - 1) << places) +
+                                       (uint64_t)(fabsl(value) * two_to_the(places - exponent));
   return magnitude | (signbit(value) ? sign : 0);
 }
 
@@ -89,7 +102,8 @@ Number from_float(tadwise_dtype dtype, Number value) {
     return isnan(value) ? 0 : fminl(fmaxl(truncl(value), is_signed(dtype) ? -end : 0), end - 1) + 0;
   }
   if (isnan(value) || (isinf(value) && dtype != TADWISE_F8_E4M3FN)) return value;
-  const Number rounded = rintl(value / ulp_of(dtype, value)) * ulp_of(dtype, value);
+  const Number ulp = ulp_of(dtype, value);
+  const Number rounded = rintl(value / ulp) * ulp;
   if (fabsl(rounded) <= largest_of(dtype)) return rounded;
   return copysignl(size_of(dtype) == 1 ? largest_of(dtype) : INFINITY, value);
 }

@@ -37,14 +37,23 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
       indices[at] = index_in_row(out->shape, 1U << axis, row, at);
       peak = higher_or_nan(peak, logits[indices[at]]);
     }
-    for (int64_t at = 0; at < length; ++at) sum += expl(logits[indices[at]] - peak);
+    /* Arithmetic on infinities and NaNs is very slow in long double, so it is left out. */
+    for (int64_t at = 0; at < length && isfinite(peak); ++at) {
+      if (isfinite(logits[indices[at]])) sum += expl(logits[indices[at]] - peak);
+    }
     const Number log_sum = logl(sum);
+    const bool is_zeroed = peak == -INFINITY && flags & TADWISE_SOFTMAX_ZERO_MASKED;
     for (int64_t at = 0; at < length; ++at) {
-      Number wanted = logits[indices[at]] - peak - log_sum;
-      if (peak == -INFINITY && flags & TADWISE_SOFTMAX_ZERO_MASKED) wanted = -INFINITY;
-      if (!is_log) wanted = expl(wanted);
-      const Number tolerance = bound * (is_log ? 1 : wanted) + storage_error(out, wanted, in_f64);
-      expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
+      const Number logit = logits[indices[at]];
+      if (!isfinite(peak) && !is_zeroed) {
+        expect_same(out, indices[at], NAN);
+      } else if (!isfinite(logit)) {
+        expect_near(out, indices[at], is_log ? -INFINITY : 0, 0);
+      } else {
+        const Number wanted = is_log ? logit - peak - log_sum : expl(logit - peak) / sum;
+        const Number tolerance = bound * (is_log ? 1 : wanted) + storage_error(out, wanted, in_f64);
+        expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
+      }
     }
     const Number total = isinf(peak) ? peak : peak + log_sum;
     if (logsumexp != NULL)

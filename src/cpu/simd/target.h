@@ -10,7 +10,12 @@
 #include "core/dispatch.h"
 #include "cpu/kernels.h"
 
+// Instrumenting every inlined copy would take minutes for a file.
+#ifdef TADWISE_SANITIZED
+#define TADWISE_INLINE inline
+#else
 #define TADWISE_INLINE [[gnu::always_inline]] inline
+#endif
 #define TADWISE_WIDE_X86 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
 
 namespace tadwise::cpu::TADWISE_ISA {
