@@ -21,7 +21,7 @@ file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cpp)
 if(TADWISE_SANITIZE)
   set_source_files_properties(${simd_sources} PROPERTIES COMPILE_DEFINITIONS TADWISE_SANITIZED)
   # Optimising its many instrumented loops takes longer than the tests spend in them.
-  set_source_files_properties(simd/reducers.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(simd/reducers.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 foreach(isa ${isas})
   tadwise_add_layer(tadwise_${isa} ${simd_sources})

@@ -27,8 +27,8 @@ struct Chain {
   TADWISE_INLINE static P extreme(P a, P b) {
     const auto one = reinterpreted<Bits>(Largest ? (a > b ? a : b) : (a < b ? a : b));
     const auto other = reinterpreted<Bits>(Largest ? (b > a ? b : a) : (b < a ? b : a));
-    return reinterpreted<T>((one | other) ^
-                            (Largest ? (one ^ other) & tw::real::kSignBit<T> : one ^ one));
+    constexpr Bits kSharedSign = Largest ? tw::real::kSignBit<T> : 0;
+    return reinterpreted<T>((one | other) ^ ((one ^ other) & kSharedSign));
   }
 
   template <Op Which>
