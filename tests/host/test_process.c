@@ -98,6 +98,7 @@ TEST(signal_handlers_the_stack_limit_and_the_context_are_left_alone) {
 }
 
 TEST(memory_stays_flat_over_a_million_calls) {
+  if (mallinfo2().uordblks == 0) skip(); /* a sanitizer has taken the allocator over */
   const tadwise_tensor buffer = tensor(filled(input(TADWISE_F64, SHAPE(256), DENSE), 0));
   const tadwise_tensor result = tensor(output(TADWISE_F64, SHAPE(256), DENSE));
   const bool on_cpu = device_type == TADWISE_CPU;
@@ -119,7 +120,6 @@ TEST(memory_stays_flat_over_a_million_calls) {
   }
   tadwise_expr_destroy(expr);
   OK(tadwise_stream_synchronize(stream, &error));
-  if (after_warming == 0) skip(); /* a sanitizer has taken the allocator over */
   assert_in_range(mallinfo2().uordblks, 0, after_warming + 500000);
 }
 
