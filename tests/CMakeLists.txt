@@ -69,6 +69,13 @@ foreach(suite softmax reduce copy repeat math random_expressions)
                    ENVIRONMENT TADWISE_TEST_DEVICE=cpu TADWISE_TEST_SHARD=4/17)
 endforeach()
 
+# These two models write large outputs in different ways.
+foreach(model Haswell Skylake-Server)
+  tadwise_add_test(stores.${model} stores COMMAND qemu-x86_64 -cpu ${model} $<TARGET_FILE:test_streaming>
+                   ENVIRONMENT TADWISE_TEST_DEVICE=cpu TADWISE_TEST_ISA=avx2 TADWISE_TEST_SHARD=2/17
+                               TADWISE_TEST_FILTER=*s_in_rows_*)
+endforeach()
+
 if(TADWISE_CUDA)
   add_subdirectory(cuda)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

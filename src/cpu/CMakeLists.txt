@@ -29,7 +29,10 @@ foreach(isa ${isas})
   # Highway's assertions would need its library.
   target_compile_definitions(tadwise_${isa} PRIVATE TADWISE_ISA=${isa} HWY_COMPILE_ONLY_STATIC
                              HWY_IS_DEBUG_BUILD=0)
-  target_precompile_headers(tadwise_${isa} PRIVATE <hwy/highway.h>)
+  # GCC would forget the pragmas with which Highway silences its warnings.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    target_precompile_headers(tadwise_${isa} PRIVATE <hwy/highway.h>)
+  endif()
   # None of these changes a result: traps are masked during a call, and errno is not read.
   target_compile_options(tadwise_${isa} PRIVATE ${${isa}_flags} -fno-trapping-math -fno-math-errno
                          -fopenmp-simd -Wno-psabi)

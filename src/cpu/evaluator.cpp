@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "cpu/machine.h"
+
 namespace tadwise::cpu {
 namespace {
 
@@ -65,6 +67,7 @@ void Blocking::consider_caches(double read_share, double read_besides) {
       std::min<int64_t>(runner.cache_bytes / 2, kCachedBytesPerThread * runner.threads));
   // In place, a line is in the cache by the time it is written.
   streams = !is_in_place && read + written > cached;
+  fetches_runs = streams && !streams_well();
   is_far = read + written > cached * 1.5;
   is_large = read > kLargeBytes;
   // Streaming is the slower way out, so an output that is most of the traffic gets what room is
@@ -170,9 +173,10 @@ void Evaluator::aim_at_output(Argument& value, int slot, int64_t offset, const G
   const Operand& operand = blocking_.problem.operands[slot];
   const int size = size_of(operand.dtype);
   const std::byte* target = operand.data + offset * size;
-  const bool streams = blocking_.streams_to(target);
+  const bool streams = !blocking_.fetches_runs && blocking_.streams_to(target);
   if (streams && (reinterpret_cast<uintptr_t>(target) % 64 != 0 || count_ * size % 64 != 0)) return;
-  if (const LinkCode sink = chain.sink(operand.dtype, streams)) value = {target, kVaries, 0, sink};
+  if (const LinkCode sink = chain.sink(operand.dtype, streams))
+    value = {target, kVaries, blocking_.fetches_runs ? kStorePrefetchBytes : 0, sink};
 }
 
 void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
@@ -273,20 +277,20 @@ const void* Evaluator::column(const int64_t* offsets, int rows, int load_number)
 }
 
 void Evaluator::store_run(int slot, int row, std::byte* target, const void* values, int count,
-                          DType type) const {
+                          DType type, bool fetches) const {
   const DType dtype = blocking_.problem.operands[slot].dtype;
   const size_t bytes = static_cast<size_t>(count) * size_of(dtype);
-  PartialLine* partial = partial_line(slot, row, target);
+  PartialLine* partial = fetches ? nullptr : partial_line(slot, row, target);
   const bool streams = partial != nullptr && bytes >= 64;
   if (type != dtype || type == DType::boolean) {
     if (const Writer write = kernels_.writer(type, dtype))
-      return write(target, values, count, 1, partial);
-    kernels_.to_stored(type, dtype)(streams ? staging_ : target, values, count);
-    if (!streams) return;
+      return write(target, values, count, 1, partial, fetches);
+    kernels_.to_stored(type, dtype)(streams || fetches ? staging_ : target, values, count);
+    if (!streams && !fetches) return;
     values = staging_;
   }
   if (streams) return kernels_.stream(target, values, bytes, *partial);
-  kernels_.copy(target, values, bytes);
+  (fetches ? kernels_.copy_fetching : kernels_.copy)(target, values, bytes);
 }
 
 void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values,
@@ -304,7 +308,7 @@ void Evaluator::store_rows(int slot, std::byte* target, const Grid& grid, const 
       }
     }
     store_run(slot, row, target, values + int64_t{row} * grid.columns * value_size(type),
-              grid.columns, type);
+              grid.columns, type, false);
   }
 }
 
@@ -314,7 +318,8 @@ bool Evaluator::store_scaled(int slot, int64_t offset, int count, const void* va
   const Writer write = kernels_.writer(type, operand.dtype);
   if (write == nullptr || blocking_.stride(blocking_.column_axis, slot) != 1) return false;
   std::byte* target = operand.data + offset * size_of(operand.dtype);
-  write(target, values, count, factor, partial_line(slot, 0, target));
+  const bool fetches = blocking_.fetches_runs;
+  write(target, values, count, factor, fetches ? nullptr : partial_line(slot, 0, target), fetches);
   return true;
 }
 
@@ -324,7 +329,8 @@ void Evaluator::store(int slot, int64_t offset, const Grid& grid, const void* va
   const int size = size_of(operand.dtype);
   std::byte* target = operand.data + offset * size;
   const int count = grid.rows * grid.columns;
-  if (is_one_run(grid)) return store_run(slot, 0, target, values, count, type);
+  if (is_one_run(grid))
+    return store_run(slot, 0, target, values, count, type, blocking_.fetches_runs);
   if (grid.column_stride == 1 && grid.columns >= kChunk) {
     return store_rows(slot, target, grid, static_cast<const std::byte*>(values), type);
   }

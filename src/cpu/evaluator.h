@@ -53,6 +53,8 @@ struct Blocking {
   bool is_in_place = false;
   bool streams = false;       // stores go past the cache,
   uint32_t cached_share = 0;  // but for so many in 2^32, for which it has room
+  bool fetches_runs =
+      false;  // or, where that is faster, runs go through it and are asked for ahead
   bool is_far = false;
   bool is_large = false;
   // How far the consumer reads a result: exactly, to the end of a chunk, or to that of each row's.
@@ -131,8 +133,8 @@ class Evaluator {
   }
   void store_rows(int slot, std::byte* target, const Grid& grid, const std::byte* values,
                   DType type) const;
-  void store_run(int slot, int row, std::byte* target, const void* values, int count,
-                 DType type) const;
+  void store_run(int slot, int row, std::byte* target, const void* values, int count, DType type,
+                 bool fetches) const;
 
   const Blocking& blocking_;
   const Kernels& kernels_;

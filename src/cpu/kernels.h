@@ -21,7 +21,7 @@ using LinkCode = void (*)();
 struct Argument {
   const void* data;
   size_t mask;
-  int64_t ahead = 0;        // if not 0, how many bytes past what it reads a chain should prefetch
+  int64_t ahead = 0;        // if not 0, how many bytes past its accesses a chain should prefetch
   LinkCode sink = nullptr;  // if set, a chain saves the value through this
 };
 
@@ -178,9 +178,9 @@ struct PartialLine {
 };
 
 // Multiplies floats by a factor, converts them and writes exactly `count`, in one pass. With a
-// `partial` line it streams.
+// `partial` line it streams; if it `fetches`, it asks for the lines ahead instead.
 using Writer = void (*)(void* out, const void* values, size_t count, double factor,
-                        PartialLine* partial);
+                        PartialLine* partial, bool fetches);
 
 struct Kernels {
   const ChainLoops& (*chain)(DType type);
@@ -198,6 +198,8 @@ struct Kernels {
   // Copies exactly, between places that are the same or apart. glibc's memcpy takes blocks of a few
   // pages by string instructions, which are slow on some CPUs.
   void (*copy)(void* out, const void* in, size_t bytes);
+  void (*copy_fetching)(void* out, const void* in,
+                        size_t bytes);  // asks for the lines of `out` ahead
   // Copies past the cache, in whole lines, since part of one stalls the core.
   // `finish_streaming` must follow before another thread reads.
   void (*stream)(void* out, const void* in, size_t bytes, PartialLine& partial);

@@ -75,6 +75,15 @@ int64_t last_level_cache_bytes() {
   return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
 }
 
+bool streams_well() {
+#if defined(__x86_64__)
+  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
+         !__builtin_cpu_is("cooperlake");
+#else
+  return true;
+#endif
+}
+
 std::string processor_name() {
   const std::string name = value_after(start_of_file("/proc/cpuinfo"), "model name\t: ");
   return name.empty() ? "CPU" : name;

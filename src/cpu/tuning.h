@@ -18,6 +18,8 @@ inline constexpr int kTileSide = 64;
 
 // How far ahead of its loads a thread asks for memory.
 inline constexpr int kPrefetchBytes = 4096;
+// The same for its stores, where they go through the cache to memory.
+inline constexpr int kStorePrefetchBytes = 2048;
 
 // What a thread may count on keeping in a cache that it shares.
 inline constexpr int64_t kCachedBytesPerThread = 8 << 20;

@@ -114,6 +114,10 @@ struct Chain {
   template <class To, bool Streams>
   [[gnu::flatten]] static void sinking(TADWISE_LINK_PARAMETERS) {
     To* target = static_cast<To*>(const_cast<void*>(values[link->operand].data)) + index;
+    if (const int64_t ahead = Streams ? 0 : values[link->operand].ahead; ahead != 0) {
+      for (size_t line = 0; line < kGroup * sizeof(To); line += 64)
+        prefetch_to_write(target, ahead + static_cast<int64_t>(line));
+    }
     P earlier = {};
     const auto step = [&](P own, int number) {
       if constexpr (tw::kSame<To, T>) {

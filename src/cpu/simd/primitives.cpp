@@ -103,25 +103,11 @@ Primitive primitive(Op op, DType type) {
 }
 
 extern const Kernels kKernels;
-const Kernels kKernels = {chain,
-                          writer,
-                          primitive,
-                          to_stored,
-                          to_values,
-                          write_indices,
-                          gather,
-                          scatter,
-                          expand,
-                          copy,
-                          stream,
-                          finish_streaming,
-                          softmax_peaks,
-                          softmax_logits,
-                          softmax_terms,
-                          softmax_gradient,
-                          softmax_rows,
-                          softmax_columns,
-                          softmax_stored_columns,
-                          reducer};
+const Kernels kKernels = {
+    chain,         writer,           primitive,        to_stored,       to_values,
+    write_indices, gather,           scatter,          expand,          copy,
+    copy_fetching, stream,           finish_streaming, softmax_peaks,   softmax_logits,
+    softmax_terms, softmax_gradient, softmax_rows,     softmax_columns, softmax_stored_columns,
+    reducer};
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -57,6 +57,11 @@ TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {
                      0, 2);
 }
 
+TADWISE_INLINE void prefetch_to_write(const void* near, int64_t bytes_ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead),
+                     1, 3);
+}
+
 // Calls `function` with a zero of the type that holds values of `type`.
 template <class Function>
 TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
@@ -77,6 +82,7 @@ Gather gather(int element_size);
 Scatter scatter(int element_size);
 Expand expand(int element_size);
 void copy(void* out, const void* in, size_t bytes);
+void copy_fetching(void* out, const void* in, size_t bytes);
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
 void finish_streaming(PartialLine* partials, size_t count);
 PeaksLoop softmax_peaks(DType type);

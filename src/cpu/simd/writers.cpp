@@ -2,6 +2,7 @@
 #include <hwy/cache_control.h>
 
 #include "cpu/simd/pack.h"
+#include "cpu/tuning.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
@@ -71,15 +72,18 @@ struct Line {
 
 // The ends are made first, so that it can work in place.
 template <class To, class From, bool Scales>
-void write_lines(To* out, const From* values, size_t count, From factor, PartialLine* partial) {
+void write_lines(To* out, const From* values, size_t count, From factor, PartialLine* partial,
+                 bool fetches) {
   using Made = Line<To, From, Scales>;
   const Made first(values, factor);
   const Made last(values + count - Made::kElements, factor);
   const size_t head = (kLine - place_in_line(out)) % kLine / sizeof(To);
   const size_t tail = (count - head) % Made::kElements;
   if (partial == nullptr) {
-    for (size_t at = head; at < count - tail; at += Made::kElements)
+    for (size_t at = head; at < count - tail; at += Made::kElements) {
+      if (fetches) prefetch_to_write(out + at, kStorePrefetchBytes);
       Made(values + at, factor).template put<false>(out + at);
+    }
     first.template put<false>(out);
     return last.template put<false>(out + count - Made::kElements);
   }
@@ -94,7 +98,8 @@ void write_lines(To* out, const From* values, size_t count, From factor, Partial
 }
 
 template <class To, class From, class Method = To>
-void write(void* target, const void* source, size_t count, double factor, PartialLine* partial) {
+void write(void* target, const void* source, size_t count, double factor, PartialLine* partial,
+           bool fetches) {
   auto* out = static_cast<To*>(target);
   const auto* values = static_cast<const From*>(source);
   const auto scale = static_cast<From>(factor);
@@ -103,10 +108,30 @@ void write(void* target, const void* source, size_t count, double factor, Partia
   } else {
     (factor == 1 ? write_lines<Method, From, false>
                  : write_lines<Method, From, true>)(static_cast<Method*>(target), values, count,
-                                                    scale, partial);
+                                                    scale, partial, fetches);
   }
 }
 #endif
+
+template <bool Fetches>
+TADWISE_INLINE void copy_vectors(void* out, const void* in, size_t bytes) {
+  using Bytes = Pack<char, kPackBytes>;
+  if (bytes < 2 * sizeof(Bytes)) {
+    std::memmove(out, in, bytes);
+    return;
+  }
+  const auto move = [&](size_t at) {
+    const auto moved = load_pack<char, kPackBytes>(static_cast<const char*>(in) + at);
+    std::memcpy(static_cast<char*>(out) + at, &moved, sizeof moved);
+  };
+  move(0);
+  for (size_t at = sizeof(Bytes) - reinterpret_cast<uintptr_t>(out) % sizeof(Bytes);
+       at + sizeof(Bytes) < bytes; at += sizeof(Bytes)) {
+    if (Fetches) prefetch_to_write(static_cast<char*>(out) + at, kStorePrefetchBytes);
+    move(at);
+  }
+  move(bytes - sizeof(Bytes));
+}
 
 }  // namespace
 
@@ -122,22 +147,9 @@ Writer writer([[maybe_unused]] DType type, [[maybe_unused]] DType dtype) {
   return nullptr;
 }
 
-void copy(void* out, const void* in, size_t bytes) {
-  using Bytes = Pack<char, kPackBytes>;
-  if (bytes < 2 * sizeof(Bytes)) {
-    std::memmove(out, in, bytes);
-    return;
-  }
-  const auto move = [&](size_t at) {
-    const auto moved = load_pack<char, kPackBytes>(static_cast<const char*>(in) + at);
-    std::memcpy(static_cast<char*>(out) + at, &moved, sizeof moved);
-  };
-  move(0);
-  for (size_t at = sizeof(Bytes) - reinterpret_cast<uintptr_t>(out) % sizeof(Bytes);
-       at + sizeof(Bytes) < bytes; at += sizeof(Bytes))
-    move(at);
-  move(bytes - sizeof(Bytes));
-}
+void copy(void* out, const void* in, size_t bytes) { copy_vectors<false>(out, in, bytes); }
+
+void copy_fetching(void* out, const void* in, size_t bytes) { copy_vectors<true>(out, in, bytes); }
 
 void stream(void* out, const void* in, size_t bytes, PartialLine& partial) {
   auto* to = static_cast<std::byte*>(out);
