@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 import tadwise
@@ -68,7 +69,8 @@ def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
     parser.add_argument("device", choices=list(CONTENDERS))
-    parser.add_argument("--sweep", action="store_true", help="the width sweep, not cases.tsv")
+    parser.add_argument("--table", type=Path, default=Path(__file__).parents[1] / "cases.tsv")
+    parser.add_argument("--sweep", action="store_true", help="the width sweep, not a table")
     parser.add_argument("--cases", default="", help="a regular expression for the ids")
     parser.add_argument("--peers", help="names with commas; all by default")
     parser.add_argument("--rounds", type=int, default=5)
@@ -88,7 +90,7 @@ def main() -> None:
     shard, shard_count = map(int, options.shard.split("/"))
     cases = [
         case
-        for case in (sweep_cases(device) if options.sweep else listed_cases())
+        for case in (sweep_cases(device) if options.sweep else listed_cases(options.table))
         if re.search(options.cases, case.id)
     ]
 

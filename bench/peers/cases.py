@@ -1,4 +1,4 @@
-"""The rows of cases.tsv, and the width sweep in the same form."""
+"""The rows of a table like cases.tsv, and the width sweep in the same form."""
 
 import math
 import re
@@ -88,8 +88,8 @@ class Case:
         return torch.empty(shape, dtype=dtype, device=device).uniform_(low, high)
 
 
-def listed_cases() -> list[Case]:
-    rows = (Path(__file__).parents[1] / "cases.tsv").read_text().splitlines()
+def listed_cases(table: Path) -> list[Case]:
+    rows = table.read_text().splitlines()
     return [Case(*row.split("\t")) for row in rows[1:]]
 
 

@@ -82,6 +82,14 @@ TEST(a_thousand_row_lengths_need_few_kernels) {
   }
 }
 
+TEST(a_huge_softmax_is_cut_into_slices_with_narrow_offsets) {
+  Recorder recorder(kHopper);
+  recorder.plan(make_case("softmax", "bf16[100003,50257] bf16[50257]", "axis=-1", "bf16"));
+  assert_false(recorder.sources.empty());
+  for (const auto& [key, source] : recorder.sources)
+    assert_true(source.find("Index = i32") != std::string::npos);
+}
+
 TEST(scratch_stays_small_on_any_shape) {
   for (const DeviceProperties& device : {kHopper, kTuring}) {
     Recorder recorder(device);
@@ -122,10 +130,12 @@ TEST(tiles_fit_a_block_on_any_shape) {
 }  // namespace
 
 int main() {
-  const CMUnitTest tests[] = {cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
-                              cmocka_unit_test(the_fallbacks_compile_for_sm_75),
-                              cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
-                              cmocka_unit_test(tiles_fit_a_block_on_any_shape),
-                              cmocka_unit_test(scratch_stays_small_on_any_shape)};
+  const CMUnitTest tests[] = {
+      cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
+      cmocka_unit_test(the_fallbacks_compile_for_sm_75),
+      cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
+      cmocka_unit_test(a_huge_softmax_is_cut_into_slices_with_narrow_offsets),
+      cmocka_unit_test(tiles_fit_a_block_on_any_shape),
+      cmocka_unit_test(scratch_stays_small_on_any_shape)};
   return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -85,6 +85,23 @@ TEST(every_length_along_and_across) {
   }
 }
 
+/* Vectors do not divide the last axis, be it kept or reduced; no element may count twice. */
+TEST(an_awkward_last_axis) {
+  static const int64_t kShapes[][3] = {{900, 3, 3},  {40, 8, 49},  {7, 300, 13},
+                                       {2, 2, 4099}, {3, 700, 27}, {1, 3000, 15}};
+  static const tadwise_reduce_op kSome[] = {TADWISE_SUM, TADWISE_ARGMAX, TADWISE_VARIANCE};
+  FOR_CASES(number, COUNT_OF(kShapes) * 6) {
+    const int64_t* extents = kShapes[number / 6];
+    const tadwise_reduce_op op = kSome[number % 3];
+    const uint32_t axes = number % 2 == 0 ? 2 : 5;
+    Array* x = input(random_below(2) == 0 ? TADWISE_F32 : TADWISE_BF16,
+                     SHAPE(extents[0], extents[1], extents[2]), random_below(2) * SHIFTED);
+    randomized(x, -2, 3);
+    expect_reduction(sum_of(x, NULL), TADWISE_F32, x->shape, axes, op,
+                     reduce_into(op, x, axes, op == TADWISE_ARGMAX ? TADWISE_I32 : TADWISE_F32));
+  }
+}
+
 TEST(rank_32) {
   Shape shape = {32, {0}};
   for (int axis = 0; axis < 32; ++axis) shape.extent[axis] = axis % 3 == 0 ? 2 : 1;
@@ -265,7 +282,8 @@ TEST(extremes_pass_on_any_nan) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_op_and_dtype), ENTRY(extremes_pass_on_any_nan),
                     ENTRY(every_axis_subset_of_any_view), ENTRY(every_length_along_and_across),
-                    ENTRY(rank_32), ENTRY(several_ops_of_an_expression),
+                    ENTRY(an_awkward_last_axis), ENTRY(rank_32),
+                    ENTRY(several_ops_of_an_expression),
                     ENTRY(non_finite_values_stay_in_their_own_row),
                     ENTRY(the_first_of_equal_winners_wins), ENTRY(extremes_at_the_limits),
                     ENTRY(extremes_order_the_zeros_anywhere_in_a_row),

@@ -63,6 +63,20 @@ TEST(a_count_for_each_index) {
   }
 }
 
+TEST(a_count_for_each_narrow_row) {
+  static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_BF16, TADWISE_F32, TADWISE_I64};
+  FOR_CASES(number, 24) {
+    const int64_t length = 2500;
+    int64_t* counts = equal_counts(length, 0);
+    for (int64_t at = 0; at < length; ++at) counts[at] = random_below(4);
+    counts[random_below(length)] = 3000;
+    const tadwise_dtype dtype = kSizes[number % 4];
+    check_repeat(scrambled(input(dtype, SHAPE(length, 2 + number / 4), random_arrangement())), 0,
+                 counts, array_of_counts(TADWISE_I32, counts, length, DENSE), dtype,
+                 number % 3 == 0 ? SHIFTED : DENSE);
+  }
+}
+
 TEST(huge_counts_and_runs_of_zeros) {
   FOR_CASES(number, 12) {
     const int64_t length = number < 2 ? 4300000 : 30000;
@@ -151,7 +165,7 @@ TEST(tiles) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(one_count_over_any_view), ENTRY(narrow_elements_along_the_last_axis),
-                    ENTRY(a_count_for_each_index), ENTRY(huge_counts_and_runs_of_zeros),
-                    ENTRY(the_documented_example), ENTRY(long_sub_tensors_are_converted_whole),
-                    ENTRY(bad_host_counts_are_refused),
+                    ENTRY(a_count_for_each_index), ENTRY(a_count_for_each_narrow_row),
+                    ENTRY(huge_counts_and_runs_of_zeros), ENTRY(the_documented_example),
+                    ENTRY(long_sub_tensors_are_converted_whole), ENTRY(bad_host_counts_are_refused),
                     ENTRY(bad_device_counts_are_reported_once_by_synchronize), ENTRY(tiles))

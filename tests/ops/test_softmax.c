@@ -44,6 +44,28 @@ TEST(every_column_length) {
   }
 }
 
+/* Vectors do not divide the last axis. Small slabs are staged whole; short columns are spaced. */
+TEST(columns_of_an_awkward_last_axis) {
+  static const int64_t kSlabs[][2] = {{2, 2},  {2, 4099}, {3, 3},    {3, 2803},
+                                      {5, 49}, {8, 4},    {21, 197}, {21, 515},
+                                      {64, 2}, {77, 7},   {300, 13}, {1000, 3}};
+  FOR_CASES(number, COUNT_OF(kSlabs) * 4) {
+    const int64_t* slab = kSlabs[number / 4];
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_F32 : TADWISE_BF16;
+    const Shape shape = SHAPE(2 + 20000 / (slab[0] * slab[1]), slab[0], slab[1]);
+    Array* x = randomized(output(dtype, shape, number % 3 == 0 ? SHIFTED : DENSE), -15, 15);
+    if (number % 4 < 2) {
+      check(x, logits_of(dtype, random_broadcast(shape), DENSE), 1, 0, x);
+      continue;
+    }
+    describe("x %s", text_of(x));
+    Array* out = output(dtype, shape, DENSE);
+    Array* totals = output(TADWISE_F32, reduced_shape(shape, 2, false), DENSE);
+    OK(tadwise_softmax_expr(stream, NULL, T(x), 1, 1, kLog, T(out), T(totals), &error));
+    expect_softmax(sum_of(x, NULL), 1, kLog, false, fetch(out), fetch(totals));
+  }
+}
+
 /* With no bias, a thread holds more of a column. */
 TEST(long_columns_alone) {
   static const int64_t kHeights[] = {513, 1025, 3000, 4097, 8209, 12000, 16385, 20481};
@@ -294,7 +316,8 @@ TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
   expect_untouched(out);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length), ENTRY(long_columns_alone),
+RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length),
+                    ENTRY(columns_of_an_awkward_last_axis), ENTRY(long_columns_alone),
                     ENTRY(tall_columns_that_keep_rising), ENTRY(any_shape_view_and_dtype),
                     ENTRY(masked_and_non_finite_rows),
                     ENTRY(narrow_rows_whose_peak_is_far_from_their_ends),

@@ -103,8 +103,9 @@ static size_t byte_of(const Array* array, int64_t index) {
 }
 
 uint64_t bits_at(const Array* array, int64_t index) {
+  const unsigned char* bytes = array->host + byte_of(array, index);
   uint64_t bits = 0;
-  memcpy(&bits, array->host + byte_of(array, index), size_of(array->dtype));
+  for (int byte = size_of(array->dtype) - 1; byte >= 0; --byte) bits = bits << 8 | bytes[byte];
   return bits;
 }
 

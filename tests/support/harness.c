@@ -100,7 +100,7 @@ uint64_t random_bits(void) {
 int64_t random_below(int64_t end) { return (int64_t)(random_bits() % (uint64_t)end); }
 
 double random_between(double low, double high) {
-  return low + (high - low) * ldexp((double)(random_bits() >> 11), -53);
+  return low + (high - low) * ((double)(random_bits() >> 11) * 0x1p-53);
 }
 
 static bool is_wanted(const char* variable, const char* value) {

@@ -49,14 +49,33 @@ static Number largest_of(tadwise_dtype dtype) {
   return (2 - two_to_the(-mantissa_bits(dtype))) * two_to_the(bias_of(dtype));
 }
 
+/* As ilogbl, which is several times slower. */
+static int exponent_of(Number value) {
+  const double near = fabs((double)value);
+  if (!isnormal(near)) return ilogbl(value);
+  uint64_t bits;
+  memcpy(&bits, &near, sizeof bits);
+  const int exponent = (int)(bits >> 52) - 1023;
+  return exponent - (bits << 12 == 0 && fabsl(value) < near);
+}
+
 static int exponent_at(tadwise_dtype dtype, Number value) {
   const int lowest = 1 - bias_of(dtype);
-  const int own = value != 0 && isfinite(value) ? ilogbl(value) : lowest;
+  const int own = value != 0 && isfinite(value) ? exponent_of(value) : lowest;
   return own > lowest ? own : lowest;
 }
 
 Number ulp_of(tadwise_dtype dtype, Number value) {
   return is_float(dtype) ? two_to_the(exponent_at(dtype, value) - mantissa_bits(dtype)) : 0;
+}
+
+typedef union {
+  uint32_t bits;
+  float value;
+} FloatBits;
+
+static bool is_start_of_float(tadwise_dtype dtype) {
+  return dtype == TADWISE_F32 || dtype == TADWISE_BF16;
 }
 
 Number decode(tadwise_dtype dtype, uint64_t bits) {
@@ -65,11 +84,7 @@ Number decode(tadwise_dtype dtype, uint64_t bits) {
   if (dtype == TADWISE_BOOL) return bits != 0;
   if (is_signed(dtype)) return (int64_t)(bits << unused) >> unused;
   if (!is_float(dtype)) return bits;
-  if (dtype == TADWISE_F32) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-  }
+  if (is_start_of_float(dtype)) return (FloatBits){.bits = bits << (unused - 32)}.value;
   const int places = mantissa_bits(dtype);
   const uint64_t fraction = bits & ((1ULL << places) - 1);
   const int exponent = (int)(bits >> places) & (2 * bias_of(dtype) + 1);
@@ -85,11 +100,13 @@ uint64_t encode(tadwise_dtype dtype, Number value) {
   const int places = mantissa_bits(dtype);
   const uint64_t sign = 1ULL << (8 * size_of(dtype) - 1);
   if (isnan(value)) return sign - 1;
+  if (is_start_of_float(dtype)) return (FloatBits){.value = (float)value}.bits >> (23 - places);
   const int exponent = exponent_at(dtype, value);
-  const uint64_t magnitude = isinf(value)
-                                 ? sign - (1ULL << places)
-                                 : ((uint64_t)(exponent + bias_of(dtype) - 1) << places) +
-                                       (uint64_t)(fabsl(value) * two_to_the(places - exponent));
+  /* The dtype holds the value, so this is exact; and a long double is slow to make an integer. */
+  const double significand = (double)(fabsl(value) * two_to_the(places - exponent));
+  const uint64_t magnitude = isinf(value) ? sign - (1ULL << places)
+                                          : ((uint64_t)(exponent + bias_of(dtype) - 1) << places) +
+                                                (uint64_t)(int64_t)significand;
   return magnitude | (signbit(value) ? sign : 0);
 }
 

@@ -30,16 +30,19 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
   const Number bound = in_f64 ? 1e-13L : 2e-5L;
   const bool is_log = flags & TADWISE_SOFTMAX_LOG;
   int64_t* indices = (int64_t*)new_numbers(length);
+  Number* terms = new_numbers(length);
   for (int64_t row = 0; row < out->count / length; ++row) {
     Number peak = -INFINITY;
     Number sum = 0;
+    const int64_t first = index_in_row(out->shape, 1U << axis, row, 0);
+    const int64_t step = index_in_row(out->shape, 1U << axis, row, 1) - first;
     for (int64_t at = 0; at < length; ++at) {
-      indices[at] = index_in_row(out->shape, 1U << axis, row, at);
+      indices[at] = first + at * step;
       peak = higher_or_nan(peak, logits[indices[at]]);
     }
     /* Arithmetic on infinities and NaNs is very slow in long double, so it is left out. */
     for (int64_t at = 0; at < length && isfinite(peak); ++at) {
-      if (isfinite(logits[indices[at]])) sum += expl(logits[indices[at]] - peak);
+      if (isfinite(logits[indices[at]])) sum += terms[at] = expl(logits[indices[at]] - peak);
     }
     const Number log_sum = logl(sum);
     const bool is_zeroed = peak == -INFINITY && flags & TADWISE_SOFTMAX_ZERO_MASKED;
@@ -50,7 +53,7 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
       } else if (!isfinite(logit)) {
         expect_near(out, indices[at], is_log ? -INFINITY : 0, 0);
       } else {
-        const Number wanted = is_log ? logit - peak - log_sum : expl(logit - peak) / sum;
+        const Number wanted = is_log ? logit - peak - log_sum : terms[at] / sum;
         const Number tolerance = bound * (is_log ? 1 : wanted) + storage_error(out, wanted, in_f64);
         expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
       }

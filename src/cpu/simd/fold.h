@@ -203,7 +203,9 @@ struct Fold {
     return columns >= kLeastStreamBytes / 4 / static_cast<int>(sizeof(Value)) ? kStreams : kBatch;
   }
 
-  static void add_down(Total* totals, const Value* x, int rows, int columns, int64_t pitch) {
+  // This and `merge` have several callers, and copies of their loops are slow to compile.
+  [[gnu::noinline]] static void add_down(Total* totals, const Value* x, int rows, int columns,
+                                         int64_t pitch) {
     for (int first = 0, most = batch_for(columns); first < rows; first += most) {
       down_batch(
           {x + first * pitch, rows - first < most ? rows - first : most, columns, pitch}, true,
@@ -243,7 +245,7 @@ struct Fold {
     }
   }
 
-  static void merge(void* states, const void* later, int count) {
+  [[gnu::noinline]] static void merge(void* states, const void* later, int count) {
     auto* totals = static_cast<Total*>(states);
     for (int i = 0; i < count; ++i)
       totals[i] = Rule::combine(totals[i], static_cast<const Total*>(later)[i]);

@@ -91,10 +91,16 @@ TW_FN Cursor moved(const P& p, Cursor cursor, Index position) {
   }
 }
 
-// The offset of the element `ahead` places along the vector axis.
+// The offset of element `ahead` of the vector at the cursor.
 template <int Slot, class P>
 TW_FN Index offset_of(const P& p, const Cursor& cursor, Index ahead = 0) {
-  return cursor.offset[Slot] + step_offset<Slot, kVectorAxis>(p, cursor.along + ahead);
+  Index along = cursor.along + ahead;
+  if constexpr (kCover == Cover::spaced) {
+    // Past the end, the first element stands in. One thread then has both, so in place is safe.
+    along = cursor.along + ahead * static_cast<Index>(p.geometry.vectors.value);
+    if (along >= static_cast<Index>(p.axes[kVectorAxis].extent.value)) along = cursor.along;
+  }
+  return cursor.offset[Slot] + step_offset<Slot, kVectorAxis>(p, along);
 }
 
 template <int Slot, class P>

@@ -20,6 +20,13 @@ enum class Access : u8 {
 // The threads that work on one row, or on one vector of columns.
 enum class Team : u8 { part_of_warp, block, column };
 
+// How a team's vectors cover an axis whose extent is no multiple of theirs.
+enum class Cover : u8 {
+  whole,       // it is one, or single elements take the edges
+  overlapped,  // the last vector starts early
+  spaced,  // the axis is cut into as many pieces as a vector has elements, and it has one of each
+};
+
 // Whether a row is shared between blocks, and how they meet.
 enum class Span : u8 { block, cluster, grid };
 
@@ -53,13 +60,16 @@ struct TileGeometry {
 
 struct TeamGeometry {
   Phase phase;
-  i64 rows;    // how many results there are
-  i64 length;  // how many elements each takes in
+  i64 units;   // rows, or vectors of rows: one for each team
+  i64 length;  // how many elements a row has
+  i64 steps;
+  Divisor vectors;  // along the axis that they follow
   i64 steps_per_part;
-  Divisor parts;  // blocks that share a row
-  Divisor lanes;  // threads in a team
-  Divisor teams;  // in a block
-  u64 partials;   // scratch, if it spans the grid
+  Divisor parts;    // blocks that share a row
+  Divisor lanes;    // threads in a team
+  Divisor teams;    // in a block
+  Divisor abreast;  // teams of columns that lie side by side; a block has whole groups of them
+  u64 partials;     // scratch, if it spans the grid
   u64 totals;
   i64 zero_masked;
 };

@@ -117,16 +117,45 @@ TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   if (total != static_cast<Unsigned>(g.total)) *global_pointer<u32>(g.bad_counts_flag) = 1;
 }
 
+TW_FN Result<0> copy_of(const RaggedParameters& p, const Cursor& row, Index source) {
+  const Cells<1> input{{load_element<0>(p, offset_of<0>(p, row, source))}};
+  return result_of<0>(evaluate(input));
+}
+
+// Each position has a few elements along axis 0, and the output is one run of them all.
+template <class SourceOf>
+TW_FN void write_interleaved(const RaggedParameters& p, Index begin, Index end,
+                             const SourceOf& source_of) {
+  const auto thread = static_cast<Index>(thread_index());
+  const auto width = static_cast<Index>(p.axes[0].extent.value);
+  const Run run((end - begin) * width, head_length<1>(p, begin * width));
+  Index source = 0;
+  const auto element = [&](Index offset, bool is_near) {
+    const Division place = divide(offset, p.axes[0].extent);
+    source = source_of(place.quotient, source, is_near);
+    return copy_of(p, moved<0, 1>(p, {}, place.remainder), source);
+  };
+  for (Index vector = thread; vector < run.vectors; vector += kRaggedThreads) {
+    const Index offset = begin * width + run.vector_position(vector);
+    Result<0> values[kVector];
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) values[i] = element(offset + i, i > 0);
+    store_consecutive<1>(p, offset, Converted<1>([&](int i) { return values[i]; }).words);
+  }
+  if (thread < run.edges) {
+    const Index offset = begin * width + run.edge_position(thread);
+    source = 0;
+    store_value<1>(p, {}, element(offset, false), offset);
+  }
+}
+
 // Writes positions `begin` to `end`, given `source_of(position, earlier source, is that of the
 // position before)`.
 template <class SourceOf>
 TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end,
                            const SourceOf& source_of) {
   const auto thread = static_cast<Index>(thread_index());
-  const auto copy_of = [&](const Cursor& row, Index source) {
-    const Cells<1> input{{load_element<0>(p, offset_of<0>(p, row, source))}};
-    return result_of<0>(evaluate(input));
-  };
+  if constexpr (kInterleaved) return write_interleaved(p, begin, end, source_of);
   const Run run(end - begin, kVector > 1 ? head_length<1>(p, begin) : 0);
   Index source = 0;
   for (Index vector = thread; vector < run.vectors; vector += kRaggedThreads) {
@@ -136,14 +165,14 @@ TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end,
     for (int i = 0; i < kVector; ++i) sources[i] = source = source_of(position + i, source, i > 0);
     for (Index other = 0; other < (kRank == 1 ? 1 : p.geometry.others); ++other) {
       Cursor row = moved<0, kRank - 1>(p, {}, other);
-      const Converted<1> values([&](int i) { return copy_of(row, sources[i]); });
+      const Converted<1> values([&](int i) { return copy_of(p, row, sources[i]); });
       row.along = position;
       store_vector<1>(p, row, values.words);
     }
   }
   if (kVector > 1 && thread < run.edges) {
     const Index position = begin + run.edge_position(thread);
-    store_value<1>(p, {}, copy_of({}, source_of(position, 0, false)), position);
+    store_value<1>(p, {}, copy_of(p, {}, source_of(position, 0, false)), position);
   }
 }
 

@@ -9,6 +9,16 @@ namespace tw {
 
 using Totals = PerRow<Reducers>;
 
+// Where one step of a row is.
+TW_FN VectorPlace step_of(const TeamParameters& p, const Seat& seat, const Run& run, Index step) {
+  if constexpr (!kByColumn && kCover != Cover::whole) {
+    return place_vector<kKeptRank, kRank>(p, seat.start, step);
+  } else {
+    const Index position = Seat::position_of(run, step);
+    return {seat.at(p, position), position, 0};
+  }
+}
+
 TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
   constexpr int kTurnsPerBatch = kByColumn ? 32 : 32 / kVector;
   const Run run = seat.run(p);
@@ -30,18 +40,19 @@ TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
   Totals totals;
   TW_ROLLED
   for (Index step = first; step < end; step += kUnroll * lanes) {
-    const auto position = [&](int turn) {
-      return Seat::position_of(run, lesser(step + turn * lanes, end - 1));
+    const auto place = [&](int turn) {
+      return step_of(p, seat, run, lesser(step + turn * lanes, end - 1));
     };
     Fragment fragments[kUnroll];
     TW_UNROLL
-    for (int turn = 0; turn < kUnroll; ++turn)
-      fragments[turn] = load_inputs(p, seat.at(p, position(turn)));
+    for (int turn = 0; turn < kUnroll; ++turn) fragments[turn] = load_inputs(p, place(turn).cursor);
     const auto add_turn = [&](int turn) {
+      const VectorPlace at = place(turn);
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) {
+        if (i < at.repeated) continue;
         totals.of_element(i).add(evaluate_element(fragments[turn], i),
-                                 position(turn) + (kByColumn ? 0 : i));
+                                 at.position + (kByColumn ? 0 : i));
       }
     };
     TW_UNROLL

@@ -14,8 +14,7 @@ TW_FN void run(const ShortRowsParameters& p) {
     Reducers totals;
     TW_UNROLL
     for (int turn = 0; turn < kHeld; ++turn) {
-      if (turn * kLanes >= row.end - row.first) continue;
-      totals.add(staged.results(row.first + turn * kLanes), row.lane + turn * kLanes);
+      if (row.has(turn)) totals.add(staged.results(row.position(turn)), row.lane + turn * kLanes);
     }
     totals.settle();
     totals = warp_merge(totals, kLanes);

@@ -1,5 +1,6 @@
 // Rows too short or too odd for vectors. A block evaluates many of them as one flat run into shared
-// memory, where a few lanes then take each row.
+// memory, where a few lanes then take each row. With kInterleaved the rows run along the last axis
+// but one, so as many as the last has elements lie interleaved.
 #pragma once
 
 #include "flat.cuh"
@@ -17,7 +18,8 @@ class StagedRows {
                    static_cast<Index>(p.geometry.rows_per_block)),
         rows_(static_cast<int>(lesser(static_cast<Index>(p.geometry.rows_per_block),
                                       static_cast<Index>(p.geometry.rows) - first_row_))),
-        run_(rows_ * length(), kPeeled ? static_cast<Index>(p.geometry.head) : 0) {}
+        run_(rows_ * length(),
+             kPeeled ? (static_cast<Index>(p.geometry.head) - in_nest(0)) & (kVector - 1) : 0) {}
 
   TW_METHOD int length() const { return static_cast<int>(p_.geometry.length); }
   TW_METHOD const Run& run() const { return run_; }
@@ -77,10 +79,14 @@ class StagedRows {
 
   struct Row {
     Cursor start;
-    int first;  // this lane's first position, and the row's end
-    int end;    // not above `first`, for a lane with nothing to do
+    int first;    // this lane's first position
+    int spacing;  // between the row's elements
+    int left;     // elements from that one on; none, for a lane with nothing to do
     int lane;
     bool reports;
+
+    TW_METHOD bool has(int turn) const { return turn * kLanes < left; }
+    TW_METHOD int position(int turn) const { return first + turn * kLanes * spacing; }
   };
 
   // Whole warps call `visit`, so it may shuffle.
@@ -93,8 +99,14 @@ class StagedRows {
     for (int base = 0; base < rows_; base += kMaxThreads >> lanes.shift) {
       const int row = lesser(base + team, rows_ - 1);
       const bool exists = row == base + team;
-      visit(Row{moved<0, kKeptRank>(p_, {}, first_row_ + row), row * length() + lane,
-                exists ? (row + 1) * length() : 0, lane, exists && lane == 0});
+      const Divisor& inner = p_.axes[kRank - 1].extent;
+      const int spacing = kInterleaved ? static_cast<int>(inner.value) : 1;
+      const int column = kInterleaved ? static_cast<int>(divide(row, inner).remainder) : 0;
+      const int start = (row - column) * length() + column;
+      visit(Row{kInterleaved ? moved<0, kRank>(p_, {}, in_nest(start))
+                             : moved<0, kKeptRank>(p_, {}, first_row_ + row),
+                start + lane * spacing, spacing, exists ? length() - lane : 0, lane,
+                exists && lane == 0});
     }
   }
 

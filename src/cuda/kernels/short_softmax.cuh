@@ -11,13 +11,12 @@ TW_FN void normalize_row(const ShortRowsParameters& p, const StagedRows& staged,
                          const StagedRows::Row& row) {
   Held held[kHeld];
   Summary own;
-  const auto has = [&](int turn) { return turn * kLanes < row.end - row.first; };
   TW_UNROLL
   for (int turn = 0; turn < kHeld; ++turn) {
     // What a missing element is given adds nothing to the sum.
     held[turn].x = kGradient ? 0 : -real::infinity<Real>();
     held[turn].dy = 0;
-    if (has(turn)) held[turn] = Held(staged.results(row.first + turn * kLanes));
+    if (row.has(turn)) held[turn] = Held(staged.results(row.position(turn)));
     held[turn].raise(own);
   }
   TW_UNROLL
@@ -28,7 +27,7 @@ TW_FN void normalize_row(const ShortRowsParameters& p, const StagedRows& staged,
   if (row.reports) store_log_sum_exp(p, row.start, all, 0);
   TW_UNROLL
   for (int turn = 0; turn < kHeld; ++turn) {
-    if (has(turn)) staged.value<0>(row.first + turn * kLanes) = normalize(held[turn]);
+    if (row.has(turn)) staged.value<0>(row.position(turn)) = normalize(held[turn]);
   }
 }
 

@@ -129,9 +129,10 @@ class Share {
       if (has_step(turn))
         store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
     }
+    const Normalizer of_edges(summarized.row[0], rows.row[0], p_.geometry.zero_masked != 0);
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {
-      if (has_edge(turn)) store_value<kOutput>(p_, edge_cursor(turn), normalizers[0](edges_[turn]));
+      if (has_edge(turn)) store_value<kOutput>(p_, edge_cursor(turn), of_edges(edges_[turn]));
     }
   }
 

@@ -102,8 +102,11 @@ void KernelPlan::follow_axis(int axis) {
     Access& access = spec.slots[slot].access;
     if (stride(axis, slot) == 0) {
       access = Access::broadcast;
-    } else if (stride(axis, slot) != 1 || (slot == 0 && axis == spec.repeated_axis)) {
+    } else if (stride(axis, slot) != 1 || (slot == 0 && axis == spec.repeated_axis) ||
+               spec.cover == tw::Cover::spaced) {
       access = Access::strided;
+    } else if (spec.cover == tw::Cover::overlapped) {
+      access = Access::shifted;
     } else {
       access = is_aligned(slot, axis, spec.peeled ? spec.leader : -1) ? Access::aligned
                                                                       : Access::shifted;
@@ -148,7 +151,6 @@ void KernelPlan::budget(int evaluations, int max_threads, int registers) {
   } else if (spec.wide_index) {
     registers += kWideIndexRegisters;
   }
-  constexpr int kRegistersPerSm = 65536;
   spec.min_blocks = std::clamp(kRegistersPerSm / (registers * max_threads), 1,
                                std::clamp(device().threads_per_sm / max_threads, 1, 16));
 }

@@ -64,6 +64,8 @@ struct Specialization {
   bool padded = false;
   bool tiles_aligned = false;
   bool holds_inputs = false;
+  bool interleaved = false;
+  tw::Cover cover{};
   tw::Team team{};
   tw::Span span{};
   bool gradient = false;

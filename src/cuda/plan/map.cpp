@@ -39,7 +39,11 @@ int transposed_axis(const KernelPlan& plan) {
       // Reading a narrow input once for each of a few channels costs less than a tile does.
       const bool is_cheap = plan.extent(axis) <= kUntiledExtent &&
                             plan.element_size(slot) < plan.element_size(plan.spec.input_count);
-      if (plan.stride(axis, slot) == 1 && !is_cheap) return axis;
+      const int64_t plane_bytes = plan.extent(axis) * plan.extent(last) * plan.element_size(slot);
+      const bool is_small =
+          plane_bytes <=
+          (plan.extent(last) <= kShortPlaneSide ? kShortPlaneBytes : kSmallPlaneBytes);
+      if (plan.stride(axis, slot) == 1 && !is_cheap && !is_small) return axis;
     }
   }
   return -1;

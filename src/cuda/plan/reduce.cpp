@@ -1,5 +1,6 @@
 // A row gets as many lanes as its length repays, and more blocks while the device has too few.
 #include "cuda/plan/rows.h"
+#include "cuda/plan/staging.h"
 #include "cuda/plan/tuning.h"
 
 namespace tadwise::cuda {
@@ -88,17 +89,27 @@ Teams plan_columns(KernelPlan& plan, int vector) {
   Specialization& spec = plan.spec;
   // The states of a block's threads must fit its shared memory, and a thread's its registers.
   constexpr int kMostStateBytes = 128;
-  follow_columns(plan, std::min(vector, power_of_two_below(kMostStateBytes / spec.state_bytes)));
+  follow_columns(plan, std::min(vector, power_of_two_below(kMostStateBytes / spec.state_bytes)),
+                 plan.problem().layout.reduced_count() <= kSpacedColumn ? tw::Cover::spaced
+                                                                        : tw::Cover::overlapped);
   const int threads = std::min(int{kReduceThreads},
                                power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
   const int64_t steps = step_count(plan);
   const int64_t device_threads = int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
-  const int side_by_side = std::min(column_teams(plan, kReduceColumnRunBytes, 64), threads);
+  const int size = plan.element_size(spec.leader);
+  // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a run.
+  const bool widens = size >= 4 && !has_pitch_of(plan, kLineBytes);
+  const int columns = std::min(kReduceColumnRunBytes * (widens ? 2 : 1) / size,
+                               std::min(threads, widens ? 128 : 64) * spec.vector);
+  const int side_by_side =
+      column_teams(plan, columns, std::min((widens ? 4 : 2) * columns - 1, threads * spec.vector));
   const int64_t steps_per_lane =
       unit_count(plan) >= device_threads ? 4 * kStepsPerBlockLane : kStepsPerBlockLane;
 
-  Teams teams{.lanes = static_cast<int>(
-                  std::clamp<int64_t>(steps / steps_per_lane, 1, threads / side_by_side))};
+  const int64_t for_a_sector =
+      std::min(divide_up(kSectorBytes, side_by_side * spec.vector * size), steps / kStepsPerLane);
+  Teams teams{.lanes = static_cast<int>(std::clamp<int64_t>(
+                  std::max(steps / steps_per_lane, for_a_sector), 1, threads / side_by_side))};
   teams.teams = static_cast<int>(
       std::min<int64_t>(threads / teams.lanes / side_by_side * side_by_side, unit_count(plan)));
   choose_unroll(plan, teams);
@@ -118,13 +129,10 @@ void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
   }
   const int vector =
       std::min(plan.natural_vector(problem.input_count), problem.output_count > 4 ? 2 : 16);
-  const bool across = row_layout(plan) == RowLayout::across;
-  if (!across && wants_staging(plan, vector)) {
-    spec.family = Family::short_reduce;
-    return launch_staged(plan, vector, false);
-  }
-
   spec.family = Family::reduce;
+  if (wants_staging(plan, vector)) return launch_staged(plan, vector, false);
+
+  const bool across = row_layout(plan) == RowLayout::across;
   const Teams teams = across ? plan_columns(plan, vector) : plan_rows(plan, vector);
   const int64_t added_by_lane =
       divide_up(teams.steps_per_part, teams.lanes) * (across ? 1 : spec.vector);

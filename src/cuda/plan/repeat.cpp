@@ -40,7 +40,9 @@ void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
   spec.family = Family::ragged;
   spec.count_dtype = counts.dtype;
   spec.vector_axis = last;
-  if (spec.rank == 1 && plan.stride(last, 1) == 1) {
+  spec.interleaved =
+      spec.rank == 2 && plan.stride(0, 1) == 1 && plan.stride(last, 1) == plan.extent(0);
+  if (spec.interleaved || (spec.rank == 1 && plan.stride(last, 1) == 1)) {
     spec.vector = std::min(kVectorBytes / plan.element_size(1), 8);
     spec.slots[1].access = Access::aligned;
   }

@@ -12,13 +12,10 @@ enum class RowLayout : uint8_t {
 
 RowLayout row_layout(const KernelPlan& plan);
 
-// Sets the vector and the accesses for teams that walk along rows, or across them.
+// Sets the vector and the accesses for teams that walk along rows, or across them. Where vectors
+// do not divide their axis, `cover` says what to do; if that is `whole`, they get shorter.
 void follow_rows(KernelPlan& plan, int vector);
-void follow_columns(KernelPlan& plan, int vector);
-
-// Whether rows are better staged through shared memory than read by a team each.
-bool wants_staging(const KernelPlan& plan, int vector);
-void launch_staged(KernelPlan& plan, int vector, bool zero_masked);
+void follow_columns(KernelPlan& plan, int vector, tw::Cover cover);
 
 struct Teams {
   int lanes = 1;
@@ -31,8 +28,10 @@ struct Teams {
 int64_t step_count(const KernelPlan& plan);
 int64_t unit_count(const KernelPlan& plan);
 
-// How many teams side by side cover about `run_bytes` of the leader, without many going idle.
-int column_teams(const KernelPlan& plan, int run_bytes, int most);
+// Whether the leader's steps down a column are a multiple of so many bytes.
+bool has_pitch_of(const KernelPlan& plan, int bytes);
+// How many teams side by side cover `columns`; or all there are, up to `whole_columns`.
+int column_teams(const KernelPlan& plan, int columns, int whole_columns);
 
 // Launches each phase. `row_state_bytes` is what a team merges for each of its rows.
 void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, bool zero_masked);

@@ -1,5 +1,6 @@
 // A row is held by the least that can hold it: part of a warp, a block, a cluster, or the grid.
 #include "cuda/plan/rows.h"
+#include "cuda/plan/staging.h"
 #include "cuda/plan/tuning.h"
 
 namespace tadwise::cuda {
@@ -17,30 +18,22 @@ class SoftmaxPlanner {
     spec_.log = problem.log;
   }
 
+  [[nodiscard]] bool is_wide() const { return spec_.wide_index; }
+
   void run() {
     const int vector =
         std::min(plan_.natural_vector(spec_.input_count + 1), 64 / (real_size_ * values()));
-    const bool across = row_layout(plan_) == RowLayout::across;
-    if (!across && wants_staging(plan_, vector)) {
-      spec_.family = Family::short_softmax;
-      return launch_staged(plan_, vector, problem_.zero_masked);
-    }
     spec_.family = Family::softmax;
+    if (wants_staging(plan_, vector)) return launch_staged(plan_, vector, problem_.zero_masked);
+
+    const bool across = row_layout(plan_) == RowLayout::across;
     Teams teams = across ? plan_columns(vector) : plan_rows(vector);
     teams.steps_per_part = int64_t{teams.lanes} * spec_.held;
-    const int threads = teams.lanes * teams.teams;
     // With more in flight, what is loaded no longer fits beside what is held.
-    spec_.unroll =
-        !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4 ? 4 : spec_.held;
-    const int held_registers = spec_.held * step_registers();
-    const int state_registers = across && !spec_.holds_inputs ? spec_.vector * real_size_ : 0;
-    const int registers = held_registers + state_registers +
-                          (real_size_ == 8 || spec_.peeled || across || spec_.unroll < spec_.held
-                               ? kSpareRegisters + 12
-                               : kSpareRegisters);
-    plan_.budget(spec_.held * spec_.vector,
-                 threads <= kSoftmaxThreads ? kSoftmaxThreads : power_of_two_above(threads),
-                 std::clamp(registers, spec_.input_count > 2 ? 128 : 0, 128));
+    const bool staggers = !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4;
+    const int turns = spec_.held % 4 == 0 ? spec_.held / 4 : spec_.held % 2 == 0 ? 2 : 1;
+    spec_.unroll = spec_.held / (staggers ? turns : 1);
+    budget(teams.lanes * teams.teams);
     launch_teams(plan_, teams, 2 * real_size_, problem_.zero_masked);
   }
 
@@ -66,7 +59,36 @@ class SoftmaxPlanner {
     return spec_.holds_inputs ? std::max(input_registers(), 1) : value_registers();
   }
   [[nodiscard]] int steps_in(int registers) const {
-    return std::clamp(registers / step_registers(), 1, 32);
+    return std::clamp(registers / step_registers(), 1, most_steps_);
+  }
+
+  [[nodiscard]] bool can_hold_inputs() const {
+    return input_registers() < value_registers() && problem_.program->cost <= kRepeatableCost;
+  }
+
+  // How many warps fit an SM, if a lean kernel holds so many steps.
+  [[nodiscard]] int lean_warps(int held) const {
+    const int spare =
+        spec_.vector == 8 && !spec_.holds_inputs ? kLeanRegisters : kLeanRegisters + 8;
+    const int registers = std::max<int>(round_up(held * step_registers() + spare, 8), 64);
+    return 4 * (kRegistersPerSm / (4 * 32) / registers);  // each quarter of an SM has its own
+  }
+
+  void budget(int threads) {
+    const int evaluations = spec_.held * spec_.vector;
+    if (is_packed_) {
+      const int half_an_sm = lean_warps(spec_.held) * 16;
+      return plan_.budget(evaluations, half_an_sm, kRegistersPerSm / (2 * half_an_sm));
+    }
+    const bool across = spec_.team == tw::Team::column;
+    const int held_registers = spec_.held * step_registers();
+    const int state_registers = across && !spec_.holds_inputs ? spec_.vector * real_size_ : 0;
+    const bool needs_more = real_size_ == 8 || spec_.peeled || across || spec_.unroll < spec_.held;
+    int registers = held_registers + state_registers + kSpareRegisters + (needs_more ? 12 : 0);
+    if (across && spec_.holds_inputs && held_registers <= kThreeBlockRegisters)
+      registers = std::min(registers, kRegistersPerSm / (3 * kSoftmaxThreads));
+    plan_.budget(evaluations, std::max(power_of_two_above(threads), int{kSoftmaxThreads}),
+                 std::clamp(registers, spec_.input_count > 2 ? 128 : 0, 128));
   }
 
   // Few different counts are used, so that a new length seldom compiles.
@@ -85,8 +107,7 @@ class SoftmaxPlanner {
   void share(Teams& teams, int64_t parts, int held, int lane_unit) {
     const int64_t part_steps = divide_up(step_count(plan_), parts);
     teams.parts = parts;
-    teams.lanes =
-        static_cast<int>(round_up(std::max(divide_up(part_steps, held), parts), lane_unit));
+    teams.lanes = static_cast<int>(round_up(divide_up(part_steps, held), lane_unit));
     hold(divide_up(part_steps, teams.lanes));
     spec_.span = parts > 1 ? tw::Span::cluster : tw::Span::block;
   }
@@ -94,7 +115,7 @@ class SoftmaxPlanner {
   // How many blocks of a cluster hold a row in this way; or 0 if it is too long.
   [[nodiscard]] int64_t parts_for(const Way& way, const Teams& teams) const {
     const DeviceProperties& device = plan_.device();
-    const int blocks = std::min({way.blocks, device.max_cluster, power_of_two_below(way.lanes)});
+    const int blocks = std::min(way.blocks, device.max_cluster);
     const int64_t steps = step_count(plan_);
     if (steps > int64_t{way.held} * way.lanes * blocks) return 0;
     const int64_t parts = divide_up(steps, int64_t{way.held} * way.lanes);
@@ -114,20 +135,67 @@ class SoftmaxPlanner {
     teams.parts = divide_up(step_count(plan_), int64_t{held} * lanes);
   }
 
+  // Whether its registers are known well enough to be counted closely.
+  [[nodiscard]] bool is_lean() const {
+    return real_size_ == 4 && !spec_.wide_index && spec_.slot_count <= 3 && spec_.vector >= 4 &&
+           problem_.program->cost <= kRepeatableCost &&
+           (spec_.holds_inputs ||
+            (!spec_.gradient && plan_.input_bytes() * spec_.vector <= kVectorBytes));
+  }
+
+  // A block of the largest cluster spends long waiting for the others, so an SM should have many.
+  bool pack_cluster(Teams& teams) {
+    const int parts = plan_.device().max_cluster;
+    const int64_t part_steps = divide_up(step_count(plan_), parts);
+    int64_t most_blocks = 1;
+    for (int registers = kHeldRegisters; registers <= kMostHeldRegisters; registers += 8) {
+      const int held = steps_in(registers);
+      const int64_t warps = divide_up(part_steps, held * 32);
+      const int64_t blocks = lean_warps(held) / warps;
+      if (blocks <= most_blocks) continue;
+      most_blocks = blocks;
+      teams = {.lanes = static_cast<int>(warps * 32), .parts = parts};
+      spec_.held = static_cast<int16_t>(held);
+      spec_.span = tw::Span::cluster;
+      is_packed_ = true;
+    }
+    return is_packed_;
+  }
+
+  bool span_any(Teams& teams, std::initializer_list<Way> ways) {
+    for (const Way& way : ways) {
+      const int64_t parts = parts_for(way, teams);
+      if (parts == 0) continue;
+      share(teams, parts, way.held, 32);
+      return true;
+    }
+    return false;
+  }
+
   void span_row(Teams& teams) {
+    const int largest = plan_.device().max_cluster;
+    // Edges of several inputs of halves cost so much that one block to an SM no longer keeps up.
+    const bool is_slow = spec_.peeled && spec_.vector == 8 && spec_.input_count > 1 && largest > 1;
+    if (span_any(teams, {{steps_in(kHeldRegisters), kSoftmaxThreads, 1},
+                         {steps_in(kHeldRegisters), kMostSoftmaxThreads, 1},
+                         {steps_in(is_slow ? kTwoBlockRegisters : kMostHeldRegisters),
+                          kMostSoftmaxThreads, 1}})) {
+      return;
+    }
+    spec_.holds_inputs = can_hold_inputs();
     const int usual = steps_in(kHeldRegisters);
     const int most = steps_in(kMostHeldRegisters);
-    const int largest = plan_.device().max_cluster;
-    for (const Way& way : {Way{usual, kSoftmaxThreads, 1},
-                           {usual, kMostSoftmaxThreads, 1},
-                           {most, kMostSoftmaxThreads, 1},
-                           {usual, kSoftmaxThreads, kEasyCluster},
-                           {most, kSoftmaxThreads / 2, largest},
-                           {most, kSoftmaxThreads, largest},
-                           {most, kMostSoftmaxThreads, largest}}) {
-      if (const int64_t parts = parts_for(way, teams)) return share(teams, parts, way.held, 32);
+    if (span_any(teams, {{usual, kSoftmaxThreads, kEasyCluster}})) return;
+    // Several aligned inputs of floats gain more from the registers than from the blocks.
+    const bool wants_blocks = spec_.input_count == 1 || spec_.peeled || spec_.vector == 8;
+    if (largest > kEasyCluster && wants_blocks && is_lean() && pack_cluster(teams)) return;
+    if (span_any(teams, {{most, kSoftmaxThreads / 2, largest},
+                         {most, kSoftmaxThreads, largest},
+                         {most, kMostSoftmaxThreads, largest}})) {
+      return;
     }
-    span_grid(teams, usual, kSoftmaxThreads);
+    spec_.holds_inputs = false;
+    span_grid(teams, steps_in(kHeldRegisters), kSoftmaxThreads);
   }
 
   // Lanes merge through shared memory, so beyond a few, fewer lanes are better. What a block holds
@@ -139,14 +207,17 @@ class SoftmaxPlanner {
     if (const int64_t parts = parts_for({usual, lanes, 1}, teams))
       return share(teams, parts, usual, 1);
 
-    spec_.holds_inputs =
-        input_registers() < value_registers() && problem_.program->cost <= kRepeatableCost;
+    spec_.holds_inputs = can_hold_inputs();
     if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
 
     // Each column has a partial result for each part, so their parts are long.
     constexpr int kLeastRows = 256;
     spec_.holds_inputs = false;
-    teams.teams = column_teams(plan_, 4 * kSoftmaxColumns, 32);
+    const int columns =
+        has_pitch_of(plan_, kSectorBytes)
+            ? std::min(kLineBytes / plan_.element_size(spec_.leader), 32 * spec_.vector)
+            : widest_columns();
+    teams.teams = column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()));
     const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
     span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
   }
@@ -191,6 +262,13 @@ class SoftmaxPlanner {
   }
 
   Teams plan_rows(int vector) {
+    // A wider input that shifts from row to row is loaded an element at a time.
+    const bool is_long_and_odd =
+        problem_.layout.reduced_count() % vector != 0 && problem_.layout.reduced_count() > kLongRow;
+    for (int slot = 0; is_long_and_odd && slot < spec_.input_count; ++slot) {
+      if (plan_.in_memory(slot) && plan_.stride(spec_.rank - 1, slot) == 1)
+        vector = std::min(vector, std::max(kVectorBytes / plan_.element_size(slot), 4));
+    }
     follow_rows(plan_, vector);
     const int64_t steps = step_count(plan_);
     const int usual = steps_in(kHeldRegisters);
@@ -210,20 +288,34 @@ class SoftmaxPlanner {
     return teams;
   }
 
+  [[nodiscard]] int widest_columns() const { return kWidestColumnBytes / real_size_; }
+
+  // Blocks that share the sectors at their edges should be as wide as a cluster can hold.
+  [[nodiscard]] int block_columns() const {
+    if (has_pitch_of(plan_, kSectorBytes)) return kSoftmaxColumns;
+    const int registers = can_hold_inputs() ? std::max(input_registers(), 1) : value_registers();
+    const int64_t capacity = int64_t{plan_.device().max_cluster} * kSoftmaxThreads *
+                             kMostHeldRegisters / registers * spec_.vector;
+    return std::clamp(power_of_two_below(capacity / step_count(plan_)), int{kSoftmaxColumns},
+                      widest_columns());
+  }
+
   Teams plan_columns(int vector) {
     const int64_t length = problem_.layout.reduced_count();
     // A shorter vector lets one thread hold a whole column, and merge with no other.
     const int word_vector = std::max(4 / plan_.element_size(spec_.leader), 1);
     const int64_t column_registers = length * values() * real_size_ / 4;
-    if (length <= 32 && column_registers * word_vector <= kMostHeldRegisters) {
+    if (length <= kShortColumn && column_registers * word_vector <= kMostHeldRegisters) {
       while (vector > word_vector && column_registers * vector > kHeldRegisters) vector /= 2;
-      follow_columns(plan_, vector);
+      follow_columns(plan_, vector, tw::Cover::spaced);
       hold(length);
       return {.teams = kWarpTeamsThreads};
     }
-    follow_columns(plan_, std::min(vector, int{kColumnVector}));
-    Teams teams{.teams =
-                    column_teams(plan_, kSoftmaxColumns * plan_.element_size(spec_.leader), 32)};
+    follow_columns(plan_, std::min(vector, int{kColumnVector}), tw::Cover::whole);
+    const int columns = block_columns();
+    Teams teams{.teams = column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()))};
+    // Few columns need many lanes to make up a long run.
+    if (2 * teams.teams * spec_.vector >= kSoftmaxColumns) most_steps_ = kMostHeldRegisters;
     span_columns(teams);
     while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_))
       teams.teams *= 2;
@@ -234,12 +326,43 @@ class SoftmaxPlanner {
   KernelPlan plan_;
   Specialization& spec_;
   int real_size_;
+  int most_steps_ = 32;
+  bool is_packed_ = false;  // its registers are counted closely, to fit more blocks on an SM
 };
+
+// Up to `count` coordinates of the outermost axis, from `first`.
+SoftmaxProblem slice(SoftmaxProblem problem, int64_t first, int64_t count) {
+  Layout& layout = problem.layout;
+  layout.extent[0] = std::min(count, layout.extent[0] - first);
+  for (int slot = 0; slot < layout.slot_count; ++slot) {
+    Operand& operand = problem.operands[slot];
+    const int64_t offset = first * layout.stride[0][slot];
+    if (operand.source == Source::index) operand.bits += offset;
+    if (operand.source == Source::memory) operand.data += offset * size_of(operand.dtype);
+  }
+  return problem;
+}
+
+// 64-bit offsets take the registers that would hold a row, so a few slices that need none are
+// faster. Returns whether there are such slices.
+bool run_in_slices(Launcher& launcher, const SoftmaxProblem& problem) {
+  const int64_t extent = problem.layout.extent[0];
+  if (extent >= launcher.device().index_limit) return false;  // an index would not fit
+  for (int64_t slices = 2; slices <= std::min<int64_t>(kMostSlices, extent / 2); slices *= 2) {
+    const int64_t count = divide_up(extent, slices);
+    if (SoftmaxPlanner(launcher, slice(problem, 0, count)).is_wide()) continue;
+    for (int64_t first = 0; first < extent; first += count)
+      SoftmaxPlanner(launcher, slice(problem, first, count)).run();
+    return true;
+  }
+  return false;
+}
 
 }  // namespace
 
 void run_softmax(Launcher& launcher, const SoftmaxProblem& problem) {
-  SoftmaxPlanner(launcher, problem).run();
+  SoftmaxPlanner planner(launcher, problem);
+  if (!planner.is_wide() || !run_in_slices(launcher, problem)) planner.run();
 }
 
 }  // namespace tadwise::cuda

@@ -116,6 +116,7 @@ std::string constants_of(const Specialization& spec, const Program& program) {
                                                         {"kPadded", spec.padded},
                                                         {"kHoldsInputs", spec.holds_inputs},
                                                         {"kTilesAligned", spec.tiles_aligned},
+                                                        {"kInterleaved", spec.interleaved},
                                                         {"kGradient", spec.gradient},
                                                         {"kLog", spec.log},
                                                         {"kTiered", spec.tiered}};
@@ -126,7 +127,8 @@ std::string constants_of(const Specialization& spec, const Program& program) {
     text += concat("constexpr bool ", name, " = ", value ? "true" : "false", ";\n");
   }
   return concat(text, "constexpr Team kTeam{", static_cast<int>(spec.team), "};\n",
-                "constexpr Span kSpan{", static_cast<int>(spec.span), "};\n");
+                "constexpr Span kSpan{", static_cast<int>(spec.span), "};\n",
+                "constexpr Cover kCover{", static_cast<int>(spec.cover), "};\n");
 }
 
 std::string tables_of(const Specialization& spec, const Program& program) {
