@@ -23,7 +23,7 @@ function(add_emulated_tests environment)
     set_tests_properties(emulated.${name} PROPERTIES FIXTURES_SETUP emulated_kernels COST 100)
   endforeach()
 endfunction()
-add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:5/19 repeat:repeat:2/7
+add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:6/19 repeat:repeat:2/7
                    random_expressions:random_expressions:0/17 overlap:overlap:0/9 refusals:refusals:0/1
                    gpu:gpu:0/1)
 add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:16/25
