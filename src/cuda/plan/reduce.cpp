@@ -89,14 +89,16 @@ Teams plan_columns(KernelPlan& plan, int vector) {
   Specialization& spec = plan.spec;
   // The states of a block's threads must fit its shared memory, and a thread's its registers.
   constexpr int kMostStateBytes = 128;
+  const int size = plan.element_size(spec.leader);
+  const int64_t length = plan.problem().layout.reduced_count();
+  // Eight sums of halves leave a thread too few registers to keep its loads in flight.
+  if (size == 2 && spec.state_bytes > 8 && length >= kTallColumn) vector = std::min(vector, 4);
   follow_columns(plan, std::min(vector, power_of_two_below(kMostStateBytes / spec.state_bytes)),
-                 plan.problem().layout.reduced_count() <= kSpacedColumn ? tw::Cover::spaced
-                                                                        : tw::Cover::overlapped);
+                 length <= kSpacedColumn ? tw::Cover::spaced : tw::Cover::overlapped);
   const int threads = std::min(int{kReduceThreads},
                                power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
   const int64_t steps = step_count(plan);
   const int64_t device_threads = int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
-  const int size = plan.element_size(spec.leader);
   // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a run.
   const bool widens = size >= 4 && !has_pitch_of(plan, kLineBytes);
   const int columns = std::min(kReduceColumnRunBytes * (widens ? 2 : 1) / size,

@@ -308,6 +308,11 @@ class SoftmaxPlanner {
     if (length <= kShortColumn && column_registers * word_vector <= kMostHeldRegisters) {
       while (vector > word_vector && column_registers * vector > kHeldRegisters) vector /= 2;
       follow_columns(plan_, vector, tw::Cover::spaced);
+      // Spaced halves are loaded singly, so a longer column has enough in flight by itself.
+      if (spec_.cover == tw::Cover::spaced && word_vector == 2) {
+        follow_columns(plan_, length <= kSpacedColumnOfHalves ? std::min(vector, 4) : 1,
+                       tw::Cover::spaced);
+      }
       hold(length);
       return {.teams = kWarpTeamsThreads};
     }

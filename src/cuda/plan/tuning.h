@@ -75,6 +75,8 @@ inline constexpr int kNarrowSlab = 8;
 inline constexpr int kShortColumn = 32;
 // Where vectors do not divide an axis, a reduction spaces them for columns up to this long.
 inline constexpr int kSpacedColumn = 3;
+// A softmax of halves spaces them for columns up to this long.
+inline constexpr int kSpacedColumnOfHalves = 5;
 // Spaced pieces have at least so many elements; and more, if a softmax stores them.
 inline constexpr int kLeastPiece = 8;
 inline constexpr int kLeastStoredPiece = 32;
@@ -118,6 +120,8 @@ inline constexpr int kReduceBytesPerThread = 128;
 inline constexpr int kStepsPerLane = 4;
 inline constexpr int kStepsPerBlockLane = 16;
 inline constexpr int kReduceColumnRunBytes = 256;
+// From this length, a column's time goes to its steps and not to its result.
+inline constexpr int kTallColumn = 4096;
 // A reduction is split until it has this many blocks for each SM.
 inline constexpr int kBlocksPerSm = 48;
 inline constexpr int kHeavyBlocksPerSm = 2;
