@@ -76,6 +76,7 @@ def test_work_is_ordered_on_cupys_current_stream():
 @needs_gpu
 def test_inside_a_torch_cuda_graph():
     torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
     x = torch.zeros(4, 500_000, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
