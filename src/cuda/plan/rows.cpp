@@ -98,15 +98,17 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
       spec.team == tw::Team::part_of_warp || (teams.lanes == 1 && cluster == 1)
           ? 0
           : (by_column ? threads : 32) + (cluster > 1 ? cluster * teams.teams : 0);
-  const int64_t groups = divide_up(unit_count(plan), teams.teams);
+  const int64_t units = unit_count(plan);
+  const int64_t vectors = vector_count(plan);
+  const int64_t groups = divide_up(units, teams.teams);
   LaunchShape shape{groups * teams.parts, threads, static_cast<int>(shared_states * state_bytes),
                     cluster};
-  const int64_t abreast = teams.teams % vector_count(plan) == 0 ? vector_count(plan) : teams.teams;
+  const int64_t abreast = teams.teams % vectors == 0 ? vectors : teams.teams;
   tw::TeamGeometry geometry{tw::Phase::gather,
-                            unit_count(plan),
+                            units,
                             row_length(plan),
                             step_count(plan),
-                            plan.divisor(vector_count(plan)),
+                            plan.divisor(vectors),
                             teams.steps_per_part,
                             plan.divisor(teams.parts),
                             plan.divisor(teams.lanes),
@@ -117,7 +119,7 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
                             zero_masked ? 1 : 0};
   if (spec.span != tw::Span::grid) return plan.launch(shape, geometry);
 
-  const int64_t part_bytes = unit_count(plan) * state_bytes;
+  const int64_t part_bytes = units * state_bytes;
   geometry.totals =
       reinterpret_cast<uintptr_t>(plan.launcher().scratch((teams.parts + 1) * part_bytes));
   geometry.partials = geometry.totals + part_bytes;
@@ -131,7 +133,7 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
     const int lanes = std::min(threads, power_of_two_above(divide_up(teams.parts, 4)));
     merging.lanes = plan.divisor(lanes);
     merging.teams = merging.abreast = plan.divisor(threads / lanes);
-    merge_shape = {divide_up(unit_count(plan), threads / lanes), threads / lanes * lanes,
+    merge_shape = {divide_up(units, threads / lanes), threads / lanes * lanes,
                    static_cast<int>(threads * state_bytes), 1, true};
   }
   plan.launch(merge_shape, merging);

@@ -55,9 +55,10 @@ class SoftmaxPlanner {
     }
     return words;
   }
-  [[nodiscard]] int step_registers() const {
-    return spec_.holds_inputs ? std::max(input_registers(), 1) : value_registers();
+  [[nodiscard]] int step_registers(bool holds_inputs) const {
+    return holds_inputs ? std::max(input_registers(), 1) : value_registers();
   }
+  [[nodiscard]] int step_registers() const { return step_registers(spec_.holds_inputs); }
   [[nodiscard]] int steps_in(int registers) const {
     return std::clamp(registers / step_registers(), 1, most_steps_);
   }
@@ -217,7 +218,7 @@ class SoftmaxPlanner {
         has_pitch_of(plan_, kSectorBytes)
             ? std::min(kLineBytes / plan_.element_size(spec_.leader), 32 * spec_.vector)
             : widest_columns();
-    teams.teams = column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()));
+    teams.teams = teams_for(columns);
     const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
     span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
   }
@@ -289,11 +290,14 @@ class SoftmaxPlanner {
   }
 
   [[nodiscard]] int widest_columns() const { return kWidestColumnBytes / real_size_; }
+  [[nodiscard]] int teams_for(int columns) const {
+    return column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()));
+  }
 
   // Blocks that share the sectors at their edges should be as wide as a cluster can hold.
   [[nodiscard]] int block_columns() const {
     if (has_pitch_of(plan_, kSectorBytes)) return kSoftmaxColumns;
-    const int registers = can_hold_inputs() ? std::max(input_registers(), 1) : value_registers();
+    const int registers = step_registers(can_hold_inputs());
     const int64_t capacity = int64_t{plan_.device().max_cluster} * kSoftmaxThreads *
                              kMostHeldRegisters / registers * spec_.vector;
     return std::clamp(power_of_two_below(capacity / step_count(plan_)), int{kSoftmaxColumns},
@@ -317,8 +321,7 @@ class SoftmaxPlanner {
       return {.teams = kWarpTeamsThreads};
     }
     follow_columns(plan_, std::min(vector, int{kColumnVector}), tw::Cover::whole);
-    const int columns = block_columns();
-    Teams teams{.teams = column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()))};
+    Teams teams{.teams = teams_for(block_columns())};
     // Few columns need many lanes to make up a long run.
     if (2 * teams.teams * spec_.vector >= kSoftmaxColumns) most_steps_ = kMostHeldRegisters;
     span_columns(teams);
