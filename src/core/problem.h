@@ -22,6 +22,12 @@ struct Operand {
   DType dtype;
   std::byte* data;  // where every coordinate is 0
   uint64_t bits;
+
+  // Moves its origin by so many elements.
+  void advance(int64_t offset) {
+    if (source == Source::memory) data += offset * size_of(dtype);
+    if (source == Source::index) bits += static_cast<uint64_t>(offset);
+  }
 };
 
 // A program evaluated over a layout. Slots hold its inputs (index(k) among them), then the outputs.

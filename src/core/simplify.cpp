@@ -16,10 +16,7 @@ void flip_axis(Problem& problem, int axis) {
   Layout& layout = problem.layout;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     int64_t& stride = layout.stride[axis][slot];
-    const int64_t last = stride * (layout.extent[axis] - 1);
-    Operand& operand = problem.operands[slot];
-    if (operand.source == Source::memory) operand.data += last * size_of(operand.dtype);
-    if (operand.source == Source::index) operand.bits += static_cast<uint64_t>(last);
+    problem.operands[slot].advance(stride * (layout.extent[axis] - 1));
     stride = -stride;
   }
 }

@@ -342,12 +342,8 @@ class SoftmaxPlanner {
 SoftmaxProblem slice(SoftmaxProblem problem, int64_t first, int64_t count) {
   Layout& layout = problem.layout;
   layout.extent[0] = std::min(count, layout.extent[0] - first);
-  for (int slot = 0; slot < layout.slot_count; ++slot) {
-    Operand& operand = problem.operands[slot];
-    const int64_t offset = first * layout.stride[0][slot];
-    if (operand.source == Source::index) operand.bits += offset;
-    if (operand.source == Source::memory) operand.data += offset * size_of(operand.dtype);
-  }
+  for (int slot = 0; slot < layout.slot_count; ++slot)
+    problem.operands[slot].advance(first * layout.stride[0][slot]);
   return problem;
 }
 
