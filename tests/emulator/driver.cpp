@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr int kSharedBytes = 48 << 10;
+constexpr int kSharedBytes = 99 << 10;
 
 int number_from(const char* variable, int otherwise) {
   return std::getenv(variable) != nullptr ? std::atoi(std::getenv(variable)) : otherwise;

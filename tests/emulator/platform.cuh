@@ -6,6 +6,7 @@
 #define TW_METHOD inline
 #define TW_OUTLINED static
 #define TW_UNROLL
+#define TW_UNROLL_BY_4
 #define TW_ROLLED
 #define TW_KERNEL(name, threads, min_blocks, Parameters) \
   static void body(const Parameters& parameters);        \
@@ -66,6 +67,12 @@ TW_FN void store_global(u64 address, const u32* words) {
   __builtin_memcpy(&piece, words, Bytes);
   *reinterpret_cast<Piece<Bytes>*>(address) = piece;
 }
+
+template <int Bytes>
+TW_FN void copy_to_shared(void* shared, u64 address) {
+  *static_cast<Piece<Bytes>*>(shared) = *reinterpret_cast<const Piece<Bytes>*>(address);
+}
+TW_FN void wait_for_copies() {}
 
 TW_FN void prefetch_global(u64 /*address*/) {}
 

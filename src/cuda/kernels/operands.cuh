@@ -190,10 +190,10 @@ TW_FN void store_value(const P& p, const Cursor& cursor, T value, Index ahead = 
   store_element<Slot>(p, offset_of<Slot>(p, cursor, ahead), to_bits(cast<Stored<Slot>>(value)));
 }
 
-template <class P>
+template <int First = 0, class P>
 TW_FN Fragment load_inputs(const P& p, const Cursor& cursor) {
   Fragment fragment;
-  for_each<0, kInputs>([&](auto slot) {
+  for_each<First, kInputs>([&](auto slot) {
     load_vector<TW_VALUE_OF(slot)>(p, cursor, fragment.words[TW_VALUE_OF(slot)]);
   });
   return fragment;

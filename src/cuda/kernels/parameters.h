@@ -72,6 +72,8 @@ struct TeamGeometry {
   u64 partials;     // scratch, if it spans the grid
   u64 totals;
   i64 zero_masked;
+  i64 parked;   // steps that each thread keeps in shared memory
+  i64 parking;  // the byte at which they begin
 };
 
 struct ShortRowsGeometry {

@@ -5,6 +5,7 @@
 #define TW_FN __device__ __forceinline__
 #define TW_METHOD __device__ __forceinline__
 #define TW_UNROLL _Pragma("unroll")
+#define TW_UNROLL_BY_4 _Pragma("unroll 4")
 #define TW_ROLLED _Pragma("unroll 1")
 #define TW_OUTLINED __device__ __noinline__
 #define TW_KERNEL(name, threads, min_blocks, Parameters)            \
@@ -125,6 +126,19 @@ TW_FN unsigned narrow_bf16_pair(float low, float high) {
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
+
+// From sm_80. A copy that takes no register. The thread may read it after `wait_for_copies`.
+template <int Bytes>
+TW_FN void copy_to_shared(void* shared, unsigned long long address) {
+  const auto place = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(address));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(address),
+                 "n"(Bytes));
+  }
+}
+TW_FN void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // From sm_89. Both saturate infinities too.
 TW_FN unsigned narrow_e4m3_pair(float low, float high) {

@@ -1,6 +1,6 @@
 // Each thread holds kHeld steps of a row, and kEdges of its edge elements, in registers; so a row
 // that a block or a cluster spans is read once. One that spans the grid is read twice. It has the
-// loads of kUnroll steps in flight at once.
+// loads of kUnroll steps in flight at once. With kParks, more of them wait in shared memory.
 #pragma once
 
 #include "softmax_math.cuh"
@@ -56,6 +56,39 @@ class HeldInputs {
   Fragment fragment_;
 };
 
+// A thread's steps past those in its registers. Their first input, which is aligned, waits in
+// shared memory; any others are small, and are loaded in each pass.
+template <int Slot>
+class Parking {
+ public:
+  TW_METHOD explicit Parking(const TeamParameters& p) : p_(p) {}
+
+  TW_METHOD void start_loading(int number, const Cursor& cursor) const {
+    copy_to_shared<sizeof(Parked)>(place(number),
+                                   address_of<Slot>(p_, offset_of<Slot>(p_, cursor)));
+  }
+
+  TW_METHOD HeldInputs step(int number, const Cursor& cursor) const {
+    const Parked parked = *place(number);
+    Fragment fragment = load_inputs<Slot + 1>(p_, cursor);
+    TW_UNROLL
+    for (u32 i = 0; i < sizeof parked / 4; ++i) fragment.words[Slot][i] = parked.word[i];
+    HeldInputs inputs;
+    inputs.hold(fragment);
+    return inputs;
+  }
+
+ private:
+  using Parked = Words<kVector * kSizeOf<Slot>>;
+
+  TW_METHOD Parked* place(int number) const {
+    return reinterpret_cast<Parked*>(shared_memory() + static_cast<u32>(p_.geometry.parking)) +
+           (number * thread_count() + thread_index());
+  }
+
+  const TeamParameters& p_;
+};
+
 // Past the row's end a thread loads elements that others hold too. They may raise its peak, but
 // stay out of its sum. Across a grid they stay out of both: in place, they may be results by now.
 class Share {
@@ -66,6 +99,9 @@ class Share {
         run_(seat.run(p)),
         first_(seat.part * static_cast<Index>(p.geometry.steps_per_part) +
                static_cast<Index>(seat.lane)) {
+    each_parked([&](const auto& parking, int number) {
+      parking.start_loading(number, cursor(kHeld + number));
+    });
     TW_UNROLL
     for (int first = 0; first < kHeld; first += kUnroll) {
       Fragment fragments[kUnroll];
@@ -78,6 +114,7 @@ class Share {
       TW_UNROLL
       for (int turn = 0; turn < kUnroll; ++turn) steps_[first + turn].hold(fragments[turn]);
     }
+    if constexpr (kParks) wait_for_copies();
   }
 
   TW_METHOD Summaries summarize() {
@@ -86,28 +123,25 @@ class Share {
     for (int turn = 0; turn < kEdges; ++turn) {
       if (kSpan != Span::grid || has_edge(turn)) edges_[turn].raise(own.row[0]);
     }
-    TW_UNROLL
-    for (int turn = 0; turn < kHeld; ++turn) {
-      if (kSpan == Span::grid && !has_step(turn)) continue;
+    each_step(false, [&](int turn, const auto& held) {
+      if (kSpan == Span::grid && !has_step(turn)) return;
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) steps_[turn].element(i).raise(own.of_element(i));
-    }
+      for (int i = 0; i < kVector; ++i) held.element(i).raise(own.of_element(i));
+    });
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {
       const Real term = edges_[turn].term(own.row[0]);
       if (has_edge(turn)) own.row[0].sum += term;
     }
-    TW_UNROLL
-    for (int turn = 0; turn < kHeld; ++turn) {
+    each_step(true, [&](int turn, auto& held) {
       Real of_step = 0;
-      steps_[turn].forget();
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) {
-        const Real term = steps_[turn].term(i, own.of_element(i));
+        const Real term = held.term(i, own.of_element(i));
         of_step = kByColumn || i == 0 ? term : of_step + term;
         if ((kByColumn || i + 1 == kVector) && has_step(turn)) own.of_element(i).sum += of_step;
       }
-    }
+    });
     return own;
   }
 
@@ -119,16 +153,14 @@ class Share {
       normalizers[i] = Normalizer(own.row[i], rows.row[i], p_.geometry.zero_masked != 0);
       if (seat_.lane == 0 && seat_.part == 0) store_log_sum_exp(p_, seat_.start, rows.row[i], i);
     }
-    TW_UNROLL
-    for (int turn = 0; turn < kHeld; ++turn) {
-      steps_[turn].forget();
+    each_step(true, [&](int turn, auto& held) {
       const Converted<kOutput> values([&](int i) {
         const int row = kByColumn ? i : 0;
-        return normalizers[row](steps_[turn].summed(i, own.row[row]));
+        return normalizers[row](held.summed(i, own.row[row]));
       });
       if (has_step(turn))
         store_vector<kOutput>(p_, seat_.at(p_, Seat::position_of(run_, step(turn))), values.words);
-    }
+    });
     const Normalizer of_edges(summarized.row[0], rows.row[0], p_.geometry.zero_masked != 0);
     TW_UNROLL
     for (int turn = 0; turn < kEdges; ++turn) {
@@ -137,6 +169,30 @@ class Share {
   }
 
  private:
+  // `visit` is generic, so that a kernel which cannot park does not compile it.
+  template <class Visit>
+  TW_METHOD void each_parked(const Visit& visit) const {
+    for_each<0, kParks ? 1 : 0>([&](auto slot) {
+      const Parking<TW_VALUE_OF(slot)> parking(p_);
+      TW_UNROLL_BY_4
+      for (int number = 0; number < static_cast<int>(p_.geometry.parked); ++number)
+        visit(parking, number);
+    });
+  }
+
+  template <class Visit>
+  TW_METHOD void each_step(bool forgets, const Visit& visit) {
+    TW_UNROLL
+    for (int turn = 0; turn < kHeld; ++turn) {
+      if (forgets) steps_[turn].forget();
+      visit(turn, steps_[turn]);
+    }
+    each_parked([&](const auto& parking, int number) {
+      auto held = parking.step(number, cursor(kHeld + number));
+      visit(kHeld + number, held);
+    });
+  }
+
   TW_METHOD Index step(int turn) const { return first_ + turn * static_cast<Index>(seat_.lanes); }
   // Written so that what differs between turns is the same for every thread, and takes no register.
   TW_METHOD bool has_step(int turn) const {

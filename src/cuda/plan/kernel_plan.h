@@ -39,7 +39,7 @@ struct Specialization {
   std::array<uint16_t, 8> program{};  // in small pieces, so that the struct needs no padding
   int16_t max_threads = 0;
   int16_t state_bytes = 0;
-  int16_t held = 1;
+  uint8_t held = 1;
   Family family{};
   uint8_t min_blocks = 1;
   bool wide_index = false;
@@ -64,6 +64,7 @@ struct Specialization {
   bool padded = false;
   bool tiles_aligned = false;
   bool holds_inputs = false;
+  bool parks = false;
   bool interleaved = false;
   tw::Cover cover{};
   tw::Team team{};

@@ -87,6 +87,20 @@ int column_teams(const KernelPlan& plan, int columns, int whole_columns) {
   return all * vector <= whole_columns ? static_cast<int>(all) : std::max(columns / vector, 1);
 }
 
+int merging_bytes(const KernelPlan& plan, const Teams& teams, int row_state_bytes) {
+  const Specialization& spec = plan.spec;
+  const int peers = spec.span == tw::Span::cluster ? static_cast<int>(teams.parts) : 0;
+  if (spec.team == tw::Team::part_of_warp || (teams.lanes == 1 && peers == 0)) return 0;
+  const int states = spec.team == tw::Team::column
+                         ? (teams.lanes + peers) * teams.teams * spec.vector
+                         : 32 + peers;
+  return static_cast<int>(round_up(int64_t{states} * row_state_bytes, kVectorBytes));
+}
+
+int parked_step_bytes(const KernelPlan& plan, const Teams& teams) {
+  return teams.lanes * teams.teams * plan.spec.vector * plan.element_size(0);
+}
+
 void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, bool zero_masked) {
   Specialization& spec = plan.spec;
   const bool by_column = spec.team == tw::Team::column;
@@ -94,15 +108,12 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
   const int64_t state_bytes = int64_t{row_state_bytes} * (by_column ? spec.vector : 1);
   const int threads = teams.lanes * teams.teams;
   const int cluster = spec.span == tw::Span::cluster ? static_cast<int>(teams.parts) : 1;
-  const int64_t shared_states =
-      spec.team == tw::Team::part_of_warp || (teams.lanes == 1 && cluster == 1)
-          ? 0
-          : (by_column ? threads : 32) + (cluster > 1 ? cluster * teams.teams : 0);
+  const int parking = merging_bytes(plan, teams, row_state_bytes);
   const int64_t units = unit_count(plan);
   const int64_t vectors = vector_count(plan);
   const int64_t groups = divide_up(units, teams.teams);
-  LaunchShape shape{groups * teams.parts, threads, static_cast<int>(shared_states * state_bytes),
-                    cluster};
+  LaunchShape shape{groups * teams.parts, threads,
+                    parking + teams.parked * parked_step_bytes(plan, teams), cluster};
   const int64_t abreast = teams.teams % vectors == 0 ? vectors : teams.teams;
   tw::TeamGeometry geometry{tw::Phase::gather,
                             units,
@@ -116,7 +127,9 @@ void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, boo
                             plan.divisor(abreast),
                             0,
                             0,
-                            zero_masked ? 1 : 0};
+                            zero_masked ? 1 : 0,
+                            teams.parked,
+                            parking};
   if (spec.span != tw::Span::grid) return plan.launch(shape, geometry);
 
   const int64_t part_bytes = units * state_bytes;

@@ -22,6 +22,7 @@ struct Teams {
   int teams = 1;  // in a block
   int64_t parts = 1;
   int64_t steps_per_part = 0;
+  int parked = 0;  // steps of each lane that wait in shared memory
 };
 
 // How many steps a team takes over a whole row, and how many teams there are in all.
@@ -33,7 +34,12 @@ bool has_pitch_of(const KernelPlan& plan, int bytes);
 // How many teams side by side cover `columns`; or all there are, up to `whole_columns`.
 int column_teams(const KernelPlan& plan, int columns, int whole_columns);
 
-// Launches each phase. `row_state_bytes` is what a team merges for each of its rows.
+// The shared memory in which a block merges, where a team has `row_state_bytes` for each of its
+// rows; and what each parked step adds to that.
+int merging_bytes(const KernelPlan& plan, const Teams& teams, int row_state_bytes);
+int parked_step_bytes(const KernelPlan& plan, const Teams& teams);
+
+// Launches each phase.
 void launch_teams(KernelPlan& plan, const Teams& teams, int row_state_bytes, bool zero_masked);
 
 }  // namespace tadwise::cuda

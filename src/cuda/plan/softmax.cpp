@@ -28,18 +28,19 @@ class SoftmaxPlanner {
 
     const bool across = row_layout(plan_) == RowLayout::across;
     Teams teams = across ? plan_columns(vector) : plan_rows(vector);
-    teams.steps_per_part = int64_t{teams.lanes} * spec_.held;
+    teams.steps_per_part = int64_t{teams.lanes} * (spec_.held + teams.parked);
     // With more in flight, what is loaded no longer fits beside what is held.
     const bool staggers = !across && spec_.held >= 8 && spec_.input_count > 1 && spec_.vector <= 4;
     const int turns = spec_.held % 4 == 0 ? spec_.held / 4 : spec_.held % 2 == 0 ? 2 : 1;
     spec_.unroll = spec_.held / (staggers ? turns : 1);
     budget(teams.lanes * teams.teams);
-    launch_teams(plan_, teams, 2 * real_size_, problem_.zero_masked);
+    launch_teams(plan_, teams, summary_bytes(), problem_.zero_masked);
   }
 
  private:
   // How many values a thread holds for each element.
   [[nodiscard]] int values() const { return spec_.gradient ? 2 : 1; }
+  [[nodiscard]] int summary_bytes() const { return 2 * real_size_; }
   [[nodiscard]] int value_registers() const { return spec_.vector * values() * real_size_ / 4; }
   [[nodiscard]] int input_registers() const {
     int words = 0;
@@ -131,7 +132,7 @@ class SoftmaxPlanner {
 
   void span_grid(Teams& teams, int held, int lanes) {
     spec_.span = tw::Span::grid;
-    spec_.held = static_cast<int16_t>(held);
+    spec_.held = static_cast<uint8_t>(held);
     teams.lanes = lanes;
     teams.parts = divide_up(step_count(plan_), int64_t{held} * lanes);
   }
@@ -156,7 +157,7 @@ class SoftmaxPlanner {
       if (blocks <= most_blocks) continue;
       most_blocks = blocks;
       teams = {.lanes = static_cast<int>(warps * 32), .parts = parts};
-      spec_.held = static_cast<int16_t>(held);
+      spec_.held = static_cast<uint8_t>(held);
       spec_.span = tw::Span::cluster;
       is_packed_ = true;
     }
@@ -209,6 +210,8 @@ class SoftmaxPlanner {
       return share(teams, parts, usual, 1);
 
     spec_.holds_inputs = can_hold_inputs();
+    const bool is_tall = parts_for({most_column_steps(), lanes, kEasyCluster}, teams) == 0;
+    if (is_tall && can_park() && span_by_parking(teams, lanes)) return;
     if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
 
     // Each column has a partial result for each part, so their parts are long.
@@ -223,9 +226,68 @@ class SoftmaxPlanner {
     span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
   }
 
+  // The most steps of a column that a thread holds in registers.
+  [[nodiscard]] int most_column_steps() const {
+    if (spec_.holds_inputs) return steps_in(kMostHeldRegisters) / 4 * 4;
+    const bool is_roomy =
+        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
+    return steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
+  }
+
+  // Only the first input is parked, in pieces that are copied straight to shared memory.
+  [[nodiscard]] bool can_park() const {
+    for (int slot = 1; slot < spec_.input_count; ++slot) {
+      if (plan_.streams(slot)) return false;
+    }
+    return plan_.device().max_cluster > 1 && spec_.input_count > 0 &&
+           spec_.slots[0].access == Access::aligned && spec_.vector == kColumnVector &&
+           plan_.element_size(0) <= 4 && real_size_ == 4 &&
+           problem_.program->cost <= kRepeatableCost;
+  }
+
+  // By how much a block's columns can be divided, and still be long enough runs.
+  [[nodiscard]] int narrowing(const Teams& teams) const {
+    return plan_.element_size(spec_.leader) >= 4 && teams.teams % 2 == 0 ? 2 : 1;
+  }
+
+  // An SM idles while a block's cluster merges, unless it has other blocks. With part of each share
+  // in shared memory, it still has.
+  bool span_by_parking(Teams& teams, int lanes) {
+    struct Parking {
+      int registers;
+      int blocks_per_sm;
+      int parts;
+      int narrowing;
+    };
+    const int largest = plan_.device().max_cluster;
+    const int shared_per_sm = plan_.device().shared_per_block - kSparedSharedBytes;
+    spec_.holds_inputs = true;
+    spec_.span = tw::Span::cluster;
+    for (const Parking& way : {Parking{kHeldRegisters, 3, std::min(kEasyCluster, largest), 1},
+                               {kHeldRegisters, 3, largest, 1},
+                               {kMostHeldRegisters, 2, largest, 1},
+                               {kMostHeldRegisters, 2, largest, narrowing(teams)}}) {
+      Teams tried{
+          .lanes = lanes * way.narrowing, .teams = teams.teams / way.narrowing, .parts = way.parts};
+      const int held = steps_in(way.registers);
+      const int64_t parked =
+          std::max<int64_t>(divide_up(step_count(plan_), tried.parts * tried.lanes) - held, 0);
+      const int64_t bytes = kReservedSharedBytes + merging_bytes(plan_, tried, summary_bytes()) +
+                            parked * parked_step_bytes(plan_, tried);
+      if (bytes * way.blocks_per_sm > shared_per_sm) continue;
+      tried.parked = static_cast<int>(parked);
+      teams = tried;
+      spec_.held = static_cast<uint8_t>(held);
+      spec_.parks = true;
+      return true;
+    }
+    spec_.holds_inputs = can_hold_inputs();
+    return false;
+  }
+
   // These threads can do with fewer registers for fewer steps, so blocks keep their lanes.
   bool span_by_inputs(Teams& teams, int lanes) {
-    const int most = steps_in(kMostHeldRegisters) / 4 * 4;
+    const int most = most_column_steps();
     const int for_three_blocks = steps_in(kThreeBlockRegisters) / 4 * 4;
     for (const Way& way : {Way{most, lanes, kEasyCluster},
                            {for_three_blocks, lanes, plan_.device().max_cluster},
@@ -243,16 +305,13 @@ class SoftmaxPlanner {
   }
 
   bool span_by_values(Teams& teams, int lanes) {
-    const bool is_roomy =
-        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
-    const int most = steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
+    const int most = most_column_steps();
     const int largest = plan_.device().max_cluster;
     // At the last, a block takes half as many columns.
-    const int narrower = plan_.element_size(spec_.leader) >= 4 && teams.teams % 2 == 0 ? 2 : 1;
     for (const Way& way : {Way{most, lanes, kEasyCluster},
                            {most, lanes, largest},
                            {most, 2 * lanes, kEasyCluster},
-                           {most, 2 * narrower * lanes, kEasyCluster}}) {
+                           {most, 2 * narrowing(teams) * lanes, kEasyCluster}}) {
       const int64_t parts = parts_for(way, teams);
       if (parts == 0) continue;
       if (way.lanes > 2 * lanes) teams.teams /= 2;

@@ -115,6 +115,7 @@ std::string constants_of(const Specialization& spec, const Program& program) {
                                                         {"kShortB", spec.short_b},
                                                         {"kPadded", spec.padded},
                                                         {"kHoldsInputs", spec.holds_inputs},
+                                                        {"kParks", spec.parks},
                                                         {"kTilesAligned", spec.tiles_aligned},
                                                         {"kInterleaved", spec.interleaved},
                                                         {"kGradient", spec.gradient},

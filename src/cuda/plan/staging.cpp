@@ -53,7 +53,7 @@ void choose_lanes(Specialization& spec, int64_t length, int64_t inner) {
   spec.lanes =
       power_of_two_above(std::max(divide_up(length, most), divide_up(slabs_in_a_bank, 4 * inner)));
   const int64_t per_lane = divide_up(length, spec.lanes);
-  spec.held = static_cast<int16_t>(per_lane <= 4 ? per_lane : round_up(per_lane, 4));
+  spec.held = static_cast<uint8_t>(per_lane <= 4 ? per_lane : round_up(per_lane, 4));
 }
 
 int registers_for(const Specialization& spec, const Program& program) {

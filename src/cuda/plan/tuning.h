@@ -94,7 +94,11 @@ inline constexpr int kMostColumnRegisters = 80;
 inline constexpr int kTwoBlockRegisters = 40;
 // Held in so few, three usual blocks do.
 inline constexpr int kThreeBlockRegisters = 48;
-// What a softmax thread needs beside those.
+// Shared memory is carved out of the cache that loads pass through, and they slow down without this
+// much of it. The driver takes some for each block, too.
+inline constexpr int kSparedSharedBytes = 31 * 1024;
+inline constexpr int kReservedSharedBytes = 1024;
+// What a softmax thread needs beside what it holds.
 inline constexpr int kSpareRegisters = 28;
 // The least that a plain softmax of a row can make do with.
 inline constexpr int kLeanRegisters = 24;
