@@ -100,6 +100,8 @@ inline constexpr int kSparedSharedBytes = 31 * 1024;
 inline constexpr int kReservedSharedBytes = 1024;
 // What a softmax thread needs beside what it holds.
 inline constexpr int kSpareRegisters = 28;
+// And more for doubles, edges, columns, or loads in turns.
+inline constexpr int kExtraRegisters = 12;
 // The least that a plain softmax of a row can make do with.
 inline constexpr int kLeanRegisters = 24;
 // A row longer than this is bound by registers, and not by memory alone.
