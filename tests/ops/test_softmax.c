@@ -78,36 +78,39 @@ TEST(long_columns_alone) {
   }
 }
 
-/* Too long for a cluster's registers, so a GPU keeps the end of each share in shared memory. The
- * peak is in the first, the last or a random row. */
-TEST(columns_longer_than_registers_hold) {
+/* Given columns enough to fill it, a GPU keeps the end of each thread's share in shared memory. */
+TEST(many_columns_longer_than_registers_hold) {
   static const struct {
     tadwise_dtype dtype;
     int64_t height, width;
-  } kCases[] = {{TADWISE_F32, 2801, 32},  {TADWISE_BF16, 4603, 32},     {TADWISE_F32, 5297, 40},
-                {TADWISE_F16, 9973, 32},  {TADWISE_F32, 9001, 33},      {TADWISE_BF16, 13309, 36},
-                {TADWISE_F32, 23003, 20}, {TADWISE_F8_E5M2, 17011, 32}, {TADWISE_F32, 24007, 32},
-                {TADWISE_BF16, 27011, 32}};
-  const tadwise_expr* biased = compile("x, k", NULL, "x + k");
+  } kCases[] = {{TADWISE_BF16, 2311, 1040}, {TADWISE_F32, 1601, 264},
+                {TADWISE_F16, 4603, 1040},  {TADWISE_F32, 7001, 264},
+                {TADWISE_BF16, 9973, 528},  {TADWISE_F32, 13309, 264},
+                {TADWISE_F16, 17011, 272},  {TADWISE_F8_E5M2, 23003, 288},
+                {TADWISE_BF16, 27011, 272}, {TADWISE_F32, 24007, 136}};
+  only_on(TADWISE_CUDA);
+  const tadwise_expr* scaled = compile("x, scale", NULL, "x * scale");
   FOR_CASES(number, COUNT_OF(kCases) * 2) {
-    const int64_t height = kCases[number / 2].height;
-    const int64_t width = kCases[number / 2].width;
-    Array* x = randomized(output(kCases[number / 2].dtype, SHAPE(height, width), DENSE), -9, 9);
-    for (int64_t column = 0; column < 3; ++column)
-      set(x, (int64_t[]){0, height - 1, random_below(height)}[column] * width + column, 24);
+    const tadwise_dtype dtype = kCases[number % COUNT_OF(kCases)].dtype;
+    const int64_t height = kCases[number % COUNT_OF(kCases)].height;
+    const int64_t width = kCases[number % COUNT_OF(kCases)].width;
+    Array* x = randomized(output(dtype, SHAPE(height, width), DENSE), -9, 9);
+    const int64_t peak_rows[] = {0, height - 1, random_below(height)};
+    for (int column = 0; column < 3; ++column) set(x, peak_rows[column] * width + column, 24);
+    for (int64_t row = 0; row < height; ++row) set(x, row * width + 3 + row % 2, -INFINITY);
     set(x, height * width - 1, NAN);
-    if (number % 2 == 0) {
-      check(x, NULL, 0, number % 3 == 0 ? kLog : 0, x);
+    if (number < COUNT_OF(kCases)) {
+      check(x, NULL, 0, number % 3 == 2 ? kLog : 0, x);
       continue;
     }
-    Array* k = randomized(input(TADWISE_F32, SHAPE(height, 1), DENSE), -5, 5);
-    for (int64_t row = 3; row < height; row += 7) set(k, row, -INFINITY);
     describe("x %s", text_of(x));
-    Array* out = output(x->dtype, x->shape, DENSE);
+    Number* logits = sum_of(x, NULL);
+    for (int64_t index = 0; index < x->count; ++index) logits[index] /= 2;
+    Array* out = output(dtype, x->shape, DENSE);
     Array* totals = output(TADWISE_F32, SHAPE(width), DENSE);
-    const tadwise_tensor inputs[] = {tensor(x), tensor(k)};
-    OK(tadwise_softmax_expr(stream, biased, inputs, 2, 0, 0, T(out), T(totals), &error));
-    expect_softmax(sum_of(x, k), 0, 0, false, fetch(out), fetch(totals));
+    const tadwise_tensor inputs[] = {tensor(x), tensor(host_scalar(TADWISE_F64, 0.5))};
+    OK(tadwise_softmax_expr(stream, scaled, inputs, 2, 0, 0, T(out), T(totals), &error));
+    expect_softmax(logits, 0, 0, false, fetch(out), fetch(totals));
   }
 }
 
@@ -351,8 +354,9 @@ TEST(empty_rows_have_a_log_sum_exp_of_minus_infinity) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length),
                     ENTRY(columns_of_an_awkward_last_axis), ENTRY(long_columns_alone),
-                    ENTRY(columns_longer_than_registers_hold), ENTRY(tall_columns_that_keep_rising),
-                    ENTRY(any_shape_view_and_dtype), ENTRY(masked_and_non_finite_rows),
+                    ENTRY(many_columns_longer_than_registers_hold),
+                    ENTRY(tall_columns_that_keep_rising), ENTRY(any_shape_view_and_dtype),
+                    ENTRY(masked_and_non_finite_rows),
                     ENTRY(narrow_rows_whose_peak_is_far_from_their_ends),
                     ENTRY(columns_with_a_bias_for_each_row), ENTRY(in_place),
                     ENTRY(nan_beats_a_mask), ENTRY(huge_logits_do_not_overflow),

@@ -57,7 +57,7 @@ class HeldInputs {
 };
 
 // A thread's steps past those in its registers. Their first input, which is aligned, waits in
-// shared memory; any others are small, and are loaded in each pass.
+// shared memory; any others are numbers or indices.
 template <int Slot>
 class Parking {
  public:

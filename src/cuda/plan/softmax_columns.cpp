@@ -31,8 +31,7 @@ class ColumnPlanner final : SoftmaxPlanner {
       return share(teams, parts, usual, 1);
 
     spec_.holds_inputs = can_hold_inputs();
-    const bool is_tall = parts_for({most_column_steps(), lanes, kEasyCluster}, teams) == 0;
-    if (is_tall && can_park() && span_by_parking(teams, lanes)) return;
+    if (can_park() && gains_by_parking(teams, lanes) && span_by_parking(teams, lanes)) return;
     if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
 
     // Each column has a partial result for each part, so their parts are long.
@@ -47,23 +46,24 @@ class ColumnPlanner final : SoftmaxPlanner {
     span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
   }
 
-  // The most steps of a column that a thread holds in registers.
-  [[nodiscard]] int most_column_steps() const {
-    if (spec_.holds_inputs) return steps_in(kMostHeldRegisters) / 4 * 4;
-    const bool is_roomy =
-        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
-    return steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
-  }
-
-  // Only the first input is parked, in pieces that are copied straight to shared memory.
+  // Only one input is parked, in pieces that are copied straight to shared memory.
   [[nodiscard]] bool can_park() const {
     for (int slot = 1; slot < spec_.input_count; ++slot) {
-      if (plan_.streams(slot)) return false;
+      if (plan_.in_memory(slot)) return false;
     }
     return plan_.device().max_cluster > 1 && spec_.input_count > 0 &&
            spec_.slots[0].access == Access::aligned && spec_.vector == kColumnVector &&
            plan_.element_size(0) <= 4 && real_size_ == 4 &&
            problem_.program->cost <= kRepeatableCost;
+  }
+
+  // Parked values are evaluated in each pass, as held inputs are anyway. That pays once registers
+  // alone would need more blocks, unless those share sectors.
+  [[nodiscard]] bool gains_by_parking(const Teams& teams, int lanes) const {
+    const Way without =
+        spec_.holds_inputs ? Way{steps_in(kMostHeldRegisters), lanes, 2}
+                           : Way{steps_in(kThreeBlockRegisters), lanes, plan_.device().max_cluster};
+    return parts_for(without, teams) == 0 && has_pitch_of(plan_, kSectorBytes);
   }
 
   // By how much a block's columns can be divided, and still be long enough runs.
@@ -84,7 +84,8 @@ class ColumnPlanner final : SoftmaxPlanner {
     const int shared_per_sm = plan_.device().shared_per_block - kSparedSharedBytes;
     spec_.holds_inputs = true;
     spec_.span = tw::Span::cluster;
-    for (const Parking& way : {Parking{kHeldRegisters, 3, std::min(kEasyCluster, largest), 1},
+    for (const Parking& way : {Parking{kHeldRegisters, 3, std::min(kEasyCluster / 2, largest), 1},
+                               {kHeldRegisters, 3, std::min(kEasyCluster, largest), 1},
                                {kHeldRegisters, 3, largest, 1},
                                {kMostHeldRegisters, 2, largest, 1},
                                {kMostHeldRegisters, 2, largest, narrowing(teams)}}) {
@@ -96,6 +97,8 @@ class ColumnPlanner final : SoftmaxPlanner {
       const int64_t bytes = kReservedSharedBytes + merging_bytes(plan_, tried, summary_bytes()) +
                             parked * parked_step_bytes(plan_, tried);
       if (bytes * way.blocks_per_sm > shared_per_sm) continue;
+      // Too few columns to fill the GPU finish sooner in more blocks.
+      if (divide_up(unit_count(plan_), tried.teams) * tried.parts < plan_.device().sm_count) break;
       tried.parked = static_cast<int>(parked);
       teams = tried;
       spec_.held = static_cast<uint8_t>(held);
@@ -108,7 +111,7 @@ class ColumnPlanner final : SoftmaxPlanner {
 
   // These threads can do with fewer registers for fewer steps, so blocks keep their lanes.
   bool span_by_inputs(Teams& teams, int lanes) {
-    const int most = most_column_steps();
+    const int most = steps_in(kMostHeldRegisters) / 4 * 4;
     const int for_three_blocks = steps_in(kThreeBlockRegisters) / 4 * 4;
     for (const Way& way : {Way{most, lanes, kEasyCluster},
                            {for_three_blocks, lanes, plan_.device().max_cluster},
@@ -126,7 +129,9 @@ class ColumnPlanner final : SoftmaxPlanner {
   }
 
   bool span_by_values(Teams& teams, int lanes) {
-    const int most = most_column_steps();
+    const bool is_roomy =
+        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
+    const int most = steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
     const int largest = plan_.device().max_cluster;
     // At the last, a block takes half as many columns.
     for (const Way& way : {Way{most, lanes, kEasyCluster},
