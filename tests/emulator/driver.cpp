@@ -23,6 +23,7 @@ int number_from(const char* variable, int otherwise) {
 std::mutex mutex;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
 thread_local CUcontext current = nullptr;
+thread_local bool has_queued_frees = false;
 
 template <class Pointer>
 CUresult allocate(Pointer* result, size_t bytes) {
@@ -74,16 +75,22 @@ CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
 CUresult cuEventQuery(CUevent) { return CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent) { return CUDA_SUCCESS; }
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) { return give_handle(pool); }
-CUresult cuMemPoolDestroy(CUmemoryPool) { return CUDA_SUCCESS; }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return CUDA_SUCCESS; }
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* data, size_t bytes, CUmemoryPool, CUstream) { return allocate(data, bytes); }
 CUresult cuMemAllocManaged(CUdeviceptr* data, size_t bytes, unsigned) { return allocate(data, bytes); }
 CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned) { return allocate(data, bytes); }
-CUresult cuMemFreeAsync(CUdeviceptr data, CUstream) { return cuMemFree(data); }
-CUresult cuMemFreeHost(void* data) { return cuMemFree(reinterpret_cast<CUdeviceptr>(data)); }
+CUresult cuMemFreeAsync(CUdeviceptr data, CUstream) { has_queued_frees = true; return cuMemFree(data); }
+CUresult cuMemFreeHost(void* data) { has_queued_frees = false; return cuMemFree(reinterpret_cast<CUdeviceptr>(data)); }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
 // clang-format on
+
+// The real driver crashes only now and then.
+CUresult cuMemPoolDestroy(CUmemoryPool) {
+  if (!has_queued_frees) return CUDA_SUCCESS;
+  std::fputs("a memory pool was destroyed while frees were queued\n", stderr);
+  std::abort();
+}
 
 CUresult cuMemFree(CUdeviceptr data) {
   const std::scoped_lock lock(mutex);

@@ -137,6 +137,25 @@ TEST(calls_do_not_break_another_threads_capture) {
   expect_workload(captured);
 }
 
+TEST(a_handle_may_go_with_work_queued_and_during_a_capture) {
+  enter_context();
+  tadwise_stream* capturing = new_stream(handle);
+  const Workload* queued = new_workload(700000);
+  const Workload* captured = twin_of(queued);
+  tadwise_handle* own = NULL;
+  tadwise_stream* queue = NULL;
+  OK(tadwise_handle_create(TADWISE_CUDA, 0, &own, &error));
+  OK(tadwise_stream_create(own, &queue, &error));
+  begin_capture(capturing);
+  for (int round = 0; round < 50; ++round) assert_true(run_all(queued, queue));
+  tadwise_stream_destroy(queue);
+  tadwise_handle_destroy(own);
+  assert_true(run_all(captured, capturing));
+  DRIVER(cuGraphLaunch, end_capture(capturing), tadwise_stream_native(stream));
+  expect_workload(queued);
+  expect_workload(captured);
+}
+
 TEST(pinned_and_managed_memory_serve_both_devices) {
   only_on(TADWISE_CUDA);
   tadwise_handle* cpu = NULL;
@@ -193,5 +212,6 @@ TEST(the_disk_cache_saves_a_compile_and_survives_damage) {
 RUN_ON_EVERY_TARGET(ENTRY(two_graphs_of_first_uses_replay_at_once_on_new_data),
                     ENTRY(a_capture_freezes_host_scalars_and_refuses_host_arrays),
                     ENTRY(calls_do_not_break_another_threads_capture),
+                    ENTRY(a_handle_may_go_with_work_queued_and_during_a_capture),
                     ENTRY(pinned_and_managed_memory_serve_both_devices),
                     ENTRY(the_disk_cache_saves_a_compile_and_survives_damage))

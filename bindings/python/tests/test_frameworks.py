@@ -79,7 +79,8 @@ def test_inside_a_torch_cuda_graph():
     torch.manual_seed(0)
     x = torch.zeros(4, 500_000, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # Once JAX is in use, a thread of its own polls streams, which breaks a global capture.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         y = tadwise.softmax_bias(tadwise.element_apply("x * 1.25 + 7", x=x))
         peak = tadwise.reduce_same(tadwise.repeat_tads(y, 2, axis=0), "max")
     for _ in range(2):

@@ -70,26 +70,35 @@ std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
 
 }  // namespace
 
+MemoryPool::MemoryPool(CUcontext context, int32_t device_id) : context_(context) {
+  const ContextScope api(context_);
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_id};
+  check(api->cuMemPoolCreate(&native_, &properties), "creating a memory pool");
+  uint64_t kept = kKeptPoolBytes;
+  api->cuMemPoolSetAttribute(native_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
+}
+
+// Driver 580 can crash, on a thread of its own, if a pool goes while its frees are queued. Freeing
+// pinned memory waits for them and, unlike cuCtxSynchronize, breaks no stream's capture.
+MemoryPool::~MemoryPool() {
+  release_in(context_, [&](const ContextScope& api) {
+    if (void* byte = nullptr; api->cuMemHostAlloc(&byte, 1, 0) == CUDA_SUCCESS)
+      api->cuMemFreeHost(byte);
+    api->cuMemPoolDestroy(native_);
+  });
+}
+
 CudaDevice::CudaDevice(int32_t id)
     : Device(TADWISE_CUDA, id),
       device_(find_device(id)),
       context_(primary_context(device_)),
       profiles_(profiles_of(device_)),
       profile_(&profiles_.front()),
+      pool_(context_, id),
       kernels_(*this, context_, compiler()),
-      pinned_(context_) {
-  const ContextScope api(context_);
-  CUmemPoolProps properties{};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, id};
-  check(api->cuMemPoolCreate(&pool_, &properties), "creating a memory pool");
-  uint64_t kept = kKeptPoolBytes;
-  api->cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
-}
-
-CudaDevice::~CudaDevice() {
-  release_in(context_, [&](const ContextScope& api) { api->cuMemPoolDestroy(pool_); });
-}
+      pinned_(context_) {}
 
 std::unique_ptr<Stream> CudaDevice::create_stream() {
   const ContextScope api(context_);

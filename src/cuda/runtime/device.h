@@ -9,6 +9,20 @@
 
 namespace tadwise::cuda {
 
+class MemoryPool {
+ public:
+  MemoryPool(CUcontext context, int32_t device_id);
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool();
+
+  [[nodiscard]] CUmemoryPool native() const { return native_; }
+
+ private:
+  CUcontext context_;
+  CUmemoryPool native_ = nullptr;
+};
+
 class CudaDevice final : public Device {
  public:
   // What the "isa" key chooses.
@@ -18,14 +32,13 @@ class CudaDevice final : public Device {
   };
 
   explicit CudaDevice(int32_t id);
-  ~CudaDevice() override;
 
   std::unique_ptr<Stream> create_stream() override;
   std::unique_ptr<Stream> wrap_stream(void* native) override;
   void release_when_idle(void* data, int32_t memory_type) override;
 
   [[nodiscard]] CUcontext context() const { return context_; }
-  [[nodiscard]] CUmemoryPool pool() const { return pool_; }
+  [[nodiscard]] CUmemoryPool pool() const { return pool_.native(); }
   [[nodiscard]] const Profile& profile() const { return *profile_.load(); }
   KernelCache& kernels() { return kernels_; }
   PinnedMemory& pinned() { return pinned_; }
@@ -40,9 +53,9 @@ class CudaDevice final : public Device {
   CUcontext context_;
   std::vector<Profile> profiles_;  // the hardware's own first
   std::atomic<const Profile*> profile_;
+  MemoryPool pool_;  // before the kernels, so that it outlasts their work
   KernelCache kernels_;
   PinnedMemory pinned_;
-  CUmemoryPool pool_ = nullptr;
 };
 
 // Takes over `native` if it `owns` it.
