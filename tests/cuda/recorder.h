@@ -24,8 +24,9 @@ class Recorder final : public Launcher {
   [[nodiscard]] const DeviceProperties& device() const override { return properties_; }
   void launch(const Kernel& kernel, const LaunchShape& shape,
               std::span<const std::byte> /*parameters*/) override {
-    if (shape.threads < 1 || shape.threads > 1024 ||
-        shape.shared_bytes > properties_.shared_per_block ||
+    // Only kernels for clusters size their shared memory by the device.
+    const int most_shared = shape.cluster > 1 ? properties_.shared_per_block : 48 << 10;
+    if (shape.threads < 1 || shape.threads > 1024 || shape.shared_bytes > most_shared ||
         shape.cluster > properties_.max_cluster || shape.blocks < 1 ||
         shape.blocks % shape.cluster != 0) {
       throw std::runtime_error(label_ + " has a launch shape that no GPU takes");

@@ -29,10 +29,7 @@ void plan_benchmarks(Recorder& recorder) {
   }
 }
 
-TEST(benchmarked_kernels_compile_and_do_not_spill) {
-  Recorder recorder(kHopper);
-  plan_benchmarks(recorder);
-  assert_int_equal(recorder.families.size(), 7);
+void expect_no_spills(const Recorder& recorder) {
   const Compiler compiler(CUDA_MAJOR);
   int spilling = 0;
   for (const auto& [key, source] : recorder.sources) {
@@ -45,6 +42,25 @@ TEST(benchmarked_kernels_compile_and_do_not_spill) {
     spilling += spills ? 1 : 0;
   }
   assert_int_equal(spilling, 0);
+}
+
+TEST(benchmarked_kernels_compile_and_do_not_spill) {
+  Recorder recorder(kHopper);
+  plan_benchmarks(recorder);
+  assert_int_equal(recorder.families.size(), 7);
+  expect_no_spills(recorder);
+}
+
+// Only a softmax that is read twice takes scratch memory.
+TEST(tall_columns_are_read_once_and_do_not_spill) {
+  Recorder recorder(kHopper);
+  for (const std::string dtype : {"f32", "bf16"}) {
+    for (int64_t height = 6200; height < 37000; height += 701) {
+      recorder.plan(make_case("softmax", concat(dtype, '[', height, ",4096]"), "axis=0", dtype));
+      assert_int_equal(recorder.scratch_bytes, 0);
+    }
+  }
+  expect_no_spills(recorder);
 }
 
 TEST(the_fallbacks_compile_for_sm_75) {
@@ -132,6 +148,7 @@ TEST(tiles_fit_a_block_on_any_shape) {
 int main() {
   const CMUnitTest tests[] = {
       cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
+      cmocka_unit_test(tall_columns_are_read_once_and_do_not_spill),
       cmocka_unit_test(the_fallbacks_compile_for_sm_75),
       cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
       cmocka_unit_test(a_huge_softmax_is_cut_into_slices_with_narrow_offsets),
