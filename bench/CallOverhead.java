@@ -12,11 +12,17 @@ public final class CallOverhead {
 
   /** Prints the median time of a call. */
   public static void main(String[] arguments) {
+    try (Handle handle = new Handle(Device.CPU, 0); Stream stream = handle.newStream();
+         Expression add = new Expression("a, b", "a + b"); Tensor a = Tensor.of(new float[16]);
+         Tensor b = Tensor.of(new float[16]); Tensor sum = Tensor.allocate(DType.F32, 16)) {
+      long median = medianNanoseconds(stream, add, new Tensor[] {a, b}, new Tensor[] {sum});
+      System.out.println("java/warm_call/element " + median + " ns");
+    }
+  }
+
+  private static long medianNanoseconds(
+      Stream stream, Expression add, Tensor[] inputs, Tensor[] outputs) {
     int calls = 100_000;
-    Stream stream = new Handle(Device.CPU, 0).newStream();
-    Expression add = new Expression("a, b", "a + b");
-    Tensor[] inputs = {Tensor.of(new float[16]), Tensor.of(new float[16])};
-    Tensor[] outputs = {Tensor.allocate(DType.F32, 16)};
     long[] times = new long[31];
     for (int round = 0; round < times.length; round++) {
       long start = System.nanoTime();
@@ -24,6 +30,6 @@ public final class CallOverhead {
       times[round] = (System.nanoTime() - start) / calls;
     }
     Arrays.sort(times);
-    System.out.println("java/warm_call/element " + times[times.length / 2] + " ns");
+    return times[times.length / 2];
   }
 }

@@ -15,6 +15,9 @@ int32_t tadwise_repeat_tads(void*, tensor*, int32_t, tensor*, tensor*, char*);
 int32_t tadwise_softmax_bias(void*, tensor*, tensor*, int32_t, uint32_t, tensor*, char*);
 int32_t tadwise_element_apply(void*, void*, tensor*, int32_t, tensor*, int32_t, char*);
 int32_t tadwise_reduce_same(void*, int32_t, tensor*, const int32_t*, int32_t, tensor*, char*);
+void tadwise_expr_destroy(void*);
+void tadwise_stream_destroy(void*);
+void tadwise_handle_destroy(void*);
 ]])
 local CPU, F32, SUM, ALL_AXES = 1, 0x12002, 0, -1
 local lib, message, kept = ffi.load(arg[1]), ffi.new("char[1024]"), {}
@@ -39,3 +42,7 @@ check(lib.tadwise_element_apply(stream[0], expr[0], row, 1, row, 1, message))
 check(lib.tadwise_reduce_same(stream[0], SUM, row, nil, ALL_AXES, mean, message))
 print("The mean of a fair draw from 0 to 3 is " .. mean.data[0])
 assert(mean.data[0] == 1.5)
+
+lib.tadwise_expr_destroy(expr[0])
+lib.tadwise_stream_destroy(stream[0])
+lib.tadwise_handle_destroy(handle[0])

@@ -1,5 +1,6 @@
 /* Each native method of org.tadwise.Native is one C function. javac writes their declarations. */
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "org_tadwise_Native.h"
@@ -12,6 +13,16 @@
 jlong METHOD(addressOf, jobject direct) {
   return (intptr_t)(*env)->GetDirectBufferAddress(env, direct);
 }
+
+/* Returns NULL if there is no memory. The collector does not free the buffer; freeBuffer does. */
+jobject METHOD(mallocBuffer, jint bytes) {
+  void* data = malloc((size_t)bytes);
+  jobject buffer = data == NULL ? NULL : (*env)->NewDirectByteBuffer(env, data, bytes);
+  if (buffer == NULL) free(data);
+  return buffer;
+}
+
+void METHOD(freeBuffer, jlong address) { free(P(address)); }
 
 void METHOD(copyArray, jobject array, jlong address, jlong bytes, jboolean to_array) {
   void* elements = bytes == 0 ? NULL : (*env)->GetPrimitiveArrayCritical(env, array, NULL);

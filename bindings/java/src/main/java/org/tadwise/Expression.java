@@ -4,6 +4,11 @@ import java.util.stream.IntStream;
 
 /** A compiled expression, for any dtypes, shapes and device. */
 public final class Expression implements AutoCloseable {
+  // The library does not say how large a compiled expression is. These rough figures make unclosed
+  // expressions count towards a collection.
+  private static final long ESTIMATED_BASE_BYTES = 4096;
+  private static final long ESTIMATED_BYTES_PER_CHARACTER = 128;
+
   final Resource resource;
   final int outputCount;
 
@@ -19,11 +24,17 @@ public final class Expression implements AutoCloseable {
       frame.check(Native.exprCompile(
           frame.text(inputs), frame.text(outputs), frame.text(body), made, frame.error()));
       outputCount = Native.exprOutputCount(frame.longAt(made));
-      resource = new Resource("expression", frame.longAt(made), Native::exprDestroy);
+      resource = new Resource("expression", frame.longAt(made), Native::exprDestroy, Device.CPU,
+          ESTIMATED_BASE_BYTES + ESTIMATED_BYTES_PER_CHARACTER * body.length());
     }
   }
 
-  /** Returns the dtype that each output is allocated with, given these inputs. */
+  /**
+   * Returns the dtype that elementApply allocates each output with, given these inputs.
+   *
+   * <p>It does not suit a reduction, whose dtype also depends on the op: {@code a > 2} is a BOOL,
+   * but its SUM needs an I64. The form of reduceExpr that allocates its results allows for that.
+   */
   public DType[] resultDTypes(Tensor... inputs) {
     try (Frame frame = Frame.open()) {
       long dtypes = frame.reserve(4 * outputCount);

@@ -1,19 +1,23 @@
 package org.tadwise;
 
-import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
 
-/**
- * One native call's arguments, in a thread's own off-heap memory, and the resources that it holds.
- */
+/** One native call's arguments, in off-heap memory, and the resources that the call holds. */
 final class Frame implements AutoCloseable {
+  /** The value of TADWISE_OUT_OF_MEMORY. */
+  static final int OUT_OF_MEMORY = 5;
+
   private static final int ERROR_BYTES = 1024;
   private static final int DESCRIPTOR_BYTES = 48;
   private static final int MOST_ENTRIES = 64;
-  private static final ThreadLocal<Frame> OWN = ThreadLocal.withInitial(() -> new Frame(48 << 10));
+  /** This is room for the longest lists of tensors of the highest rank. */
+  private static final int POOLED_BYTES = 48 << 10;
+  private static final Pool<Frame> POOL = new Pool<>();
 
+  private final Resource allocation;
+  private final boolean isPooled;
   private final ByteBuffer memory;
   private final long address;
   private final Resource[] held = new Resource[2 * MOST_ENTRIES + 4];
@@ -21,22 +25,28 @@ final class Frame implements AutoCloseable {
   private int used = ERROR_BYTES;
 
   private Frame(int bytes) {
-    memory = ByteBuffer.allocateDirect(bytes + ERROR_BYTES + 64)
-                 .alignedSlice(8)
-                 .order(ByteOrder.nativeOrder());
+    // ByteBuffer.allocateDirect is not used, because the JVM caps that memory and frees it only in
+    // a collection. Thousands of threads inside calls at once would reach the cap, and stall.
+    memory = Native.mallocBuffer(Math.addExact(bytes, ERROR_BYTES));
+    if (memory == null)
+      throw new OutOfMemoryError("there is no native memory left for a call's arguments");
+    memory.order(ByteOrder.nativeOrder());
     address = Native.addressOf(memory);
+    allocation = new Resource("frame", address, Native::freeBuffer, Device.CPU, memory.capacity());
+    isPooled = bytes == POOLED_BYTES;
   }
 
-  /** Frames do not nest: a thread closes one before it opens the next. */
+  /** Returns an empty frame, which is the caller's alone until it is closed. */
   static Frame open() {
-    return OWN.get();
+    Frame idle = POOL.poll();
+    return idle != null ? idle : new Frame(POOLED_BYTES);
   }
 
-  /** One of its own, with room for these strings and for `spare` bytes. */
+  /** Returns an empty frame with room for these strings and for `spare` bytes. */
   static Frame forTexts(int spare, String... texts) {
     for (String text : texts)
       spare = Math.addExact(spare, Math.multiplyExact(3, text.length() + 4));
-    return new Frame(spare);
+    return spare <= POOLED_BYTES ? open() : new Frame(spare);
   }
 
   long reserve(int bytes) {
@@ -131,10 +141,12 @@ final class Frame implements AutoCloseable {
       return;
     String message = textAt(address);
     switch (status) {
-      case 1, 2 -> throw new IllegalArgumentException(message);
-      case 3 -> throw new UnsupportedOperationException(message);
-      case 5 -> throw new OutOfMemoryError(message);
-      default -> throw new DeviceException(message);
+      case 1 -> throw new IllegalArgumentException(Messages.inJavaTerms(message));
+      // The message for a bad expression quotes the caller's own text, which must stay as it is.
+      case 2 -> throw new IllegalArgumentException(message);
+      case 3 -> throw new UnsupportedOperationException(Messages.inJavaTerms(message));
+      case OUT_OF_MEMORY -> throw new OutOfMemoryError(message);
+      default -> throw new DeviceException(Messages.inJavaTerms(message));
     }
   }
 
@@ -145,6 +157,7 @@ final class Frame implements AutoCloseable {
       held[heldCount] = null;
     }
     used = ERROR_BYTES;
-    Reference.reachabilityFence(memory);
+    if (!isPooled || !POOL.offer(this))
+      allocation.close();
   }
 }

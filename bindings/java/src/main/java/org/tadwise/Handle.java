@@ -5,6 +5,9 @@ package org.tadwise;
  * closed.
  */
 public final class Handle implements AutoCloseable {
+  /** A rough figure for its workers' stacks and workspaces, to make unclosed handles count. */
+  private static final long ESTIMATED_BYTES = 1 << 20;
+
   final Resource resource;
   final Device device;
   final int id;
@@ -16,7 +19,8 @@ public final class Handle implements AutoCloseable {
     try (Frame frame = Frame.open()) {
       long made = frame.reserve(8);
       frame.check(Native.handleCreate(device.code, id, made, frame.error()));
-      resource = new Resource("handle", frame.longAt(made), Native::handleDestroy);
+      resource = new Resource(
+          "handle", frame.longAt(made), Native::handleDestroy, Device.CPU, ESTIMATED_BYTES);
     }
   }
 
@@ -25,7 +29,10 @@ public final class Handle implements AutoCloseable {
     return Native.version();
   }
 
-  /** Sets "threads", "isa" or "cache_dir". */
+  /**
+   * Sets "threads", "isa" or "cache_dir", for this handle alone. The environment variable
+   * TADWISE_NUM_THREADS gives every handle's default for "threads".
+   */
   public void set(String key, String value) {
     try (Frame frame = Frame.forTexts(0, key, value)) {
       frame.check(Native.handleSet(

@@ -104,12 +104,19 @@ record Layout(long[] shape, long[] strides, long offset) {
     Layout reshaped = dense(wanted, offset);
     require(count(reshaped.shape) == count(shape),
         "the shape " + Arrays.toString(wanted) + " has another number of elements");
-    long[] dense = dense(shape, 0).strides;
-    for (int axis = 0; axis < shape.length && count(shape) > 0; axis++) {
-      require(shape[axis] == 1 || strides[axis] == dense[axis],
-          "only a dense tensor can be reshaped; copy it first");
-    }
+    require(isDense(), "only a dense tensor can be reshaped; copy it first");
     return reshaped;
+  }
+
+  /** Says whether the elements lie side by side, in row-major order. */
+  boolean isDense() {
+    long denseStride = 1;
+    for (int axis = shape.length - 1; axis >= 0; axis--) {
+      if (shape[axis] != 1 && strides[axis] != denseStride)
+        return count(shape) == 0;
+      denseStride *= shape[axis];
+    }
+    return true;
   }
 
   Layout broadcastTo(long[] wanted) {

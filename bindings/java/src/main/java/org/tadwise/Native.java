@@ -3,6 +3,7 @@ package org.tadwise;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.Buffer;
+import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 
@@ -43,6 +44,8 @@ final class Native {
   }
 
   static native long addressOf(Buffer direct);
+  static native ByteBuffer mallocBuffer(int bytes);
+  static native void freeBuffer(long address);
   static native void copyArray(Object array, long address, long bytes, boolean toArray);
 
   static native int version();

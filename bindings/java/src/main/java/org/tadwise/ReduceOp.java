@@ -25,13 +25,18 @@ public enum ReduceOp {
     this.code = code;
   }
 
+  /** Says whether reduceSame refuses it, because its result may need another dtype than x's. */
+  boolean needsReduceExpr() {
+    return compareTo(MEAN) >= 0;
+  }
+
   /** The dtype to allocate, for values of the given one. */
   DType resultFor(DType values) {
     if (this == ARGMAX || this == ARGMIN)
       return DType.I64;
     if (values.isFloat())
       return values;
-    if (compareTo(MEAN) >= 0)
+    if (needsReduceExpr())
       return DType.F64;
     if (this != SUM && this != PROD && this != ASUM)
       return values;

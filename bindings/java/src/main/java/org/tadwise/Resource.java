@@ -1,47 +1,67 @@
 package org.tadwise;
 
 import java.lang.ref.Cleaner;
+import java.nio.Buffer;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
 
 /** A native pointer, destroyed once it is closed or unreachable and no call is using it. */
 final class Resource {
   private static final Cleaner CLEANER = Cleaner.create();
+  /** The sign bit of the count of users says that the resource is closed. */
   private static final int CLOSED = Integer.MIN_VALUE;
 
   /** What the cleaner holds: it must not refer to the resource. */
-  private record State(long pointer, LongConsumer destroy, AtomicInteger users)
-      implements Runnable {
+  private record Closer(AtomicInteger users, Runnable destroy) implements Runnable {
     @Override
     public void run() {
-      if (users.getAndAdd(CLOSED) == 0)
-        destroy.accept(pointer);
+      if (users.getAndUpdate(count -> count | CLOSED) == 0)
+        destroy.run();
     }
   }
 
   private final String kind;
-  private final State state;
+  private final long pointer;
+  private final AtomicInteger users = new AtomicInteger();
+  private final Runnable destroy;
   private final Cleaner.Cleanable cleanable;
+  /** The buffer that a borrowed pointer points into, which this reference keeps alive; or null. */
+  private final Buffer lender;
 
-  Resource(String kind, long pointer, LongConsumer destroy) {
+  /** Owns a pointer that stands for so many bytes of the given kind of memory. */
+  Resource(String kind, long pointer, LongConsumer destructor, Device memory, long bytes) {
     this.kind = kind;
-    state = new State(pointer, destroy, new AtomicInteger());
-    cleanable = CLEANER.register(this, state);
+    this.pointer = pointer;
+    lender = null;
+    destroy = NativeMemory.of(memory).track(this, bytes, () -> destructor.accept(pointer))::free;
+    cleanable = CLEANER.register(this, new Closer(users, destroy));
+  }
+
+  /**
+   * Borrows a pointer. The cleaner is not involved, because a buffer that it held would outlive one
+   * collection, and the JDK runs only one before it reports that direct memory is full.
+   */
+  Resource(String kind, long pointer, Buffer lender) {
+    this.kind = kind;
+    this.pointer = pointer;
+    this.lender = lender;
+    destroy = () -> {};
+    cleanable = new Closer(users, destroy)::run;
   }
 
   long acquire() {
-    int users;
+    int count;
     do {
-      users = state.users.get();
-      if (users < 0)
+      count = users.get();
+      if (count < 0)
         throw new IllegalStateException("the " + kind + " is closed");
-    } while (!state.users.compareAndSet(users, users + 1));
-    return state.pointer;
+    } while (!users.compareAndSet(count, count + 1));
+    return pointer;
   }
 
   void release() {
-    if (state.users.decrementAndGet() == CLOSED)
-      state.destroy.accept(state.pointer);
+    if (users.decrementAndGet() == CLOSED)
+      destroy.run();
   }
 
   void close() {

@@ -13,7 +13,15 @@ import java.util.function.UnaryOperator;
 public final class Stream implements AutoCloseable {
   /** Made at first use, for host allocations and conversions. */
   private static final class Host {
-    static final Stream STREAM = new Handle(Device.CPU, 0).newStream();
+    static final Stream STREAM;
+
+    static {
+      try (Handle handle = new Handle(Device.CPU, 0)) {
+        // The program cannot reach this handle to limit its threads, so it must start none.
+        handle.set("threads", "1");
+        STREAM = handle.newStream();
+      }
+    }
   }
 
   private static final int ALL_AXES = -1;
@@ -23,7 +31,7 @@ public final class Stream implements AutoCloseable {
   private final Device device;
 
   Stream(Handle handle, long pointer) {
-    resource = new Resource("stream", pointer, Native::streamDestroy);
+    resource = new Resource("stream", pointer, Native::streamDestroy, Device.CPU, 0);
     device = handle.device;
     deviceId = handle.id;
   }
@@ -213,8 +221,15 @@ public final class Stream implements AutoCloseable {
     return filled(allocate(x.dtype(), shape), out -> tile(x, out));
   }
 
-  /** Reduces over the axes (null for all) into x's dtype; out has them dropped, or kept as 1. */
+  /**
+   * Reduces over the axes into x's dtype; out has them dropped, or kept as 1. Null means all axes,
+   * and an empty array means none.
+   */
   public Tensor reduceSame(ReduceOp op, Tensor x, int[] axes, Tensor out) {
+    if (op.needsReduceExpr()) {
+      throw new IllegalArgumentException("reduceSame does not take ReduceOp." + op
+          + "; call reduceExpr with new Expression(\"x\", \"x\")");
+    }
     try (Frame frame = Frame.open()) {
       frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x),
           axes == null ? 0 : frame.integers(axes), axes == null ? ALL_AXES : axes.length,
@@ -223,14 +238,20 @@ public final class Stream implements AutoCloseable {
     }
   }
 
-  /** Returns the reduction over the axes, or with none given over all. */
+  /**
+   * Returns the reduction over the axes, in x's dtype. Giving no axes, or an empty array, means all
+   * of them; in the other reductions an empty array means none.
+   */
   public Tensor reduceSame(ReduceOp op, Tensor x, int... axes) {
     int[] chosen = axes.length == 0 ? null : axes;
     return filled(allocate(x.dtype(), Layout.reducedShape(x.shape(), chosen)),
         out -> reduceSame(op, x, chosen, out));
   }
 
-  /** Reduces an expression's output i, or its only one, by ops[i], over the axes (null for all). */
+  /**
+   * Reduces an expression's output i, or its only one, by ops[i], over the axes. Null means all
+   * axes, and an empty array means none.
+   */
   public Tensor[] reduceExpr(
       Expression expr, Tensor[] inputs, int[] axes, ReduceOp[] ops, Tensor[] outputs) {
     Layout.require(ops.length == outputs.length, "there must be one op for each output");
@@ -245,7 +266,11 @@ public final class Stream implements AutoCloseable {
     }
   }
 
-  /** Returns an expression's reductions over the axes (null for all). */
+  /**
+   * Returns an expression's reductions over the axes. Null means all axes, and an empty array means
+   * none. Floats keep their dtype, so the MEAN of F16 squares can overflow; reduce {@code f32(x) **
+   * 2} to get an F32.
+   */
   public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
     DType[] values = expr.resultDTypes(inputs);
     long[] shape = Layout.reducedShape(Layout.broadcastShape(inputs), axes);

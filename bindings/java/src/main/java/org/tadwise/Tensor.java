@@ -1,6 +1,5 @@
 package org.tadwise;
 
-import java.lang.ref.Reference;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.util.Arrays;
@@ -8,6 +7,8 @@ import java.util.Arrays;
 /**
  * A view of memory on the host or a GPU. Views share their source's memory, and keep it from the
  * garbage collector; closing the source frees it, once no call or queued work is using it.
+ *
+ * <p>A view or a wrapped shape that reaches outside its memory throws IndexOutOfBoundsException.
  */
 public final class Tensor implements AutoCloseable {
   /** What views have in common. */
@@ -38,32 +39,43 @@ public final class Tensor implements AutoCloseable {
     long bytes = Math.multiplyExact(Layout.count(layout.shape()), dtype.size());
     try (Frame frame = Frame.open()) {
       long data = frame.reserve(8);
-      frame.check(
-          Native.alloc(frame.hold(stream.resource), device.code, bytes, data, frame.error()));
-      Resource resource = new Resource("tensor", frame.longAt(data), Native::free);
+      long nativeStream = frame.hold(stream.resource);
+      int status = Native.alloc(nativeStream, device.code, bytes, data, frame.error());
+      if (status == Frame.OUT_OF_MEMORY) {
+        // Tensors that were dropped without being closed may hold the memory that is missing.
+        NativeMemory.of(device).reclaim();
+        status = Native.alloc(nativeStream, device.code, bytes, data, frame.error());
+      }
+      frame.check(status);
+      Resource resource = new Resource("tensor", frame.longAt(data), Native::free, device, bytes);
       return new Tensor(
           new Memory(resource, bytes, device, device == Device.CPU ? 0 : stream.deviceId, false),
           dtype, layout, false);
     }
   }
 
-  /** Shares a direct buffer in the machine's byte order, from its position to its limit. */
+  /**
+   * Shares a direct buffer in the machine's byte order, from its position to its limit. With no
+   * shape, the tensor is a scalar: the first element alone.
+   */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
     Layout.require(buffer.isDirect(), "a heap buffer can move; use a direct one, or Tensor.of");
     Layout.require(dtype.size() == 1 || buffer.order() == ByteOrder.nativeOrder(),
         "the buffer's byte order is " + buffer.order() + "; set it to ByteOrder.nativeOrder()");
     ByteBuffer window = buffer.slice();
-    Resource resource = new Resource(
-        "tensor", Native.addressOf(window), unused -> Reference.reachabilityFence(window));
+    Resource resource = new Resource("tensor", Native.addressOf(window), window);
     return new Tensor(new Memory(resource, window.capacity(), Device.CPU, 0, buffer.isReadOnly()),
         dtype, Layout.dense(shape, 0), false);
   }
 
-  /** Shares `bytes` of another library's memory, which the caller must keep alive and in place. */
+  /**
+   * Shares `bytes` of another library's memory, which the caller must keep alive and in place. With
+   * no shape, the tensor is a scalar: the first element alone.
+   */
   public static Tensor wrap(
       long address, long bytes, Device device, int deviceId, DType dtype, long... shape) {
     Memory memory =
-        new Memory(new Resource("tensor", address, unused -> {}), bytes, device, deviceId, false);
+        new Memory(new Resource("tensor", address, null), bytes, device, deviceId, false);
     return new Tensor(memory, dtype, Layout.dense(shape, 0), false);
   }
 
@@ -116,8 +128,10 @@ public final class Tensor implements AutoCloseable {
 
   private static Tensor fromArray(Object values, int length, DType dtype, long[] given) {
     long[] shape = given.length == 0 ? new long[] {length} : given.clone();
-    Layout.require(Layout.count(shape) == length,
-        "the shape " + Arrays.toString(shape) + " does not hold " + length + " elements");
+    if (Layout.count(shape) != length) {
+      throw new IllegalArgumentException(
+          "the shape " + Arrays.toString(shape) + " does not hold " + length + " elements");
+    }
     Tensor tensor = allocate(dtype, shape);
     tensor.copyArray(values, false);
     return tensor;
@@ -169,15 +183,21 @@ public final class Tensor implements AutoCloseable {
   private <A> A intoArray(A array, DType arrayType) {
     Layout.require(
         device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
+    if (dtype == arrayType && layout.isDense()) {
+      copyArray(array, true);
+      return array;
+    }
     try (Tensor dense = allocate(arrayType, layout.shape())) {
       Stream.host().copy(this, dense).copyArray(array, true);
     }
     return array;
   }
 
+  /** Copies a dense tensor's bytes to or from an array of the same type and length. */
   private void copyArray(Object array, boolean toArray) {
     try (Frame frame = Frame.open()) {
-      Native.copyArray(array, frame.hold(memory.resource), memory.bytes, toArray);
+      long first = frame.hold(openMemory()) + layout.offset() * dtype.size();
+      Native.copyArray(array, first, count() * dtype.size(), toArray);
     }
   }
 
@@ -225,7 +245,10 @@ public final class Tensor implements AutoCloseable {
     return new Tensor(memory, viewType, viewLayout, true);
   }
 
-  /** Returns the address of the element whose indices are all 0. */
+  /**
+   * Returns the address of the element whose indices are all 0. It is valid only while the tensor
+   * is open and reachable.
+   */
   public long address() {
     try (Frame frame = Frame.open()) {
       return frame.hold(openMemory()) + layout.offset() * dtype.size();

@@ -57,6 +57,35 @@ class MemoryTest {
     x.close();
   }
 
+  @Test
+  void wrappingWithNoShapeGivesAScalar() {
+    Tensor first = Tensor.wrap(ByteBuffer.allocateDirect(4).put(0, (byte) 5), DType.I8);
+    assertEquals(0, first.rank());
+    assertArrayEquals(new byte[] {5}, first.toByteArray());
+  }
+
+  @Test
+  void arraysHoldOnlyTheViewsElements() {
+    Tensor x = Tensor.of(new int[] {1, 2, 3, 4, 5, 6}, 3, 2);
+    Tensor row = x.slice(0, 1, 2);
+    assertArrayEquals(new int[] {3, 4}, row.toIntArray());
+    assertArrayEquals(new int[] {2, 4, 6}, x.slice(1, 1, 2).toIntArray());
+    assertArrayEquals(new int[] {3, 4, 3, 4}, row.broadcastTo(2, 2).toIntArray());
+    assertArrayEquals(new int[] {}, x.slice(1, 2, 2).toIntArray());
+    row.close();
+    assertThrows(IllegalStateException.class, row::toIntArray);
+  }
+
+  @Test
+  void aTextLongerThanAPooledFrameCompiles() {
+    try (Expression padded = new Expression("x",
+             "x + 1 # "
+                 + "-".repeat(60_000))) {
+      assertArrayEquals(
+          new int[] {3}, Stream.host().elementApply(padded, Tensor.scalar(2))[0].toIntArray());
+    }
+  }
+
   @OnEachDevice
   void memoryPastFourGibibytes(Device device) {
     long size = (1L << 32) + 16;

@@ -8,6 +8,7 @@ import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.lang.annotation.Retention;
 import java.lang.annotation.RetentionPolicy;
+import java.util.Arrays;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
 
@@ -82,6 +83,41 @@ class OperationsTest {
         new Expression("x", "-x"), new Tensor[] {x}, new int[] {1}, ReduceOp.MEAN, ReduceOp.ARGMIN);
     expect(statistics[0], -2, -5);
     assertArrayEquals(new long[] {2, 2}, stream.toHost(statistics[1]).toLongArray());
+  }
+
+  @OnEachDevice
+  void aReductionsDtypeDependsOnItsOp(Device device) {
+    start(device);
+    Tensor[] results = stream.reduceExpr(new Expression("a", "a > 2"), new Tensor[] {x}, null,
+        ReduceOp.SUM, ReduceOp.MEAN, ReduceOp.MAX, ReduceOp.ARGMAX);
+    // These are NumPy's dtypes and values.
+    assertArrayEquals(new DType[] {DType.I64, DType.F64, DType.BOOL, DType.I64},
+        Arrays.stream(results).map(Tensor::dtype).toArray());
+    expect(results[0], 4);
+    expect(results[1], 4.0 / 6);
+    expect(results[2], 1);
+    expect(results[3], 2);
+  }
+
+  @OnEachDevice
+  void aCastKeepsTheMeanOfHalfSquaresFinite(Device device) {
+    start(device);
+    Tensor[] halves = {stream.copy(Tensor.scalar(300), stream.allocate(DType.F16, 8))};
+    expect(stream.reduceExpr(new Expression("x", "x * x"), halves, null, ReduceOp.MEAN)[0],
+        Double.POSITIVE_INFINITY);
+    expect(stream.reduceExpr(new Expression("x", "f32(x) ** 2"), halves, null, ReduceOp.MEAN)[0],
+        90_000);
+  }
+
+  @OnEachDevice
+  void emptyAxesMeanAllOnlyWhereTheyAreVarargs(Device device) {
+    start(device);
+    int[] none = {};
+    expect(stream.reduceSame(ReduceOp.SUM, x, none), 21);
+    expect(stream.reduceSame(ReduceOp.SUM, x, none, stream.allocate(DType.F32, 2, 3)), 1, 2, 3, 4,
+        5, 6);
+    expect(stream.reduceExpr(new Expression("x", "x"), new Tensor[] {x}, none, ReduceOp.SUM)[0], 1,
+        2, 3, 4, 5, 6);
   }
 
   @OnEachDevice
