@@ -2,10 +2,9 @@ package org.tadwise;
 
 import java.lang.ref.PhantomReference;
 import java.lang.ref.WeakReference;
+import java.util.ArrayList;
 import java.util.Arrays;
-import java.util.Set;
-import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicLong;
+import java.util.List;
 
 /**
  * Counts the bytes that Java objects own in one kind of native memory, and asks for a garbage
@@ -26,14 +25,20 @@ final class NativeMemory {
   /** Filler is stored here so that the JIT compiler cannot remove its allocation. */
   private static volatile byte[] filler;
 
-  private final Set<Allocation> allocations = ConcurrentHashMap.newKeySet();
-  private final AtomicLong count = new AtomicLong();
+  /** Its lock also guards every allocation's index, and the writes to the count. */
+  private final List<Allocation> allocations = new ArrayList<>();
+  private volatile long count;
   private volatile long limit = MIN_GROWTH;
 
   /** Native memory whose owner is a Java object. */
   final class Allocation extends PhantomReference<Object> {
     private final long bytes;
     private final Runnable destroy;
+    /**
+     * Its place in the list. A hash set would need none, but slows a small allocation by a third.
+     */
+    private int index;
+    private boolean isFreed;
 
     private Allocation(Object owner, long bytes, Runnable destroy) {
       super(owner, null);
@@ -43,11 +48,11 @@ final class NativeMemory {
 
     /** Only the first caller frees it. Another waits, so that the memory is free on return. */
     synchronized void free() {
-      if (!allocations.contains(this))
+      if (isFreed)
         return;
+      isFreed = true;
       destroy.run();
-      count.addAndGet(-bytes);
-      allocations.remove(this);
+      remove(this);
     }
   }
 
@@ -59,22 +64,43 @@ final class NativeMemory {
 
   /** Returns how many bytes have not been freed, those of unreachable owners included. */
   long bytes() {
-    return count.get();
+    return count;
   }
 
   /** Counts an owner's bytes until they are freed. It may run a collection first. */
   Allocation track(Object owner, long bytes, Runnable destroy) {
-    if (count.get() > limit)
+    if (count > limit)
       reclaimIfOverLimit();
     Allocation allocation = new Allocation(owner, bytes + OVERHEAD_BYTES, destroy);
-    allocations.add(allocation);
-    count.addAndGet(allocation.bytes);
+    synchronized (allocations) {
+      allocation.index = allocations.size();
+      allocations.add(allocation);
+      count += allocation.bytes;
+    }
     return allocation;
+  }
+
+  /** Moves the last allocation into this one's place, so that the rest need not shift. */
+  private void remove(Allocation allocation) {
+    synchronized (allocations) {
+      Allocation last = allocations.remove(allocations.size() - 1);
+      if (last != allocation) {
+        last.index = allocation.index;
+        allocations.set(last.index, last);
+      }
+      count -= allocation.bytes;
+    }
+  }
+
+  private List<Allocation> unreachableAllocations() {
+    synchronized (allocations) {
+      return allocations.stream().filter(allocation -> allocation.refersTo(null)).toList();
+    }
   }
 
   /** Several threads may pass the limit together, and one collection serves them all. */
   private synchronized void reclaimIfOverLimit() {
-    if (count.get() > limit)
+    if (count > limit)
       reclaim();
   }
 
@@ -82,13 +108,10 @@ final class NativeMemory {
   synchronized void reclaim() {
     collectGarbage();
     // The cleaner's thread would free these too, but it can fall behind the threads that allocate.
-    for (Allocation allocation : allocations) {
-      if (allocation.refersTo(null))
-        allocation.free();
-    }
+    unreachableAllocations().forEach(Allocation::free);
     // The limit rises with the live bytes, so that a program that needs them is seldom paused. It
     // also rises with the heap in use, because a larger heap takes longer to collect.
-    long live = count.get();
+    long live = count;
     long heap = Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
     limit = live + Math.max(MIN_GROWTH, Math.max(live / 2, heap));
   }
@@ -98,7 +121,7 @@ final class NativeMemory {
     System.gc();
     // Under -XX:+DisableExplicitGC that call does nothing, and the sentinel survives. Garbage on
     // the heap then stands in for the native bytes, until the collector runs of its own accord.
-    long left = Math.min(count.get(), Runtime.getRuntime().maxMemory());
+    long left = Math.min(count, Runtime.getRuntime().maxMemory());
     for (; left > 0 && !sentinel.refersTo(null); left -= FILLER_BYTES)
       filler = new byte[FILLER_BYTES];
     filler = null;
