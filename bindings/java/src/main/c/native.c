@@ -1,4 +1,5 @@
 /* Each native method of org.tadwise.Native is one C function. javac writes their declarations. */
+#include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,9 @@ jobject METHOD(mallocBuffer, jint bytes) {
 }
 
 void METHOD(freeBuffer, jlong address) { free(P(address)); }
+
+/* Gives the pages of freed blocks back to the system. */
+void METHOD(trimMalloc) { malloc_trim(0); }
 
 void METHOD(copyArray, jobject array, jlong address, jlong bytes, jboolean to_array) {
   void* elements = bytes == 0 ? NULL : (*env)->GetPrimitiveArrayCritical(env, array, NULL);

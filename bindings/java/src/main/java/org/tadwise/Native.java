@@ -46,6 +46,7 @@ final class Native {
   static native long addressOf(Buffer direct);
   static native ByteBuffer mallocBuffer(int bytes);
   static native void freeBuffer(long address);
+  static native void trimMalloc();
   static native void copyArray(Object array, long address, long bytes, boolean toArray);
 
   static native int version();

@@ -34,9 +34,7 @@ final class NativeMemory {
   final class Allocation extends PhantomReference<Object> {
     private final long bytes;
     private final Runnable destroy;
-    /**
-     * Its place in the list. A hash set would need none, but slows a small allocation by a third.
-     */
+    /** This is its place in the list, which is used because a hash set slows small calls. */
     private int index;
     private boolean isFreed;
 
@@ -109,6 +107,8 @@ final class NativeMemory {
     collectGarbage();
     // The cleaner's thread would free these too, but it can fall behind the threads that allocate.
     unreachableAllocations().forEach(Allocation::free);
+    // When many threads allocate, malloc keeps several times the limit in blocks it does not reuse.
+    Native.trimMalloc();
     // The limit rises with the live bytes, so that a program that needs them is seldom paused. It
     // also rises with the heap in use, because a larger heap takes longer to collect.
     long live = count;

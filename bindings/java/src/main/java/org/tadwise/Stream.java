@@ -268,8 +268,8 @@ public final class Stream implements AutoCloseable {
 
   /**
    * Returns an expression's reductions over the axes. Null means all axes, and an empty array means
-   * none. Floats keep their dtype, so the MEAN of F16 squares can overflow; reduce {@code f32(x) **
-   * 2} to get an F32.
+   * none. Floats keep their dtype, so the MEAN of F16 squares can overflow; for an F32, reduce
+   * {@code square(f32(x))}.
    */
   public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
     DType[] values = expr.resultDTypes(inputs);

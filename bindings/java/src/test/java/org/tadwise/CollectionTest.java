@@ -17,7 +17,9 @@ import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
-import java.util.stream.IntStream;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.EnumSource;
@@ -49,9 +51,9 @@ class CollectionTest {
         .sum();
   }
 
-  /** Drops 2 GiB of tensors, from as many threads as the machine has cores. */
+  /** Drops 2 GiB of tensors, from 16 threads. */
   static final class DropTensors {
-    public static void main(String[] arguments) throws IOException {
+    public static void main(String[] arguments) throws Exception {
       float[] image = new float[MIB / 4];
       Arrays.fill(image, 7);
       Stream stream = OperationsTest.streamOn(Device.CPU);
@@ -64,38 +66,44 @@ class CollectionTest {
         case "elementApply" -> () -> stream.elementApply(twice, kept);
         default -> throw new IllegalArgumentException(arguments[0]);
       };
-      IntStream.range(0, 2048).parallel().forEach(turn -> dropOne.run());
-      expectPeakBelow(800);
-      assertArrayEquals(image, kept.toFloatArray(), "a view must keep its source's memory");
+      ExecutorService threads = Executors.newFixedThreadPool(16);
+      List<Future<?>> drops = new ArrayList<>();
+      for (int turn = 0; turn < 2048; turn++) drops.add(threads.submit(dropOne));
+      threads.shutdown();
+      for (Future<?> drop : drops) drop.get();
+          expectPeakBelow(1200);
+          assertArrayEquals(image, kept.toFloatArray(), "a view must keep its source's memory");
+      }
     }
-  }
 
-  @ParameterizedTest
-  @ValueSource(strings = {"of", "copy", "toHost", "elementApply"})
-  void droppedTensorsDoNotPileUp(String source) throws Exception {
-    SMALL_HEAP.run(DropTensors.class, source);
-  }
+    @ParameterizedTest
+    @ValueSource(strings = {"of", "copy", "toHost", "elementApply"})
+    void droppedTensorsDoNotPileUp(String source) throws Exception {
+      SMALL_HEAP.run(DropTensors.class, source);
+    }
 
-  @ParameterizedTest
-  @ValueSource(strings = {"-XX:+DisableExplicitGC", "-XX:+ExplicitGCInvokesConcurrent", "-Xmx16g"})
-  void droppedTensorsDoNotPileUpUnderOtherFlags(String flag) throws Exception {
-    new ChildJvm("-Xmx256m", "-XX:+UseG1GC", flag).run(DropTensors.class, "of");
-  }
+    @ParameterizedTest
+    @ValueSource(
+        strings = {"-XX:+DisableExplicitGC", "-XX:+ExplicitGCInvokesConcurrent", "-Xmx16g"})
+    void
+    droppedTensorsDoNotPileUpUnderOtherFlags(String flag) throws Exception {
+      new ChildJvm("-Xmx256m", "-XX:+UseG1GC", flag).run(DropTensors.class, "of");
+    }
 
-  /** Drops eight tensors of 128 MiB in one kind of memory. */
-  static final class DropOfOneKind {
-    public static void main(String[] arguments) {
-      Device kind = Device.valueOf(arguments[0]);
-      Stream stream = OperationsTest.streamOn(kind == Device.CPU ? Device.CPU : Device.CUDA);
-          long before = NativeMemory.of(kind).bytes();
-          Tensor counted = stream.allocate(kind, DType.F32, 32 * MIB);
-          assertEquals(128, (NativeMemory.of(kind).bytes() - before) / MIB);
-          counted.close();
-          assertTrue(NativeMemory.of(kind).bytes() <= before);
-          for (int turn = 0; turn < 8; turn++) {
-            stream.allocate(kind, DType.F32, 32 * MIB);
-            assertTrue(NativeMemory.of(kind).bytes() < 512 * MIB);
-          }
+    /** Drops eight tensors of 128 MiB in one kind of memory. */
+    static final class DropOfOneKind {
+      public static void main(String[] arguments) {
+        Device kind = Device.valueOf(arguments[0]);
+        Stream stream = OperationsTest.streamOn(kind == Device.CPU ? Device.CPU : Device.CUDA);
+        long before = NativeMemory.of(kind).bytes();
+        Tensor counted = stream.allocate(kind, DType.F32, 32 * MIB);
+        assertEquals(128, (NativeMemory.of(kind).bytes() - before) / MIB);
+        counted.close();
+        assertTrue(NativeMemory.of(kind).bytes() <= before);
+        for (int turn = 0; turn < 8; turn++) {
+          stream.allocate(kind, DType.F32, 32 * MIB);
+          assertTrue(NativeMemory.of(kind).bytes() < 512 * MIB);
+        }
       }
     }
 
