@@ -46,7 +46,8 @@ static const Recipe kErfGelu = {"x", "", "0.5 * x * (1 + erf(x / sqrt(2)))"};
 static const Recipe kMaskedRelu = {"x, mask, dy", "y, dx",
                                    "y = relu(x) * mask; dx = dy * mask if x > 0 else 0"};
 static const Recipe kClipGradient = {"g, limit", "", "clip(g, -limit, limit)"};
-static const Recipe kGumbelNoise = {"u", "", "-log(-log(u))"};
+/* `u` is uniform. It is clipped to the f32 values inside (0, 1), so that the noise is finite. */
+static const Recipe kGumbelNoise = {"u", "", "-log(-log(clip(u, 2**-126, 1 - 2**-24)))"};
 
 /* For softmax_expr over the last axis. */
 static const Recipe kCausalAttention = {
@@ -59,10 +60,13 @@ static const Recipe kCrossEntropy = {"z, b, lse, label", "",
 static const Recipe kLogitGradient = {"p, label, scale", "", "(p - (index(1) == label)) * scale"};
 
 /* Sampling, for reduce_expr with TADWISE_ARGMAX. `t` and `top`, the row's maximum, are [rows, 1].
- */
-static const Recipe kGumbelMax = {"z, t, u", "", "z / t - log(-log(u))"};
+ * The noise is finite, so a masked logit stays -inf. Multiplying the noise by `t` picks the same
+ * token as dividing the logits by it, and at a temperature of 0 it picks the greedy one. */
+static const Recipe kGumbelMax = {"z, t, u", "", "z - t * log(-log(clip(u, 2**-126, 1 - 2**-24)))"};
+/* The comparison finds the tokens to drop, so that its NaN at `t` and `min_p` of 0 drops none. */
 static const Recipe kMinP = {"z, t, u, top, min_p", "",
-                             "z / t - log(-log(u)) if (z - top) / t >= log(min_p) else -inf"};
+                             "noisy = z - t * log(-log(clip(u, 2**-126, 1 - 2**-24)))\n"
+                             "-inf if z - top < t * log(min_p) else noisy"};
 
 /* For element_apply, after reduce_expr has given each row's statistics. */
 static const Recipe kLayerNorm = {"x, mean, variance", "", "(x - mean) * rsqrt(variance + 1e-5)"};

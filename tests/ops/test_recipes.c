@@ -1,5 +1,7 @@
 #include "../../examples/c/recipes.h"
 
+#include <float.h>
+
 #include "support/reference.h"
 
 enum { kRows = 37, kColumns = 203, kMost = 9 };
@@ -213,6 +215,69 @@ TEST(greedy_gumbel_and_min_p_sampling) {
   expect_reduction(noisy, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
 }
 
+TEST(gumbel_noise_is_finite_at_both_ends) {
+  Array* noise = output(TADWISE_F32, SHAPE(2), DENSE);
+  OK(tadwise_element_apply(stream, compiled(kGumbelNoise), T(ARRAY(TADWISE_F32, 0, 1)), 1, T(noise),
+                           1, &error));
+  /* These are the noise of the least normal f32, and of the greatest f32 below 1. */
+  expect_near(fetch(noise), 0, -logl(-logl(FLT_MIN)), 1e-5);
+  expect_near(noise, 1, -logl(-logl(nextafterf(1, 0))), 1e-5);
+}
+
+static Array* as_row(Array* values) {
+  Array* row = input(values->dtype, SHAPE(1, values->count), DENSE);
+  for (int64_t index = 0; index < values->count; ++index) set(row, index, get(values, index));
+  return row;
+}
+
+/* Both sampling recipes must draw the token `wanted` from these logits, at any min-p. */
+static void expect_token(Array* logits, double temperature, Array* uniforms, int wanted) {
+  const tadwise_reduce_op argmax[] = {TADWISE_ARGMAX};
+  const double min_ps[] = {0, 0.05, 1};
+  Array* z = as_row(logits);
+  Array* u = as_row(uniforms);
+  Array* t = filled(input(TADWISE_F32, SHAPE(1, 1), DENSE), temperature);
+  Array* top = output(z->dtype, SHAPE(1, 1), DENSE);
+  Array* token = output(TADWISE_I64, SHAPE(1, 1), DENSE);
+  describe("%s logits at the temperature %g", name_of(z->dtype), temperature);
+  reduce_rows(compiled(kGumbelMax), LIST(z, t, u), argmax, LIST(token));
+  expect_same(token, 0, wanted);
+  reduce_rows(NULL, LIST(z), (tadwise_reduce_op[]){TADWISE_MAX}, LIST(top));
+  for (int at = 0; at < COUNT_OF(min_ps); ++at) {
+    reduce_rows(compiled(kMinP), LIST(z, t, u, top, scalar(min_ps[at])), argmax, LIST(token));
+    expect_same(token, 0, wanted);
+  }
+}
+
+TEST(sampling_never_picks_a_masked_token) {
+  const double temperatures[] = {0, 0.7, 100};
+  const Number masks[] = {-INFINITY, -60000};
+  for (int kind = 0; kind < COUNT_OF(kCommonFloats); ++kind) {
+    const tadwise_dtype dtype = kCommonFloats[kind];
+    for (int at = 0; at < COUNT_OF(temperatures); ++at) {
+      for (int mask = 0; mask < COUNT_OF(masks); ++mask) {
+        Array* z = ARRAY(dtype, masks[mask], masks[mask], -2, masks[mask]);
+        expect_token(z, temperatures[at], ARRAY(dtype, 0.5, 1, 0.5, 0.5), 2);
+        expect_token(z, temperatures[at], ARRAY(dtype, 0.5, 0.5, 0, 0.5), 2);
+        expect_token(z, temperatures[at], ARRAY(dtype, 0, 1, 0, 1), 2);
+      }
+    }
+  }
+}
+
+TEST(sampling_is_greedy_at_a_temperature_of_zero) {
+  /* At the second temperature, dividing these logits by it would overflow. */
+  const double temperatures[] = {0, 2e-38};
+  for (int kind = 0; kind < COUNT_OF(kCommonFloats); ++kind) {
+    const tadwise_dtype dtype = kCommonFloats[kind];
+    Array* u = ARRAY(dtype, 0.9, 1, 0, 0.5);
+    for (int at = 0; at < COUNT_OF(temperatures); ++at) {
+      expect_token(ARRAY(dtype, 10, 0, 30, 20), temperatures[at], u, 2);
+      expect_token(ARRAY(dtype, -40, -30, -20, -10), temperatures[at], u, 3);
+    }
+  }
+}
+
 static void layer_norm(Number* x) { x[0] = (x[0] - x[1]) / sqrtl(x[2] + 1e-5L); }
 static void quantize(Number* x) { x[0] *= 448 / x[1]; }
 
@@ -232,4 +297,7 @@ RUN_ON_EVERY_TARGET(ENTRY(optimizers_update_in_place_in_one_call),
                     ENTRY(adamw_is_clipped_by_a_norm_that_stays_on_the_device), ENTRY(activations),
                     ENTRY(a_classifier_step), ENTRY(causal_attention_with_a_soft_cap),
                     ENTRY(greedy_gumbel_and_min_p_sampling),
+                    ENTRY(gumbel_noise_is_finite_at_both_ends),
+                    ENTRY(sampling_never_picks_a_masked_token),
+                    ENTRY(sampling_is_greedy_at_a_temperature_of_zero),
                     ENTRY(row_statistics_for_layer_norm_and_fp8))
