@@ -16,15 +16,48 @@ inline int32_t clamped_axis(int64_t axis) {
   return static_cast<int32_t>(std::clamp<int64_t>(axis, INT32_MIN, INT32_MAX));
 }
 
-inline tadwise_reduce_op op_from(nb::handle op) {
-  constexpr std::string_view kNames[] = {"sum",      "max",    "min",   "prod",  "asum",
-                                         "amax",     "amin",   "mean",  "norm2", "logsumexp",
-                                         "variance", "argmax", "argmin"};
-  const char* name = text_of(op, "op");
-  const auto index = static_cast<int>(std::ranges::find(kNames, name) - kNames);
-  if (index == std::ssize(kNames))
-    throw nb::value_error((std::string("unknown op '") + name + "'").c_str());
-  return index <= TADWISE_AMIN ? index : index - TADWISE_AMIN - 1 + TADWISE_MEAN;
+// Whether it is a Python integer that fits neither i64 nor u64.
+inline bool is_huge_integer(nb::handle object) {
+  if (!PyLong_Check(object.ptr())) return false;
+  int overflow = 0;
+  PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  return overflow < 0 || (overflow > 0 && object > nb::int_(UINT64_MAX));
+}
+
+[[noreturn]] inline void refuse_huge_integer(const char* name) {
+  PyErr_Format(PyExc_OverflowError, "%s is too big for 64 bits, and is not used as a float", name);
+  throw nb::python_error();
+}
+
+// `last` is the highest op that the function takes: TADWISE_AMIN or TADWISE_ARGMIN.
+inline tadwise_reduce_op op_from(nb::handle op, tadwise_reduce_op last) {
+  static constexpr std::pair<std::string_view, tadwise_reduce_op> kOps[] = {
+      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},
+      {"min", TADWISE_MIN},           {"prod", TADWISE_PROD},
+      {"asum", TADWISE_ASUM},         {"amax", TADWISE_AMAX},
+      {"amin", TADWISE_AMIN},         {"mean", TADWISE_MEAN},
+      {"norm2", TADWISE_NORM2},       {"logsumexp", TADWISE_LOGSUMEXP},
+      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX},
+      {"argmin", TADWISE_ARGMIN}};
+  const std::string_view given = text_of(op, "op");
+  bool is_known = false;
+  for (const auto& [name, code] : kOps) {
+    if (name == given && code <= last) return code;
+    is_known |= name == given;
+  }
+  const auto quoted = [](std::string_view name) { return '\'' + std::string(name) + '\''; };
+  std::string message = is_known ? "for the op " + quoted(given) + ", write reduce_expr('x', " +
+                                       quoted(given) + ", x=x); reduce_same takes "
+                                 : "unknown op " + quoted(given) + "; the ops are ";
+  for (const auto& [name, code] : kOps) {
+    if (code > last && is_known) break;
+    if (code > last && code == TADWISE_MEAN)
+      message += "; reduce_expr also takes ";
+    else if (code != TADWISE_SUM)
+      message += ", ";
+    message += quoted(name);
+  }
+  throw nb::value_error(message.c_str());
 }
 
 struct Axes {

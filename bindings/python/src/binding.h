@@ -5,8 +5,10 @@
 #include <nanobind/stl/string.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "shutdown.h"
 #include "tadwise/tadwise.h"
 
 namespace binding {
@@ -20,13 +22,22 @@ namespace nb = nanobind;
 template <class Function, class... Arguments>
 void call(Function function, Arguments... arguments) {
   tadwise_error error;
+  const CallScope scope;
   PyThreadState* state = PyEval_SaveThread();
   const tadwise_status status = function(arguments..., &error);
+  sleep_if_shutting_down();
   PyEval_RestoreThread(state);
   if (status != TADWISE_OK) raise(status, error);
 }
 
-// A function of tadwise._frameworks.
+// Takes over the new reference that a function of Python's C API returned, or raises its exception.
+inline nb::object checked(PyObject* made) {
+  if (made == nullptr) throw nb::python_error();
+  return nb::steal(made);
+}
+
+nb::object python_function(const char* module, const char* name);
+// A function of tadwise._frameworks. Many calls need one, so this is quicker.
 nb::object framework_function(const char* name);
 
 // Text that C will not cut short.
@@ -82,12 +93,26 @@ struct Stream {
 // The default handle's stream for a native one. It is kept, so that `synchronize` can report to it.
 std::shared_ptr<tadwise_stream> default_stream(Device device, void* native = nullptr);
 Stream default_stream_object(Device device, std::shared_ptr<tadwise_stream> stream);
-void* native_from(nb::handle stream);
+
+// A cudaStream_t, from a Stream, an integer, or another library's stream object.
+struct NativeStream {
+  explicit NativeStream(nb::handle stream);
+
+  // The GPU that it belongs to. A default stream that names none belongs to the current GPU.
+  [[nodiscard]] Device device() const;
+  // Whether it is one of CUDA's default streams, which have the same numbers on every GPU.
+  [[nodiscard]] bool is_default() const { return reinterpret_cast<uintptr_t>(pointer) <= 2; }
+
+  void* pointer = nullptr;
+  std::optional<int32_t> stated_device;
+};
 
 void define_basics(nb::module_& module);
 void define_streams(nb::module_& module);
 void define_tensor(nb::module_& module);
 void define_expressions(nb::module_& module);
 void define_operations(nb::module_& module);
+// Comes last, since it replaces the functions that the others define.
+void wrap_functions(nb::module_& module);
 
 }  // namespace binding

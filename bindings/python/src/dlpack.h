@@ -22,6 +22,7 @@ struct Managed {
 struct ManagedVersioned {
   static constexpr const char* kCapsuleName = "dltensor_versioned";
   static constexpr uint64_t kReadOnly = 1;
+  static constexpr uint64_t kIsCopied = 2;
   Version version;
   void* context;
   void (*deleter)(ManagedVersioned*);

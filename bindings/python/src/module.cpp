@@ -30,6 +30,7 @@ constexpr DTypeName kDTypes[] = {{TADWISE_F32, "float32", "f32"},
 
 PyObject* expression_error;
 PyObject* device_error;
+nb::handle frameworks;
 
 const DTypeName* find_dtype(const std::string& name) {
   const auto* found = std::ranges::find_if(kDTypes, [&](const DTypeName& entry) {
@@ -38,20 +39,47 @@ const DTypeName* find_dtype(const std::string& name) {
   return found == std::end(kDTypes) ? nullptr : found;
 }
 
+// The library's messages name functions and ops as C does.
+nb::object in_python_spelling(const char* message) {
+  constexpr std::pair<const char*, const char*> kSpellings[] = {
+      {"tadwise_copy", "tadwise.copy"}, {"ARGMAX", "'argmax'"}, {"ARGMIN", "'argmin'"}};
+  nb::object text = checked(PyUnicode_FromFormat("%s", message));
+  for (const auto& [in_c, in_python] : kSpellings) text = text.attr("replace")(in_c, in_python);
+  return text;
+}
+
+// NumPy counts bytes where we count bits. Only these two names are supported dtypes either way.
+void warn_if_ambiguous(std::string_view name) {
+  if (name != "i8" && name != "u8") return;
+  const char* stem = name == "i8" ? "int" : "uint";
+  if (PyErr_WarnFormat(PyExc_UserWarning, 1,
+                       "dtype '%c8' is ambiguous: it has 8 bits here, but 8 bytes in NumPy; write "
+                       "'%s8' or '%s64'",
+                       name[0], stem, stem) != 0) {
+    throw nb::python_error();
+  }
+}
+
 }  // namespace
 
 void raise(tadwise_status status, const tadwise_error& error) {
   PyObject* const kinds[] = {
       nullptr,      PyExc_ValueError,  expression_error, PyExc_NotImplementedError,
       device_error, PyExc_MemoryError, device_error};
-  PyErr_Format(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, "%s",
-               error.message);
+  if (status == TADWISE_INVALID_ARGUMENT) {
+    PyErr_SetObject(kinds[status], in_python_spelling(error.message).ptr());
+  } else {
+    PyErr_Format(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, "%s",
+                 error.message);
+  }
   throw nb::python_error();
 }
 
-nb::object framework_function(const char* name) {
-  return nb::module_::import_("tadwise._frameworks").attr(name);
+nb::object python_function(const char* module, const char* name) {
+  return nb::module_::import_(module).attr(name);
 }
+
+nb::object framework_function(const char* name) { return frameworks.attr(name); }
 
 const char* text_of(nb::handle text, const char* name) {
   if (!PyUnicode_Check(text.ptr())) nb::raise_type_error("%s must be a string", name);
@@ -64,12 +92,14 @@ const char* text_of(nb::handle text, const char* name) {
 }
 
 tadwise_dtype dtype_from(nb::handle dtype) {
-  const DTypeName* found =
-      PyUnicode_Check(dtype.ptr()) ? find_dtype(text_of(dtype, "dtype")) : nullptr;
-  if (found != nullptr) return found->dtype;
+  if (PyUnicode_Check(dtype.ptr())) {
+    const char* text = text_of(dtype, "dtype");
+    warn_if_ambiguous(text);
+    if (const DTypeName* found = find_dtype(text)) return found->dtype;
+  }
   const auto name = nb::cast<std::string>(framework_function("dtype_name")(dtype));
-  if (found = find_dtype(name); found == nullptr)
-    nb::raise_type_error("the dtype %s is not supported", name.c_str());
+  const DTypeName* found = find_dtype(name);
+  if (found == nullptr) nb::raise_type_error("the dtype %s is not supported", name.c_str());
   return found->dtype;
 }
 
@@ -119,6 +149,7 @@ nb::tuple Shape::as_tuple() const {
 }
 
 void define_basics(nb::module_& module) {
+  frameworks = nb::module_::import_("tadwise._frameworks").release();
   const int version = tadwise_version();
   module.attr("__version__") =
       nb::str("{}.{}.{}").format(version / 1000000, version / 1000 % 1000, version % 1000);
@@ -141,4 +172,6 @@ NB_MODULE(_core, module) {
   binding::define_tensor(module);
   binding::define_expressions(module);
   binding::define_operations(module);
+  binding::wrap_functions(module);
+  binding::watch_for_shutdown();
 }

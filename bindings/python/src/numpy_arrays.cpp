@@ -1,5 +1,7 @@
 #include "numpy_arrays.h"
 
+#include <algorithm>
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
@@ -24,9 +26,39 @@ tadwise_dtype dtype_of(PyArrayObject* array) {
   return last.second;
 }
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
+bool is_aligned(const tadwise_tensor& tensor) {
+  const uint64_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  return (address & (size_of(tensor.dtype) - 1)) == 0;
+}
+
+// Points the operand at an aligned copy in this machine's byte order. Elements are copied as
+// unsigned integers of their size, so NumPy need not know the dtype.
+void replace_by_copy(Operand& operand, const int64_t* byte_strides, bool is_swapped) {
+  constexpr int kUnsignedTypes[] = {NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64};
+  tadwise_tensor& tensor = *operand.descriptor;
+  const int shift = std::countr_zero<uint64_t>(size_of(tensor.dtype));
+  const int type = kUnsignedTypes[shift];
+  // A broadcast axis is copied once, and stays broadcast.
+  Shape distinct = operand.shape;
+  for (int axis = 0; axis < distinct.rank; ++axis) {
+    if (byte_strides[axis] == 0)
+      distinct.extent[axis] = std::min<int64_t>(distinct.extent[axis], 1);
+  }
+  PyArray_Descr* stored = PyArray_DescrNewFromType(type);
+  if (stored == nullptr) throw nb::python_error();
+  if (is_swapped) stored->byteorder = NPY_OPPBYTE;
+  const nb::object view = checked(
+      PyArray_NewFromDescr(&PyArray_Type, stored, distinct.rank, distinct.extent, byte_strides,
+                           static_cast<char*>(tensor.data) + tensor.byte_offset, 0, nullptr));
+  nb::object made = checked(PyArray_FromArray(reinterpret_cast<PyArrayObject*>(view.ptr()),
+                                              PyArray_DescrFromType(type), NPY_ARRAY_ENSURECOPY));
+  auto* copy = reinterpret_cast<PyArrayObject*>(made.ptr());
+  for (int axis = 0; axis < distinct.rank; ++axis)
+    operand.strides[axis] = byte_strides[axis] == 0 ? 0 : PyArray_STRIDE(copy, axis) >> shift;
+  tensor.data = PyArray_DATA(copy);
+  tensor.byte_offset = 0;
+  tensor.strides = operand.strides;
+  operand.memory = std::move(made);
 }
 
 }  // namespace
@@ -44,19 +76,43 @@ nb::object as_numpy_array(nb::handle object) {
 void read_numpy_array(nb::handle object, Operand& operand) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   const tadwise_dtype dtype = dtype_of(array);
-  if (!PyArray_ISNOTSWAPPED(array)) operand.refuse("is not in this machine's byte order");
   if (!PyArray_CheckExact(array) && nb::hasattr(object, "_mask"))
     operand.refuse("is a masked array, whose mask would be ignored");
   operand.set({PyArray_DATA(array), TADWISE_CPU, 0, PyArray_NDIM(array), dtype, PyArray_DIMS(array),
                PyArray_STRIDES(array), 0});
-  const int shift = __builtin_ctzll(size_of(dtype));
-  for (int axis = 0; axis < operand.shape.rank; ++axis) {
-    if ((operand.strides[axis] & (size_of(dtype) - 1)) != 0 && operand.shape.extent[axis] > 1) {
-      operand.refuse("has a stride that is not a whole number of elements");
-    }
-    operand.strides[axis] >>= shift;
-  }
   operand.is_read_only = !PyArray_ISWRITEABLE(array);
+  const bool is_swapped = !PyArray_ISNOTSWAPPED(array);
+  bool has_whole_strides = true;
+  for (int axis = 0; axis < operand.shape.rank; ++axis) {
+    has_whole_strides &=
+        (operand.strides[axis] & (size_of(dtype) - 1)) == 0 || operand.shape.extent[axis] <= 1;
+  }
+  if (operand.role == Role::input &&
+      (is_swapped || !has_whole_strides || !is_aligned(*operand.descriptor))) {
+    const Shape byte_strides(operand.shape.rank, operand.strides);
+    return replace_by_copy(operand, byte_strides.extent, is_swapped);
+  }
+  if (operand.is_written() && is_swapped) operand.refuse("is not in this machine's byte order");
+  if (operand.is_written() && !has_whole_strides)
+    operand.refuse("has a stride that is not a whole number of elements");
+  const int shift = std::countr_zero<uint64_t>(size_of(dtype));
+  for (int64_t& stride : std::span(operand.strides, operand.shape.rank)) stride >>= shift;
+}
+
+void align_host_input(Operand& operand) {
+  const tadwise_tensor& tensor = *operand.descriptor;
+  const bool is_on_host = tensor.device_type == TADWISE_CPU;
+  if (is_aligned(tensor) || !is_on_host || tensor.data == nullptr) return;
+  name_of(tensor.dtype);  // This refuses a dtype of any other size than 1, 2, 4 or 8 bytes.
+  int64_t byte_strides[kMaxRank];
+  int64_t dense = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; --axis) {
+    const int64_t stride = tensor.strides != nullptr ? tensor.strides[axis] : dense;
+    if (__builtin_mul_overflow(stride, size_of(tensor.dtype), &byte_strides[axis]))
+      operand.refuse("has a stride that overflows");
+    dense = checked_product(dense, tensor.shape[axis]);
+  }
+  replace_by_copy(operand, byte_strides, false);
 }
 
 nb::object new_numpy_array(const Shape& shape, tadwise_dtype dtype) {

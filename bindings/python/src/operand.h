@@ -10,6 +10,15 @@
 
 namespace binding {
 
+class Tensor;
+
+enum class Role {
+  input,
+  output,     // given by the caller
+  allocated,  // an output that the call made
+  model,      // only its kind and device count, and its memory is never touched
+};
+
 struct Operand {
   Operand() {}  // NOLINT(modernize-use-equals-default): the arrays stay uninitialised
   Operand(const Operand&) = delete;
@@ -18,11 +27,21 @@ struct Operand {
   // Copies the shape and the strides, which their owner may change once the GIL is let go.
   void set(const tadwise_tensor& tensor);
   [[noreturn]] void refuse(const char* reason) const;
+  [[nodiscard]] bool is_written() const { return role == Role::output || role == Role::allocated; }
+  [[nodiscard]] bool is_on_gpu() const {
+    return descriptor->device_type == TADWISE_CUDA ||
+           descriptor->device_type == TADWISE_CUDA_MANAGED;
+  }
 
   const char* name = "";
-  nb::object array;  // none for a Python number
-  nb::object capsule;
+  Role role = Role::allocated;
+  nb::object array;        // none for a Python number
+  nb::object memory;       // keeps a DLPack export or a copy alive
+  void* stream = nullptr;  // on a GPU, the stream on which its library is working
   bool is_read_only = false;
+  bool is_torch = false;
+  bool needs_host_wait = false;  // its library may free it without regard to our stream
+  bool is_on_other_stream = false;
   tadwise_tensor* descriptor = &own_descriptor;
   tadwise_tensor own_descriptor;
   Shape shape;
@@ -40,11 +59,12 @@ class OperandSlots {
     for (; made_ != 0; made_ &= made_ - 1) std::destroy_at(&slots_[std::countr_zero(made_)]);
   }
 
-  Operand& make(int index, const char* name) {
+  Operand& make(int index, const char* name, Role role) {
     if (index >= kCount) throw nb::value_error("there are more than 32 operands");
     Operand* operand = new (&slots_[index]) Operand;
     made_ |= uint64_t{1} << index;
     operand->name = name;
+    operand->role = role;
     operand->descriptor = &descriptors[index];
     return *operand;
   }
@@ -82,7 +102,7 @@ class Operands {
   tadwise_tensor* outputs() { return outputs_.descriptors; }
   [[nodiscard]] Shape broadcast_shape() const;
 
-  [[nodiscard]] Device device() const { return device_; }
+  Device device();
   const std::shared_ptr<tadwise_stream>& shared_stream();
   tadwise_stream* stream() { return shared_stream().get(); }
 
@@ -91,19 +111,24 @@ class Operands {
 
  private:
   void read(nb::handle object, Operand& operand);
-  bool read_by_table(nb::handle object, Operand& operand);
-  void read_by_capsule(nb::handle object, Operand& operand);
-  void note_stream(const Operand& operand, void* native);
+  void read_own_tensor(const Tensor& tensor, Operand& operand);
+  void add_output(int index, nb::handle object, const char* name, Role role);
+  void note_stream(Operand& operand);
   void offer_model(const Operand& operand);
+  void finish();
+  void finish_across_streams(const Operand& operand);
 
-  Device device_;
+  nb::handle given_stream_;  // the `stream` argument, or None
+  std::optional<Device> device_;
   std::shared_ptr<tadwise_stream> stream_;
   std::optional<void*> native_;
-  bool is_stream_given_ = false;
+  std::optional<void*> last_awaited_;
   bool must_wait_ = false;
+  bool is_finished_ = false;
   const Operand* model_ = nullptr;
   uint64_t own_outputs_ = 0;  // a bit for each Tensor that stands in for another kind of array
   int input_count_ = 0;
+  int output_end_ = 0;  // one past the last output
   Operand like_;
   OperandSlots inputs_;
   OperandSlots outputs_;

@@ -34,10 +34,22 @@ nb::object softmax_grad(nb::handle y, nb::handle dy, nb::handle axis, bool log, 
   return operands.result();
 }
 
+// Adds the operands of a call that converts x to the output's dtype. A Python integer past 64 bits
+// has no dtype of its own, so it is taken only where it becomes a float.
+Operand& add_converted(Operands& operands, nb::handle x, nb::handle out, nb::handle dtype) {
+  const bool is_huge = is_huge_integer(x);
+  Operand& source = operands.add_input(is_huge ? nb::float_(x) : x, "x");
+  operands.set_output(0, out, "out");
+  if (is_huge && !(operands.has_output(0) ? is_float(operands.outputs()->dtype)
+                                          : !dtype.is_none() && is_float(dtype_from(dtype)))) {
+    refuse_huge_integer("x");
+  }
+  return source;
+}
+
 nb::object copy(nb::handle x, nb::handle out, nb::handle dtype, nb::handle stream) {
   Operands operands(stream);
-  const Operand& source = operands.add_input(x, "x");
-  operands.set_output(0, out, "out");
+  const Operand& source = add_converted(operands, x, out, dtype);
   need_output(operands, 0, source.shape, dtype, source.descriptor->dtype);
   call(tadwise_copy, operands.stream(), source.descriptor, operands.outputs());
   return operands.result();
@@ -46,8 +58,7 @@ nb::object copy(nb::handle x, nb::handle out, nb::handle dtype, nb::handle strea
 nb::object tile(nb::handle x, nb::handle reps, nb::handle out, nb::handle dtype,
                 nb::handle stream) {
   Operands operands(stream);
-  const Operand& source = operands.add_input(x, "x");
-  operands.set_output(0, out, "out");
+  const Operand& source = add_converted(operands, x, out, dtype);
   const Shape repetitions(reps, "reps");
   Shape shape = source.shape.rank > repetitions.rank ? source.shape : repetitions;
   for (int from_end = 1; from_end <= shape.rank; ++from_end) {
@@ -134,10 +145,10 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   Operands operands(stream);
   const Operand& source = operands.add_input(x, "x");
   operands.set_output(0, out, "out");
-  const tadwise_reduce_op op = op_from(op_name);
+  const tadwise_reduce_op op = op_from(op_name, TADWISE_AMIN);
   const Axes axes(axis);
   need_output(operands, 0, axes.reduce(source.shape, keepdims), dtype, source.descriptor->dtype);
-  if (op <= TADWISE_AMIN && operands.outputs()->dtype != source.descriptor->dtype) {
+  if (operands.outputs()->dtype != source.descriptor->dtype) {
     call(tadwise_reduce_expr, operands.stream(), nullptr, source.descriptor, 1, axes.list,
          axes.count, &op, operands.outputs(), 1);
   } else {

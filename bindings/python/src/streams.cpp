@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "cuda_driver.h"
 #include "operand.h"
 
 namespace binding {
@@ -30,6 +31,23 @@ std::shared_ptr<tadwise_stream> make_stream(Function function, const Handle& han
 Handle handle_from(nb::handle device) {
   return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device)
                                         : default_handle(Device::parse(text_of(device, "device")));
+}
+
+// A plain "cuda" leaves the choice of GPU to the stream.
+Stream wrap(nb::handle stream, nb::handle device) {
+  const NativeStream native(stream);
+  const Handle handle =
+      device.equal(nb::str("cuda")) ? default_handle(native.device()) : handle_from(device);
+  return {handle, make_stream(tadwise_stream_wrap, handle, native.pointer), nb::borrow(stream)};
+}
+
+std::shared_ptr<tadwise_stream> stream_to_wait_for(nb::handle other, const Stream& waiting) {
+  if (nb::isinstance<Stream>(other)) return nb::cast<const Stream&>(other).stream;
+  const NativeStream native(other);
+  const bool names_no_gpu = native.is_default() && !native.stated_device;
+  return default_stream(
+      names_no_gpu ? Device{TADWISE_CUDA, waiting.handle.device.id} : native.device(),
+      native.pointer);
 }
 
 void set(const Handle& handle, nb::handle key, nb::handle value) {
@@ -64,7 +82,13 @@ std::string Device::name() const {
 
 Handle::Handle(Device device) : device(device) {
   tadwise_handle* made = nullptr;
-  call(tadwise_handle_create, device.type, device.id, &made);
+  try {
+    call(tadwise_handle_create, device.type, device.id, &made);
+  } catch (const nb::python_error& error) {
+    // The library looks for NVRTC's wheel beside this package, but cannot see all of sys.path.
+    if (!nb::cast<bool>(python_function("tadwise._nvrtc", "load_if_missed")(error.value()))) throw;
+    call(tadwise_handle_create, device.type, device.id, &made);
+  }
   handle.reset(made, tadwise_handle_destroy);
 }
 
@@ -83,9 +107,22 @@ Stream default_stream_object(Device device, std::shared_ptr<tadwise_stream> stre
   return {default_handle(device), std::move(stream), {}};
 }
 
-void* native_from(nb::handle stream) {
-  if (nb::isinstance<Stream>(stream)) return nb::cast<const Stream&>(stream).native();
-  return reinterpret_cast<void*>(integer_from(framework_function("native_stream")(stream)));
+NativeStream::NativeStream(nb::handle stream) {
+  if (nb::isinstance<Stream>(stream)) {
+    const auto& own = nb::cast<const Stream&>(stream);
+    pointer = own.native();
+    stated_device = own.handle.device.id;
+    return;
+  }
+  const nb::object found = framework_function("native_stream")(stream);
+  pointer = reinterpret_cast<void*>(integer_from(found[0]));
+  if (const auto id = nb::cast<int32_t>(found[1]); id >= 0) stated_device = id;
+}
+
+// The driver is asked first, since an external stream's object may state a mere guess.
+Device NativeStream::device() const {
+  if (is_default() && stated_device) return {TADWISE_CUDA, *stated_device};
+  return {TADWISE_CUDA, cuda_driver::device_of(pointer).value_or(stated_device.value_or(0))};
 }
 
 void define_streams(nb::module_& module) {
@@ -110,14 +147,7 @@ void define_streams(nb::module_& module) {
             new (self) Stream{handle, make_stream(tadwise_stream_create, handle), {}};
           },
           "device"_a = "cpu")
-      .def_static(
-          "wrap",
-          [](nb::handle native, nb::handle device) {
-            const Handle handle = handle_from(device);
-            return Stream{handle, make_stream(tadwise_stream_wrap, handle, native_from(native)),
-                          nb::borrow(native)};
-          },
-          "native"_a, "device"_a = "cuda", "Borrows a CUDA stream.")
+      .def_static("wrap", wrap, "native"_a, "device"_a = "cuda", "Borrows a CUDA stream.")
       .def_prop_ro("handle", [](const Stream& self) { return self.handle; })
       .def_prop_ro("native",
                    [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
@@ -125,11 +155,7 @@ void define_streams(nb::module_& module) {
       .def(
           "wait",
           [](const Stream& self, nb::handle other) {
-            const Device gpu{TADWISE_CUDA, self.handle.device.id};
-            const auto source = nb::isinstance<Stream>(other)
-                                    ? nb::cast<const Stream&>(other).stream
-                                    : default_stream(gpu, native_from(other));
-            call(tadwise_stream_wait, self.get(), source.get());
+            call(tadwise_stream_wait, self.get(), stream_to_wait_for(other, self).get());
           },
           "other"_a, "Makes later work wait for what is now queued on `other`.")
       .def("__cuda_stream__", [](const Stream& self) {
@@ -148,10 +174,14 @@ void define_streams(nb::module_& module) {
       "current_stream",
       [](nb::handle array) {
         Operands operands{nb::none()};
-        operands.add_input(array, "array");
+        operands.add_model(array);
         return default_stream_object(operands.device(), operands.shared_stream());
       },
       "array"_a, "The stream that a call on `array` would use.");
+  module.def(
+      "_is_capturing",
+      [](uintptr_t stream) { return cuda_driver::is_capturing(reinterpret_cast<void*>(stream)); },
+      "stream"_a);
 }
 
 }  // namespace binding

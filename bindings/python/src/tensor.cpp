@@ -58,14 +58,14 @@ nb::object to_numpy(const Tensor& tensor) {
 }
 
 Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device_name, nb::handle stream) {
-  Device device = device_name.is_none() ? Device{stream.is_none() ? TADWISE_CPU : TADWISE_CUDA, 0}
-                                        : Device::parse(text_of(device_name, "device"));
-  if (!nb::isinstance<Stream>(stream)) {
-    return {{shape, "shape"},
-            dtype_from(dtype),
-            device,
-            default_stream(device, stream.is_none() ? nullptr : native_from(stream))};
-  }
+  Device device = device_name.is_none() ? Device{} : Device::parse(text_of(device_name, "device"));
+  if (stream.is_none())
+    return {{shape, "shape"}, dtype_from(dtype), device, default_stream(device)};
+  // A plain "cuda" leaves the choice of GPU to the stream.
+  const NativeStream native(stream);
+  if (device_name.is_none() || device_name.equal(nb::str("cuda"))) device = native.device();
+  if (!nb::isinstance<Stream>(stream))
+    return {{shape, "shape"}, dtype_from(dtype), device, default_stream(device, native.pointer)};
   const auto& own = nb::cast<const Stream&>(stream);
   if (!device_name.is_none() && device != own.handle.device)
     throw nb::value_error("the stream is on another device");

@@ -89,3 +89,44 @@ def test_inside_a_torch_cuda_graph():
         torch.testing.assert_close(
             peak, torch.softmax(x.double() * 1.25, -1).max().float(), rtol=2e-5, atol=0
         )
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", ["i1", "f2", "f4", "i8"])
+def test_cupys_negative_strides(dtype):
+    cupy = pytest.importorskip("cupy")
+    host = np.arange(24, dtype=dtype).reshape(4, 6)
+    for view in (np.s_[::-1], np.s_[:, ::-2], np.s_[::-1, ::-1], np.s_[1, ::-1]):
+        assert tadwise.copy(cupy.asarray(host)[view]).tolist() == host[view].tolist()
+    out = cupy.zeros((4, 6), dtype)
+    tadwise.copy(cupy.asarray(host), out=out[::-1, ::-1])
+    assert out.tolist() == host[::-1, ::-1].tolist()
+    repeated = tadwise.repeat_tads(cupy.asarray(host[0, :3]), cupy.arange(3)[::-1])
+    assert repeated.tolist() == [0, 0, 1]
+
+
+@needs_gpu
+def test_a_cupy_stride_of_part_of_an_element_is_refused():
+    cupy = pytest.importorskip("cupy")
+    with pytest.raises(ValueError, match="whole number"):
+        tadwise.copy(cupy.ndarray((2,), "f4", cupy.zeros(4, "f4").data, strides=(6,)))
+
+
+class Copying:
+    """An array that DLPack exports as a copy, and marks as one."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
+
+    def __dlpack__(self, max_version):
+        return self.values.__dlpack__(max_version=max_version, copy=True)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1")
+def test_an_exported_copy_is_read_but_never_written(writer, values):
+    assert tadwise.copy(Copying(values), out=values * 0).tolist() == values.tolist()
+    with pytest.raises(ValueError, match="exported as a copy"):
+        writer(values, Copying(values))

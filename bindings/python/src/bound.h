@@ -1,0 +1,180 @@
+// Binds the arguments of a call to an expression's inputs and outputs.
+#pragma once
+
+#include <utility>
+
+#include "arguments.h"
+#include "expression.h"
+
+namespace binding {
+
+inline bool is_list(nb::handle object) {
+  return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
+}
+
+// A call of an expression, with its inputs bound by position or by name.
+class Bound {
+ public:
+  Bound(nb::object expression, const nb::args& args, const nb::kwargs& inputs, nb::handle stream)
+      : operands(stream), owner_(std::move(expression)) {
+    const nb::handle names = this->expression().inputs;
+    const size_t count = nb::len(names);
+    if (args.size() + inputs.size() != count) {
+      nb::raise_type_error(
+          "the expression takes the inputs %s, but the call gives %zu; text takes its inputs by "
+          "name",
+          nb::repr(names).c_str(), args.size() + inputs.size());
+    }
+    const char* huge_integer = nullptr;
+    for (size_t index = 0; index < count; ++index) {
+      PyObject* key = PyTuple_GET_ITEM(names.ptr(), index);
+      const char* name = PyUnicode_AsUTF8(key);
+      PyObject* value = index < args.size() ? PyTuple_GET_ITEM(args.ptr(), index)
+                                            : PyDict_GetItem(inputs.ptr(), key);
+      if (value == nullptr) nb::raise_type_error("the input '%s' is missing", name);
+      values_[index] = value;
+      // NumPy's float64 derives from Python's float, but has a dtype.
+      if (PyLong_Check(value) || PyFloat_CheckExact(value)) numbers_ |= 1U << index;
+      if (PyLong_Check(value) && !PyBool_Check(value)) integers_ |= 1U << index;
+      // An integer past 64 bits is needed only by the terms that Python evaluates.
+      const bool is_huge = is_huge_integer(value);
+      if (is_huge) huge_integer = name;
+      operands.add_input(is_huge ? nb::int_(0) : nb::handle(value), name);
+    }
+    if (integers_ == 0) return;
+    make_integer_terms_exact(huge_integer);
+    match_integers_to_u64();
+  }
+
+  void set_outputs(nb::handle out, int count) {
+    if (PyDict_Check(out.ptr())) {
+      for (const auto [name, array] : nb::borrow<nb::dict>(out)) {
+        const Py_ssize_t index = PySequence_Index(expression().outputs.ptr(), name.ptr());
+        if (index < 0) throw nb::python_error();
+        operands.set_output(static_cast<int>(index), array, text_of(name, "a key of out"));
+      }
+    } else if (!out.is_none()) {
+      if ((is_list(out) ? static_cast<int>(nb::len(out)) : 1) != count)
+        nb::raise_type_error("out must hold %d arrays", count);
+      for (int index = 0; index < count; ++index)
+        operands.set_output(index, is_list(out) ? out[index] : out, "out");
+    }
+  }
+
+  [[nodiscard]] Shape shape(nb::handle given, int output_count) {
+    for (int index = 0; index < output_count && given.is_none(); ++index) {
+      if (operands.has_output(index))
+        return {operands.outputs()[index].ndim, operands.outputs()[index].shape};
+    }
+    return given.is_none() ? operands.broadcast_shape() : Shape(given, "shape");
+  }
+
+  // `choose(index, natural)` gives the dtype of an output that has none from the caller.
+  template <class Choose>
+  void need_outputs(const Shape& shape, nb::handle dtype, int count, const Choose& choose) {
+    tadwise_dtype natural[Operands::kMostEach] = {};
+    const int results = output_count();
+    if (is_list(dtype) && static_cast<int>(nb::len(dtype)) != count)
+      nb::raise_type_error("dtype must hold %d dtypes", count);
+    for (int index = 0; index < count; ++index) {
+      if (natural[0] == 0 && !operands.has_output(index)) find_natural_dtypes(natural);
+      const nb::object own = is_list(dtype) ? dtype[index] : nb::borrow(dtype);
+      need_output(operands, index, shape, own, choose(index, natural[results == 1 ? 0 : index]));
+    }
+  }
+
+  nb::object results(int count, bool as_tuple) {
+    if (!as_tuple) return operands.result();
+    nb::list all;
+    for (int index = 0; index < count; ++index) all.append(operands.result(index));
+    return nb::tuple(all);
+  }
+
+  [[nodiscard]] const tadwise_expr* expr() const { return expression().compiled.get(); }
+  [[nodiscard]] int output_count() const { return expression().output_count(); }
+  const tadwise_tensor* inputs() { return operands.inputs().data(); }
+  int32_t input_count() { return static_cast<int32_t>(operands.inputs().size()); }
+
+  Operands operands;
+
+ private:
+  [[nodiscard]] const Expression& expression() const { return *nb::inst_ptr<Expression>(owner_); }
+  [[nodiscard]] bool is_integer(int index) const { return (integers_ >> index & 1) != 0; }
+
+  const Expression::IntegerTerms& integer_terms() {
+    uint32_t floats = 0;
+    for (int index = 0; index < input_count(); ++index)
+      floats |= is_float(inputs()[index].dtype) ? 1U << index : 0;
+    auto& known = expression().integer_terms;
+    const std::pair key(integers_, floats);
+    if (const auto found = known.find(key); found != known.end()) return found->second;
+    const nb::object terms =
+        python_function("tadwise._integer_terms", "IntegerTerms")(owner_, integers_, floats);
+    const Expression::IntegerTerms made{terms.attr("resolve"),
+                                        nb::cast<bool>(terms.attr("has_arithmetic"))};
+    return known.try_emplace(key, made).first->second;
+  }
+
+  // The library would let a term of Python integers alone, such as `n ** 2`, wrap at 32 bits.
+  void make_integer_terms_exact(const char* huge_integer) {
+    const Expression::IntegerTerms& terms = integer_terms();
+    if (!terms.has_arithmetic && huge_integer == nullptr) return;
+    PyObject* integers[Operands::kMostEach];
+    size_t count = 0;
+    for (int index = 0; index < input_count(); ++index) {
+      if (is_integer(index)) integers[count++] = values_[index];
+    }
+    const nb::object change =
+        checked(PyObject_Vectorcall(terms.resolve.ptr(), integers, count, nullptr));
+    if (change.is_none() && huge_integer != nullptr) refuse_huge_integer(huge_integer);
+    if (change.is_none()) return;
+    const bool needs_i64 = nb::cast<bool>(change.attr("needs_i64"));
+    const bool needs_u64 = nb::cast<bool>(change.attr("needs_u64"));
+    for (int index = 0; index < input_count(); ++index) {
+      tadwise_dtype& dtype = operands.inputs()[index].dtype;
+      if (is_integer(index) && (dtype == TADWISE_U64 ? !needs_u64 : needs_i64)) dtype = TADWISE_I64;
+    }
+    const nb::object extra_inputs = change.attr("extra_inputs");
+    if (nb::len(extra_inputs) == 0) return;
+    // The operands still point at the original's names.
+    original_ = std::exchange(owner_, change.attr("expression"));
+    for (const nb::handle value : extra_inputs) {
+      numbers_ |= 1U << input_count();
+      operands.add_input(value, "a term");
+    }
+  }
+
+  // Like a literal, a Python integer needs no cast beside u64, unless it is negative.
+  void match_integers_to_u64() {
+    if (std::ranges::count(operands.inputs(), TADWISE_U64, &tadwise_tensor::dtype) == 0) return;
+    for (int index = 0; index < input_count(); ++index) {
+      tadwise_tensor& input = operands.inputs()[index];
+      if (is_integer(index) && *static_cast<const int64_t*>(input.data) >= 0)
+        input.dtype = TADWISE_U64;
+    }
+  }
+
+  // The library lets rank-0 inputs choose the dtype only if all have rank 0, and then it cannot
+  // tell an array from a Python number. So in that case it is told that the arrays have an axis.
+  void find_natural_dtypes(tadwise_dtype* dtypes) {
+    const tadwise_tensor* described = inputs();
+    tadwise_tensor with_axes[Operands::kMostEach];
+    if (numbers_ != 0 &&
+        std::ranges::count(operands.inputs(), 0, &tadwise_tensor::ndim) == input_count()) {
+      for (int index = 0; index < input_count(); ++index) {
+        with_axes[index] = described[index];
+        with_axes[index].ndim = (numbers_ >> index & 1) != 0 ? 0 : 1;
+      }
+      described = with_axes;
+    }
+    call(tadwise_expr_result_dtypes, expr(), described, input_count(), dtypes, output_count());
+  }
+
+  nb::object owner_;
+  nb::object original_;  // the caller's expression, if a rewritten one has taken its place
+  PyObject* values_[Operands::kMostEach];
+  uint32_t numbers_ = 0;   // a bit for each input that is a Python number
+  uint32_t integers_ = 0;  // and for each of those that is an integer
+};
+
+}  // namespace binding

@@ -1,0 +1,34 @@
+// A compiled expression, and the cache that compiles a text once.
+#pragma once
+
+#include <map>
+
+#include "binding.h"
+
+namespace binding {
+
+struct Expression {
+  Expression(nb::handle text, nb::handle input_names, nb::handle output_names);
+
+  [[nodiscard]] int output_count() const { return tadwise_expr_output_count(compiled.get()); }
+
+  nb::object body;
+  nb::tuple inputs;
+  nb::tuple outputs;
+  std::shared_ptr<tadwise_expr> compiled;
+  // For text, the keywords that it never uses and that look like options. None if there are none.
+  nb::object stray_options = nb::none();
+  // What tadwise._integer_terms found, by which inputs are Python integers and which are floats.
+  struct IntegerTerms {
+    nb::object resolve;
+    bool has_arithmetic;
+  };
+  mutable std::map<std::pair<uint32_t, uint32_t>, IntegerTerms> integer_terms;
+};
+
+// The Expression that `expr` is, or that its text and the call's keywords make. It warns of
+// keywords that were probably meant as options of `function`.
+nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
+                           nb::handle outputs, nb::handle out);
+
+}  // namespace binding

@@ -1,0 +1,213 @@
+"""Finds the parts of an expression that are made of Python integers alone.
+
+The language has Python's syntax, so Python's own parser reads it.
+"""
+
+import ast
+import operator
+import threading
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+_MOST_BITS = 4096  # This is past any float, and keeps `n ** n ** n` from running for ever.
+_stack_size_lock = threading.Lock()
+
+
+def limit_bits(bits: int) -> None:
+    """Raises OverflowError for an integer of this many bits if no float could hold it."""
+    if bits > _MOST_BITS:
+        raise OverflowError("a term of Python integers is too large for a float")
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    limit_bits(max(int(base).bit_length() - 1, 0) * exponent)
+    return base**exponent
+
+
+def _shift_left(value: int, count: int) -> int:
+    limit_bits(count if value else 0)
+    return value << count
+
+
+def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return chosen if condition else otherwise
+
+
+# What gives integers for integers: operators by their class in `ast`, and functions by name.
+_OPERATIONS: dict[type | str, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _power,
+    ast.LShift: _shift_left,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+    ast.Invert: lambda value: not value if isinstance(value, bool) else ~value,
+    ast.IfExp: _where,
+    "where": _where,
+    "pow": _power,
+    "abs": abs,
+    "square": lambda value: value * value,
+    "relu": lambda value: max(value, 0),
+    "sign": lambda value: (value > 0) - (value < 0),
+    "clip": lambda value, low, high: min(max(value, low), high),
+    **dict.fromkeys(["min", "minimum"], min),
+    **dict.fromkeys(["max", "maximum"], max),
+    "floor": lambda value: value // 1,
+    "ceil": lambda value: -(-value // 1),
+    "trunc": int,
+    "round": round,
+}
+_COMPARISONS: dict[type | str, Callable[..., Any]] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+# Whatever is in none of these tables, such as `/` or `exp`, turns its arguments into floats.
+_NEVER_FLOAT = {ast.BoolOp, ast.Not, "index", "isnan", "isinf", "isfinite", "bool"} | {
+    f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
+}
+
+
+class Term:
+    """An integer input, an integer literal, or an operation on other terms."""
+
+    def __init__(
+        self, compute: Callable[..., Any] | None, arguments: Sequence["Term"] = ()
+    ) -> None:
+        self.compute = compute  # None for an input
+        self.arguments = arguments
+        self.has_input: bool = compute is None or any(term.has_input for term in arguments)
+
+
+class Value(NamedTuple):
+    """What is known of a part of the text."""
+
+    term: Term | None = None
+    is_float: bool = False
+
+
+def _parse(body: str) -> ast.Module:
+    """Python's parser takes 1.6 KiB of stack for each bracket, which a thread may not have."""
+    if len(body) <= 120 and body.count("(") <= 8:
+        return ast.parse(body)
+    with _stack_size_lock, ThreadPoolExecutor(1) as pool:
+        callers_size = threading.stack_size(16 << 20)
+        try:
+            return pool.submit(ast.parse, body).result()
+        finally:
+            threading.stack_size(callers_size)
+
+
+def _as_parsed(name: str) -> str:
+    """Python's parser normalises names, so that a micro sign becomes a Greek mu."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def _split(node: ast.expr) -> tuple[type | str, list[ast.expr]]:
+    """An operation's key in the tables, and its arguments."""
+    match node:
+        case ast.BinOp():
+            return type(node.op), [node.left, node.right]
+        case ast.UnaryOp():
+            return type(node.op), [node.operand]
+        case ast.Compare():
+            key = type(node.ops[0]) if len(node.ops) == 1 else ast.Compare
+            return key, [node.left, *node.comparators]
+        case ast.IfExp():
+            return ast.IfExp, [node.test, node.body, node.orelse]
+        case ast.BoolOp():
+            return ast.BoolOp, node.values
+        case ast.Call(func=ast.Name(id=name)):
+            return name, node.args
+    raise SyntaxError("not in the language of expressions")
+
+
+class TermFinder:
+    """Finds the largest terms in a text, and sorts them by whether they become floats."""
+
+    def __init__(self, body: str, inputs: dict[str, Value], outputs: Sequence[str]) -> None:
+        """`body` has no indentation. Raises SyntaxError if Python cannot read it."""
+        self._names = dict.fromkeys(["pi", "inf", "nan"], Value(is_float=True))
+        self._names.update({_as_parsed(name): value for name, value in inputs.items()})
+        self._operations: list[Term] = []  # each after its arguments
+        self.to_float: dict[ast.expr, Term] = {}
+        self.to_integer: list[Term] = []
+        for statement in _parse(body).body:
+            match statement:
+                case ast.Assign(targets=[ast.Name(id=name)]):
+                    self._names[name] = self._read(statement.value)
+                case ast.AugAssign(target=ast.Name(id=name)):
+                    updated = ast.BinOp(statement.target, statement.op, statement.value)
+                    self._names[name] = self._read(updated)
+                case ast.Expr():
+                    self._use(statement.value, self._read(statement.value), as_float=False)
+        self.to_integer += [
+            term for name in outputs if (term := self._names[_as_parsed(name)].term)
+        ]
+
+    def _read(self, root: ast.expr) -> Value:
+        """Visits each node after its arguments. A long sum is too deep to do so by recursion."""
+        nodes = [root]
+        for node in nodes:
+            if not isinstance(node, ast.Name | ast.Constant):
+                nodes.extend(_split(node)[1])
+        known: dict[ast.expr, Value] = {}
+        for node in reversed(nodes):
+            known[node] = self._visit(node, known)
+        return known[root]
+
+    def _use(self, node: ast.expr, value: Value, as_float: bool) -> None:
+        if value.term is not None and value.term.has_input:
+            if as_float:
+                self.to_float[node] = value.term
+            else:
+                self.to_integer.append(value.term)
+
+    def _add(self, compute: Callable[..., Any], arguments: Sequence[Term] = ()) -> Value:
+        self._operations.append(Term(compute, arguments))
+        return Value(self._operations[-1])
+
+    def _visit(self, node: ast.expr, known: dict[ast.expr, Value]) -> Value:
+        match node:
+            case ast.Name():
+                return self._names[node.id]
+            case ast.Constant(value=int(literal)):
+                return self._add(lambda: literal)
+            case ast.Constant():
+                return Value(is_float=True)
+        key, arguments = _split(node)
+        values = [known[argument] for argument in arguments]
+        compute = _OPERATIONS.get(key) or _COMPARISONS.get(key)
+        terms = [value.term for value in values if value.term is not None]
+        if compute is not None and len(terms) == len(values):
+            return self._add(compute, terms)
+
+        compares = key in _COMPARISONS or key is ast.Compare
+        first = 1 if compute is _where else 0  # A condition has no say in the type.
+        if compute is not None or compares:
+            takes_floats = any(value.is_float for value in values[first:])
+        else:
+            takes_floats = key not in _NEVER_FLOAT
+        for place, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+            self._use(argument, value, as_float=takes_floats and place >= first)
+        return Value(is_float=takes_floats and not compares)
+
+    def needed_by(self, terms: Iterable[Term]) -> list[Term]:
+        """The operations that `terms` depend on, each after its arguments."""
+        needed = set(terms)
+        for operation in reversed(self._operations):
+            if operation in needed:
+                needed.update(operation.arguments)
+        return [operation for operation in self._operations if operation in needed]
