@@ -161,8 +161,12 @@ def test_signatures_are_those_of_the_stub():
         assert inspect.signature(getattr(tadwise, name)) == _signature_in_stub(definitions[name])
 
 
-def test_classes_and_methods_have_signatures():
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="`inspect` stops at a built-in __new__")
+def test_classes_have_signatures():
     assert str(inspect.signature(tadwise.Expression)) == "(body, inputs=(), outputs=None)"
+
+
+def test_methods_have_signatures():
     assert str(inspect.signature(tadwise.Handle().set)) == "(key, value)"
     assert str(inspect.signature(tadwise.Stream.wrap)) == "(native, device='cuda')"
     assert "stream" in inspect.signature(tadwise.Expression("1")).parameters
