@@ -16,8 +16,7 @@ struct Respelling {
 constexpr Respelling kRespellings[] = {
     {"true", "True"},   {"false", "False"},   {"Inf", "inf"},     {"INFINITY", "inf"},
     {"NaN", "nan"},     {"NAN", "nan"},       {"M_PI", "pi"},     {"PI", "pi"},
-    {"fabs", "abs"},    {"fabsf", "abs"},     {"fmax", "max"},    {"fmaxf", "max"},
-    {"fmin", "min"},    {"fminf", "min"},     {"expf", "exp"},    {"logf", "log"},
+    {"fabs", "abs"},    {"fabsf", "abs"},     {"expf", "exp"},    {"logf", "log"},
     {"sqrtf", "sqrt"},  {"tanhf", "tanh"},    {"powf", "pow"},    {"power", "pow"},
     {"ln", "log"},      {"clamp", "clip"},    {"rint", "round"},  {"swish", "silu"},
     {"arcsin", "asin"}, {"arccos", "acos"},   {"arctan", "atan"}, {"arctan2", "atan2"},
@@ -27,6 +26,11 @@ constexpr Respelling kRespellings[] = {
 };
 
 std::string advice_for(std::string_view name, std::string_view otherwise) {
+  if (name == "fmax" || name == "fmaxf" || name == "fmin" || name == "fminf") {
+    const std::string_view ours = name.substr(1, 3);
+    return concat("; to skip a NaN as it does, write 'where(isnan(a), b, where(isnan(b), a, ", ours,
+                  "(a, b)))', since '", ours, "' passes NaN on");
+  }
   for (const auto& [foreign, ours] : kRespellings) {
     if (name == foreign) return concat("; write '", ours, "'");
   }

@@ -1,4 +1,5 @@
-// Python's grammar for expressions and assignments, by precedence climbing.
+// Python's grammar for expressions and assignments. Expressions are read by operator precedence,
+// with a stack of our own in place of recursion, so deep nesting needs none of the caller's stack.
 #include <algorithm>
 
 #include "core/float_mode.h"
@@ -9,7 +10,9 @@ namespace tadwise {
 namespace {
 
 enum Precedence : int {
-  kOr = 1,
+  kBracket,  // lower than all, so that only its own closing token ends it
+  kConditional,
+  kOr,
   kAnd,
   kNot,
   kComparison,
@@ -46,6 +49,32 @@ const Infix* find_infix(std::string_view symbol) {
   return found == std::end(kInfixes) ? nullptr : found;
 }
 
+// A construct that is waiting for the value that is now being read.
+struct Pending {
+  enum class Kind : uint8_t {
+    infix,       // operands: the left side
+    comparison,  // operands: the left side; and in a chain, the conjunction of the earlier links
+    logical_not,
+    prefix,
+    unary_plus,
+    condition,    // after 'if'; operands: the value if true
+    alternative,  // after 'else'; operands: the value if true, and the condition
+    parenthesis,
+    call,  // operands: the earlier arguments
+  };
+
+  Kind kind;
+  int precedence;
+  const Token* token;  // the operator, or the function's name
+  Op op = Op::load;
+  std::vector<int> operands = {};
+
+  // Whether it counts towards kMaxNesting. A run of left-associative operators does not pile up.
+  [[nodiscard]] bool nests() const {
+    return (kind != Kind::infix && kind != Kind::comparison) || precedence == kPower;
+  }
+};
+
 class Parser {
  public:
   Parser(std::string_view body, GraphBuilder& builder)
@@ -73,21 +102,7 @@ class Parser {
   }
 
  private:
-  // Counts a level of recursion for as long as it lives.
-  class Nested {
-   public:
-    explicit Nested(int& depth) : depth_(depth) {
-      if (++depth_ > kMaxNesting) {
-        fail(TADWISE_UNSUPPORTED, "the expression's nesting is deeper than ", kMaxNesting);
-      }
-    }
-    Nested(const Nested&) = delete;
-    Nested& operator=(const Nested&) = delete;
-    ~Nested() { --depth_; }
-
-   private:
-    int& depth_;
-  };
+  using Kind = Pending::Kind;
 
   [[nodiscard]] const Token& peek() const { return tokens_[next_]; }
   const Token& take() { return tokens_[next_++]; }
@@ -118,99 +133,151 @@ class Parser {
     return true;
   }
 
+  // Reads operands, and the tokens after each, until nothing is pending and no operator follows.
   int expression() {
-    const int value = operation(kOr);
-    const Place place = peek().place;
-    if (!accept("if")) return value;
-    const Nested nested(depth_);
-    const int condition = operation(kOr);
-    if (!accept("else")) expected("'else'");
-    return builder_.apply(Op::where, place, {condition, value, expression()});
-  }
-
-  [[nodiscard]] const Infix* next_infix() const {
-    return peek().kind == TokenKind::symbol ? find_infix(peek().text) : nullptr;
-  }
-
-  int operation(int least_precedence) {
-    int left = prefixed(least_precedence);
-    for (const Infix* infix = next_infix();
-         infix != nullptr && infix->precedence >= least_precedence; infix = next_infix()) {
-      if (infix->precedence == kComparison) {
-        left = comparisons(left);
+    for (int value = operand();;) {
+      if (push_infix(value) || push_conditional(value)) {
+        value = operand();
         continue;
       }
-      const Place place = take().place;
-      int right =
-          infix->precedence == kPower ? nested_operation(kUnary) : operation(infix->precedence + 1);
-      if (infix->precedence <= kAnd) {
-        left = builder_.truth(left, place);
-        right = builder_.truth(right, place);
+      value = fold(value, kConditional);
+      if (pending_.empty()) return value;
+      value = close_bracket(value);
+    }
+  }
+
+  void push(Pending pending) {
+    if (pending.nests() && ++depth_ > kMaxNesting) {
+      fail(TADWISE_UNSUPPORTED, "the expression's nesting is deeper than ", kMaxNesting);
+    }
+    pending_.push_back(std::move(pending));
+  }
+
+  Pending pop() {
+    Pending last = std::move(pending_.back());
+    pending_.pop_back();
+    if (last.nests()) --depth_;
+    return last;
+  }
+
+  [[nodiscard]] bool awaits(Kind kind) const {
+    return !pending_.empty() && pending_.back().kind == kind;
+  }
+
+  // Pushes prefix operators and opening brackets, up to a number, a name or an empty call.
+  int operand() {
+    while (true) {
+      const Token& token = peek();
+      const bool allows_not = pending_.empty() || pending_.back().precedence <= kNot;
+      if (allows_not && accept("not")) {
+        push({Kind::logical_not, kNot, &token});
+      } else if (accept("-") || accept("~")) {
+        push({Kind::prefix, kUnary, &token, token.text == "-" ? Op::negate : Op::bit_not});
+      } else if (accept("+")) {
+        push({Kind::unary_plus, kUnary, &token});
+      } else if (accept("(")) {
+        push({Kind::parenthesis, kBracket, &token});
+      } else if (token.kind == TokenKind::number) {
+        return builder_.literal(take().number, token.place);
+      } else if (token.kind == TokenKind::name) {
+        take();
+        if (!accept("(")) return builder_.variable(token);
+        push({Kind::call, kBracket, &token});
+        if (accept(")")) return builder_.call(token, pop().operands);
+      } else {
+        expected("a name, a number or '('");
       }
-      left = builder_.apply(infix->op, place, {left, right});
     }
-    return left;
   }
 
-  int nested_operation(int least_precedence) {
-    const Nested nested(depth_);
-    return operation(least_precedence);
+  // If an infix operator comes next, takes it with `value` on its left.
+  bool push_infix(int value) {
+    const Infix* infix = peek().kind == TokenKind::symbol ? find_infix(peek().text) : nullptr;
+    if (infix == nullptr) return false;
+    const Token& token = take();
+    if (infix->precedence != kComparison) {
+      // Only ** groups from the right.
+      const int left = infix->precedence == kPower ? value : fold(value, infix->precedence);
+      push({Kind::infix, infix->precedence, &token, infix->op, {left}});
+      return true;
+    }
+    // a < b < c means a < b and b < c.
+    std::vector<int> operands{fold(value, kComparison + 1)};
+    if (awaits(Kind::comparison)) operands.push_back(apply(pop(), operands[0]));
+    push({Kind::comparison, kComparison, &token, infix->op, operands});
+    return true;
   }
 
-  // a < b < c means a < b and b < c.
-  int comparisons(int left) {
-    int all = -1;
-    for (const Infix* infix = next_infix(); infix != nullptr && infix->precedence == kComparison;
-         infix = next_infix()) {
-      const Place place = take().place;
-      const int right = operation(kComparison + 1);
-      const int link = builder_.apply(infix->op, place, {left, right});
-      all = all < 0 ? link : builder_.apply(Op::bit_and, place, {all, link});
-      left = right;
+  // If the 'if' or the 'else' of a conditional comes next, takes it with `value` before it.
+  bool push_conditional(int& value) {
+    value = fold(value, kOr);
+    if (awaits(Kind::condition)) {
+      if (!accept("else")) expected("'else'");
+      const Pending condition = pop();
+      push({Kind::alternative,
+            kConditional,
+            condition.token,
+            Op::where,
+            {condition.operands[0], value}});
+      return true;
     }
-    return all;
+    const Token& token = peek();
+    if (!accept("if")) return false;
+    push({Kind::condition, kBracket, &token, Op::where, {value}});
+    return true;
   }
 
-  int prefixed(int least_precedence) {
-    const Place place = peek().place;
-    if (least_precedence <= kNot && accept("not")) {
-      return builder_.apply(Op::bit_not, place, {builder_.truth(nested_operation(kNot), place)});
+  // `value` ends a parenthesis or an argument. Returns the value that is in hand after that.
+  int close_bracket(int value) {
+    if (awaits(Kind::parenthesis)) {
+      if (!accept(")")) expected("')'");
+      pop();
+      return value;
     }
-    if (accept("-")) return builder_.apply(Op::negate, place, {nested_operation(kUnary)});
-    if (accept("~")) return builder_.apply(Op::bit_not, place, {nested_operation(kUnary)});
-    if (accept("+")) return nested_operation(kUnary);
-    return atom();
+    pending_.back().operands.push_back(value);
+    const bool has_comma = accept(",");
+    if (accept(")")) {
+      const Pending call = pop();
+      return builder_.call(*call.token, call.operands);
+    }
+    if (!has_comma) expected("',' or ')'");
+    return operand();
   }
 
-  int atom() {
-    if (peek().kind == TokenKind::number) {
-      const Token& number = take();
-      return builder_.literal(number.number, number.place);
-    }
-    if (peek().kind == TokenKind::name) {
-      const Token& name = take();
-      return accept("(") ? call(name) : builder_.variable(name);
-    }
-    if (!accept("(")) expected("a name, a number or '('");
-    const Nested nested(depth_);
-    const int value = expression();
-    if (!accept(")")) expected("')'");
+  // Applies the pending operators of at least this precedence, with `value` as the last operand.
+  int fold(int value, int least_precedence) {
+    while (!pending_.empty() && pending_.back().precedence >= least_precedence)
+      value = apply(pop(), value);
     return value;
   }
 
-  int call(const Token& function) {
-    const Nested nested(depth_);
-    std::vector<int> arguments;
-    while (!accept(")")) {
-      arguments.push_back(expression());
-      if (!accept(",") && peek().text != ")") expected("',' or ')'");
+  int apply(const Pending& pending, int right) {
+    const Place place = pending.token->place;
+    const std::vector<int>& operands = pending.operands;
+    switch (pending.kind) {
+      case Kind::infix:
+        if (pending.precedence > kAnd)
+          return builder_.apply(pending.op, place, {operands[0], right});
+        return builder_.apply(pending.op, place,
+                              {builder_.truth(operands[0], place), builder_.truth(right, place)});
+      case Kind::comparison: {
+        const int link = builder_.apply(pending.op, place, {operands[0], right});
+        return operands.size() == 1 ? link
+                                    : builder_.apply(Op::bit_and, place, {operands[1], link});
+      }
+      case Kind::logical_not:
+        return builder_.apply(Op::bit_not, place, {builder_.truth(right, place)});
+      case Kind::prefix: return builder_.apply(pending.op, place, {right});
+      case Kind::alternative:
+        return builder_.apply(pending.op, place, {operands[1], operands[0], right});
+      default: return right;  // a unary plus; brackets are never folded
     }
-    return builder_.call(function, arguments);
   }
 
   std::vector<Token> tokens_;
   size_t next_ = 0;
-  int depth_ = 0;
+  std::vector<Pending> pending_;
+  int depth_ = 0;  // how many of those nest
   GraphBuilder& builder_;
 };
 
