@@ -141,14 +141,27 @@ struct RowLoops {
   void (*finish)(void* out, const Block& x, const void* dy, const void* peaks, const void* factors);
 };
 
+// A sum for each column. Of f64 terms, `left_out` has what rounding has kept out of the total so
+// far.
+struct ColumnSums {
+  double* total;
+  double* left_out;
+};
+
+// The gradient of log-softmax sums dy, and that sum may be out of f32's range although the results
+// are not. So its loops take the sum as a factor times a scale, and the scale in place of a peak.
+[[gnu::always_inline]] constexpr double scale_of_sum(double sum) {
+  return sum > 0x1p127 || sum < -0x1p127 ? 0x1p48 : 1;
+}
+
 // The same down columns. `raise_peaks` copies x to `kept` if that has data, and then the later
 // steps may be told that x `is_kept`.
 struct ColumnLoops {
   void (*raise_peaks)(const Block& kept, void* peaks, const Block& x);
   // Moves sums that are taken from `bases` to the peaks that are more than `margin` above those.
-  void (*follow_peaks)(void* bases, double* sums, const void* peaks, int count, double margin);
-  void (*sum_columns)(double* sums, const Block& x, bool is_kept, const void* dy, const void* peaks,
-                      Upcoming upcoming);
+  void (*follow_peaks)(void* bases, ColumnSums sums, const void* peaks, int count, double margin);
+  void (*sum_columns)(ColumnSums sums, const Block& x, bool is_kept, const void* dy,
+                      const void* peaks, Upcoming upcoming);
   void (*column_factors)(void* factors, const double* sums, int count, bool zero_masked);
   void (*finish_columns)(void* out, const Block& x, bool is_kept, const void* dy, const void* peaks,
                          const void* factors, Upcoming upcoming);
@@ -169,6 +182,11 @@ struct Reducer {
   void (*finish)(void* results, const void* states, int count, int64_t length);
   // Does without states for a block that has all of each row or column, if it can. It may be null.
   bool (*whole)(void* results, const Block& block, bool by_column);
+  // Some fast loops can overflow or underflow on the way. If `is_out_of_range` finds such a state,
+  // the states must be made again by the slower `fallback`, which has the same kind. Else both are
+  // null.
+  bool (*is_out_of_range)(const void* states, int count);
+  const Reducer* fallback;
 };
 
 // The start of a cache line that a streamed output has not filled yet.

@@ -206,27 +206,46 @@ class ReduceWorker {
                      results_, plan_.reducers[output]->result_type);
   }
 
+  // Makes a strip's states over one part of the reduced axes.
   void gather(const Walker& outputs, int64_t part, std::byte* states) {
+    add_part(outputs, part, states, plan_.reducers);
+    const Reducer* fallbacks[kMaxOperands];
+    bool needs_any = false;
+    for (int output = 0; output < problem_.output_count; ++output) {
+      const Reducer& reducer = *plan_.reducers[output];
+      const bool needs_fallback =
+          reducer.fallback != nullptr &&
+          reducer.is_out_of_range(state_at(states, output, 0), outputs.extent());
+      fallbacks[output] = needs_fallback ? reducer.fallback : nullptr;
+      needs_any |= needs_fallback;
+    }
+    if (needs_any) add_part(outputs, part, states, fallbacks);
+  }
+
+  // An output whose entry in `reducers` is null keeps its states as they are.
+  void add_part(const Walker& outputs, int64_t part, std::byte* states,
+                const Reducer* const* reducers) {
     const int count = outputs.extent();
     for (int output = 0; output < problem_.output_count; ++output) {
-      plan_.reducers[output]->reset(state_at(states, output, 0), count);
+      if (reducers[output] != nullptr) reducers[output]->reset(state_at(states, output, 0), count);
     }
     const int64_t first = part * plan_.steps_per_part;
     Walker step(plan_.reduced, first, outputs.offsets());
     for (int64_t left = std::min(plan_.steps_per_part, plan_.reduced.count() - first); left > 0;
          --left) {
-      add_block(step, step.offsets(), states, 0, std::min(count, plan_.outputs_per_block));
+      add_block(step, step.offsets(), states, reducers, 0,
+                std::min(count, plan_.outputs_per_block));
       for (int index = plan_.outputs_per_block; index < count; index += plan_.outputs_per_block) {
         const Moved moved(problem_.layout, step.offsets(), plan_.kept_axis, index);
-        add_block(step, moved.offsets(), states, index,
+        add_block(step, moved.offsets(), states, reducers, index,
                   std::min(count - index, plan_.outputs_per_block));
       }
       step.advance();
     }
   }
 
-  void add_block(const Walker& step, const int64_t* offsets, std::byte* states, int index,
-                 int count) {
+  void add_block(const Walker& step, const int64_t* offsets, std::byte* states,
+                 const Reducer* const* reducers, int index, int count) {
     const bool by_column = plan_.direction == Direction::in_a_column;
     const bool is_whole = plan_.direction == Direction::in_the_whole_block;
     const int rows = by_column ? step.extent() : is_whole ? step.extent(1) : count;
@@ -234,8 +253,9 @@ class ReduceWorker {
     Block block = read(offsets, rows, columns);
     if (is_whole) block = {nullptr, 1, rows * columns, 0};
     for (int output = 0; output < problem_.output_count; ++output) {
+      if (reducers[output] == nullptr) continue;
       if (!plan_.views) block.data = evaluator_.result(output);
-      const Reducer& reducer = *plan_.reducers[output];
+      const Reducer& reducer = *reducers[output];
       (by_column ? reducer.add_columns : reducer.add_rows)(state_at(states, output, index), block,
                                                            step.position());
     }

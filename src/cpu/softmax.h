@@ -94,9 +94,9 @@ class SoftmaxWorker {
                                     : static_cast<const double*>(values)[index];
   }
 
-  void set_real(void* value, double to) const {
-    if (plan_.type == DType::f32) *static_cast<float*>(value) = static_cast<float>(to);
-    if (plan_.type == DType::f64) *static_cast<double*>(value) = to;
+  void set_real(void* values, int index, double to) const {
+    if (plan_.type == DType::f32) static_cast<float*>(values)[index] = static_cast<float>(to);
+    if (plan_.type == DType::f64) static_cast<double*>(values)[index] = to;
   }
 
   const SoftmaxPlan& plan_;

@@ -43,7 +43,8 @@ class ColumnsWorker : public SoftmaxWorker {
         kept_(arena.take(plan.keeps ? plan.length * kept_pitch_ * size_ : 0)),
         peaks_(arena.take(plan.width * size_)),
         factors_(arena.take(plan.width * size_)),
-        sums_(arena.take<double>(plan.width)),
+        sums_{arena.take<double>(round_up(plan.width, kChunk)),
+              arena.take<double>(round_up(plan.width, kChunk))},
         no_bias_(arena.take_span<float>(plan.stored_loops != nullptr ? plan.height : 0)) {}
 
   void start() {
@@ -156,12 +157,18 @@ class ColumnsWorker : public SoftmaxWorker {
     }
     const bool keeps = columns_.keeps;
     const auto padded = round_up(width, kChunk);
-    std::fill_n(sums_, padded, 0.0);
+    std::fill_n(sums_.total, padded, 0.0);
+    std::fill_n(sums_.left_out, padded, 0.0);
     fill_lowest(peaks_, padded);
     keeps ? sum_and_keep(strip) : sum_in_passing(strip);
-    loops.column_factors(factors_, sums_, width, plan_.problem.zero_masked);
+    for (int column = 0; plan_.form == SoftmaxForm::log_gradient && column < padded; ++column) {
+      const double scale = scale_of_sum(sums_.total[column]);
+      set_real(peaks_, column, scale);
+      sums_.total[column] /= scale;
+    }
+    loops.column_factors(factors_, sums_.total, width, plan_.problem.zero_masked);
     store_log_sum_exp(strip.offsets(), width, [&](int column) {
-      return Summary{real_at(peaks_, column), sums_[column]};
+      return Summary{real_at(peaks_, column), sums_.total[column]};
     });
 
     for_each_block(strip, [&](const int64_t* offsets, Block block) {
@@ -178,7 +185,7 @@ class ColumnsWorker : public SoftmaxWorker {
   std::byte* kept_;
   std::byte* peaks_;
   std::byte* factors_;
-  double* sums_;
+  ColumnSums sums_;
   std::span<float> no_bias_;
 };
 

@@ -1,8 +1,10 @@
 // A long row is cut into blocks, each with its own peak. Whether one thread keeps the exponentials
 // or several compute them twice, the arithmetic is the same, and so are the bits.
 #include <cfloat>
+#include <numeric>
 #include <optional>
 
+#include "core/accumulators.h"
 #include "core/float_mode.h"
 #include "cpu/softmax.h"
 
@@ -96,7 +98,12 @@ class RowsWorker : public SoftmaxWorker {
   }
 
   [[nodiscard]] Summary summary_of(int row) const {
-    return {plan_.problem.gradient ? 0 : real_at(peaks_, row), real_at(sums_, row)};
+    const double sum = real_at(sums_, row);
+    if (plan_.form == SoftmaxForm::gradient) return {0, sum};
+    const double peak = real_at(peaks_, row);
+    if (plan_.form == SoftmaxForm::log_gradient) return {0, sum * peak};
+    // The search for the peak may miss a NaN. Another block's infinite peak must not hide it.
+    return {std::isnan(sum) && peak != HUGE_VAL ? sum : peak, sum};
   }
 
   const RowLoops& loops_;
@@ -126,7 +133,21 @@ class RowsWorker : public SoftmaxWorker {
     }
     loops_.sum(kept + before * columns, static_cast<std::byte*>(sums_) + before,
                {values.x, rows, columns, columns}, values.dy, peaks, upcoming);
+    if (plan_.form == SoftmaxForm::log_gradient) scale_sums(values.dy, rows, columns);
     return values;
+  }
+
+  // Gives each row's sum of dy its scale. One that has overflowed in f32 is taken again in double.
+  void scale_sums(const void* dy, int rows, int columns) {
+    for (int row = 0; row < rows; ++row) {
+      double sum = real_at(sums_, row);
+      if (plan_.type == DType::f32 && !std::isfinite(sum)) {
+        const float* first = static_cast<const float*>(dy) + ptrdiff_t{row} * columns;
+        sum = std::accumulate(first, first + columns, 0.0);
+      }
+      set_real(peaks_, row, scale_of_sum(sum));
+      set_real(sums_, row, sum / scale_of_sum(sum));
+    }
   }
 
   const RowsPlan& rows_plan_;
@@ -190,10 +211,12 @@ struct LongRowsPlan : RowsPlan {
     for (const Summary& block : std::span(of_blocks, blocks)) {
       if (!(block.peak <= row.peak) && !std::isnan(row.peak)) row.peak = block.peak;
     }
+    tw::CompensatedSum sum;
     for (const Summary& block : std::span(of_blocks, blocks)) {
-      row.sum += problem.gradient ? block.sum : block.sum * std::exp(block.peak - row.peak);
+      sum.add(problem.gradient ? block.sum : block.sum * std::exp(block.peak - row.peak));
+      sum.settle();
     }
-    return row;
+    return {row.peak, sum.result()};
   }
 };
 
@@ -274,8 +297,8 @@ class LongRowsWorker : public RowsWorker {
 
   const void* finished(const Values& values, const Moved& start, int length, double peak,
                        double factor) {
-    set_real(peaks_, peak);
-    set_real(factors_, factor);
+    set_real(peaks_, 0, peak);
+    set_real(factors_, 0, factor);
     finish_block(values, start.offsets(), 1, length);
     return results_;
   }
@@ -284,7 +307,9 @@ class LongRowsWorker : public RowsWorker {
                  const Summary& whole) {
     const double sum =
         !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0 ? 1 : whole.sum;
-    double factor = plan_.form == SoftmaxForm::log ? std::log(sum) : sum;
+    const bool is_scaled = plan_.form == SoftmaxForm::log_gradient;
+    const double peak = is_scaled ? scale_of_sum(sum) : whole.peak;
+    double factor = plan_.form == SoftmaxForm::log ? std::log(sum) : is_scaled ? sum / peak : sum;
     for (int64_t block = first; block < end; ++block) {
       const Moved start = start_of(row, block);
       const int length = length_of(block);
@@ -309,7 +334,7 @@ class LongRowsWorker : public RowsWorker {
                                     factor))
           continue;
       }
-      finished(values, start, length, whole.peak, factor);
+      finished(values, start, length, peak, factor);
       store_results(start.offsets(), 1, length);
     }
     if (first == 0) store_log_sum_exp(row, 1, [&](int) { return whole; });

@@ -1,5 +1,5 @@
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*)
-list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/src/core/scalar.h)
+list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/src/core/scalar.h ${PROJECT_SOURCE_DIR}/src/core/accumulators.h)
 list(JOIN kernel_files "|" joined)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_files.cpp)
 add_custom_command(OUTPUT ${embedded} DEPENDS ${kernel_files} embed.cmake VERBATIM

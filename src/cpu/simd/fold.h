@@ -1,5 +1,6 @@
-// Reductions whose state is one number. Beside what short rows need of it, a Rule has Total, which
-// holds a state, and `result`.
+// Reductions whose state is one number. Beside what short rows need of it, a Rule has: Total, which
+// holds a state; `total_of` a lane; `result`; and kMayOverflow, which says that a result that is
+// not finite may be wrong.
 #pragma once
 
 #include "cpu/simd/short_rows.h"
@@ -35,7 +36,7 @@ struct Fold {
   }
 
   TADWISE_INLINE static void add_across(Total& total, Lanes lanes) {
-    total = Rule::combine(total, Total{Short::template across<kWidth>(lanes)});
+    total = Rule::combine(total, Rule::total_of(Short::template across<kWidth>(lanes)));
   }
 
   // Memory serves several streams at once faster than one, though a cache does not. Each has
@@ -76,7 +77,7 @@ struct Fold {
     if (count >= Short::kLongest) return of_rest(total, x, 0, count, 0);
     Lane lane;
     Short::fold(&lane, x, 1, count, count);
-    return Rule::combine(total, Total{lane});
+    return Rule::combine(total, Rule::total_of(lane));
   }
 
   static Total of_row_in_streams(Total total, const Value* x, int count, int64_t ahead) {
@@ -113,12 +114,13 @@ struct Fold {
   }
 
   static void reset(void* states, int count) {
-    for (int i = 0; i < count; ++i) static_cast<Total*>(states)[i] = Rule::identity();
+    for (int i = 0; i < count; ++i)
+      static_cast<Total*>(states)[i] = Rule::total_of(Rule::identity());
   }
 
   TADWISE_INLINE static void add_to(Total* __restrict totals, const Lane* __restrict lanes,
                                     int count) {
-    for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Total{lanes[i]});
+    for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Rule::total_of(lanes[i]));
   }
 
   // Of short rows. It calls `take(row, lanes, count)`.
@@ -255,17 +257,23 @@ struct Fold {
 
   static bool whole(void* out, const Block& x, bool by_column) {
     auto* results = static_cast<Result*>(out);
+    int overflows = 0;
     const auto take = [&](int first, const Lane* __restrict lanes, int count) {
-      for (int i = 0; i < count; ++i) results[first + i] = Rule::result(Total{lanes[i]}, 0);
+      int found = 0;
+      for (int i = 0; i < count; ++i) {
+        results[first + i] = Rule::result(Rule::total_of(lanes[i]), 0);
+        if constexpr (Rule::kMayOverflow) found |= tw::is_finite(lanes[i]) ? 0 : 1;
+      }
+      overflows |= found;
     };
     if (by_column) {
       if (x.columns < kWidth || x.rows > 2 * batch_for(x.columns) || x.rows > kBatch) return false;
       down_batch(x, false, take);
-      return true;
+      return overflows == 0;
     }
     if (x.columns >= Short::kLongest || has_streams_of_rows(x)) return false;
     along_rows(x, take);
-    return true;
+    return overflows == 0;
   }
 
   static void finish(void* results, const void* states, int count, int64_t length) {

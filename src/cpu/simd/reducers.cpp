@@ -1,14 +1,9 @@
+// The table of reducers, and the rules of those whose state is one number.
 #include "cpu/simd/fold.h"
+#include "cpu/simd/reducer_states.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
-
-template <class T>
-constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
-                          : tw::kSame<T, tw::f64> ? DType::f64
-                          : tw::kSame<T, tw::u64> ? DType::u64
-                          : sizeof(T) == 8        ? DType::i64
-                                                  : DType::i32;
 
 template <class T>
 using SignedBits = std::make_signed_t<tw::BitsOf<T>>;
@@ -35,18 +30,31 @@ TADWISE_INLINE auto magnitudes(Values values) {
   }
 }
 
-// Sums, products and norms.
+// Sums, products and norms. Sums of f32 are taken in batches of f32 lanes, which go into a double.
+// Those of f64 go into a compensated sum.
 template <class T, ReduceOp Op, class Stored = T>
 struct Arithmetic {
   static constexpr bool kIsSigned = tw::kIsSigned<T> && Op != ReduceOp::asum;
   static constexpr bool kIsCommon = Op == ReduceOp::sum && tw::kIsReal<T>;
   static constexpr bool kIsIdempotent = false;
   using Value = Stored;
-  using Total = tw::Either<tw::kIsReal<T>, double, tw::u64>;
-  using Lane =
-      tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Total>;
+  using Wide = tw::Either<tw::kIsReal<T>, double, tw::u64>;
+  using Lane = tw::Either<tw::kIsReal<T> && Op != ReduceOp::prod && Op != ReduceOp::norm2, T, Wide>;
+  using Total =
+      tw::Either<tw::kSame<T, double> && Op != ReduceOp::prod,
+                 tw::Either<Op == ReduceOp::norm2, tw::ScaledNorm, tw::CompensatedSum>, Wide>;
+  // A sum of magnitudes that overflows on the way is out of range at the end too.
+  static constexpr bool kMayOverflow = tw::kSame<T, float> && Op == ReduceOp::sum;
 
   static constexpr Lane identity() { return Op == ReduceOp::prod ? 1 : 0; }
+
+  TADWISE_INLINE static Total total_of(Lane lane) {
+    if constexpr (tw::kSame<Total, tw::ScaledNorm>) {
+      return {{lane, 0}, 1};
+    } else {
+      return Total{lane};
+    }
+  }
 
   template <int Count>
   TADWISE_INLINE static auto lifted(const Stored* from) {
@@ -63,11 +71,17 @@ struct Arithmetic {
 
   template <class U>
   TADWISE_INLINE static U combine(U a, U b) {
-    return Op == ReduceOp::prod ? a * b : a + b;
+    if constexpr (std::is_class_v<U>) {
+      return a.merged(b);
+    } else {
+      return Op == ReduceOp::prod ? a * b : a + b;
+    }
   }
 
   TADWISE_INLINE static auto result(Total total, int64_t /*length*/) {
-    if constexpr (Op == ReduceOp::norm2) {
+    if constexpr (std::is_class_v<Total>) {
+      return total.result();
+    } else if constexpr (Op == ReduceOp::norm2) {
       return __builtin_sqrt(total);
     } else {
       return static_cast<tw::Either<kIsSigned, tw::i64, Lane>>(total);
@@ -81,8 +95,13 @@ struct Mean : Fold<Arithmetic<T, ReduceOp::sum, Stored>> {
 
   static void finish(void* results, const void* states, int count, int64_t length) {
     for (int i = 0; i < count; ++i) {
-      static_cast<T*>(results)[i] =
-          static_cast<T>(static_cast<const double*>(states)[i] / static_cast<double>(length));
+      double sum = 0;
+      if constexpr (tw::kSame<T, double>) {
+        sum = static_cast<const tw::CompensatedSum*>(states)[i].result();
+      } else {
+        sum = static_cast<const double*>(states)[i];
+      }
+      static_cast<T*>(results)[i] = static_cast<T>(sum / static_cast<double>(length));
     }
   }
 };
@@ -93,6 +112,7 @@ template <class T, bool Largest, bool OfMagnitudes, bool ZerosTie = false>
 struct Extreme {
   static constexpr bool kIsCommon = kIsFloat<T> && !ZerosTie && (Largest || !OfMagnitudes);
   static constexpr bool kIsIdempotent = true;
+  static constexpr bool kMayOverflow = false;
   using Value = T;
   using Lane = tw::Either<kIsFloat<T>, SignedBits<T>, tw::Either<OfMagnitudes, tw::BitsOf<T>, T>>;
   using Total = Lane;
@@ -102,6 +122,7 @@ struct Extreme {
       kIsFloat<T> && !(Largest && OfMagnitudes) ? (Bits{1} << kMantissaOf<T>)-1 : 0;
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
+  TADWISE_INLINE static Total total_of(Lane lane) { return lane; }
 
   // Its own inverse: it reverses the order of the negative floats' bits.
   template <class Keys>
@@ -162,39 +183,6 @@ struct Extreme {
   }
 };
 
-// A reducer whose State starts empty, and has `add_row`, `add`, `merge` and `result`.
-template <class T, class State>
-struct ByState {
-  static constexpr bool kHasWhole = false;
-  using Total = State;
-  using Result = decltype(State{}.result(0));
-
-  static void reset(void* states, int count) {
-    for (int i = 0; i < count; ++i) static_cast<State*>(states)[i] = State{};
-  }
-  static void add_rows(void* states, const Block& x, int64_t position) {
-    for (int64_t row = 0; row < x.rows; ++row) {
-      static_cast<State*>(states)[row].add_row(static_cast<const T*>(x.data) + row * x.pitch,
-                                               x.columns, position);
-    }
-  }
-  static void add_columns(void* states, const Block& x, int64_t position) {
-    for (int64_t row = 0; row < x.rows; ++row) {
-      const T* values = static_cast<const T*>(x.data) + row * x.pitch;
-      for (int column = 0; column < x.columns; ++column)
-        static_cast<State*>(states)[column].add(values[column], position + row);
-    }
-  }
-  static void merge(void* states, const void* later, int count) {
-    for (int i = 0; i < count; ++i)
-      static_cast<State*>(states)[i].merge(static_cast<const State*>(later)[i]);
-  }
-  static void finish(void* results, const void* states, int count, int64_t length) {
-    for (int i = 0; i < count; ++i)
-      static_cast<Result*>(results)[i] = static_cast<const State*>(states)[i].result(length);
-  }
-};
-
 // If nothing beats the lowest key, the first element is the winner.
 template <class T, bool Largest>
 struct Winner {
@@ -217,83 +205,11 @@ struct Winner {
     *this = {key, first + index};
   }
   void add(T x, int64_t at) { merge({key_of(x), at}); }
+  void settle() {}
   void merge(const Winner& later) {
     if (later.best > best) *this = later;
   }
   [[nodiscard]] tw::i64 result(int64_t /*length*/) const { return position; }
-};
-
-// Sums of distances from the first element, which is near enough to the mean that little cancels.
-template <class T>
-struct Variance {
-  double origin = 0;
-  double sum = 0;
-  double squares = 0;
-  double count = 0;
-
-  void add_row(const T* x, int length, int64_t /*position*/) {
-    constexpr int kWidth = kPackBytes / 8;
-    if (count == 0) origin = x[0];
-    Pack<double, kWidth> sums[2] = {};
-    Pack<double, kWidth> sums_of_squares[2] = {};
-    int i = 0;
-    for (; i + 2 * kWidth <= length; i += 2 * kWidth) {
-      for (int k = 0; k < 2; ++k) {
-        const auto distances = converted<double>(load_pack<T, kWidth>(x + i + k * kWidth)) - origin;
-        sums[k] += distances;
-        sums_of_squares[k] += distances * distances;
-      }
-    }
-    for (int k = 0; k < kWidth; ++k) {
-      sum += sums[0][k] + sums[1][k];
-      squares += sums_of_squares[0][k] + sums_of_squares[1][k];
-    }
-    for (count += i; i < length; ++i) add(x[i], 0);
-  }
-  void add(double x, int64_t /*position*/) {
-    if (count++ == 0) origin = x;
-    sum += x - origin;
-    squares += (x - origin) * (x - origin);
-  }
-  void merge(const Variance& later) {
-    const double gap = later.origin - origin;
-    const double moved_sum = later.sum + later.count * gap;
-    *this = {origin, sum + moved_sum, squares + later.squares + gap * (later.sum + moved_sum),
-             count + later.count};
-  }
-  [[nodiscard]] double result(int64_t /*length*/) const {
-    return tw::real::max((squares - sum * (sum / count)) / count, 0.0);
-  }
-};
-
-// The sum of exp(x - peak), with the softmax's own loop along a row.
-template <class T>
-struct LogSumExp {
-  double peak = -tw::real::largest<double>();
-  double sum = 0;
-
-  void add_row(const T* x, int count, int64_t /*position*/) {
-    for (int first = 0; first < count; first += kStepElements) {
-      const int length = count - first < kStepElements ? count - first : kStepElements;
-      const Block piece{x + first, 1, length, length};
-      const Upcoming next{reinterpret_cast<uintptr_t>(x + first + length), sizeof(T), 0};
-      T piece_peak;
-      T piece_sum;
-      softmax_peaks(kTypeOf<T>)(&piece_peak, piece);
-      softmax_rows(kTypeOf<T>, SoftmaxForm::log)
-          .sum(nullptr, &piece_sum, piece, nullptr, &piece_peak, next);
-      merge({piece_peak, piece_sum});
-    }
-  }
-  void add(double x, int64_t /*position*/) { merge({x, 1}); }
-  void merge(const LogSumExp& later) {
-    const double both = tw::real::max(peak, later.peak);
-    const double shrunk = __builtin_exp(-__builtin_fabs(peak - later.peak));
-    *this = {both, peak < later.peak ? sum * shrunk + later.sum : sum + later.sum * shrunk};
-  }
-  [[nodiscard]] double result(int64_t /*length*/) const {
-    return peak == tw::real::infinity<double>() ? peak : peak + __builtin_log(sum);
-  }
 };
 
 template <class Loops>
@@ -310,7 +226,44 @@ constexpr Reducer kReducer = {sizeof(typename Loops::Total),
                               Loops::add_columns,
                               Loops::merge,
                               Loops::finish,
-                              whole_of<Loops>()};
+                              whole_of<Loops>(),
+                              nullptr,
+                              nullptr};
+
+template <class Loops, class Fallback>
+constexpr Reducer with_fallback() {
+  static_assert(sizeof(Fallback) == sizeof(typename Loops::Total));
+  Reducer reducer = kReducer<Loops>;
+  reducer.is_out_of_range = Fallback::is_needed;
+  reducer.fallback = &kReducer<ByState<typename Loops::Value, Fallback>>;
+  return reducer;
+}
+
+// `Fallback` is a state of reducer_states.h that is laid out as the Total of `Loops` is.
+template <class Loops, class Fallback>
+constexpr Reducer kCheckedReducer = with_fallback<Loops, Fallback>();
+
+// The sum or the mean of floats of type T, which are stored as `Stored`.
+template <class T, class Stored>
+const Reducer* sum_of_floats(ReduceOp op) {
+  using Sum = Fold<Arithmetic<T, ReduceOp::sum, Stored>>;
+  if constexpr (tw::kSame<T, double>) {
+    return op == ReduceOp::sum ? &kReducer<Sum> : &kReducer<Mean<T>>;
+  } else {
+    return op == ReduceOp::sum ? &kCheckedReducer<Sum, WideSum<Stored>>
+                               : &kCheckedReducer<Mean<T, Stored>, WideSum<Stored>>;
+  }
+}
+
+template <class T>
+const Reducer* norm_of() {
+  using Norm = Fold<Arithmetic<T, ReduceOp::norm2>>;
+  if constexpr (tw::kSame<T, double>) {
+    return &kCheckedReducer<Norm, NormOfAnyRange>;
+  } else {
+    return &kReducer<Norm>;
+  }
+}
 
 template <class T>
 const Reducer* extreme_of(ReduceOp op) {
@@ -320,20 +273,20 @@ const Reducer* extreme_of(ReduceOp op) {
 
 template <class Half>
 const Reducer* reducer_of_halves(ReduceOp op) {
-  if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<tw::f32, ReduceOp::sum, Half>>>;
-  if (op == ReduceOp::mean) return &kReducer<Mean<tw::f32, Half>>;
+  if (op == ReduceOp::sum || op == ReduceOp::mean) return sum_of_floats<tw::f32, Half>(op);
   return op == ReduceOp::amax ? &kReducer<Fold<Extreme<Half, true, true>>> : extreme_of<Half>(op);
 }
 
 template <class T>
 const Reducer* reducer_of(ReduceOp op) {
   if constexpr (tw::kIsReal<T>) {
-    if (op == ReduceOp::mean) return &kReducer<Mean<T>>;
-    if (op == ReduceOp::norm2) return &kReducer<Fold<Arithmetic<T, ReduceOp::norm2>>>;
+    if (op == ReduceOp::sum || op == ReduceOp::mean) return sum_of_floats<T, T>(op);
+    if (op == ReduceOp::norm2) return norm_of<T>();
     if (op == ReduceOp::variance) return &kReducer<ByState<T, Variance<T>>>;
     if (op == ReduceOp::logsumexp) return &kReducer<ByState<T, LogSumExp<T>>>;
+  } else {
+    if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<T, ReduceOp::sum>>>;
   }
-  if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<T, ReduceOp::sum>>>;
   if (op == ReduceOp::asum) return &kReducer<Fold<Arithmetic<T, ReduceOp::asum>>>;
   if (op == ReduceOp::prod) return &kReducer<Fold<Arithmetic<T, ReduceOp::prod>>>;
   if (op == ReduceOp::amax) return &kReducer<Fold<Extreme<T, true, true>>>;

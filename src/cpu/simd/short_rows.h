@@ -7,13 +7,14 @@
 
 #include <utility>
 
+#include "core/accumulators.h"
 #include "cpu/simd/pack.h"
 #include "cpu/tuning.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 
 // How many values a lane takes before it goes into a wider total.
-inline constexpr int kBatch = 32;
+inline constexpr int kBatch = tw::kBatchLength;
 
 template <class Rule>
 struct ShortRows {

@@ -37,7 +37,8 @@ struct LoopsOver {
     }
   }
 
-  static void follow_peaks(void* bases, double* sums, const void* peaks, int count, double margin) {
+  static void follow_peaks(void* bases, ColumnSums sums, const void* peaks, int count,
+                           double margin) {
     T* base = static_cast<T*>(bases);
     const T* peak = F::reals(peaks);
     for (int first = 0; first < count; first += kStep) {
@@ -47,16 +48,45 @@ struct LoopsOver {
       for (int i = first; i < first + kStep; ++i) {
         if (!(peak[i] - base[i] > margin)) continue;
         // The peak's own term is 1, which rounding must not undercut.
-        const double rebased = sums[i] * __builtin_exp(static_cast<double>(base[i]) - peak[i]);
-        sums[i] = margin == 0 && rebased < 1 ? 1 : rebased;
+        const double rebased =
+            sums.total[i] * __builtin_exp(static_cast<double>(base[i]) - peak[i]);
+        sums.total[i] = margin == 0 && rebased < 1 ? 1 : rebased;
+        sums.left_out[i] = 0;
         base[i] = peak[i];
       }
     }
   }
 
-  [[gnu::flatten]] static void sum_columns(double* __restrict sums, const Block& block,
-                                           bool is_kept, const void* dy, const void* peaks,
-                                           Upcoming upcoming) {
+  TADWISE_INLINE static void add_batch(double* __restrict totals, double* __restrict left_out,
+                                       const T* __restrict batch) {
+    for (int lane = 0; lane < kStep; ++lane) {
+      if constexpr (tw::kSame<T, float>) {
+        totals[lane] += batch[lane];
+      } else {
+        tw::CompensatedSum sum{totals[lane], left_out[lane] + batch[lane]};
+        sum.settle();
+        totals[lane] = sum.total;
+        left_out[lane] = sum.batch;
+      }
+    }
+  }
+
+  // Whether a sum of dy may have overflowed on the way, and so must be taken again in double.
+  TADWISE_INLINE static bool may_have_overflowed(V sum) {
+    return Form == SoftmaxForm::log_gradient && tw::kSame<T, float> &&
+           !hn::AllTrue(Tag<T>(), hn::IsFinite(sum));
+  }
+
+  // Adds a vector's worth of columns to `totals`.
+  [[gnu::noinline]] static void add_in_double(double* totals, const T* top, int rows,
+                                              int64_t pitch) {
+    for (int row = 0; row < rows; ++row) {
+      for (int lane = 0; lane < kStep; ++lane) totals[lane] += top[row * pitch + lane];
+    }
+  }
+
+  [[gnu::flatten]] static void sum_columns(ColumnSums sums, const Block& block, bool is_kept,
+                                           const void* dy, const void* peaks, Upcoming upcoming) {
     const Block x = block;
     T* values = static_cast<T*>(const_cast<void*>(x.data));
     for (int first = 0; first < x.rows; first += kBatch) {
@@ -76,9 +106,13 @@ struct LoopsOver {
                 store(values + at(row), added);
               sum = hn::Add(sum, added);
             });
+        if (may_have_overflowed(sum)) {
+          add_in_double(sums.total + column, F::reals(dy) + at(0), end - first, x.pitch);
+          continue;
+        }
         T lanes[kStep];
         store(lanes, sum);
-        for (int lane = 0; lane < kStep; ++lane) sums[column + lane] += lanes[lane];
+        add_batch(sums.total + column, sums.left_out + column, lanes);
       }
     }
   }
@@ -117,6 +151,18 @@ struct LoopsOver {
     }
   }
 
+  // Sums a vector's worth of columns of dy, and returns the scales by which `sums` are divided.
+  TADWISE_INLINE static V sum_with_scale(T* sums, const T* top, int rows, int64_t pitch) {
+    double totals[kStep] = {};
+    T scales[kStep];
+    add_in_double(totals, top, rows, pitch);
+    for (int lane = 0; lane < kStep; ++lane) {
+      scales[lane] = static_cast<T>(scale_of_sum(totals[lane]));
+      sums[lane] = static_cast<T>(totals[lane] / scales[lane]);
+    }
+    return load(scales);
+  }
+
   template <int Count>
   TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy,
                                            bool zero_masked, Upcoming upcoming) {
@@ -127,7 +173,7 @@ struct LoopsOver {
     V peak[Count];
     V sum[Count];
     for (int k = 0; k < Count; ++k) {
-      peak[k] = all(RowRule<T, true>::identity());
+      peak[k] = all(F::kIsGradient ? T{1} : RowRule<T, true>::identity());
       sum[k] = all(T{0});
     }
     for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
@@ -151,7 +197,11 @@ struct LoopsOver {
     }
     T factors[Count * kStep];
     T sums[Count * kStep];
-    for (int k = 0; k < Count; ++k) store(sums + k * kStep, sum[k]);
+    for (int k = 0; k < Count; ++k) {
+      store(sums + k * kStep, sum[k]);
+      if (may_have_overflowed(sum[k]))
+        peak[k] = sum_with_scale(sums + k * kStep, F::reals(dy) + at(0, k), x.rows, x.pitch);
+    }
     F::fill_factors(factors, sums, Count * kStep, zero_masked);
     for (int row = 0; row < x.rows; ++row) {
       for (int k = 0; k < Count; ++k) {

@@ -45,9 +45,10 @@ struct Gradient {
     for (int row = 0; row < y_block.rows; ++row, out += columns) {
       const Half* y = row_of(y_block, row);
       const Half* dy = row_of(dy_block, row);
-      const float sum = sums[row];
+      // Taking the difference of halves keeps it from overflowing.
+      const float half_sum = sums[row] / 2;
       const auto put = [&](int i) {
-        const P result = at(y + i) * (at(dy + i) - sum);
+        const P result = (at(y + i) * 2) * (at(dy + i) / 2 - half_sum);
         std::memcpy(out + i, &result, sizeof result);
       };
       for (int i = 0; i + kWidth < columns; i += kWidth) put(i);

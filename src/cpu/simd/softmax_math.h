@@ -105,8 +105,12 @@ struct Formulas {
   TADWISE_INLINE static V result(V x, V dy, V peak, V factor) {
     if constexpr (Form == SoftmaxForm::plain) return hn::Mul(x, factor);
     if constexpr (Form == SoftmaxForm::log) return hn::Sub(hn::Sub(x, peak), factor);
-    if constexpr (Form == SoftmaxForm::gradient) return hn::Mul(x, hn::Sub(dy, factor));
-    return hn::NegMulAdd(Exponential<T>::exact(x), factor, dy);
+    // Taking the difference of halves keeps it from overflowing.
+    const V half = all(T{0.5});
+    if constexpr (Form == SoftmaxForm::gradient)
+      return hn::Mul(hn::Add(x, x), hn::MulSub(dy, half, hn::Mul(factor, half)));
+    const V weight = hn::Mul(Exponential<T>::exact(x), hn::Mul(peak, half));
+    return hn::Mul(hn::NegMulAdd(weight, factor, hn::Mul(dy, half)), all(T{2}));
   }
 
   template <class Sum>

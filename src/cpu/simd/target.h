@@ -62,6 +62,14 @@ TADWISE_INLINE void prefetch_to_write(const void* near, int64_t bytes_ahead) {
                      1, 3);
 }
 
+// The type of values that T holds.
+template <class T>
+constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
+                          : tw::kSame<T, tw::f64> ? DType::f64
+                          : tw::kSame<T, tw::u64> ? DType::u64
+                          : sizeof(T) == 8        ? DType::i64
+                                                  : DType::i32;
+
 // Calls `function` with a zero of the type that holds values of `type`.
 template <class Function>
 TADWISE_INLINE auto with_value_type(DType type, const Function& function) {

@@ -20,7 +20,7 @@ TW_FN VectorPlace step_of(const TeamParameters& p, const Seat& seat, const Run& 
 }
 
 TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
-  constexpr int kTurnsPerBatch = kByColumn ? 32 : 32 / kVector;
+  constexpr int kTurnsPerBatch = kByColumn ? kBatchLength : kBatchLength / kVector;
   const Run run = seat.run(p);
   const auto lanes = static_cast<Index>(seat.lanes);
   const auto share = static_cast<Index>(p.geometry.steps_per_part);

@@ -1,8 +1,9 @@
 // The running state of each reduction. `add` takes elements in rising order of position; `settle`
-// comes after at most 32 of them, and before `merged` or `result`.
+// comes after at most kBatchLength of them, and before `merged` or `result`.
 #pragma once
 
 #include "operands.cuh"
+#include "sums.cuh"
 
 namespace tw {
 
@@ -19,38 +20,15 @@ TW_FN auto magnitude(T x) {
   }
 }
 
-// With kTiered, f32 batches are summed in f64. Without it, a thread adds too few to need that.
-template <class T>
-struct Sum {
-  static constexpr bool kBatches = kSame<T, f32> && kTiered;
-  Either<kIsReal<T> && !kTiered, T, WideOf<T>> total = 0;
-  T batch = 0;
+// The sum of floats, or with IsMean their mean.
+template <class T, bool IsNarrow, bool IsMean>
+struct RealSum {
+  FloatSum<T, IsNarrow> sum;
 
-  TW_METHOD void add(T x, Index /*position*/) {
-    if constexpr (kBatches) {
-      batch += x;
-    } else {
-      accumulate(x);
-    }
-  }
-  TW_METHOD void settle() {
-    if constexpr (kBatches) total += batch;
-    batch = 0;
-  }
-  TW_METHOD Sum merged(const Sum& other) const {
-    Sum both{total, 0};
-    both.accumulate(other.total);
-    return both;
-  }
-  TW_METHOD auto result(Index /*count*/) const { return total; }
-
-  TW_METHOD void accumulate(decltype(total) x) {
-    if constexpr (kIsReal<T>) {
-      total += x;
-    } else {
-      total = integer::add(total, x);
-    }
-  }
+  TW_METHOD void add(T x, Index /*position*/) { sum.add(x); }
+  TW_METHOD void settle() { sum.settle(); }
+  TW_METHOD RealSum merged(const RealSum& other) const { return {sum.merged(other.sum)}; }
+  TW_METHOD auto result(Index count) const { return sum.divided_by(IsMean ? count : 1); }
 };
 
 // A state that is one value, and one way to combine two.
@@ -84,6 +62,20 @@ struct Extreme {
   }
 };
 
+struct IntegerSum {
+  template <class T>
+  static TW_METHOD T identity() {
+    return 0;
+  }
+  template <class T>
+  static TW_METHOD T combine(T a, T b) {
+    return integer::add(a, b);
+  }
+};
+
+template <class T, bool IsNarrow>
+using Sum = Either<kIsReal<T>, RealSum<T, IsNarrow, false>, Fold<WideOf<T>, IntegerSum>>;
+
 struct Product {
   template <class T>
   static TW_METHOD T identity() {
@@ -112,53 +104,30 @@ struct OfMagnitudes {
   TW_METHOD auto result(Index count) const { return inner.result(count); }
 };
 
-template <class T>
-struct Mean {
-  Sum<T> sum;
+// A reducer made of an accumulator, which needs neither positions nor the count.
+template <class Accumulator>
+struct Accumulated {
+  Accumulator state;
 
-  TW_METHOD void add(T x, Index position) { sum.add(x, position); }
-  TW_METHOD void settle() { sum.settle(); }
-  TW_METHOD Mean merged(const Mean& other) const { return {sum.merged(other.sum)}; }
-  TW_METHOD auto result(Index count) const {
-    return sum.total / static_cast<decltype(sum.total)>(count);
+  TW_METHOD void add(f64 x, Index /*position*/) { state.add(x); }
+  // A thread that takes only one batch is never due to move the origin of its Moments.
+  TW_METHOD void settle() {
+    if constexpr (kTiered || !kSame<Accumulator, Moments>) state.settle();
   }
+  TW_METHOD Accumulated merged(const Accumulated& other) const {
+    return {state.merged(other.state)};
+  }
+  TW_METHOD f64 result(Index /*count*/) const { return state.result(); }
 };
 
-struct Norm {
+// The Euclidean norm of f32 values, whose squares f64 has the range for.
+struct WideNorm {
   f64 squares = 0;
 
-  TW_METHOD void add(f64 x, Index /*position*/) { squares = real::fma(x, x, squares); }
+  TW_METHOD void add(f64 x) { squares = real::fma(x, x, squares); }
   TW_METHOD void settle() {}
-  TW_METHOD Norm merged(const Norm& other) const { return {squares + other.squares}; }
-  TW_METHOD f64 result(Index /*count*/) const { return real::sqrt(squares); }
-};
-
-// Sums of distances from the first element, which is near enough to the mean that little cancels.
-struct Variance {
-  f64 origin = 0;
-  f64 sum = 0;
-  f64 squares = 0;
-  i64 count = 0;
-
-  TW_METHOD void add(f64 x, Index /*position*/) {
-    if (count++ == 0) origin = x;
-    const f64 distance = x - origin;
-    sum += distance;
-    squares = real::fma(distance, distance, squares);
-  }
-  TW_METHOD void settle() {}
-  TW_METHOD Variance merged(const Variance& other) const {
-    if (count == 0) return other;
-    if (other.count == 0) return *this;
-    const f64 gap = other.origin - origin;
-    const f64 moved_sum = real::fma(static_cast<f64>(other.count), gap, other.sum);
-    return {origin, sum + moved_sum, squares + real::fma(gap, other.sum + moved_sum, other.squares),
-            count + other.count};
-  }
-  TW_METHOD f64 result(Index /*count*/) const {
-    const f64 share = 1 / static_cast<f64>(count);
-    return real::max((squares - sum * (sum * share)) * share, 0.0);
-  }
+  TW_METHOD WideNorm merged(const WideNorm& other) const { return {squares + other.squares}; }
+  TW_METHOD f64 result() const { return real::sqrt(squares); }
 };
 
 // The sum of exp(x - origin). The origin moves only when an element is far above it, so that rising
@@ -171,16 +140,19 @@ struct LogSumExp {
 
   TW_METHOD void add(T x, Index /*position*/) {
     if (x - origin > 8) {
-      settle();
       const T higher = real::min(x, real::largest<T>());
-      total = total_from(higher);
-      origin = higher;
+      *this = {total_from(higher), higher, 0};
     }
     batch += decay(x - origin);
   }
   TW_METHOD void settle() {
-    total += batch;
-    batch = 0;
+    if constexpr (kSame<T, f64>) {
+      CompensatedSum sum{total, batch};
+      sum.settle();
+      *this = {sum.total, origin, sum.batch};
+    } else {
+      *this = {total + batch, origin, 0};
+    }
   }
   TW_METHOD LogSumExp merged(const LogSumExp& other) const {
     const T both = real::max(origin, other.origin);
@@ -188,7 +160,7 @@ struct LogSumExp {
   }
   TW_METHOD T result(Index /*count*/) const { return origin + real::log(static_cast<T>(total)); }
 
-  TW_METHOD f64 total_from(T higher) const { return total * decay(origin - higher); }
+  TW_METHOD f64 total_from(T higher) const { return (total + batch) * decay(origin - higher); }
 };
 
 // If nothing beats the identity, the first element is the winner.
@@ -212,21 +184,21 @@ struct Winner {
 };
 
 // In the order of ReduceOp.
-template <int Op, class T>
+template <int Op, class T, bool IsNarrow>
 TW_FN auto make_reducer() {
   using Magnitude = decltype(magnitude(T{}));
   // clang-format off
-  if constexpr (Op == 0) return Sum<T>{};
+  if constexpr (Op == 0) return Sum<T, IsNarrow>{};
   else if constexpr (Op == 1) return Fold<T, Extreme<true>>{};
   else if constexpr (Op == 2) return Fold<T, Extreme<false>>{};
   else if constexpr (Op == 3) return Fold<WideOf<T>, Product>{};
-  else if constexpr (Op == 4) return OfMagnitudes<T, Sum<Magnitude>>{};
+  else if constexpr (Op == 4) return OfMagnitudes<T, Sum<Magnitude, IsNarrow>>{};
   else if constexpr (Op == 5) return OfMagnitudes<T, Fold<Magnitude, Extreme<true>>>{};
   else if constexpr (Op == 6) return OfMagnitudes<T, Fold<Magnitude, Extreme<false>>>{};
-  else if constexpr (Op == 7) return Mean<T>{};
-  else if constexpr (Op == 8) return Norm{};
+  else if constexpr (Op == 7) return RealSum<T, IsNarrow, true>{};
+  else if constexpr (Op == 8) return Accumulated<Either<kSame<T, f64>, ScaledNorm, WideNorm>>{};
   else if constexpr (Op == 9) return LogSumExp<T>{};
-  else if constexpr (Op == 10) return Variance{};
+  else if constexpr (Op == 10) return Accumulated<MomentsOf<T>>{};
   else return Winner<T, Op == 11>{};
   // clang-format on
 }
@@ -234,7 +206,7 @@ TW_FN auto make_reducer() {
 template <int Number>
 constexpr int kOpOf = kReduceOp[kInputs + Number];
 template <int Number>
-using Reducer = decltype(make_reducer<kOpOf<Number>, Result<Number>>());
+using Reducer = decltype(make_reducer<kOpOf<Number>, Result<Number>, kIsNarrowResult[Number]>());
 
 template <int Count>
 struct ReducerList {

@@ -3,6 +3,7 @@
 // loads of kUnroll steps in flight at once. With kParks, more of them wait in shared memory.
 #pragma once
 
+#include "core/accumulators.h"
 #include "softmax_math.cuh"
 #include "team.cuh"
 
@@ -214,22 +215,25 @@ class Share {
   Held edges_[kEdges > 0 ? kEdges : 1];
 };
 
-// A lane may have thousands of partial results, so it sums them in f64.
+// A lane may have thousands of partial results, so it sums them in f64, and if they are f64
+// themselves, with compensation.
 TW_FN Summaries merge_partials(const TeamGeometry& g, const Seat& seat) {
   Summaries all;
-  f64 sums[kRowsPerTeam] = {};
+  CompensatedSum sums[kRowsPerTeam];
   for (int pass = 0; pass < 2; ++pass) {
     for (Index part = seat.lane; part < g.parts.value; part += seat.lanes) {
       const Summaries partial = seat.partial<Summaries>(g, part);
       TW_UNROLL
       for (int i = 0; i < kRowsPerTeam; ++i) {
         all.row[i].peak = real::max(all.row[i].peak, partial.row[i].peak);
-        if (pass == 1) sums[i] += partial.row[i].sum_below(all.row[i].peak);
+        if (pass == 1) sums[i].add(partial.row[i].sum_below(all.row[i].peak));
+        if constexpr (kSame<Real, f64>) sums[i].settle();
       }
     }
   }
   TW_UNROLL
-  for (int i = 0; i < kRowsPerTeam; ++i) all.row[i].sum = static_cast<Real>(sums[i]);
+  for (int i = 0; i < kRowsPerTeam; ++i)
+    all.row[i].sum = static_cast<Real>(sums[i].total + sums[i].batch);
   return merge_team(all, seat, g);
 }
 

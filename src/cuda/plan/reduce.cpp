@@ -9,7 +9,8 @@ namespace {
 // A bound on the state of an output in kernels/reducers.cuh, which asserts it.
 int state_bytes(ReduceOp op, DType type) {
   switch (op) {
-    case ReduceOp::variance: return 32;
+    case ReduceOp::variance: return type == DType::f64 ? 48 : 32;
+    case ReduceOp::norm2: return type == DType::f64 ? 24 : 8;
     case ReduceOp::logsumexp: return 8 + 2 * size_of(type);
     case ReduceOp::sum:
     case ReduceOp::asum:
@@ -47,9 +48,11 @@ void choose_unroll(KernelPlan& plan, const Teams& teams) {
   Specialization& spec = plan.spec;
   const int step_bytes = spec.vector * std::max(plan.input_bytes(), 1);
   const int64_t lane_steps = divide_up(step_count(plan), teams.lanes);
-  const int most =
-      plan.problem().program->cost * spec.vector > kInlineBudget / 4 || spec.state_bytes > 64 ? 1
-                                                                                              : 16;
+  const bool is_heavy =
+      plan.problem().program->cost * spec.vector > kInlineBudget / 4 || spec.state_bytes > 64;
+  // Each overlapped vector in a row also keeps how much of it is new, and sixteen of those spill.
+  const bool overlaps_in_row = spec.team != tw::Team::column && spec.cover == tw::Cover::overlapped;
+  const int most = is_heavy ? 1 : overlaps_in_row ? 8 : 16;
   spec.unroll = std::min({power_of_two_below(kReduceBytesPerThread / step_bytes),
                           power_of_two_above(lane_steps), most});
 }

@@ -149,10 +149,13 @@ std::string tables_of(const Specialization& spec, const Program& program) {
   }
   if (spec.family == Family::ragged)
     define("StoredType", spec.slot_count, name_of(spec.count_dtype));
+  std::string narrow = "constexpr bool kIsNarrowResult[] = {";
   for (size_t index = 0; index < program.results.size(); ++index) {
-    define("ResultType", index, name_of(program.result(static_cast<int>(index)).type));
+    const Node& result = program.result(static_cast<int>(index));
+    define("ResultType", index, name_of(result.type));
+    narrow += result.op == Op::load && size_of(result.dtype) < 4 ? "true, " : "false, ";
   }
-  return concat(access, "};\n", flat, "};\n", ops, "};\n", types);
+  return concat(access, "};\n", flat, "};\n", ops, "};\n", narrow, "};\n", types);
 }
 
 }  // namespace
