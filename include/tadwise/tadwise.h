@@ -88,7 +88,8 @@ tadwise_status tadwise_handle_create(int32_t device_type, int32_t device_id,
 /* Its streams and allocations keep working. Like every destroy, it takes NULL. */
 void tadwise_handle_destroy(tadwise_handle* handle);
 /* Keys:
- *   "threads"           the CPU's thread count; "0" is every core that the process may use
+ *   "threads"           the CPU's thread count; "0" is every core that the process may use.
+ *                       The environment variable TADWISE_NUM_THREADS gives a new handle's.
  *   "isa"               "auto"; "baseline", "avx2" or "avx512"; or on a GPU "sm_75" and the like
  *   "cache_dir"         where compiled kernels are kept; "" for nowhere
  *   "scratch_peak"      the most extra bytes that a call has taken since it was set to "0"
@@ -102,7 +103,8 @@ tadwise_status tadwise_handle_get(tadwise_handle* handle, const char* key, char*
 /* On a GPU it does not synchronise with CUDA's default stream. */
 tadwise_status tadwise_stream_create(tadwise_handle* handle, tadwise_stream** stream,
                                      tadwise_error* error);
-/* Borrows a cudaStream_t; NULL is CUDA's legacy default stream. */
+/* Borrows a cudaStream_t; NULL is CUDA's legacy default stream. It must be of the handle's GPU, and
+ * of that GPU's primary context or a green context. */
 tadwise_status tadwise_stream_wrap(tadwise_handle* handle, void* native, tadwise_stream** stream,
                                    tadwise_error* error);
 /* The cudaStream_t; NULL on the CPU. */
@@ -141,8 +143,8 @@ void tadwise_expr_destroy(tadwise_expr* expr);
 /* How many inputs and outputs it has; 0 for NULL. */
 int32_t tadwise_expr_input_count(const tadwise_expr* expr);
 int32_t tadwise_expr_output_count(const tadwise_expr* expr);
-/* The dtype that a binding should allocate for each output, given these inputs. It reads only
- * their dtype and ndim. */
+/* The dtype that a binding should allocate for each output of tadwise_element_apply, given these
+ * inputs. It reads only their dtype and ndim. A reduction's dtype also depends on its op. */
 tadwise_status tadwise_expr_result_dtypes(const tadwise_expr* expr, const tadwise_tensor* inputs,
                                           int32_t input_count, tadwise_dtype* dtypes,
                                           int32_t output_count, tadwise_error* error);

@@ -46,7 +46,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   int32_t type_;
   int32_t id_;
-  std::atomic<int> threads_{0};
+  std::atomic<int> threads_;
   std::atomic<size_t> scratch_peak_{0};
   std::string cache_dir_;
 };
@@ -64,6 +64,9 @@ class Stream {
   virtual void softmax(const SoftmaxProblem& problem) = 0;
   virtual void reduce(const ReduceProblem& problem) = 0;
   virtual void repeat(const RepeatProblem& problem) = 0;
+  // Compiles what `map` will need, and writes nothing. A call that is made of several maps prepares
+  // them all first, so that it cannot fail halfway.
+  virtual void prepare_map(const Problem& problem) = 0;
 
   virtual bool is_capturing() = 0;
   [[nodiscard]] virtual void* native() const = 0;
@@ -95,6 +98,9 @@ class GpuStream : public Stream {
 
   // Whether the device can reach the bytes from `first` to `last`, as far as it can tell.
   virtual bool reaches(const std::byte* first, const std::byte* last) = 0;
+
+  // A CPU stream with this handle's thread count, for the host's side of a copy.
+  virtual Stream& host_stream() = 0;
 
   // Dense transfers in stream order. The host's memory is not touched after they return.
   virtual void upload(std::byte* device, const std::byte* host, size_t bytes) = 0;

@@ -1,4 +1,5 @@
 // The keys of tadwise_handle_set and tadwise_handle_get, and host memory.
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 
@@ -18,6 +19,26 @@ std::string default_cache_dir() {
   return home != nullptr && home[0] == '/' ? concat(home, "/.cache/tadwise") : "";
 }
 
+// `what` names where the text came from.
+int parse_threads(std::string_view text, const char* what) {
+  int threads = -1;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), threads);
+  if (error != std::errc() || end != text.end() || threads < 0 || threads > kMostThreads) {
+    refuse(what, " is \"", text, "\", but must be 1 to ", kMostThreads, ", or 0 for every core");
+  }
+  return threads;
+}
+
+int default_threads() {
+  constexpr const char* kVariable = "TADWISE_NUM_THREADS";
+  constexpr std::string_view kSpace = " \t\r\n";
+  const char* value = secure_getenv(kVariable);
+  std::string_view text = value != nullptr ? value : "";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  text = text.substr(0, text.find_last_not_of(kSpace) + 1);
+  return text.empty() ? 0 : parse_threads(text, kVariable);
+}
+
 [[noreturn]] void refuse_key(std::string_view key) {
   refuse("unknown key \"", key, "\"; the keys are threads, isa, cache_dir, scratch_peak, name and ",
          "kernels_compiled");
@@ -25,17 +46,12 @@ std::string default_cache_dir() {
 
 }  // namespace
 
-Device::Device(int32_t type, int32_t id) : type_(type), id_(id), cache_dir_(default_cache_dir()) {}
+Device::Device(int32_t type, int32_t id)
+    : type_(type), id_(id), threads_(default_threads()), cache_dir_(default_cache_dir()) {}
 
 void Device::set(std::string_view key, std::string_view value) {
   if (key == "threads") {
-    int threads = -1;
-    const auto [end, error] = std::from_chars(value.begin(), value.end(), threads);
-    if (error != std::errc() || end != value.end() || threads < 0 || threads > kMostThreads) {
-      refuse("threads is \"", value, "\", but must be 1 to ", kMostThreads,
-             ", or 0 for every core");
-    }
-    threads_ = threads;
+    threads_ = parse_threads(value, "threads");
   } else if (key == "isa") {
     set_isa(value);
   } else if (key == "cache_dir") {

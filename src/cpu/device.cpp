@@ -78,6 +78,7 @@ class CpuStream final : public Stream {
   void softmax(const SoftmaxProblem& problem) override { run_softmax(runner(), problem); }
   void reduce(const ReduceProblem& problem) override { run_reduce(runner(), problem); }
   void repeat(const RepeatProblem& problem) override { run_repeat(runner(), problem); }
+  void prepare_map(const Problem& /*problem*/) override {}
 
   bool is_capturing() override { return false; }
   [[nodiscard]] void* native() const override { return nullptr; }

@@ -1,7 +1,6 @@
 #include "cpu/machine.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <cstdlib>
 
 #include "cpu/kernels.h"
+#include "cpu/system_files.h"
 
 namespace tadwise::cpu {
 
@@ -25,15 +25,6 @@ extern const Kernels kKernels;
 
 namespace {
 
-std::string start_of_file(const std::string& path) {
-  std::string text(4096, '\0');
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return "";
-  text.resize(std::max<ssize_t>(read(file, text.data(), text.size()), 0));
-  close(file);
-  return text;
-}
-
 // The rest of the line that follows `label`.
 std::string value_after(const std::string& text, std::string_view label) {
   const size_t found = text.find(label);
@@ -42,36 +33,19 @@ std::string value_after(const std::string& text, std::string_view label) {
   return text.substr(start, text.find('\n', start) - start);
 }
 
-// From "quota period", where a quota of "max" or -1 means none.
-int64_t cores_in_quota(const std::string& text) {
-  char* rest = nullptr;
-  const int64_t quota = std::strtoll(text.c_str(), &rest, 10);
-  const int64_t period = std::strtoll(rest, nullptr, 10);
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : INT32_MAX;
-}
-
 }  // namespace
 
 int usable_cores() {
   cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : sysconf(_SC_NPROCESSORS_ONLN);
-  const std::string root = "/sys/fs/cgroup";
-  cores = std::min(cores, cores_in_quota(start_of_file(root + "/cpu/cpu.cfs_quota_us") +
-                                         start_of_file(root + "/cpu/cpu.cfs_period_us")));
-  // In version 2, any group above ours may set a limit.
-  for (std::string group = value_after(start_of_file("/proc/self/cgroup"), "0::");;) {
-    cores = std::min(cores, cores_in_quota(start_of_file(root + group + "/cpu.max")));
-    if (group.find('/') == std::string::npos) break;
-    group.resize(group.rfind('/'));
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
+  const int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                            ? CPU_COUNT(&allowed)
+                            : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::max<int64_t>(std::min(cores, cores_in_cgroups()), 1));
 }
 
 int64_t last_level_cache_bytes() {
   const int64_t kibibytes =
-      std::atoll(start_of_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
+      std::atoll(read_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
   return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
 }
 
@@ -85,7 +59,7 @@ bool streams_well() {
 }
 
 std::string processor_name() {
-  const std::string name = value_after(start_of_file("/proc/cpuinfo"), "model name\t: ");
+  const std::string name = value_after(read_file("/proc/cpuinfo"), "model name\t: ");
   return name.empty() ? "CPU" : name;
 }
 

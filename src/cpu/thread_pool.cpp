@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <new>
 
 #include "core/float_mode.h"
+#include "core/threads.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -29,6 +29,7 @@ class Workspace {
 
   // Null if there is no memory for it.
   std::byte* reserve(size_t bytes) {
+    bytes = std::max<size_t>(bytes, 1);  // a job that needs none must not look like a failure
     if (bytes <= bytes_) return static_cast<std::byte*>(data_);
     release();
     if (posix_memalign(&data_, 4096, bytes) != 0) return nullptr;
@@ -122,12 +123,6 @@ void ThreadPool::announce() {
 }
 
 void ThreadPool::grow(int workers) noexcept {
-  // The host's signals are for its own threads. Faults stay with the thread that makes them.
-  sigset_t blocked;
-  sigset_t callers;
-  sigfillset(&blocked);
-  for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
-  pthread_sigmask(SIG_SETMASK, &blocked, &callers);
   const auto start = [](void* worker) -> void* {
     pthread_setname_np(pthread_self(), "tadwise");
     static_cast<Worker*>(worker)->pool->serve(*static_cast<Worker*>(worker));
@@ -136,12 +131,11 @@ void ThreadPool::grow(int workers) noexcept {
   try {
     while (std::ssize(workers_) < workers) {
       std::list<Worker> added{{this, static_cast<int>(workers_.size()), announcements_, {}}};
-      if (pthread_create(&added.back().thread, nullptr, start, &added.back()) != 0) break;
+      if (!start_thread(added.back().thread, start, &added.back())) break;
       workers_.splice(workers_.end(), added);
     }
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): fewer threads will do
   }
-  pthread_sigmask(SIG_SETMASK, &callers, nullptr);
 }
 
 void ThreadPool::serve(const Worker& worker) {

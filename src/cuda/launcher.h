@@ -54,6 +54,7 @@ class Launcher {
   virtual ~Launcher() = default;
 
   [[nodiscard]] virtual const DeviceProperties& device() const = 0;
+  // Launches run in this order, and none starts before the planner has returned.
   virtual void launch(const Kernel& kernel, const LaunchShape& shape,
                       std::span<const std::byte> parameters) = 0;
   // Uninitialised, 256-byte aligned device memory, given back in stream order when the call ends.

@@ -34,6 +34,25 @@ void refuse_overlap(Overlap overlap, const View& output, const View& other) {
              : concat(other.name));
 }
 
+void state_copy(Problem& problem, const View& from, const View& to) {
+  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
+  problem.program = &identity_program(dtype);
+  problem.input_count = problem.output_count = 1;
+  describe(problem.operands[0], from, true);
+  describe(problem.operands[1], to, false);
+  if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
+  Layout& layout = problem.layout;
+  layout.slot_count = 2;
+  layout.rank = layout.kept_rank = to.shape.rank;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    layout.stride[axis][0] = from.broadcast_stride(axis, layout.rank);
+    layout.stride[axis][1] = to.stride[axis];
+    // A packed view keeps its broadcast axes, and is written once along them.
+    layout.extent[axis] = to.stride[axis] == 0 ? 1 : to.shape.extent[axis];
+  }
+  simplify(problem, 1);
+}
+
 }  // namespace
 
 void check_device(Stream& stream, const View& view, HostMemory host_memory) {
@@ -198,12 +217,16 @@ void Call::run_map() {
   stream_.map(problem);
 }
 
-void Call::fill(const View& output, double value) {
-  if (output.count == 0) return;
-  const tadwise_tensor scalar{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
-  View source;
-  source.read(&scalar, "value");
-  copy_view(stream_, source, output);
+void Call::fill(std::span<const View> outputs, const double* values) {
+  for (const auto step : {prepare_copy, copy_view}) {
+    for (size_t index = 0; index < outputs.size() && outputs[index].count > 0; ++index) {
+      double value = values[index];
+      const tadwise_tensor scalar{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
+      View source;
+      source.read(&scalar, "value");
+      step(stream_, source, outputs[index]);
+    }
+  }
 }
 
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
@@ -226,25 +249,17 @@ void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
   output.shape.assign(kept_as_1);
 }
 
-void copy_view(Stream& stream, const View& from, const View& to) {
+// A Problem is large, so these are kept out of their callers' stack frames.
+[[gnu::noinline]] void copy_view(Stream& stream, const View& from, const View& to) {
   Problem problem;
-  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
-  problem.program = &identity_program(dtype);
-  problem.input_count = problem.output_count = 1;
-  describe(problem.operands[0], from, true);
-  describe(problem.operands[1], to, false);
-  if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
-  Layout& layout = problem.layout;
-  layout.slot_count = 2;
-  layout.rank = layout.kept_rank = to.shape.rank;
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    layout.stride[axis][0] = from.broadcast_stride(axis, layout.rank);
-    layout.stride[axis][1] = to.stride[axis];
-    // A packed view keeps its broadcast axes, and is written once along them.
-    layout.extent[axis] = to.stride[axis] == 0 ? 1 : to.shape.extent[axis];
-  }
-  simplify(problem, 1);
+  state_copy(problem, from, to);
   stream.map(problem);
+}
+
+[[gnu::noinline]] void prepare_copy(Stream& stream, const View& from, const View& to) {
+  Problem problem;
+  state_copy(problem, from, to);
+  stream.prepare_map(problem);
 }
 
 }  // namespace tadwise

@@ -56,8 +56,8 @@ class Call {
   // The whole of a problem in which every operand broadcasts to the first output.
   void run_map();
 
-  // Fills an output with `value`, converted.
-  void fill(const View& output, double value);
+  // Fills each of `outputs` with its entry in `values`, converted.
+  void fill(std::span<const View> outputs, const double* values);
 
  private:
   View& add(const tadwise_tensor* tensor, const char* name, int index, HostMemory host_memory);
@@ -78,5 +78,7 @@ void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);
 
 // Converts and broadcasts between views that the stream's device reaches, and that do not overlap.
 void copy_view(Stream& stream, const View& from, const View& to);
+// Compiles what that will need, and writes nothing.
+void prepare_copy(Stream& stream, const View& from, const View& to);
 
 }  // namespace tadwise

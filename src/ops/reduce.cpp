@@ -8,9 +8,24 @@
 namespace tadwise {
 namespace {
 
+// In the order of ReduceOp.
+constexpr std::string_view kOpNames[] = {"SUM",      "MAX",    "MIN",   "PROD",  "ASUM",
+                                         "AMAX",     "AMIN",   "MEAN",  "NORM2", "LOGSUMEXP",
+                                         "VARIANCE", "ARGMAX", "ARGMIN"};
+
+[[noreturn]] void refuse_op(tadwise_reduce_op op) {
+  constexpr int kSameOps = static_cast<int>(ReduceOp::mean);
+  std::string ops;
+  for (int index = 0; index < std::ssize(kOpNames); ++index) {
+    const int number = index < kSameOps ? index : index - kSameOps + TADWISE_MEAN;
+    ops += concat(index == 0 ? "" : ", ", kOpNames[index], " (", number, ')');
+  }
+  refuse("unknown op ", op, "; the ops are ", ops);
+}
+
 ReduceOp read_op(tadwise_reduce_op op) {
   if (op >= TADWISE_SUM && op <= TADWISE_AMIN) return static_cast<ReduceOp>(op);
-  if (op < TADWISE_MEAN || op > TADWISE_ARGMIN) refuse("unknown op ", op);
+  if (op < TADWISE_MEAN || op > TADWISE_ARGMIN) refuse_op(op);
   return static_cast<ReduceOp>(op - TADWISE_MEAN + static_cast<int>(ReduceOp::mean));
 }
 
@@ -119,9 +134,10 @@ void run(Stream& stream, Call& call, const Expression& expression, AxisList axes
   if (call.outputs().front().count == 0) return;
   call.resolve_overlap(0);
   if (count == 0) {
-    const ReduceOp* op = problem.ops;
-    for (const View& output : call.outputs()) call.fill(output, identity_of(*op++, output.dtype));
-    return;
+    double identities[kMaxOperands];
+    for (size_t index = 0; index < call.outputs().size(); ++index)
+      identities[index] = identity_of(problem.ops[index], call.outputs()[index].dtype);
+    return call.fill(call.outputs(), identities);
   }
 
   call.state(problem);
@@ -140,13 +156,15 @@ void run(Stream& stream, Call& call, const Expression& expression, AxisList axes
 
 void reduce_same(Stream& stream, tadwise_reduce_op op, const tadwise_tensor* x, AxisList axes,
                  const tadwise_tensor* out) {
-  if (read_op(op) >= ReduceOp::mean) refuse("op ", op, " is for tadwise_reduce_expr alone");
+  if (const ReduceOp known = read_op(op); known >= ReduceOp::mean) {
+    refuse(kOpNames[static_cast<int>(known)],
+           " may change the dtype, which reduce_same keeps; use reduce_expr for it");
+  }
   Call call(stream);
   const DType from = call.add_input(x, "x").dtype;
   const DType to = call.add_output(out, "out").dtype;
   if (from != to) {
-    refuse("out dtype ", name_of(to), " is not x dtype ", name_of(from),
-           "; tadwise_reduce_expr converts");
+    refuse("out dtype ", name_of(to), " is not x dtype ", name_of(from), "; reduce_expr converts");
   }
   run(stream, call, or_identity(nullptr), axes, &op);
 }

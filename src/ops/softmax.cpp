@@ -42,7 +42,8 @@ void run(Stream& stream, Call& call, const Expression& expression, int32_t given
   call.type(expression, types, shape.rank);
   call.resolve_overlap(1);
   if (out.count == 0) {
-    if (logsumexp != nullptr) call.fill(*logsumexp, -HUGE_VAL);
+    const double of_nothing = -HUGE_VAL;
+    if (logsumexp != nullptr) call.fill({logsumexp, 1}, &of_nothing);
     return;
   }
 

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/float_mode.h"
 #include "core/hash.h"
+#include "cuda/runtime/driver.h"
 #include "cuda/runtime/nvrtc_search.h"
 
 namespace tadwise::cuda {
@@ -44,20 +45,26 @@ class SavedSignals {
   struct sigaction actions_[kCount] {};
 };
 
+// A message has room for only a few lines of a log, and warnings may come first.
+std::string from_first_error(const std::string& log) {
+  // The front end writes "error:" or "error #20:", and the assembler pads the word with spaces.
+  size_t first = std::string::npos;
+  for (const char* mark : {"error:", "error #", "error  ", "fatal  "})
+    first = std::min(first, log.find(mark));
+  return first == std::string::npos ? log : log.substr(log.rfind('\n', first) + 1);
+}
+
 }  // namespace
 
-Compiler::Compiler(int newest_major) {
-  void* library = open_nvrtc(newest_major);
+Compiler::Compiler(int driver_version) : driver_version_(driver_version) {
+  const auto [library, version] = open_nvrtc(driver_version);
+  version_ = version;
 #define TADWISE_FIND(name)                                        \
   name = reinterpret_cast<decltype(name)>(dlsym(library, #name)); \
   if (name == nullptr)                                            \
     fail(TADWISE_NO_DEVICE, "NVRTC lacks " #name ": install version 12 or later");
   TADWISE_NVRTC_FUNCTIONS(TADWISE_FIND)
 
-  int major = 0;
-  int minor = 0;
-  nvrtcVersion(&major, &minor);
-  version_ = major * 100 + minor;
   int arch_count = 0;
   nvrtcGetNumSupportedArchs(&arch_count);
   archs_.resize(arch_count);
@@ -75,13 +82,20 @@ Target Compiler::target_for(int hardware_arch, int wanted_arch) const {
   return {best, best != hardware_arch};
 }
 
+void Compiler::check_loadable(Target target, tadwise_status status) const {
+  if (!target.is_ptx || version_ <= driver_version_) return;
+  fail(status, "kernels for sm_", target.arch, " reach this GPU as PTX, and the driver for CUDA ",
+       version_text(driver_version_), " cannot load PTX from NVRTC ", version_text(version_),
+       ". Update the driver, or set TADWISE_NVRTC to an NVRTC that is no newer than it");
+}
+
 std::vector<std::string> Compiler::options_for(Target target) const {
   std::vector<std::string> options = {
       concat(target.is_ptx ? "--gpu-architecture=compute_" : "--gpu-architecture=sm_", target.arch),
       "--std=c++17", "--fmad=false", "--modify-stack-limit=false",
       "--device-as-default-execution-space"};
   // Its own cache would start the driver, and store every kernel a second time.
-  if (version_ >= 1209) options.emplace_back("--no-cache");
+  if (version_ >= 12090) options.emplace_back("--no-cache");
   return options;
 }
 
@@ -123,8 +137,10 @@ std::string Compiler::compile(const std::string& source, Target target, std::str
   };
   if (result == NVRTC_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
   if (result != NVRTC_SUCCESS) {
-    fail(TADWISE_INTERNAL_ERROR, "NVRTC failed with code ", static_cast<int>(result), ": ",
-         fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
+    const bool is_too_old = version_ < kOldestCompleteNvrtc;
+    fail(TADWISE_INTERNAL_ERROR, "NVRTC ", version_text(version_), " failed with code ",
+         static_cast<int>(result), is_too_old ? " (some kernels need 12.1 or later)" : "", ": ",
+         from_first_error(fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog)));
   }
   if (report != nullptr) *report = fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog);
   return target.is_ptx ? fetch(nvrtcGetPTXSize, nvrtcGetPTX)

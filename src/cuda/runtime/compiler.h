@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "tadwise/tadwise.h"
+
 namespace tadwise::cuda {
 
 struct EmbeddedFile {
@@ -23,8 +25,13 @@ struct Target {
 
 class Compiler {
  public:
-  // Looks for an NVRTC no newer than CUDA `newest_major`, or fails with TADWISE_NO_DEVICE.
-  explicit Compiler(int newest_major);
+  // Looks for an NVRTC that suits the driver (13000 for CUDA 13.0), or fails with
+  // TADWISE_NO_DEVICE.
+  explicit Compiler(int driver_version);
+
+  // A driver runs machine code from a later minor version of NVRTC, but it cannot read that
+  // version's PTX. So this fails with `status` if the target needs such PTX.
+  void check_loadable(Target target, tadwise_status status) const;
 
   // The best that it can emit for a GPU of `hardware_arch` that is to act as `wanted_arch`.
   [[nodiscard]] Target target_for(int hardware_arch, int wanted_arch) const;
@@ -39,7 +46,7 @@ class Compiler {
  private:
   // clang-format off
 #define TADWISE_NVRTC_FUNCTIONS(X)                                                             \
-  X(nvrtcVersion) X(nvrtcGetNumSupportedArchs) X(nvrtcGetSupportedArchs) X(nvrtcCreateProgram) \
+  X(nvrtcGetNumSupportedArchs) X(nvrtcGetSupportedArchs) X(nvrtcCreateProgram) \
   X(nvrtcDestroyProgram) X(nvrtcCompileProgram) X(nvrtcGetProgramLogSize) X(nvrtcGetProgramLog) \
   X(nvrtcGetCUBINSize) X(nvrtcGetCUBIN) X(nvrtcGetPTXSize) X(nvrtcGetPTX)
   // clang-format on
@@ -49,7 +56,8 @@ class Compiler {
 
   [[nodiscard]] std::vector<std::string> options_for(Target target) const;
 
-  int version_ = 0;  // 1300 for 13.0
+  int driver_version_;
+  int version_ = 0;  // counted as the driver's is
   std::vector<int> archs_;
   std::string files_digest_;
 };

@@ -9,12 +9,12 @@ namespace tadwise::cuda {
 namespace {
 
 constexpr int kOldestArch = 75;
-// What the pool keeps for the next call, and does not give back to the driver.
-constexpr uint64_t kKeptPoolBytes = uint64_t{256} << 20;
+// No GPU runs a larger cluster. Each stream asks the driver how large a one it can have.
+constexpr int kLargestCluster = 16;
 
 const Compiler& compiler() {
   static constinit Lazy<Compiler> opened;
-  return opened.get([] { return std::make_unique<Compiler>(driver().version / 1000); });
+  return opened.get([] { return std::make_unique<Compiler>(driver().version); });
 }
 
 CUdevice find_device(int32_t id) {
@@ -35,11 +35,7 @@ CUcontext primary_context(CUdevice device) {
 }
 
 std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
-  const auto attribute = [&](CUdevice_attribute which) {
-    int value = 0;
-    check(driver().cuDeviceGetAttribute(&value, which, device), "reading the GPU's properties");
-    return value;
-  };
+  const auto attribute = [&](CUdevice_attribute which) { return attribute_of(device, which); };
   const int hardware = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (hardware < kOldestArch) {
@@ -47,11 +43,7 @@ std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
          " or later is needed");
   }
   const int sm_count = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-  // Clusters of 16 need 16 SMs in one group, which only a whole data-centre GPU is sure to have.
-  const int cluster = attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0 ? 1
-                      : hardware < 110 && sm_count >= 114                ? 16
-                      : sm_count >= 16                                   ? 8
-                                                                         : 4;
+  const int cluster = attribute(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0 ? 1 : kLargestCluster;
   std::vector<CudaDevice::Profile> profiles;
   for (const int arch : {hardware, 90, 89, 86, 80, 75}) {
     if (!profiles.empty() && arch >= hardware) continue;
@@ -70,35 +62,23 @@ std::vector<CudaDevice::Profile> profiles_of(CUdevice device) {
 
 }  // namespace
 
-MemoryPool::MemoryPool(CUcontext context, int32_t device_id) : context_(context) {
-  const ContextScope api(context_);
-  CUmemPoolProps properties{};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device_id};
-  check(api->cuMemPoolCreate(&native_, &properties), "creating a memory pool");
-  uint64_t kept = kKeptPoolBytes;
-  api->cuMemPoolSetAttribute(native_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
-}
-
-// Driver 580 can crash, on a thread of its own, if a pool goes while its frees are queued. Freeing
-// pinned memory waits for them and, unlike cuCtxSynchronize, breaks no stream's capture.
-MemoryPool::~MemoryPool() {
-  release_in(context_, [&](const ContextScope& api) {
-    if (void* byte = nullptr; api->cuMemHostAlloc(&byte, 1, 0) == CUDA_SUCCESS)
-      api->cuMemFreeHost(byte);
-    api->cuMemPoolDestroy(native_);
-  });
-}
-
 CudaDevice::CudaDevice(int32_t id)
     : Device(TADWISE_CUDA, id),
       device_(find_device(id)),
       context_(primary_context(device_)),
       profiles_(profiles_of(device_)),
       profile_(&profiles_.front()),
-      pool_(context_, id),
+      pool_(context_, device_, id),
       kernels_(*this, context_, compiler()),
-      pinned_(context_) {}
+      pinned_(context_),
+      host_stream_(open_cpu_device()->create_stream()) {
+  compiler().check_loadable(profile().target, TADWISE_NO_DEVICE);
+}
+
+Stream& CudaDevice::host_stream() {
+  host_stream_->device().set("threads", concat(threads()));
+  return *host_stream_;
+}
 
 std::unique_ptr<Stream> CudaDevice::create_stream() {
   const ContextScope api(context_);
@@ -112,7 +92,28 @@ std::unique_ptr<Stream> CudaDevice::create_stream() {
   }
 }
 
+// Our kernels and events belong to the GPU's primary context. They work on its streams, and on
+// those of the green contexts that divide it.
+void CudaDevice::check_usable(CUstream native) const {
+  const ContextScope api(context_);
+  CUcontext owner = nullptr;
+  check(api->cuStreamGetCtx(native, &owner), "finding the stream's context");
+  if (owner == context_) return;
+  CUdevice device = 0;
+  check(ContextScope(owner)->cuCtxGetDevice(&device), "finding the stream's GPU");
+  if (device != device_)
+    refuse("the stream is on CUDA device ", device, ", but the handle is for device ", id());
+  void* green_context = nullptr;
+  if (api->cuStreamGetGreenCtx != nullptr) api->cuStreamGetGreenCtx(native, &green_context);
+  if (green_context == nullptr) {
+    fail(TADWISE_UNSUPPORTED,
+         "the stream is from a context that cuCtxCreate made. Create it in the ",
+         "GPU's primary context (cuDevicePrimaryCtxRetain), which the CUDA runtime uses too");
+  }
+}
+
 std::unique_ptr<Stream> CudaDevice::wrap_stream(void* native) {
+  check_usable(static_cast<CUstream>(native));
   return make_stream(std::static_pointer_cast<CudaDevice>(shared_from_this()),
                      static_cast<CUstream>(native), false);
 }
@@ -132,6 +133,7 @@ void CudaDevice::set_isa(std::string_view isa) {
   for (const Profile& profile : profiles_) {
     const std::string name = concat("sm_", profile.target.arch);
     if (isa == name || isa == "auto") {
+      compiler().check_loadable(profile.target, TADWISE_UNSUPPORTED);
       profile_ = &profile;
       return;
     }

@@ -5,23 +5,10 @@
 
 #include "core/backend.h"
 #include "cuda/runtime/kernel_cache.h"
+#include "cuda/runtime/memory_pool.h"
 #include "cuda/runtime/pinned.h"
 
 namespace tadwise::cuda {
-
-class MemoryPool {
- public:
-  MemoryPool(CUcontext context, int32_t device_id);
-  MemoryPool(const MemoryPool&) = delete;
-  MemoryPool& operator=(const MemoryPool&) = delete;
-  ~MemoryPool();
-
-  [[nodiscard]] CUmemoryPool native() const { return native_; }
-
- private:
-  CUcontext context_;
-  CUmemoryPool native_ = nullptr;
-};
 
 class CudaDevice final : public Device {
  public:
@@ -38,12 +25,15 @@ class CudaDevice final : public Device {
   void release_when_idle(void* data, int32_t memory_type) override;
 
   [[nodiscard]] CUcontext context() const { return context_; }
-  [[nodiscard]] CUmemoryPool pool() const { return pool_.native(); }
   [[nodiscard]] const Profile& profile() const { return *profile_.load(); }
+  MemoryPool& pool() { return pool_; }
   KernelCache& kernels() { return kernels_; }
   PinnedMemory& pinned() { return pinned_; }
+  // A CPU stream with this handle's thread count.
+  Stream& host_stream();
 
  private:
+  void check_usable(CUstream native) const;
   void set_isa(std::string_view isa) override;
   [[nodiscard]] std::string isa() const override;
   [[nodiscard]] std::string name() const override;
@@ -56,6 +46,7 @@ class CudaDevice final : public Device {
   MemoryPool pool_;  // before the kernels, so that it outlasts their work
   KernelCache kernels_;
   PinnedMemory pinned_;
+  std::unique_ptr<Stream> host_stream_;
 };
 
 // Takes over `native` if it `owns` it.

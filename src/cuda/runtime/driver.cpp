@@ -39,6 +39,8 @@ std::unique_ptr<Driver> open_driver() {
 #define TADWISE_QUOTED(name) #name
 #define TADWISE_FIND(name) find(api->name, TADWISE_QUOTED(name));
   TADWISE_DRIVER_FUNCTIONS(TADWISE_FIND)
+  api->cuStreamGetGreenCtx =
+      reinterpret_cast<decltype(api->cuStreamGetGreenCtx)>(dlsym(library, "cuStreamGetGreenCtx"));
   if (const CUresult result = api->cuInit(0); result != CUDA_SUCCESS) {
     fail(TADWISE_NO_DEVICE, "the NVIDIA driver found no usable GPU: ", describe(*api, result),
          ". Check nvidia-smi and CUDA_VISIBLE_DEVICES; CUDA also cannot start after a fork of a "
@@ -46,8 +48,8 @@ std::unique_ptr<Driver> open_driver() {
   }
   api->cuDriverGetVersion(&api->version);
   if (api->version < kOldestDriver) {
-    fail(TADWISE_NO_DEVICE, "the NVIDIA driver is for CUDA ", api->version / 1000, '.',
-         api->version % 1000 / 10, ": install one for 12.1 or later");
+    fail(TADWISE_NO_DEVICE, "the NVIDIA driver is for CUDA ", version_text(api->version),
+         ": install one for 12.1 or later");
   }
   api->forks = fork_count();
   return api;
@@ -71,6 +73,14 @@ void check(CUresult result, const char* doing) {
        " failed: ", describe(driver(), result));
 }
 
+std::string version_text(int version) { return concat(version / 1000, '.', version % 1000 / 10); }
+
+int attribute_of(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), "reading the GPU's properties");
+  return value;
+}
+
 ContextScope::ContextScope(CUcontext context) : driver_(driver()) {
   CUcontext current = nullptr;
   check(driver_.cuCtxGetCurrent(&current), "reading the current context");
@@ -79,6 +89,12 @@ ContextScope::ContextScope(CUcontext context) : driver_(driver()) {
     pushed_ = true;
   }
   driver_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
+}
+
+bool ContextScope::is_capturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  check(driver_.cuStreamIsCapturing(stream, &status), "asking whether the stream is captured");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 ContextScope::~ContextScope() {

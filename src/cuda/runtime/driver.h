@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <string>
 
 namespace tadwise::cuda {
 
@@ -19,7 +20,8 @@ namespace tadwise::cuda {
   X(cuMemAllocFromPoolAsync) X(cuMemFreeAsync) X(cuMemFree) X(cuMemAllocManaged)                  \
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)                    \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute)              \
-  X(cuLaunchKernelEx)
+  X(cuLaunchKernelEx) X(cuOccupancyMaxPotentialClusterSize) X(cuMemAlloc) X(cuStreamGetCtx)       \
+  X(cuCtxGetDevice)
 // clang-format on
 
 // cuda.h's macros give members and symbols alike their version suffixes.
@@ -27,6 +29,8 @@ struct Driver {
 #define TADWISE_MEMBER(name) decltype(&::name) name = nullptr;
   TADWISE_DRIVER_FUNCTIONS(TADWISE_MEMBER)
 #undef TADWISE_MEMBER
+  // Null before CUDA 12.4, which has no green contexts.
+  CUresult (*cuStreamGetGreenCtx)(CUstream stream, void** green_context) = nullptr;
   int version = 0;  // 13000 for CUDA 13.0
   uint32_t forks = 0;
 };
@@ -36,6 +40,11 @@ struct Driver {
 const Driver& driver();
 
 void check(CUresult result, const char* doing);
+
+// "12.4" for 12040. NVRTC's versions are numbered in the same way here.
+std::string version_text(int version);
+
+int attribute_of(CUdevice device, CUdevice_attribute which);
 
 inline CUdeviceptr device_pointer(const void* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);
@@ -50,6 +59,7 @@ class ContextScope {
   ~ContextScope();
 
   const Driver* operator->() const { return &driver_; }
+  [[nodiscard]] bool is_capturing(CUstream stream) const;
 
  private:
   const Driver& driver_;

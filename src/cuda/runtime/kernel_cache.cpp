@@ -1,5 +1,6 @@
 #include "cuda/runtime/kernel_cache.h"
 
+#include "core/threads.h"
 #include "cuda/runtime/disk_cache.h"
 
 namespace tadwise::cuda {
@@ -7,16 +8,18 @@ namespace tadwise::cuda {
 LoadedKernel::LoadedKernel(CUcontext context, const std::string& image, const char* name,
                            const DeviceProperties& device)
     : context_(context) {
-  const Driver& api = driver();
-  check(api.cuModuleLoadData(&module_, image.c_str()), "loading a kernel");
-  CUresult result = api.cuModuleGetFunction(&function_, module_, name);
-  const auto allow = [&](CUfunction_attribute attribute, int value) {
-    if (result == CUDA_SUCCESS) result = api.cuFuncSetAttribute(function_, attribute, value);
-  };
-  allow(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, device.shared_per_block);
-  if (device.max_cluster > 8) allow(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-  if (result != CUDA_SUCCESS) api.cuModuleUnload(module_);
+  const ContextScope api(context_);
+  check(api->cuModuleLoadData(&module_, image.c_str()), "loading a kernel");
+  CUresult result = api->cuModuleGetFunction(&function_, module_, name);
+  if (result == CUDA_SUCCESS) {
+    result = api->cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                     device.shared_per_block);
+  }
+  if (result != CUDA_SUCCESS) api->cuModuleUnload(module_);
   check(result, "preparing a kernel");
+  // If a GPU refuses clusters past 8 blocks, its driver also says that no such cluster fits.
+  if (device.max_cluster > 8)
+    api->cuFuncSetAttribute(function_, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
 }
 
 // The driver waits for launches that are still queued.
@@ -65,8 +68,12 @@ std::shared_ptr<const LoadedKernel> KernelCache::get(const Kernel& kernel, Targe
   const std::scoped_lock loading(loading_mutex_);
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
 
-  auto loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target),
-                                                     kernel.name(), device);
+  // NVRTC needs a large stack, and so does the driver if it has to compile PTX.
+  std::shared_ptr<const LoadedKernel> loaded;
+  run_on_large_stack([&] {
+    loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target), kernel.name(),
+                                                  device);
+  });
   std::shared_ptr<const LoadedKernel> evicted;  // unloaded after the lock is let go
   const std::scoped_lock lock(entries_mutex_);
   Entries& entries = entries_by_arch_[target.arch];

@@ -1,4 +1,7 @@
+#include <bit>
 #include <cstdlib>
+#include <cstring>
+#include <memory_resource>
 
 #include "core/error.h"
 #include "cuda/runtime/device.h"
@@ -25,6 +28,8 @@ class CudaStream final : public GpuStream {
   void reduce(const ReduceProblem& problem) override { run(run_reduce, problem); }
   void repeat(const RepeatProblem& problem) override { run(run_repeat, problem); }
   void check_counts(const Counts& counts) override { run(run_check_counts, counts); }
+  void prepare_map(const Problem& problem) override;
+  Stream& host_stream() override { return gpu_.host_stream(); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
     CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -41,12 +46,12 @@ class CudaStream final : public GpuStream {
     return device_pointer(last) < start + size || (first != last && reaches(last, last));
   }
 
-  bool is_capturing() override { return is_capturing(ContextScope(gpu_.context())); }
+  bool is_capturing() override { return ContextScope(gpu_.context()).is_capturing(native_); }
   [[nodiscard]] void* native() const override { return native_; }
 
   void wait_until_idle() override {
     const ContextScope api(gpu_.context());
-    if (is_capturing(api))
+    if (api.is_capturing(native_))
       fail(TADWISE_UNSUPPORTED, "a stream cannot be waited for under graph capture");
     const uint64_t flag_uses = flag_uses_;
     check(api->cuStreamSynchronize(native_), "waiting for the stream");
@@ -92,10 +97,9 @@ class CudaStream final : public GpuStream {
 
   void release(void* data, int32_t memory_type) override {
     if (memory_type == TADWISE_CPU) return std::free(data);
+    if (memory_type == TADWISE_CUDA)
+      return gpu_.pool().release(static_cast<std::byte*>(data), native_);
     const ContextScope api(gpu_.context());
-    if (memory_type == TADWISE_CUDA) {
-      return check(api->cuMemFreeAsync(device_pointer(data), native_), "freeing memory");
-    }
     wait_until_idle();
     check(memory_type == TADWISE_CUDA_HOST ? api->cuMemFreeHost(data)
                                            : api->cuMemFree(device_pointer(data)),
@@ -103,18 +107,12 @@ class CudaStream final : public GpuStream {
   }
 
   std::byte* allocate_scratch(size_t bytes) override {
-    CUdeviceptr data = 0;
-    const CUresult result =
-        ContextScope(gpu_.context())->cuMemAllocFromPoolAsync(&data, bytes, gpu_.pool(), native_);
-    if (result != CUDA_SUCCESS)
-      check(result, concat("allocating ", bytes, " bytes on the GPU").c_str());
-    return reinterpret_cast<std::byte*>(data);
+    return gpu_.pool().allocate(bytes, native_);
   }
 
   void release_scratch(std::byte* data) noexcept override {
-    release_in(gpu_.context(), [&](const ContextScope& api) {
-      api->cuMemFreeAsync(device_pointer(data), native_);
-    });
+    release_in(gpu_.context(),
+               [&](const ContextScope& /*api*/) { gpu_.pool().release(data, native_); });
   }
 
   // Memory that the caller pinned would be read later, hence the wait.
@@ -135,73 +133,63 @@ class CudaStream final : public GpuStream {
  private:
   class CallLauncher;
 
-  bool is_capturing(const ContextScope& api) const {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    check(api->cuStreamIsCapturing(native_, &status), "asking whether the stream is captured");
-    return status != CU_STREAM_CAPTURE_STATUS_NONE;
-  }
-
   template <class Planner, class Work>
   void run(Planner planner, const Work& work);
 
   CudaDevice& gpu_;
   CUstream native_;
   bool owns_;
+  std::atomic<int> largest_cluster_{0};  // 0 until a plan first wants a cluster
   std::atomic<uint32_t*> flag_{nullptr};
   std::atomic<bool> flag_is_captured_{false};
   std::atomic<uint64_t> flag_uses_{0};
   std::atomic<uint64_t> flag_uses_finished_{0};
 };
 
+// Collects a call's launches, with their kernels and scratch memory, and queues none of them until
+// the planner is done. So whatever can fail does so before the first write.
 class CudaStream::CallLauncher final : public Launcher {
  public:
-  explicit CallLauncher(CudaStream& stream)
+  CallLauncher(CudaStream& stream, const CudaDevice::Profile& profile, int max_cluster)
       : stream_(stream),
         api_(stream.gpu_.context()),
-        profile_(stream.gpu_.profile()),
-        is_captured_(stream.is_capturing(api_)) {}
+        profile_(profile),
+        device_(profile.properties),
+        is_captured_(api_.is_capturing(stream.native_)) {
+    device_.max_cluster = max_cluster;
+  }
 
   ~CallLauncher() override {
-    for (std::byte* data : std::span(scratch_, scratch_count_)) stream_.release_scratch(data);
+    for (std::byte* data : scratch_) {
+      if (data != nullptr) stream_.release_scratch(data);
+    }
     if (uses_flag_) ++stream_.flag_uses_;
   }
 
-  [[nodiscard]] const DeviceProperties& device() const override { return profile_.properties; }
+  [[nodiscard]] const DeviceProperties& device() const override { return device_; }
+
+  // Whether the stream can run every cluster that the planner asked for.
+  [[nodiscard]] bool fits() const { return fits_; }
 
   void launch(const Kernel& kernel, const LaunchShape& shape,
               std::span<const std::byte> parameters) override {
-    const auto loaded = stream_.gpu_.kernels().get(kernel, profile_.target, device(), is_captured_);
-    CUlaunchAttribute attributes[2];
-    CUlaunchConfig config{static_cast<unsigned>(shape.blocks),
-                          1,
-                          1,
-                          static_cast<unsigned>(shape.threads),
-                          1,
-                          1,
-                          static_cast<unsigned>(shape.shared_bytes),
-                          stream_.native_,
-                          attributes,
-                          0};
-    if (shape.cluster > 1) {
-      CUlaunchAttribute& attribute = attributes[config.numAttrs++];
-      attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-      attribute.value.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
-    }
-    if (shape.dependent && device().arch >= 90) {
-      CUlaunchAttribute& attribute = attributes[config.numAttrs++];
-      attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-      attribute.value.programmaticStreamSerializationAllowed = 1;
-    }
-    void* arguments[] = {const_cast<std::byte*>(parameters.data())};
-    check(api_->cuLaunchKernelEx(&config, loaded->function(), arguments, nullptr),
-          "launching a kernel");
+    fits_ &= shape.cluster == 1 || shape.cluster <= largest_cluster(kernel, shape);
+    if (!fits_) return;
+    void* copy =
+        std::memcpy(memory_.allocate(parameters.size(), 8), parameters.data(), parameters.size());
+    launches_.push_back({load(kernel), shape, copy});
+  }
+
+  void queue_launches() const {
+    for (const Launch& launch : launches_) queue(launch);
   }
 
   std::byte* scratch(size_t bytes) override {
-    if (scratch_count_ == std::size(scratch_)) fail(TADWISE_INTERNAL_ERROR, "too many temporaries");
-    std::byte* data = stream_.allocate_scratch(bytes);
+    // The entry is made first, so that nothing can fail once the memory is there.
+    std::byte*& data = scratch_.emplace_back(nullptr);
+    data = stream_.allocate_scratch(bytes);
     stream_.gpu_.note_scratch(scratch_bytes_ += bytes);
-    return scratch_[scratch_count_++] = data;
+    return data;
   }
 
   std::byte* stage(const std::byte* host, size_t bytes) override {
@@ -222,20 +210,90 @@ class CudaStream::CallLauncher final : public Launcher {
   }
 
  private:
+  struct Launch {
+    std::shared_ptr<const LoadedKernel> kernel;
+    LaunchShape shape;
+    void* parameters;
+  };
+
+  std::shared_ptr<const LoadedKernel> load(const Kernel& kernel) {
+    return stream_.gpu_.kernels().get(kernel, profile_.target, profile_.properties, is_captured_);
+  }
+
+  [[nodiscard]] CUlaunchConfig config_of(const LaunchShape& shape) const {
+    CUlaunchConfig config{};
+    config.gridDimX = static_cast<unsigned>(shape.blocks);
+    config.blockDimX = static_cast<unsigned>(shape.threads);
+    config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+    config.sharedMemBytes = static_cast<unsigned>(shape.shared_bytes);
+    config.hStream = stream_.native_;
+    return config;
+  }
+
+  // It depends on how many SMs the stream's context has in one group, which only the driver knows.
+  // Asking about blocks that each fill an SM gives an answer that holds for every kernel.
+  int largest_cluster(const Kernel& kernel, LaunchShape shape) {
+    if (stream_.largest_cluster_ == 0) {
+      shape.shared_bytes = device_.shared_per_block;
+      const CUlaunchConfig config = config_of(shape);
+      int blocks = 0;
+      check(api_->cuOccupancyMaxPotentialClusterSize(&blocks, load(kernel)->function(), &config),
+            "asking for the largest cluster");
+      stream_.largest_cluster_ = static_cast<int>(std::bit_floor<unsigned>(std::max(blocks, 1)));
+    }
+    return stream_.largest_cluster_;
+  }
+
+  void queue(const Launch& launch) const {
+    CUlaunchAttribute attributes[2];
+    CUlaunchConfig config = config_of(launch.shape);
+    config.attrs = attributes;
+    if (launch.shape.cluster > 1) {
+      CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+      attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attribute.value.clusterDim = {static_cast<unsigned>(launch.shape.cluster), 1, 1};
+    }
+    if (launch.shape.dependent && device_.arch >= 90) {
+      CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+      attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attribute.value.programmaticStreamSerializationAllowed = 1;
+    }
+    void* arguments[] = {launch.parameters};
+    check(api_->cuLaunchKernelEx(&config, launch.kernel->function(), arguments, nullptr),
+          "launching a kernel");
+  }
+
   CudaStream& stream_;
   ContextScope api_;
   const CudaDevice::Profile& profile_;
+  DeviceProperties device_;
   bool is_captured_;
+  bool fits_ = true;
   bool uses_flag_ = false;
-  std::byte* scratch_[4] = {};
-  size_t scratch_count_ = 0;
   size_t scratch_bytes_ = 0;
+  // A call of a few launches needs no more than this, and so allocates nothing.
+  alignas(8) std::byte buffer_[4096];
+  std::pmr::monotonic_buffer_resource memory_{buffer_, sizeof buffer_,
+                                              std::pmr::new_delete_resource()};
+  std::pmr::vector<Launch> launches_{&memory_};
+  std::pmr::vector<std::byte*> scratch_{&memory_};
 };
 
+// Every call first plans for the largest clusters, even once the stream is known to have smaller
+// ones. So its plan, and the bits of its result, do not depend on the calls before it.
 template <class Planner, class Work>
 void CudaStream::run(Planner planner, const Work& work) {
-  CallLauncher launcher(*this);
-  planner(launcher, work);
+  const CudaDevice::Profile& profile = gpu_.profile();
+  for (int max_cluster = profile.properties.max_cluster;; max_cluster = largest_cluster_) {
+    CallLauncher launcher(*this, profile, max_cluster);
+    planner(launcher, work);
+    if (launcher.fits()) return launcher.queue_launches();
+  }
+}
+
+void CudaStream::prepare_map(const Problem& problem) {
+  CallLauncher launcher(*this, gpu_.profile(), 1);
+  run_map(launcher, problem);
 }
 
 }  // namespace
