@@ -138,9 +138,11 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
 
 void Case::read_arguments(const std::string& arguments) {
   static const std::map<std::string, tadwise_reduce_op> kOps = {
-      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},      {"min", TADWISE_MIN},
-      {"prod", TADWISE_PROD},         {"amax", TADWISE_AMAX},    {"mean", TADWISE_MEAN},
-      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX}};
+      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},
+      {"min", TADWISE_MIN},           {"prod", TADWISE_PROD},
+      {"amax", TADWISE_AMAX},         {"mean", TADWISE_MEAN},
+      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX},
+      {"norm2", TADWISE_NORM2},       {"logsumexp", TADWISE_LOGSUMEXP}};
   const size_t assignment = arguments.find(" = ");
   const size_t body_start =
       assignment == std::string::npos ? arguments.size() : arguments.rfind(' ', assignment - 1) + 1;

@@ -1,6 +1,7 @@
 // An input's element is a function of its place, so the reference needs no copy of the data.
 #include "check.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <stdexcept>
@@ -118,8 +119,9 @@ class Reference {
 
   [[nodiscard]] Values reduced(const Place& place) const {
     double count = 0, sum = 0, squares = 0, product = 1, lowest = HUGE_VAL, highest = -1,
-           winner = 0;
+           winner = 0, exponentials = 0;
     const bool multiplies = case_.ops[0] == TADWISE_PROD;
+    const bool exponentiates = std::ranges::count(case_.ops, TADWISE_LOGSUMEXP) > 0;
     for_row(place, [&](const Place& other) {
       double x[4];
       evaluate(other, x);
@@ -128,13 +130,20 @@ class Reference {
       lowest = std::min(lowest, x[0]);
       sum += x[0];
       squares += x[0] * x[0];
+      if (exponentiates) exponentials += std::exp(x[0]);
       ++count;
     });
     const std::map<tadwise_reduce_op, double> by_op = {
-        {TADWISE_SUM, sum},          {TADWISE_MAX, highest},
-        {TADWISE_AMAX, highest},     {TADWISE_MIN, lowest},
-        {TADWISE_PROD, product},     {TADWISE_ARGMAX, winner},
-        {TADWISE_MEAN, sum / count}, {TADWISE_VARIANCE, (squares - sum * sum / count) / count}};
+        {TADWISE_SUM, sum},
+        {TADWISE_MAX, highest},
+        {TADWISE_AMAX, highest},
+        {TADWISE_MIN, lowest},
+        {TADWISE_PROD, product},
+        {TADWISE_ARGMAX, winner},
+        {TADWISE_MEAN, sum / count},
+        {TADWISE_VARIANCE, (squares - sum * sum / count) / count},
+        {TADWISE_NORM2, std::sqrt(squares)},
+        {TADWISE_LOGSUMEXP, std::log(exponentials)}};
     Values results;
     for (const tadwise_reduce_op op : case_.ops) results.push_back(by_op.at(op));
     return results;

@@ -9,7 +9,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE $<$<BOOL:${TADWISE_SANITIZE}>:SANITIZED>)
 target_link_libraries(test_support PUBLIC tadwise PkgConfig::CMOCKA Threads::Threads m ${CMAKE_DL_LIBS})
 
 # tadwise_add_test(name "labels" COMMAND ... [ENVIRONMENT ...]); exit code 77 means skipped.
@@ -22,7 +22,7 @@ endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS ops/test_*.c host/test_*.c)
 if(TADWISE_SANITIZE)
-  list(FILTER suites EXCLUDE REGEX "test_(failures|large).c$")
+  list(FILTER suites EXCLUDE REGEX "test_(failures|large|millions).c$")
 endif()
 foreach(source ${suites})
   cmake_path(GET source STEM program)
@@ -32,7 +32,6 @@ foreach(source ${suites})
   if(TADWISE_SANITIZE)
     # For the sanitizers' C++ runtime, which the library needs.
     set_target_properties(${program} PROPERTIES LINKER_LANGUAGE CXX)
-    target_compile_definitions(${program} PRIVATE SANITIZED)
   endif()
   foreach(device cpu cuda)
     if("${device}.${suite}" MATCHES "^(cpu.gpu|cuda.streaming)$")
@@ -63,6 +62,17 @@ endif()
 
 tadwise_add_test(abi abi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi/check $<TARGET_SONAME_FILE:tadwise>)
 tadwise_add_test(install abi COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_BINARY_DIR})
+# A refusal must be quick and small, whatever size the call claims.
+foreach(suite refusals language)
+  tadwise_add_test(capped.${suite} capped COMMAND prlimit --cpu=5 --data=48000000 $<TARGET_FILE:test_${suite}>
+                   ENVIRONMENT TADWISE_TEST_DEVICE=cpu)
+endforeach()
+
+add_executable(test_cgroups internal/test_cgroups.cpp ${PROJECT_SOURCE_DIR}/src/cpu/system_files.cpp)
+target_include_directories(test_cgroups PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_cgroups PRIVATE test_support)
+tadwise_add_test(cgroups internal COMMAND test_cgroups)
+
 # A CPU with nothing past SSE2 stops at any wider instruction that has leaked into shared code.
 foreach(suite softmax reduce copy repeat math random_expressions)
   tadwise_add_test(no_avx.${suite} no_avx COMMAND qemu-x86_64 -cpu qemu64 $<TARGET_FILE:test_${suite}>

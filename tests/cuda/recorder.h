@@ -18,12 +18,13 @@ class Recorder final : public Launcher {
  public:
   explicit Recorder(const DeviceProperties& properties) : properties_(properties) {}
 
-  // Plans the case, on addresses that are far apart and never touched.
+  // Plans the case, on addresses that are far apart and never touched. It throws if a launch has a
+  // shape that no GPU takes, or if the scratch memory passes 1% of the operands plus 4 MiB.
   void plan(bench::Case workload);
 
   [[nodiscard]] const DeviceProperties& device() const override { return properties_; }
   void launch(const Kernel& kernel, const LaunchShape& shape,
-              std::span<const std::byte> /*parameters*/) override {
+              std::span<const std::byte> parameters) override {
     // Only kernels for clusters size their shared memory by the device.
     const int most_shared = shape.cluster > 1 ? properties_.shared_per_block : 48 << 10;
     if (shape.threads < 1 || shape.threads > 1024 || shape.shared_bytes > most_shared ||
@@ -37,9 +38,12 @@ class Recorder final : public Launcher {
                             ", clusters of ", shape.cluster, '\n', kernel.source());
     }
     families.insert(kernel.name());
+    most_parameter_bytes = std::max(most_parameter_bytes, parameters.size());
   }
   std::byte* scratch(size_t bytes) override {
     scratch_bytes += bytes;
+    if (scratch_bytes > most_scratch_bytes_)
+      throw std::runtime_error(concat(label_, " takes ", scratch_bytes, " bytes of scratch"));
     return nullptr;
   }
   std::byte* stage(const std::byte* /*host*/, size_t bytes) override { return scratch(bytes); }
@@ -47,11 +51,13 @@ class Recorder final : public Launcher {
 
   std::map<std::string, std::string> sources;  // by key
   std::set<std::string> families;
+  size_t most_parameter_bytes = 0;
   size_t scratch_bytes = 0;  // of the last case
 
  private:
   DeviceProperties properties_;
   std::string label_;
+  size_t most_scratch_bytes_ = 0;
 };
 
 class RecordingDevice final : public Device {
@@ -78,6 +84,8 @@ class RecordingStream final : public GpuStream {
   void reduce(const ReduceProblem& problem) override { run_reduce(recorder_, problem); }
   void repeat(const RepeatProblem& problem) override { run_repeat(recorder_, problem); }
   void check_counts(const Counts& counts) override { run_check_counts(recorder_, counts); }
+  void prepare_map(const Problem& /*problem*/) override {}
+  Stream& host_stream() override { return *this; }
   std::byte* allocate_scratch(size_t bytes) override { return recorder_.scratch(bytes); }
   bool reaches(const std::byte* /*first*/, const std::byte* /*last*/) override { return true; }
 
@@ -104,6 +112,7 @@ inline void Recorder::plan(bench::Case workload) {
   }
   label_ = workload.id;
   scratch_bytes = 0;
+  most_scratch_bytes_ = workload.bytes() / 100 + (4 << 20);
   tadwise_stream stream{std::make_unique<RecordingStream>(*this)};
   workload.bind();
   workload.run(&stream);

@@ -7,7 +7,7 @@
 
 #include "cuda/runtime/disk_cache.h"
 // clang-format off
-#include "cmocka_cpp.h"
+#include "support/cmocka_cpp.h"
 // clang-format on
 
 namespace fs = std::filesystem;

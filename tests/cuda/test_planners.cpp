@@ -2,11 +2,13 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 #include "cuda/runtime/compiler.h"
+#include "cuda/runtime/nvrtc_search.h"
 #include "recorder.h"
 // clang-format off
-#include "cmocka_cpp.h"
+#include "support/cmocka_cpp.h"
 // clang-format on
 
 namespace {
@@ -22,15 +24,12 @@ bench::Case make_case(const std::string& operation, const std::string& inputs,
 }
 
 void plan_benchmarks(Recorder& recorder) {
-  for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA)) {
+  for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA))
     recorder.plan(workload);
-    const int64_t allowed = workload.bytes() / 100 + (4 << 20);
-    assert_in_range(recorder.scratch_bytes, 0, allowed);
-  }
 }
 
 void expect_no_spills(const Recorder& recorder) {
-  const Compiler compiler(CUDA_MAJOR);
+  const Compiler compiler(NEWEST_CUDA);
   int spilling = 0;
   for (const auto& [key, source] : recorder.sources) {
     std::string report;
@@ -63,8 +62,7 @@ TEST(tall_columns_are_read_once_and_do_not_spill) {
   expect_no_spills(recorder);
 }
 
-TEST(the_fallbacks_compile_for_sm_75) {
-  Recorder recorder(kTuring);
+void plan_one_of_each_family(Recorder& recorder) {
   for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA)) {
     const std::string_view id = workload.id;
     if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") ||
@@ -74,9 +72,52 @@ TEST(the_fallbacks_compile_for_sm_75) {
     }
   }
   assert_int_equal(recorder.families.size(), 7);
-  const Compiler compiler(CUDA_MAJOR);
+}
+
+// The two inputs broadcast along alternate axes, so that none of the 30 merge. There are 16
+// outputs.
+bench::Case case_with_large_parameters() {
+  std::string odd = "2,1";
+  std::string even = "1,2";
+  std::string body = "y0 = a + b";
+  std::string outputs = "f64";
+  for (int more = 1; more < 16; ++more) {
+    odd += more < 15 ? ",2,1" : "";
+    even += more < 15 ? ",1,2" : "";
+    body += concat("; y", more, " = y0");
+    outputs += " f64";
+  }
+  return make_case("element", concat("f64[", odd, "] f64[", even, ']'), body, outputs);
+}
+
+TEST(the_fallbacks_compile_for_sm_75) {
+  Recorder recorder(kTuring);
+  plan_one_of_each_family(recorder);
+  const Compiler compiler(NEWEST_CUDA);
   for (const auto& [key, source] : recorder.sources)
     assert_true(compiler.compile(source, {75, false}).starts_with("\177ELF"));
+}
+
+// Every family, every reducer, fp8, and parameters past 4 KiB; as machine code and as PTX.
+TEST(every_kind_of_kernel_compiles) {
+  const Compiler compiler(NEWEST_CUDA);
+  constexpr DeviceProperties kAda{89, 128, 1536, 99 << 10, 1, INT32_MAX};
+  for (const DeviceProperties& device : {kHopper, kAda}) {
+    Recorder recorder(device);
+    plan_one_of_each_family(recorder);
+    for (const std::string dtype : {"f32", "f64"}) {
+      const std::string outputs = concat(dtype, ' ', dtype, ' ', dtype, ' ', dtype, " i64");
+      recorder.plan(make_case("reduce", dtype + "[9,900000]",
+                              "mean,norm2,variance,logsumexp,argmax axes=1", outputs));
+    }
+    recorder.plan(make_case("softmax", "bf16[27011,4096]", "axis=0", "bf16"));
+    recorder.plan(make_case("softmax_grad", "bf16[99,4096] bf16[99,4096]", "axis=-1", "bf16"));
+    recorder.plan(make_case("element", "f8_e4m3fn[4096]", "y = a", "f32"));
+    recorder.plan(case_with_large_parameters());
+    assert_true(recorder.most_parameter_bytes > 4096);
+    for (const auto& [key, source] : recorder.sources)
+      assert_false(compiler.compile(source, {device.arch, device.arch == 89}).empty());
+  }
 }
 
 TEST(a_thousand_row_lengths_need_few_kernels) {
@@ -106,6 +147,7 @@ TEST(a_huge_softmax_is_cut_into_slices_with_narrow_offsets) {
     assert_true(source.find("Index = i32") != std::string::npos);
 }
 
+// The recorder refuses more than that.
 TEST(scratch_stays_small_on_any_shape) {
   for (const DeviceProperties& device : {kHopper, kTuring}) {
     Recorder recorder(device);
@@ -113,14 +155,8 @@ TEST(scratch_stays_small_on_any_shape) {
       for (int64_t inner = 1; inner * length < int64_t{1} << 34; inner = inner * 5 + inner % 3) {
         for (const int64_t outer : {1, 37}) {
           const std::string x = concat("bf16[", outer, ',', length, ',', inner, ']');
-          for (const bench::Case& workload :
-               {make_case("softmax", x, "axis=1", "bf16"),
-                make_case("reduce", x, "mean,variance axes=1", "f32 f32")}) {
-            recorder.plan(workload);
-            if (static_cast<int64_t>(recorder.scratch_bytes) <= workload.bytes() / 100 + (4 << 20))
-              continue;
-            fail_msg("%s takes %zu bytes", workload.id.c_str(), recorder.scratch_bytes);
-          }
+          recorder.plan(make_case("softmax", x, "axis=1", "bf16"));
+          recorder.plan(make_case("reduce", x, "mean,variance axes=1", "f32 f32"));
         }
       }
     }
@@ -145,11 +181,21 @@ TEST(tiles_fit_a_block_on_any_shape) {
 
 }  // namespace
 
-int main() {
+// With --oldest-nvrtc, it only compiles, with the NVRTC in the folder that TADWISE_NVRTC names.
+int main(int argc, char** /*argv*/) {
+  if (argc > 1) {
+    const char* folder = std::getenv("TADWISE_NVRTC");
+    if (folder == nullptr || !std::filesystem::exists(folder)) return 77;
+    if (open_nvrtc(NEWEST_CUDA).version != kOldestCompleteNvrtc) return 1;
+    const CMUnitTest tests[] = {cmocka_unit_test(the_fallbacks_compile_for_sm_75),
+                                cmocka_unit_test(every_kind_of_kernel_compiles)};
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
+  }
   const CMUnitTest tests[] = {
       cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
       cmocka_unit_test(tall_columns_are_read_once_and_do_not_spill),
       cmocka_unit_test(the_fallbacks_compile_for_sm_75),
+      cmocka_unit_test(every_kind_of_kernel_compiles),
       cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
       cmocka_unit_test(a_huge_softmax_is_cut_into_slices_with_narrow_offsets),
       cmocka_unit_test(tiles_fit_a_block_on_any_shape),

@@ -5,6 +5,12 @@ add_library(emulated_nvrtc SHARED nvrtc.cpp)
 target_compile_definitions(emulated_nvrtc PRIVATE EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
                            EMULATOR_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
                            EMULATOR_DRIVER="$<TARGET_SONAME_FILE:emulated_cuda>")
+# `check_nvrtc` installs copies of these two as CUDA 12's.
+set_target_properties(emulated_nvrtc PROPERTIES NO_SONAME ON LINK_OPTIONS LINKER:-soname,libnvrtc.so.12)
+file(GENERATE OUTPUT builtins.c CONTENT "int builtins;\n")
+add_library(emulated_builtins SHARED ${CMAKE_CURRENT_BINARY_DIR}/builtins.c)
+set_target_properties(emulated_builtins PROPERTIES OUTPUT_NAME nvrtc-builtins SOVERSION 0
+                      LIBRARY_OUTPUT_DIRECTORY builtins)
 foreach(target emulated_cuda emulated_nvrtc)
   target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endforeach()
@@ -25,9 +31,19 @@ function(add_emulated_tests environment)
 endfunction()
 add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:6/19 repeat:repeat:2/7
                    random_expressions:random_expressions:0/17 overlap:overlap:0/9 refusals:refusals:0/1
-                   gpu:gpu:0/1)
+                   gpu:gpu:0/1 hostile_reductions:hostile_reductions:5/23 hostile_softmax:hostile_softmax:4/19)
 add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:16/25
                    sm_75_wide.reduce:reduce:8/31 sm_75_wide.copy:copy:20/53 sm_75_wide.repeat:repeat:3/23)
+add_emulated_tests("EMULATOR_POOLS=0" no_pools.gpu:gpu:0/1 no_pools.overlap:overlap:0/9)
+
+foreach(program test_machines first_call)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE test_support)
+endforeach()
+add_emulated_tests("EMULATOR_DEVICES=2" machines:machines:0/1)
+tadwise_add_test(emulated.nvrtc emulated COMMAND ${PROJECT_BINARY_DIR}/emulate ${CMAKE_CURRENT_SOURCE_DIR}/check_nvrtc
+                 $<TARGET_FILE:first_call> $<TARGET_SONAME_FILE:emulated_builtins>)
+
 tadwise_add_test(emulated.every_route emulated COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_routes ${CMAKE_CURRENT_BINARY_DIR}/kernels)
 set_tests_properties(emulated.every_route PROPERTIES FIXTURES_REQUIRED emulated_kernels)
 

@@ -1,16 +1,35 @@
 // Stands in for libcuda.so.1: a tiny GPU whose memory is the host's heap, and whose work is done at
-// once. EMULATOR_ARCH sets its architecture, and EMULATOR_INDEX_LIMIT where 64-bit offsets begin.
+// once. These variables describe it, and are read each time that they matter:
+//   EMULATOR_ARCH         its architecture (90)
+//   EMULATOR_DEVICES      how many such GPUs there are (1)
+//   EMULATOR_VERSION      the driver's CUDA version (13000)
+//   EMULATOR_POOLS        0 if it has no memory pools
+//   EMULATOR_CLUSTER      the largest cluster that it runs (4); a green context runs only half that
+//   EMULATOR_INDEX_LIMIT  where 64-bit offsets begin
+// A test may also set `emulator_countdown`, to make an allocation or a kernel's loading fail.
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
-#include <utility>
 
 #include "threads.h"
+
+struct CUctx_st {
+  CUdevice device;
+  CUcontext parent;  // of a green context
+};
+
+struct CUstream_st {
+  CUcontext context;
+};
+
+// If it is not negative, so many more allocations and loadings succeed, and then one fails.
+int emulator_countdown = -1;
 
 namespace {
 
@@ -22,13 +41,33 @@ int number_from(const char* variable, int otherwise) {
 
 std::mutex mutex;
 auto& allocations = *new std::map<CUdeviceptr, size_t>;
-thread_local CUcontext current = nullptr;
+CUctx_st primary_contexts[] = {{0, nullptr}, {1, nullptr}};
+thread_local CUcontext context_stack[16];
+thread_local int context_depth = 0;
 thread_local bool has_queued_frees = false;
+
+CUcontext current() { return context_stack[context_depth]; }
+
+// The NULL stream and its kin are the current context's.
+CUcontext context_of(CUstream stream) {
+  return reinterpret_cast<uintptr_t>(stream) <= 2 ? current() : stream->context;
+}
+
+// The context whose modules a stream may launch.
+CUcontext root_of(CUcontext context) {
+  return context->parent != nullptr ? context->parent : context;
+}
+
+int largest_cluster(CUstream stream) {
+  return number_from("EMULATOR_CLUSTER", 4) / (context_of(stream)->parent != nullptr ? 2 : 1);
+}
+
+bool is_due_to_fail() { return emulator_countdown >= 0 && emulator_countdown-- == 0; }
 
 template <class Pointer>
 CUresult allocate(Pointer* result, size_t bytes) {
   void* data = nullptr;
-  if (bytes > size_t{1} << 32 || posix_memalign(&data, 256, bytes) != 0)
+  if (is_due_to_fail() || bytes > size_t{1} << 32 || posix_memalign(&data, 256, bytes) != 0)
     return CUDA_ERROR_OUT_OF_MEMORY;
   std::memset(data, 0xFF, bytes);
   const std::scoped_lock lock(mutex);
@@ -36,6 +75,8 @@ CUresult allocate(Pointer* result, size_t bytes) {
   *result = reinterpret_cast<Pointer>(data);
   return CUDA_SUCCESS;
 }
+
+bool has_pools() { return number_from("EMULATOR_POOLS", 1) != 0; }
 
 template <class Result, class Value>
 CUresult give(Result* result, Value value) {
@@ -52,20 +93,22 @@ CUresult give_handle(Handle* result) {
 
 // clang-format off
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* version) { return give(version, 13000); }
+CUresult cuDriverGetVersion(int* version) { return give(version, number_from("EMULATOR_VERSION", 13000)); }
 CUresult cuGetErrorName(CUresult, const char** name) { return give(name, "EMULATED_ERROR"); }
 CUresult cuGetErrorString(CUresult, const char** text) { return give(text, "emulated"); }
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
-CUresult cuDeviceGet(CUdevice* device, int) { return give(device, 0); }
+CUresult cuDeviceGetCount(int* count) { return give(count, number_from("EMULATOR_DEVICES", 1)); }
+CUresult cuDeviceGet(CUdevice* device, int id) { return give(device, id); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) { std::snprintf(name, size, "emulated GPU"); return CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return give_handle(context); }
-CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current); }
-CUresult cuCtxPushCurrent(CUcontext context) { return give(&current, context); }
-CUresult cuCtxPopCurrent(CUcontext* context) { return give(context, std::exchange(current, nullptr)); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return give(context, &primary_contexts[device]); }
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, current()); }
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, current()->device); }
+CUresult cuCtxPushCurrent(CUcontext context) { return give(&context_stack[++context_depth], context); }
+CUresult cuCtxPopCurrent(CUcontext* context) { return give(context, context_stack[context_depth--]); }
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
-CUresult cuStreamCreate(CUstream* stream, unsigned) { return give_handle(stream); }
-CUresult cuStreamDestroy(CUstream) { return CUDA_SUCCESS; }
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, new CUstream_st{current()}); }
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) { return give(context, context_of(stream)); }
+CUresult cuStreamDestroy(CUstream stream) { delete stream; return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
 CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) { return give(status, CU_STREAM_CAPTURE_STATUS_NONE); }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
@@ -74,15 +117,28 @@ CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
 CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
 CUresult cuEventQuery(CUevent) { return CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent) { return CUDA_SUCCESS; }
-CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) { return give_handle(pool); }
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) { return has_pools() ? give_handle(pool) : CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return CUDA_SUCCESS; }
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* data, size_t bytes, CUmemoryPool, CUstream) { return allocate(data, bytes); }
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* data, size_t bytes, CUmemoryPool, CUstream) { return has_pools() ? allocate(data, bytes) : CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuMemAlloc(CUdeviceptr* data, size_t bytes) { return allocate(data, bytes); }
 CUresult cuMemAllocManaged(CUdeviceptr* data, size_t bytes, unsigned) { return allocate(data, bytes); }
 CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned) { return allocate(data, bytes); }
-CUresult cuMemFreeAsync(CUdeviceptr data, CUstream) { has_queued_frees = true; return cuMemFree(data); }
+CUresult cuMemFreeAsync(CUdeviceptr data, CUstream) { has_queued_frees = true; return has_pools() ? cuMemFree(data) : CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuMemFreeHost(void* data) { has_queued_frees = false; return cuMemFree(reinterpret_cast<CUdeviceptr>(data)); }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
+CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction, const CUlaunchConfig* config) { return give(blocks, largest_cluster(config->hStream)); }
+
+// Other contexts, for tests to make. Their headers differ between CUDA's versions, so these have
+// names of their own in C++, and the driver's for the linker.
+#define EXPORTED_AS(name, function, ...) extern "C" CUresult function(__VA_ARGS__) asm(name); CUresult function(__VA_ARGS__)
+EXPORTED_AS("cuCtxCreate_v2", create_context, CUcontext* context, unsigned, CUdevice device) { return cuCtxPushCurrent(*context = new CUctx_st{device, nullptr}); }
+EXPORTED_AS("cuDeviceGetDevResource", get_resource) { return CUDA_SUCCESS; }
+EXPORTED_AS("cuDevSmResourceSplitByCount", split_resource) { return CUDA_SUCCESS; }
+EXPORTED_AS("cuDevResourceGenerateDesc", describe_resource) { return CUDA_SUCCESS; }
+EXPORTED_AS("cuGreenCtxCreate", create_green_context, CUcontext* green, void*, CUdevice device) { return give(green, new CUctx_st{device, &primary_contexts[device]}); }
+EXPORTED_AS("cuGreenCtxStreamCreate", create_green_stream, CUstream* stream, CUcontext green) { return give(stream, new CUstream_st{green}); }
+EXPORTED_AS("cuStreamGetGreenCtx", green_context_of, CUstream stream, CUcontext* green) { return give(green, stream->context->parent != nullptr ? stream->context : nullptr); }
 // clang-format on
 
 // The real driver crashes only now and then.
@@ -117,6 +173,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 2},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 1024},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, kSharedBytes},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, has_pools() ? 1 : 0},
       {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, arch >= 90 ? 1 : 0},
       {CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, number_from("EMULATOR_INDEX_LIMIT", INT32_MAX)}};
   return give(value, values.at(attribute));
@@ -136,6 +193,7 @@ CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void** values,
 
 // An image is the path of a shared object.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  if (is_due_to_fail()) return CUDA_ERROR_OUT_OF_MEMORY;
   *module = static_cast<CUmodule>(dlopen(static_cast<const char*>(image), RTLD_NOW));
   return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }
@@ -160,9 +218,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   dladdr(function, &module);
   const auto max_threads =
       *static_cast<unsigned*>(dlsym(dlopen(module.dli_fname, RTLD_NOW), "max_threads"));
-  if (current == nullptr || launch.blocks == 0 || launch.threads == 0 ||
-      launch.threads > max_threads || launch.shared_bytes > kSharedBytes || launch.cluster > 4 ||
-      launch.blocks % launch.cluster != 0) {
+  if (current() == nullptr || root_of(context_of(config->hStream)) != current())
+    return CUDA_ERROR_INVALID_HANDLE;
+  if (static_cast<int>(launch.cluster) > std::max(largest_cluster(config->hStream), 1))
+    return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  if (launch.blocks == 0 || launch.threads == 0 || launch.threads > max_threads ||
+      launch.shared_bytes > kSharedBytes || launch.blocks % launch.cluster != 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   emulator::run(launch);

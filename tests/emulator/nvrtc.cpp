@@ -1,5 +1,9 @@
 // Stands in for NVRTC: it compiles a kernel with the host's compiler, under AddressSanitizer, in
 // EMULATOR_KERNELS. EMULATOR_PLANT, as "old=>new", plants a fault in the kernels' sources.
+//
+// It is version 13.0, unless a file named "version" beside it has two other numbers. Then it acts
+// as an installed NVRTC does, and needs the loader to find its built-ins by name.
+#include <dlfcn.h>
 #include <nvrtc.h>
 #include <unistd.h>
 
@@ -8,6 +12,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <sstream>
 #include <string>
 
 namespace fs = std::filesystem;
@@ -47,12 +52,17 @@ nvrtcResult copy_of(const std::string& text, char* target) {
   return NVRTC_SUCCESS;
 }
 
+std::string installed_version() {
+  Dl_info self;
+  dladdr(reinterpret_cast<void*>(&installed_version), &self);
+  return text_of(fs::path(self.dli_fname).parent_path() / "version");
+}
+
 constexpr int kArchs[] = {75, 80, 86, 89, 90};
 
 }  // namespace
 
 // clang-format off
-nvrtcResult nvrtcVersion(int* major, int* minor) { *major = *minor = 0; return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) { *count = std::size(kArchs); return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetSupportedArchs(int* archs) { std::memcpy(archs, kArchs, sizeof kArchs); return NVRTC_SUCCESS; }
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) { delete *program; return NVRTC_SUCCESS; }
@@ -64,6 +74,11 @@ nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return size_of
 nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* image) { return copy_of(program->image, image); }
 // clang-format on
 
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  std::istringstream(installed_version() + " 13 0") >> *major >> *minor;
+  return NVRTC_SUCCESS;
+}
+
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int count,
                                const char* const* texts, const char* const* names) {
   *program = new _nvrtcProgram{source, {}, {}, {}};
@@ -74,6 +89,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* options) {
+  if (!installed_version().empty() && dlopen("libnvrtc-builtins.so.0", RTLD_NOW) == nullptr)
+    return NVRTC_ERROR_BUILTIN_OPERATION_FAILURE;
   const std::string arch = std::strrchr(options[0], '_') + 1;
   std::string everything = arch + program->source;
   for (const auto& [name, text] : program->headers) everything += text;
@@ -90,7 +107,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   const std::string command =
       "cd '" + draft.string() +
       "' && env -u LD_PRELOAD " EMULATOR_COMPILER
-      " -std=c++17 -pipe -shared -nostdlib -fPIC -fno-exceptions -fno-strict-aliasing "
+      " -std=c++17 -I. -pipe -shared -nostdlib -fPIC -fno-exceptions -fno-strict-aliasing "
       "-ffp-contract=off"
       " -fsanitize=address,alignment -fsanitize-undefined-trap-on-error --param asan-stack=0"
       " -DEMULATED_ARCH=" +

@@ -1,20 +1,10 @@
-/* What only a GPU has: graphs, host-visible memory and the kernel cache. */
-#include <dlfcn.h>
+/* What only a GPU has: graphs, contexts, host-visible memory and the kernel cache. */
 #include <pthread.h>
 
+#include "support/driver.h"
 #include "support/workload.h"
 
-/* The driver's functions all take pointers and integers, and return 0 on success. */
-#define DRIVER(name, ...) assert_int_equal(driver_function(#name)(__VA_ARGS__), 0)
-typedef int (*DriverFunction)();
-
-static DriverFunction driver_function(const char* name) {
-  return (DriverFunction)dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-}
-
 static void leave_context(void* context) { driver_function("cuCtxPopCurrent_v2")(&context); }
-static void destroy_stream(void* queue) { tadwise_stream_destroy(queue); }
-static void destroy_handle(void* own) { tadwise_handle_destroy(own); }
 
 static void enter_context(void) {
   only_on(TADWISE_CUDA);
@@ -23,21 +13,6 @@ static void enter_context(void) {
   DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
   DRIVER(cuCtxPushCurrent_v2, context);
   release_later(leave_context, NULL);
-}
-
-static tadwise_handle* new_handle(const char* cache_dir) {
-  tadwise_handle* own = NULL;
-  OK(tadwise_handle_create(TADWISE_CUDA, 0, &own, &error));
-  release_later(destroy_handle, own);
-  OK(tadwise_handle_set(own, "cache_dir", cache_dir, &error));
-  return own;
-}
-
-static tadwise_stream* new_stream(tadwise_handle* own) {
-  tadwise_stream* queue = NULL;
-  OK(tadwise_stream_create(own, &queue, &error));
-  release_later(destroy_stream, queue);
-  return queue;
 }
 
 /* In CUDA's strictest mode, where another thread's careless call would break it. */
@@ -59,7 +34,7 @@ static void* end_capture(tadwise_stream* queue) {
 
 TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
   enter_context();
-  tadwise_handle* own = new_handle("");
+  tadwise_handle* own = new_handle(0, "");
   const Workload* first = new_workload(700000);
   const Workload* workloads[] = {first, twin_of(first)};
   tadwise_stream* queues[] = {new_stream(own), new_stream(own)};
@@ -156,6 +131,75 @@ TEST(a_handle_may_go_with_work_queued_and_during_a_capture) {
   expect_workload(captured);
 }
 
+TEST(a_stream_may_be_wrapped_during_its_capture) {
+  enter_context();
+  tadwise_stream* queue = new_stream(handle);
+  const Workload* workload = new_workload(151936);
+  tadwise_stream* wrapped = NULL;
+  begin_capture(queue);
+  OK(tadwise_stream_wrap(handle, tadwise_stream_native(queue), &wrapped, &error));
+  release_later(destroy_stream, wrapped);
+  assert_true(run_all(workload, wrapped));
+  DRIVER(cuGraphLaunch, end_capture(queue), tadwise_stream_native(stream));
+  expect_workload(workload);
+}
+
+/* A stream of a context that has only so many of the GPU's SMs. */
+static tadwise_stream* new_green_stream(unsigned sm_count, unsigned split_flags) {
+  enum { kSmResource = 1, kDefaultStream = 1, kNonBlocking = 1 };
+  uint64_t whole[64] = {0};
+  uint64_t part[64] = {0};
+  unsigned parts = 1;
+  void* description = NULL;
+  void* context = NULL;
+  void* native = NULL;
+  tadwise_stream* queue = NULL;
+  DRIVER(cuDeviceGetDevResource, 0, whole, kSmResource);
+  DRIVER(cuDevSmResourceSplitByCount, part, &parts, whole, NULL, split_flags, sm_count);
+  DRIVER(cuDevResourceGenerateDesc, &description, part, 1);
+  DRIVER(cuGreenCtxCreate, &context, description, 0, kDefaultStream);
+  DRIVER(cuGreenCtxStreamCreate, &native, context, kNonBlocking, 0);
+  OK(tadwise_stream_wrap(handle, native, &queue, &error));
+  release_later(destroy_stream, queue);
+  return queue;
+}
+
+/* Its clusters are smaller than the whole GPU's. The flags choose how its SMs are grouped. */
+TEST(a_stream_of_a_green_context_runs_every_call) {
+  static const unsigned kSplits[][2] = {{8, 0}, {24, 0}, {64, 0}, {16, 1}, {32, 2}};
+  only_on(TADWISE_CUDA);
+  if (driver_function("cuGreenCtxCreate") == NULL) skip();
+  const bool is_emulated = getenv("EMULATOR_KERNELS") != NULL;
+  FOR_CASES(number, is_emulated ? 1 : COUNT_OF(kSplits)) {
+    describe("%u SMs, flags %u", kSplits[number][0], kSplits[number][1]);
+    tadwise_stream* queue = new_green_stream(kSplits[number][0], kSplits[number][1]);
+    Workload* workload = new_workload(151936);
+    Array* counts = input(TADWISE_I32, SHAPE(3), ON_HOST);
+    for (int at = 0; at < 3; ++at) set(counts, at, get(workload->counts, at));
+    workload->tensors[1] = tensor(counts);
+    for (int call = 0; call < kWorkloadCalls; ++call) OK(run_call(workload, call, queue, &error));
+    OK(tadwise_stream_wait(stream, queue, &error));
+    expect_workload(workload);
+  }
+}
+
+TEST(a_stream_of_another_context_is_refused_with_the_reason) {
+  only_on(TADWISE_CUDA);
+  void* context = NULL;
+  void* native = NULL;
+  tadwise_stream* queue = NULL;
+  DRIVER(cuCtxCreate_v2, &context, 0, 0);
+  DRIVER(cuStreamCreate, &native, 0);
+  release_later(leave_context, NULL);
+  REFUSED(tadwise_stream_wrap(handle, native, &queue, &error), TADWISE_UNSUPPORTED,
+          "primary context");
+  assert_null(queue);
+  /* That such a context is current does no harm. */
+  const Workload* workload = new_workload(100);
+  assert_true(run_all(workload, stream));
+  expect_workload(workload);
+}
+
 TEST(pinned_and_managed_memory_serve_both_devices) {
   only_on(TADWISE_CUDA);
   tadwise_handle* cpu = NULL;
@@ -178,7 +222,7 @@ TEST(pinned_and_managed_memory_serve_both_devices) {
 }
 
 static int64_t kernels_to_sum(const Workload* workload, const char* cache_dir) {
-  tadwise_handle* own = new_handle(cache_dir);
+  tadwise_handle* own = new_handle(0, cache_dir);
   tadwise_stream* queue = new_stream(own);
   const Workload* twin = twin_of(workload);
   OK(run_call(twin, 4, queue, &error));
@@ -213,5 +257,8 @@ RUN_ON_EVERY_TARGET(ENTRY(two_graphs_of_first_uses_replay_at_once_on_new_data),
                     ENTRY(a_capture_freezes_host_scalars_and_refuses_host_arrays),
                     ENTRY(calls_do_not_break_another_threads_capture),
                     ENTRY(a_handle_may_go_with_work_queued_and_during_a_capture),
+                    ENTRY(a_stream_may_be_wrapped_during_its_capture),
+                    ENTRY(a_stream_of_a_green_context_runs_every_call),
+                    ENTRY(a_stream_of_another_context_is_refused_with_the_reason),
                     ENTRY(pinned_and_managed_memory_serve_both_devices),
                     ENTRY(the_disk_cache_saves_a_compile_and_survives_damage))

@@ -61,6 +61,68 @@ static void* call_repeatedly(void* argument) {
   return NULL;
 }
 
+typedef struct FirstCall {
+  const Workload* workload;
+  int number;
+  tadwise_status status;
+} FirstCall;
+
+static void* make_first_call(void* argument) {
+  FirstCall* call = argument;
+  call->status = run_call(call->workload, call->number, stream, &error);
+  return NULL;
+}
+
+/* A thread's first call finds no workspace on the CPU, and no current context on a GPU. */
+TEST(each_operation_is_the_first_call_of_a_new_thread) {
+  FOR_CASES(number, 2) {
+    const Workload* workload = new_workload(number == 0 ? 5 : 100003);
+    for (FirstCall call = {workload, 0, TADWISE_OK}; call.number < kWorkloadCalls; ++call.number) {
+      run_on_new_thread(make_first_call, &call);
+      OK(call.status);
+    }
+    expect_workload(workload);
+  }
+}
+
+static void* repeat_first(void* tensors) {
+  const tadwise_tensor* all = tensors;
+  tadwise_repeat_tads(stream, &all[0], 0, &all[1], &all[2], NULL);
+  return NULL;
+}
+
+/* Summing this many counts is a job of its own, and one that needs no workspace. */
+TEST(many_counts_are_the_first_call_of_a_new_thread) {
+  Array* x = randomized(input(TADWISE_F32, SHAPE(4097), DENSE), -9, 9);
+  Array* out = output(TADWISE_F32, x->shape, DENSE);
+  Array* counts = filled(input(TADWISE_I64, x->shape, DENSE), 1);
+  run_on_new_thread(repeat_first, (tadwise_tensor[]){tensor(x), tensor(counts), tensor(out)});
+  fetch(out);
+  for (int64_t index = 0; index < x->count; ++index) expect_copied(x, index, out, index);
+}
+
+static tadwise_status threads_by_default(const char* variable, char* threads, size_t size) {
+  tadwise_handle* own = NULL;
+  setenv("TADWISE_NUM_THREADS", variable, 1);
+  const tadwise_status status = tadwise_handle_create(device_type, 0, &own, &error);
+  unsetenv("TADWISE_NUM_THREADS");
+  if (status == TADWISE_OK) OK(tadwise_handle_get(own, "threads", threads, size, &error));
+  tadwise_handle_destroy(own);
+  return status;
+}
+
+TEST(the_environment_sets_a_new_handles_threads) {
+  char threads[16];
+  OK(threads_by_default("37", threads, sizeof threads));
+  assert_string_equal(threads, "37");
+  OK(threads_by_default(" 1\r", threads, sizeof threads));
+  assert_string_equal(threads, "1");
+  OK(tadwise_handle_set(handle, "threads", "0", &error));
+  OK(threads_by_default("", threads, sizeof threads));
+  assert_int_equal(atoi(threads), setting("threads"));
+  INVALID(threads_by_default("4,2", threads, sizeof threads), "TADWISE_NUM_THREADS is \"4,2\"");
+}
+
 TEST(sixteen_threads_share_a_handle_streams_and_an_expression) {
   Caller callers[16];
   const Workload* serial = new_workload(20000);
@@ -169,6 +231,9 @@ TEST(objects_are_destroyed_in_any_order_with_work_queued) {
 
 RUN_ON_EVERY_TARGET(ENTRY(results_keep_their_bits_at_any_thread_count),
                     ENTRY(a_softmax_keeps_its_bits_however_it_is_shared),
+                    ENTRY(each_operation_is_the_first_call_of_a_new_thread),
+                    ENTRY(many_counts_are_the_first_call_of_a_new_thread),
+                    ENTRY(the_environment_sets_a_new_handles_threads),
                     ENTRY(sixteen_threads_share_a_handle_streams_and_an_expression),
                     ENTRY(a_child_forked_during_a_call_can_work),
                     ENTRY(cuda_after_a_fork_is_refused), ENTRY(an_idle_pool_sleeps),

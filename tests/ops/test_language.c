@@ -69,6 +69,9 @@ TEST(mistakes_are_named) {
       {"a", NULL, "t = 1\r\n\xCE\xB1 = t + b", "line 2, column 9: unknown name 'b'"},
       {"a", NULL, "(a + 1", "expected ')', found the end of the text"},
       {"a", NULL, "a +", "expected a name, a number or '('"},
+      {"a", NULL, "fmax(a, 1)", "write 'where(isnan(a), b, where(isnan(b), a, max(a, b)))'"},
+      {"a", NULL, "fminf(a, 1)", "since 'min' passes NaN on"},
+      {"a", NULL, "10 ** 10 ** 10", "64 bits"},
       {"a", NULL, "a a", "expected an operator"},
       {"a", NULL, "a if a", "expected 'else'"},
       {"a", NULL, "exp(a, a)", "exp takes 1 argument, not 2"},
@@ -100,7 +103,7 @@ TEST(mistakes_are_named) {
 }
 
 static const char* repeated(const char* before, const char* middle, const char* after, int count) {
-  char* text = (char*)new_numbers(count + 16);
+  char* text = (char*)new_numbers(2 * count + 16);
   char* end = text;
   for (int at = 0; at < count; ++at) end = stpcpy(end, before);
   end = stpcpy(end, middle);
@@ -133,6 +136,26 @@ TEST(limits_are_exact) {
           "32 operands");
 }
 
+/* The test's stack is the smallest that the docs promise. */
+TEST(the_deepest_and_the_longest_expressions_run) {
+  const struct {
+    const char *before, *after;
+    int count;
+    Number wanted;
+  } cases[] = {{"(a+a*", ")", 200, 201},
+               {"a or a and a<=a|a^a&a<<a+a*(", ")", 150, 1},
+               {"max(-a,", ")", 199, 1},
+               {"", "+a", 2048, 2049}};
+  FOR_CASES(number, COUNT_OF(cases)) {
+    const char* body =
+        repeated(cases[number].before, "a", cases[number].after, cases[number].count);
+    Array* out = output(TADWISE_I32, SHAPE(1), DENSE);
+    OK(tadwise_element_apply(stream, compile("a", NULL, body), T(ARRAY(TADWISE_I32, 1)), 1, T(out),
+                             1, &error));
+    EXPECT(out, cases[number].wanted);
+  }
+}
+
 TEST(a_long_message_is_cut_at_a_whole_character) {
   tadwise_expr* expr = NULL;
   REFUSED(tadwise_expr_compile("", NULL, repeated("\xE5\x8F\x98", "", "", 900), &expr, &error),
@@ -143,4 +166,5 @@ TEST(a_long_message_is_cut_at_a_whole_character) {
 
 RUN_ON_EVERY_TARGET(ENTRY(python_syntax_as_people_type_it),
                     ENTRY(names_cannot_disturb_the_generated_code), ENTRY(mistakes_are_named),
-                    ENTRY(limits_are_exact), ENTRY(a_long_message_is_cut_at_a_whole_character))
+                    ENTRY(limits_are_exact), ENTRY(the_deepest_and_the_longest_expressions_run),
+                    ENTRY(a_long_message_is_cut_at_a_whole_character))

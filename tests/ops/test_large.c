@@ -1,4 +1,4 @@
-/* Past 2^31 and 2^32 elements. It needs about 9 GB, and is left out of the quick set. */
+/* Past 2^31 and 2^32 elements. It needs about 9 GB on the CPU, and is left out of the quick set. */
 #include "support/reference.h"
 
 static void release(void* data) { tadwise_free(stream, data, NULL); }
@@ -27,25 +27,60 @@ static void expect_element(tadwise_tensor of, int64_t index, Number wanted, Numb
                marks[] = {0, INT32_MAX, 1LL << 31, UINT32_MAX, 1LL << 32, (count)-1}; \
        at < 6 && (index = marks[at] < (count) ? marks[at] : 1, true); ++at)
 
-TEST(softmax_of_many_rows) {
-  const Shape shape = SHAPE(2097153, 1024);
-  const tadwise_tensor x = huge(TADWISE_F16, &shape, "0");
+/* A number below 251 for each row, which tells it from its neighbours and from the rows that an
+ * offset which wrapped at a power of two would reach. */
+static int64_t tag_of(int64_t row) { return row % 251; }
+
+/* The softmax, in place, of rows that are 0 but for a 1 at the row's tag. */
+static void check_tagged_softmax(Shape shape) {
+  const int64_t length = shape.extent[1];
+  const int64_t inner = shape.extent[2];
+  char body[96];
+  snprintf(body, sizeof body, "index(1) == (index(0) * %lld + index(2)) %% 251", (long long)inner);
+  const tadwise_tensor x = huge(TADWISE_BF16, &shape, body);
   OK(tadwise_softmax_bias(stream, &x, NULL, 1, 0, &x, &error));
-  FOR_LANDMARKS(index, count_of(shape)) expect_element(x, index, 0x1p-10, 0);
+  const Number low = 1 / (length - 1 + expl(1));
+  FOR_LANDMARKS(index, count_of(shape)) {
+    const int64_t outer = index / inner / length;
+    const int64_t tag = tag_of(outer * inner + index % inner);
+    const int64_t tagged = (outer * length + tag) * inner + index % inner;
+    expect_element(x, tagged, low * expl(1), low / 50);
+    expect_element(x, index, index == tagged ? low * expl(1) : low, low / 50);
+  }
+}
+
+TEST(softmax_of_many_rows) { check_tagged_softmax(SHAPE(4194307, 1024, 1)); }
+
+/* On a GPU these go in more than four slices, each of which takes scratch memory. They need 22 GB.
+ */
+TEST(softmax_of_many_rows_that_are_read_twice) {
+  only_on(TADWISE_CUDA);
+  const Shape shapes[] = {SHAPE(128, 65536, 1024), SHAPE(10000, 1100000, 1)};
+  FOR_CASES(number, COUNT_OF(shapes)) check_tagged_softmax(shapes[number]);
 }
 
 TEST(softmax_of_one_long_row) {
   const Shape shape = SHAPE(INT32_MAX);
-  const tadwise_tensor x = huge(TADWISE_F32, &shape, "0");
+  const tadwise_tensor x = huge(TADWISE_F32, &shape, "index(0) % 251 / 64");
   OK(tadwise_softmax_bias(stream, &x, NULL, 0, 0, &x, &error));
-  FOR_LANDMARKS(index, INT32_MAX) expect_element(x, index, 4.656613e-10, 1e-14);
+  Number sum = 0;
+  for (int tag = 0; tag < 251; ++tag) {
+    const int64_t count = (INT32_MAX - 1 - tag) / 251 + 1;
+    sum += count * expl(tag / 64.0L);
+  }
+  FOR_LANDMARKS(index, INT32_MAX) {
+    const Number wanted = expl(tag_of(index) / 64.0L) / sum;
+    expect_element(x, index, wanted, 2e-5L * wanted);
+  }
 }
 
 TEST(sums_and_a_transpose) {
   enum { kRows = 65539, kColumns = 65536 };
   const Shape shape = SHAPE(kRows, kColumns);
+  /* Each element is the tag of its place in memory, but for the last, which is the highest. */
   tadwise_tensor x =
-      huge(TADWISE_U8, &shape, "index(0) >> 9 | (index(0) + index(1) == 131073) << 1");
+      huge(TADWISE_U8, &shape,
+           "255 if index(0) + index(1) == 131073 else (index(0) * 65536 + index(1)) % 251");
   Array* sums = output(TADWISE_I64, SHAPE(kRows), DENSE);
   Array* all[] = {output(TADWISE_I64, SCALAR_SHAPE, DENSE),
                   output(TADWISE_I64, SCALAR_SHAPE, DENSE)};
@@ -55,8 +90,11 @@ TEST(sums_and_a_transpose) {
                          (tadwise_tensor[]){tensor(all[0]), tensor(all[1])}, 2, &error));
   fetch(sums);
   Number total = 0;
-  for (int64_t row = 0; row < kRows; total += get(sums, row++))
-    expect_same(sums, row, (row >> 9) * kColumns + (row + 1 == kRows ? 2 : 0));
+  for (int64_t row = 0; row < kRows; total += get(sums, row++)) {
+    int64_t sum = (int64_t)(kColumns / 251) * (250 * 251 / 2);
+    for (int column = 0; column < kColumns % 251; ++column) sum += tag_of(row * kColumns + column);
+    expect_same(sums, row, row + 1 < kRows ? sum : sum + 255 - tag_of(count_of(shape) - 1));
+  }
   EXPECT(all[0], total);
   EXPECT(all[1], count_of(shape) - 1);
 
@@ -65,7 +103,8 @@ TEST(sums_and_a_transpose) {
   x.shape = turned.extent;
   x.strides = (int64_t[]){1, kColumns};
   OK(tadwise_copy(stream, &x, &out, &error));
-  FOR_LANDMARKS(index, count_of(shape) - 1) expect_element(out, index, index % kRows >> 9, 0);
+  FOR_LANDMARKS(index, count_of(shape) - 1)
+    expect_element(out, index, tag_of(index % kRows * kColumns + index / kRows), 0);
 }
 
 TEST(a_huge_count) {
@@ -92,6 +131,6 @@ TEST(past_the_integers_that_f32_holds) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_one_long_row),
-                    ENTRY(sums_and_a_transpose), ENTRY(a_huge_count),
-                    ENTRY(past_the_integers_that_f32_holds))
+RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_many_rows_that_are_read_twice),
+                    ENTRY(softmax_of_one_long_row), ENTRY(sums_and_a_transpose),
+                    ENTRY(a_huge_count), ENTRY(past_the_integers_that_f32_holds))

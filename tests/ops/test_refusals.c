@@ -102,9 +102,12 @@ TEST(reduce_arguments) {
   Array* byte = output(TADWISE_U8, SCALAR_SHAPE, DENSE);
   const int32_t twice[] = {0, -1};
   const tadwise_reduce_op argmax = TADWISE_ARGMAX;
-  INVALID(tadwise_reduce_same(stream, 7, T(x), twice, 1, T(out), &error), "unknown op 7");
+  INVALID(tadwise_reduce_same(stream, 7, T(x), twice, 1, T(out), &error),
+          "unknown op 7; the ops are SUM (0), MAX (1), MIN (2), PROD (3), ASUM (4), AMAX (5), AMIN "
+          "(6), "
+          "MEAN (32), NORM2 (33), LOGSUMEXP (34), VARIANCE (35), ARGMAX (36), ARGMIN (37)");
   INVALID(tadwise_reduce_same(stream, TADWISE_MEAN, T(x), twice, 1, T(out), &error),
-          "tadwise_reduce_expr alone");
+          "MEAN may change the dtype, which reduce_same keeps; use reduce_expr");
   INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 2, T(out), &error),
           "axis 0 is repeated");
   INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), NULL, 1, T(out), &error), "axes is NULL");
@@ -131,6 +134,26 @@ TEST(reduce_arguments) {
           TADWISE_UNSUPPORTED, "32 operands");
   expect_untouched(out);
   expect_untouched(byte);
+}
+
+/* One element, broadcast. A refusal must not take time or memory in step with the extent. */
+TEST(calls_on_vast_views) {
+  static const int64_t kVast = 1LL << 40;
+  static const int64_t kZero = 0;
+  tadwise_tensor x = tensor(ARRAY(TADWISE_F32, 1));
+  tadwise_tensor counts = tensor(filled(input(TADWISE_I64, SHAPE(1), ON_HOST), 1));
+  x.shape = counts.shape = &kVast;
+  x.strides = counts.strides = &kZero;
+  Array* out = output(TADWISE_F32, SHAPE(3), DENSE);
+  for (int number = 0; number < kCalls; ++number) {
+    describe("call %d", number);
+    INVALID(call(number, stream, &x, &x), "overlaps itself");
+    INVALID(call(number, stream, &x, T(out)), "1099511627776");
+  }
+  INVALID(tadwise_repeat_tads(stream, &x, 0, &counts, T(out), &error),
+          "counts add up to 1099511627776");
+  INVALID(tadwise_repeat_tads(stream, &x, 0, &counts, &x, &error), "overlaps itself");
+  expect_untouched(out);
 }
 
 TEST(objects_and_settings) {
@@ -205,5 +228,6 @@ TEST(memory_that_the_gpu_cannot_reach) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(every_call_refuses_every_bad_descriptor), ENTRY(softmax_arguments),
-                    ENTRY(reduce_arguments), ENTRY(objects_and_settings), ENTRY(memory),
+                    ENTRY(reduce_arguments), ENTRY(calls_on_vast_views),
+                    ENTRY(objects_and_settings), ENTRY(memory),
                     ENTRY(memory_that_the_gpu_cannot_reach))

@@ -1,5 +1,7 @@
 #include "support/harness.h"
 
+#include <pthread.h>
+
 tadwise_handle* handle;
 tadwise_stream* stream;
 tadwise_error error;
@@ -107,7 +109,7 @@ static bool is_wanted(const char* variable, const char* value) {
   return getenv(variable) == NULL || strcmp(getenv(variable), value) == 0;
 }
 
-int run_on_every_target(const struct CMUnitTest* tests, size_t count) {
+static int run_targets(const struct CMUnitTest* tests, size_t count) {
   const char* chosen_isa = getenv("TADWISE_TEST_ISA");
   const struct {
     int32_t type;
@@ -143,4 +145,36 @@ int run_on_every_target(const struct CMUnitTest* tests, size_t count) {
     tadwise_handle_destroy(handle);
   }
   return failures > 0 ? 1 : targets_run == 0 ? 77 : 0;
+}
+
+typedef struct Suite {
+  const struct CMUnitTest* tests;
+  size_t count;
+  int exit_status;
+} Suite;
+
+static void* run_suite(void* argument) {
+  Suite* suite = argument;
+  suite->exit_status = run_targets(suite->tests, suite->count);
+  return NULL;
+}
+
+void run_on_new_thread(void* (*body)(void*), void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+#ifndef SANITIZED /* their frames are several times larger */
+  pthread_attr_setstacksize(&attributes, kPromisedStackBytes);
+  /* A large frame must not step over the guard. */
+  pthread_attr_setguardsize(&attributes, 1 << 20);
+#endif
+  pthread_t thread;
+  if (pthread_create(&thread, &attributes, body, argument) != 0) abort();
+  pthread_join(thread, NULL);
+  pthread_attr_destroy(&attributes);
+}
+
+int run_on_every_target(const struct CMUnitTest* tests, size_t count) {
+  Suite suite = {tests, count, 1};
+  run_on_new_thread(run_suite, &suite);
+  return suite.exit_status;
 }

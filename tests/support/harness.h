@@ -1,4 +1,5 @@
-/* Runs one suite on every device and instruction set that the machine has.
+/* Runs one suite on every device and instruction set that the machine has. Every test runs on
+ * the smallest stack that the docs promise is enough.
  *   TADWISE_TEST_DEVICE  cpu or cuda: only that one, and exit with 77 (skipped) if it is missing
  *   TADWISE_TEST_ISA     only this "isa"
  *   TADWISE_TEST_SHARD   i/n: only every nth case of each sweep, from the ith
@@ -36,6 +37,10 @@ extern int32_t device_type;
   }
 int run_on_every_target(const struct CMUnitTest* tests, size_t count);
 int end_test(void** state);
+
+/* Runs `body` on a thread with the promised stack, and waits for it. */
+enum { kPromisedStackBytes = 128 << 10 };
+void run_on_new_thread(void* (*body)(void*), void* argument);
 
 /* Loops over a sweep. Each case has its own seed, and frees its arrays at its end. */
 #define FOR_CASES(name, count) for (int name = -1; next_case(&name, count);)

@@ -1,5 +1,7 @@
 #include "support/reference.h"
 
+#include <float.h>
+
 Number* new_numbers(int64_t count) {
   Number* numbers = calloc(count + 1, sizeof *numbers);
   release_later(free, numbers);
@@ -20,6 +22,12 @@ static Number storage_error(const Array* out, Number wanted, bool in_f64) {
   return size_of(out->dtype) < (in_f64 ? 8 : 4) ? ulp_of(out->dtype, wanted) : 0;
 }
 
+/* Summing by halves keeps the reference's own rounding out of sight at any length. */
+static Number total_of(const Number* terms, int64_t count) {
+  if (count <= 1) return count == 1 ? terms[0] : 0;
+  return total_of(terms, count / 2) + total_of(terms + count / 2, count - count / 2);
+}
+
 static Number higher_or_nan(Number a, Number b) {
   return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b;
 }
@@ -33,7 +41,6 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
   Number* terms = new_numbers(length);
   for (int64_t row = 0; row < out->count / length; ++row) {
     Number peak = -INFINITY;
-    Number sum = 0;
     const int64_t first = index_in_row(out->shape, 1U << axis, row, 0);
     const int64_t step = index_in_row(out->shape, 1U << axis, row, 1) - first;
     for (int64_t at = 0; at < length; ++at) {
@@ -41,9 +48,11 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
       peak = higher_or_nan(peak, logits[indices[at]]);
     }
     /* Arithmetic on infinities and NaNs is very slow in long double, so it is left out. */
-    for (int64_t at = 0; at < length && isfinite(peak); ++at) {
-      if (isfinite(logits[indices[at]])) sum += terms[at] = expl(logits[indices[at]] - peak);
+    for (int64_t at = 0; at < length; ++at) {
+      const bool counts = isfinite(peak) && logits[indices[at]] - peak > -1000;
+      terms[at] = counts ? expl(logits[indices[at]] - peak) : 0;
     }
+    const Number sum = total_of(terms, length);
     const Number log_sum = logl(sum);
     const bool is_zeroed = peak == -INFINITY && flags & TADWISE_SOFTMAX_ZERO_MASKED;
     for (int64_t at = 0; at < length; ++at) {
@@ -54,7 +63,11 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
         expect_near(out, indices[at], is_log ? -INFINITY : 0, 0);
       } else {
         const Number wanted = is_log ? logit - peak - log_sum : terms[at] / sum;
-        const Number tolerance = bound * (is_log ? 1 : wanted) + storage_error(out, wanted, in_f64);
+        /* Logits within ±30 are at most 60 below the peak. Past that, the bound grows in step. */
+        const Number own_bound = bound * fmaxl(1, (peak - logit) / 60);
+        const Number flushed = !is_log && wanted < (in_f64 ? DBL_MIN : FLT_MIN) ? wanted : 0;
+        const Number tolerance =
+            own_bound * (is_log ? 1 : wanted) + flushed + storage_error(out, wanted, in_f64);
         expect_near(out, indices[at], wanted, wanted == 0 && !is_log ? 0 : tolerance);
       }
     }
@@ -68,15 +81,15 @@ void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t fla
                          const Array* dx) {
   const int64_t length = y->shape.extent[axis];
   const bool in_f64 = y->dtype == TADWISE_F64 || dx->dtype == TADWISE_F64;
+  Number* terms = new_numbers(length);
   for (int64_t row = 0; row < y->count / length; ++row) {
-    Number sum = 0;
     Number magnitudes = 0;
     for (int64_t at = 0; at < length; ++at) {
       const int64_t index = index_in_row(y->shape, 1U << axis, row, at);
-      const Number term = get(dy, index) * (flags & TADWISE_SOFTMAX_LOG ? 1 : get(y, index));
-      sum += term;
-      magnitudes += fabsl(term);
+      terms[at] = get(dy, index) * (flags & TADWISE_SOFTMAX_LOG ? 1 : get(y, index));
+      magnitudes += fabsl(terms[at]);
     }
+    const Number sum = total_of(terms, length);
     for (int64_t at = 0; at < length; ++at) {
       const int64_t index = index_in_row(y->shape, 1U << axis, row, at);
       const Number weight = flags & TADWISE_SOFTMAX_LOG ? expl(get(y, index)) : get(y, index);
@@ -116,21 +129,31 @@ static Number wrapped_total(const Number* row, int64_t length, tadwise_dtype typ
   return decode(type == TADWISE_U64 || op == TADWISE_ASUM ? TADWISE_U64 : TADWISE_I64, total);
 }
 
-/* Also gives the size that the error is relative to. */
-static Number real_total(const Number* row, int64_t length, tadwise_reduce_op op, Number* scale) {
+/* The second pass takes out the first one's rounding, so that equal values have no variance. */
+static Number mean_of(const Number* row, int64_t length) {
+  const Number rough = total_of(row, length) / length;
+  Number rest = 0;
+  for (int64_t at = 0; at < length; ++at) rest += row[at] - rough;
+  return rough + rest / length;
+}
+
+/* Also gives the size that the error is relative to. It overwrites the row with its terms. */
+static Number real_total(Number* row, int64_t length, tadwise_reduce_op op, Number* scale) {
   const Number peak = op == TADWISE_LOGSUMEXP ? extreme_of(row, length, true, false) : 0;
-  const Number mean = op == TADWISE_VARIANCE ? real_total(row, length, TADWISE_MEAN, scale) : 0;
-  Number total = op == TADWISE_PROD;
+  const Number mean = op == TADWISE_VARIANCE ? mean_of(row, length) : 0;
+  if (!isfinite(peak)) return *scale = peak;
+  Number product = 1;
   *scale = 0;
   for (int64_t at = 0; at < length; ++at) {
     const Number value = row[at] - mean;
     const Number term = op == TADWISE_ASUM                              ? fabsl(value)
                         : op == TADWISE_NORM2 || op == TADWISE_VARIANCE ? value * value
-                        : op == TADWISE_LOGSUMEXP                       ? expl(value - peak)
-                                                                        : value;
-    total = op == TADWISE_PROD ? total * term : total + term;
-    *scale += fabsl(term);
+                        : op == TADWISE_LOGSUMEXP ? (value - peak > -1000 ? expl(value - peak) : 0)
+                                                  : value;
+    if (op == TADWISE_PROD) product *= term;
+    *scale += fabsl(row[at] = term);
   }
+  const Number total = op == TADWISE_PROD ? product : total_of(row, length);
   if (op == TADWISE_MEAN || op == TADWISE_VARIANCE) {
     *scale /= length;
     return total / length;
@@ -140,7 +163,7 @@ static Number real_total(const Number* row, int64_t length, tadwise_reduce_op op
   if (op == TADWISE_NORM2) return *scale = sqrtl(total);
   if (op != TADWISE_LOGSUMEXP) return total;
   *scale = 1 + fabsl(peak);
-  return isinf(peak) ? peak : peak + logl(total);
+  return peak + logl(total);
 }
 
 void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uint32_t axes,

@@ -8,7 +8,8 @@ Workload* twin_of(const Workload* workload) {
   twin->tensors[0] = tensor(twin->x);
   twin->tensors[1] = tensor(twin->counts);
   for (int number = 0; number < kWorkloadCalls; ++number) {
-    twin->out[number] = output(TADWISE_F32, number < 4 ? twin->x->shape : SHAPE(3), DENSE);
+    twin->out[number] =
+        output(TADWISE_F32, number == 4 || number == 5 ? SHAPE(3) : twin->x->shape, DENSE);
     twin->tensors[2 + number] = tensor(twin->out[number]);
   }
   return twin;
@@ -33,7 +34,11 @@ tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on
     case 2: return tadwise_softmax_bias(on, x, NULL, axis, 0, out, failure);
     case 3: return tadwise_softmax_grad(on, x, x, axis, 0, out, failure);
     case 4: return tadwise_reduce_same(on, TADWISE_SUM, x, &axis, 1, out, failure);
-    default: return tadwise_reduce_expr(on, NULL, x, 1, &axis, 1, &variance, out, 1, failure);
+    case 5: return tadwise_reduce_expr(on, NULL, x, 1, &axis, 1, &variance, out, 1, failure);
+    case 6: return tadwise_softmax_expr(on, NULL, x, 1, axis, 0, out, NULL, failure);
+    case 7: return tadwise_copy(on, x, out, failure);
+    case 8: return tadwise_tile(on, x, out, failure);
+    default: return tadwise_repeat_tads(on, x, 0, NULL, out, failure);
       /* clang-format on */
   }
 }
@@ -64,4 +69,9 @@ void expect_workload(const Workload* workload) {
   expect_softmax_grad(x, x, 1, 0, workload->out[3]);
   expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_SUM, workload->out[4]);
   expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_VARIANCE, workload->out[5]);
+  expect_softmax(values, 1, 0, false, workload->out[6], NULL);
+  for (int number = 7; number < kWorkloadCalls; ++number) {
+    for (int64_t index = 0; index < x->count; ++index)
+      expect_copied(x, index, workload->out[number], index);
+  }
 }

@@ -4,7 +4,7 @@
 
 #include "support/reference.h"
 
-enum { kWorkloadCalls = 6 };
+enum { kWorkloadCalls = 10 };
 
 typedef struct Workload {
   const tadwise_expr* expr;
