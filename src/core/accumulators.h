@@ -169,7 +169,7 @@ struct PreciseMoments {
   }
   TW_METHOD f64 result() const {
     const Moments all{recent.origin, recent.sum, settled_squares, recent.count};
-    return all.result() / scale / scale;
+    return scale == 1 ? all.result() : all.result() / scale / scale;
   }
 
   // `lower` is the present scale, or kScaleStep in place of 1.

@@ -139,14 +139,19 @@ class RowsWorker : public SoftmaxWorker {
 
   // Gives each row's sum of dy its scale. One that has overflowed in f32 is taken again in double.
   void scale_sums(const void* dy, int rows, int columns) {
+    if (plan_.type == DType::f64) {
+      std::fill_n(static_cast<double*>(peaks_), rows, 1.0);
+      return;
+    }
+    auto* scales = static_cast<float*>(peaks_);
+    auto* sums = static_cast<float*>(sums_);
+    std::fill_n(scales, rows, 1.0F);
     for (int row = 0; row < rows; ++row) {
-      double sum = real_at(sums_, row);
-      if (plan_.type == DType::f32 && !std::isfinite(sum)) {
-        const float* first = static_cast<const float*>(dy) + ptrdiff_t{row} * columns;
-        sum = std::accumulate(first, first + columns, 0.0);
-      }
-      set_real(peaks_, row, scale_of_sum(sum));
-      set_real(sums_, row, sum / scale_of_sum(sum));
+      if (std::isfinite(sums[row])) continue;
+      const float* first = static_cast<const float*>(dy) + ptrdiff_t{row} * columns;
+      const double sum = std::accumulate(first, first + columns, 0.0);
+      scales[row] = static_cast<float>(scale_of_sum(sum));
+      sums[row] = static_cast<float>(sum / scales[row]);
     }
   }
 

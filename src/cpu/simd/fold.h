@@ -1,6 +1,6 @@
 // Reductions whose state is one number. Beside what short rows need of it, a Rule has: Total, which
-// holds a state; `total_of` a lane; `result`; and kMayOverflow, which says that a result that is
-// not finite may be wrong.
+// holds a state; `total_of` a lane; `with_lane`, which adds one to a total; `result`; and
+// kMayOverflow, which says that a result that is not finite may be wrong.
 #pragma once
 
 #include "cpu/simd/short_rows.h"
@@ -36,7 +36,7 @@ struct Fold {
   }
 
   TADWISE_INLINE static void add_across(Total& total, Lanes lanes) {
-    total = Rule::combine(total, Rule::total_of(Short::template across<kWidth>(lanes)));
+    total = Rule::with_lane(total, Short::template across<kWidth>(lanes));
   }
 
   // Memory serves several streams at once faster than one, though a cache does not. Each has
@@ -77,7 +77,7 @@ struct Fold {
     if (count >= Short::kLongest) return of_rest(total, x, 0, count, 0);
     Lane lane;
     Short::fold(&lane, x, 1, count, count);
-    return Rule::combine(total, Rule::total_of(lane));
+    return Rule::with_lane(total, lane);
   }
 
   static Total of_row_in_streams(Total total, const Value* x, int count, int64_t ahead) {
@@ -120,7 +120,7 @@ struct Fold {
 
   TADWISE_INLINE static void add_to(Total* __restrict totals, const Lane* __restrict lanes,
                                     int count) {
-    for (int i = 0; i < count; ++i) totals[i] = Rule::combine(totals[i], Rule::total_of(lanes[i]));
+    for (int i = 0; i < count; ++i) totals[i] = Rule::with_lane(totals[i], lanes[i]);
   }
 
   // Of short rows. It calls `take(row, lanes, count)`.

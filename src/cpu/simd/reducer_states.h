@@ -104,7 +104,7 @@ struct NormOfAnyRange : Accumulated<tw::ScaledNorm> {
 
 // The moments of a run of elements about `origin`.
 template <class T>
-tw::Moments moments_of(const T* x, int count, double origin) {
+TADWISE_INLINE tw::Moments moments_of(const T* x, int count, double origin) {
   constexpr int kWidth = kPackBytes / 8;
   Pack<double, kWidth> sums[2] = {};
   Pack<double, kWidth> squares[2] = {};
@@ -117,7 +117,7 @@ tw::Moments moments_of(const T* x, int count, double origin) {
     }
   }
   tw::Moments moments{origin, 0, 0, count};
-  for (int k = 0; k < kWidth; ++k) {
+  for (int k = 0; i > 0 && k < kWidth; ++k) {
     moments.sum += sums[0][k] + sums[1][k];
     moments.squares += squares[0][k] + squares[1][k];
   }
@@ -128,21 +128,43 @@ tw::Moments moments_of(const T* x, int count, double origin) {
   return moments;
 }
 
-template <class T>
-struct Variance;
-
-template <>
-struct Variance<float> : Accumulated<tw::Moments> {
+struct VarianceOfFloats : Accumulated<tw::Moments> {
   void add_row(const float* x, int count, int64_t /*position*/) {
-    state = state.merged(moments_of(x, count, x[0]));
-    if (state.count >= tw::Moments::kCenteringInterval) state = state.centered();
+    add_piece(moments_of(x, count, x[0]));
+  }
+  TADWISE_INLINE void add_piece(tw::Moments piece) {
+    const tw::Moments both = state.merged(piece);
+    state = both.count >= tw::Moments::kCenteringInterval ? both.centered() : both;
+  }
+};
+
+struct VarianceOfFloatsLoops : ByState<float, VarianceOfFloats> {
+  // Each column of a block is a piece, whose moments are taken about its first element.
+  static void add_columns(void* states, const Block& x, int64_t /*position*/) {
+    constexpr int kAtOnce = 256;
+    for (int first = 0; first < x.columns; first += kAtOnce) {
+      const int count = x.columns - first < kAtOnce ? x.columns - first : kAtOnce;
+      const float* top = static_cast<const float*>(x.data) + first;
+      double sums[kAtOnce];
+      double squares[kAtOnce];
+      for (int i = 0; i < count; ++i) sums[i] = squares[i] = 0;
+      for (int64_t row = 0; row < x.rows; ++row) {
+        for (int i = 0; i < count; ++i) {
+          const double distance = double{top[row * x.pitch + i]} - top[i];
+          sums[i] += distance;
+          squares[i] += distance * distance;
+        }
+      }
+      for (int i = 0; i < count; ++i)
+        static_cast<VarianceOfFloats*>(states)[first + i].add_piece(
+            {top[i], sums[i], squares[i], x.rows});
+    }
   }
 };
 
 // A row goes in pieces that give each lane one batch. If a piece's first element is an outlier, the
 // piece is done again about its mean.
-template <>
-struct Variance<double> : Accumulated<tw::PreciseMoments> {
+struct VarianceOfDoubles : Accumulated<tw::PreciseMoments> {
   void add_row(const double* x, int count, int64_t position) {
     constexpr int kPiece = tw::kBatchLength * 2 * kPackBytes / 8;
     for (; count > 0; count -= kPiece, x += kPiece) {
@@ -155,12 +177,15 @@ struct Variance<double> : Accumulated<tw::PreciseMoments> {
       }
       const bool cancels = piece.sum * piece.sum > 0.875 * length * piece.squares;
       if (cancels) piece = moments_of(x, length, piece.mean());
-      tw::PreciseMoments precise{piece};
-      precise.settle();
+      const tw::PreciseMoments precise{{piece.origin, piece.sum, 0, length}, piece.squares};
       state = state.recent.count == 0 ? precise : state.merged(precise);
     }
   }
 };
+
+template <class T>
+using VarianceLoops =
+    tw::Either<tw::kSame<T, float>, VarianceOfFloatsLoops, ByState<double, VarianceOfDoubles>>;
 
 // The sum of exp(x - origin), with the softmax's own loop along a row. The origin moves only when
 // an element is far above it, so that rising data does not round the sum at every step. It stays

@@ -56,6 +56,15 @@ struct Arithmetic {
     }
   }
 
+  TADWISE_INLINE static Total with_lane(Total total, Lane lane) {
+    if constexpr (tw::kSame<Total, tw::ScaledNorm>) {
+      total.squares = total.squares.merged({lane, 0});  // only the fallback changes the scale
+      return total;
+    } else {
+      return combine(total, total_of(lane));
+    }
+  }
+
   template <int Count>
   TADWISE_INLINE static auto lifted(const Stored* from) {
     const auto values = load_widened<T, Count>(from);
@@ -123,6 +132,7 @@ struct Extreme {
 
   static constexpr Lane identity() { return tw::kLowest<Lane>; }
   TADWISE_INLINE static Total total_of(Lane lane) { return lane; }
+  TADWISE_INLINE static Total with_lane(Total total, Lane lane) { return combine(total, lane); }
 
   // Its own inverse: it reverses the order of the negative floats' bits.
   template <class Keys>
@@ -247,8 +257,9 @@ constexpr Reducer kCheckedReducer = with_fallback<Loops, Fallback>();
 template <class T, class Stored>
 const Reducer* sum_of_floats(ReduceOp op) {
   using Sum = Fold<Arithmetic<T, ReduceOp::sum, Stored>>;
-  if constexpr (tw::kSame<T, double>) {
-    return op == ReduceOp::sum ? &kReducer<Sum> : &kReducer<Mean<T>>;
+  // There is nothing wider than f64 to fall back on, and no batch of f16 can overflow an f32.
+  if constexpr (tw::kSame<T, double> || tw::kSame<Stored, tw::f16>) {
+    return op == ReduceOp::sum ? &kReducer<Sum> : &kReducer<Mean<T, Stored>>;
   } else {
     return op == ReduceOp::sum ? &kCheckedReducer<Sum, WideSum<Stored>>
                                : &kCheckedReducer<Mean<T, Stored>, WideSum<Stored>>;
@@ -282,7 +293,7 @@ const Reducer* reducer_of(ReduceOp op) {
   if constexpr (tw::kIsReal<T>) {
     if (op == ReduceOp::sum || op == ReduceOp::mean) return sum_of_floats<T, T>(op);
     if (op == ReduceOp::norm2) return norm_of<T>();
-    if (op == ReduceOp::variance) return &kReducer<ByState<T, Variance<T>>>;
+    if (op == ReduceOp::variance) return &kReducer<VarianceLoops<T>>;
     if (op == ReduceOp::logsumexp) return &kReducer<ByState<T, LogSumExp<T>>>;
   } else {
     if (op == ReduceOp::sum) return &kReducer<Fold<Arithmetic<T, ReduceOp::sum>>>;
