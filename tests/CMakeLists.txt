@@ -9,7 +9,10 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(test_support PUBLIC _GNU_SOURCE $<$<BOOL:${TADWISE_SANITIZE}>:SANITIZED>)
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE)
+if(TADWISE_SANITIZE)
+  target_compile_definitions(test_support PUBLIC SANITIZED)
+endif()
 target_link_libraries(test_support PUBLIC tadwise PkgConfig::CMOCKA Threads::Threads m ${CMAKE_DL_LIBS})
 
 # tadwise_add_test(name "labels" COMMAND ... [ENVIRONMENT ...]); exit code 77 means skipped.
