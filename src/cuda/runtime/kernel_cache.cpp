@@ -43,7 +43,8 @@ std::string KernelCache::image_of(const Kernel& kernel, Target target) {
   const std::string identity = compiler_.identity(source, target);
   const DiskCache disk(owner_.cache_dir());
   if (auto image = disk.find(identity)) return std::move(*image);
-  std::string image = compiler_.compile(source, target);
+  std::string image;
+  run_on_large_stack([&] { image = compiler_.compile(source, target); });
   ++compiled_count_;
   disk.store(identity, image);
   return image;
@@ -68,12 +69,17 @@ std::shared_ptr<const LoadedKernel> KernelCache::get(const Kernel& kernel, Targe
   const std::scoped_lock loading(loading_mutex_);
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
 
-  // NVRTC needs a large stack, and so does the driver if it has to compile PTX.
+  const std::string image = image_of(kernel, target);
   std::shared_ptr<const LoadedKernel> loaded;
-  run_on_large_stack([&] {
-    loaded = std::make_shared<const LoadedKernel>(context_, image_of(kernel, target), kernel.name(),
-                                                  device);
-  });
+  const auto load = [&] {
+    loaded = std::make_shared<const LoadedKernel>(context_, image, kernel.name(), device);
+  };
+  // To load PTX the driver runs a compiler of its own, which needs a large stack as NVRTC does.
+  if (target.is_ptx) {
+    run_on_large_stack(load);
+  } else {
+    load();
+  }
   std::shared_ptr<const LoadedKernel> evicted;  // unloaded after the lock is let go
   const std::scoped_lock lock(entries_mutex_);
   Entries& entries = entries_by_arch_[target.arch];
