@@ -59,7 +59,8 @@ bool streams_well() {
 }
 
 std::string processor_name() {
-  const std::string name = value_after(read_file("/proc/cpuinfo"), "model name\t: ");
+  // The file has an entry for every core, and the first one has the name.
+  const std::string name = value_after(read_file("/proc/cpuinfo", 4096), "model name\t: ");
   return name.empty() ? "CPU" : name;
 }
 

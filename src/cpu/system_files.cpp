@@ -54,14 +54,18 @@ std::string_view own_group(std::string_view groups, bool is_version_2) {
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, size_t enough_bytes) {
   std::string text;
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return text;
   const std::unique_ptr<const int, void (*)(const int*)> closer(
       &file, [](const int* opened) { close(*opened); });
   char piece[4096];
-  for (ssize_t count = 0; (count = read(file, piece, sizeof piece)) > 0;) text.append(piece, count);
+  while (text.size() < enough_bytes) {
+    const ssize_t count = read(file, piece, sizeof piece);
+    if (count <= 0) break;
+    text.append(piece, count);
+  }
   return text;
 }
 
