@@ -26,9 +26,8 @@ tadwise_dtype dtype_of(PyArrayObject* array) {
   return last.second;
 }
 
-bool is_aligned(const tadwise_tensor& tensor) {
-  const uint64_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
-  return (address & (size_of(tensor.dtype) - 1)) == 0;
+bool is_aligned(const Operand& operand) {
+  return (operand.address() & (size_of(operand.descriptor->dtype) - 1)) == 0;
 }
 
 // Points the operand at an aligned copy in this machine's byte order. Elements are copied as
@@ -87,8 +86,7 @@ void read_numpy_array(nb::handle object, Operand& operand) {
     has_whole_strides &=
         (operand.strides[axis] & (size_of(dtype) - 1)) == 0 || operand.shape.extent[axis] <= 1;
   }
-  if (operand.role == Role::input &&
-      (is_swapped || !has_whole_strides || !is_aligned(*operand.descriptor))) {
+  if (operand.role == Role::input && (is_swapped || !has_whole_strides || !is_aligned(operand))) {
     const Shape byte_strides(operand.shape.rank, operand.strides);
     return replace_by_copy(operand, byte_strides.extent, is_swapped);
   }
@@ -102,7 +100,7 @@ void read_numpy_array(nb::handle object, Operand& operand) {
 void align_host_input(Operand& operand) {
   const tadwise_tensor& tensor = *operand.descriptor;
   const bool is_on_host = tensor.device_type == TADWISE_CPU;
-  if (is_aligned(tensor) || !is_on_host || tensor.data == nullptr) return;
+  if (is_aligned(operand) || !is_on_host || tensor.data == nullptr) return;
   name_of(tensor.dtype);  // This refuses a dtype of any other size than 1, 2, 4 or 8 bytes.
   int64_t byte_strides[kMaxRank];
   int64_t dense = 1;

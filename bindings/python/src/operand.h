@@ -27,6 +27,10 @@ struct Operand {
   // Copies the shape and the strides, which their owner may change once the GIL is let go.
   void set(const tadwise_tensor& tensor);
   [[noreturn]] void refuse(const char* reason) const;
+  // The address of the element whose indices are all 0.
+  [[nodiscard]] uint64_t address() const {
+    return reinterpret_cast<uintptr_t>(descriptor->data) + descriptor->byte_offset;
+  }
   [[nodiscard]] bool is_written() const { return role == Role::output || role == Role::allocated; }
   [[nodiscard]] bool is_on_gpu() const {
     return descriptor->device_type == TADWISE_CUDA ||

@@ -33,7 +33,7 @@ bool lacks_memory(const Operand& operand) {
   // memory lies there, which saves asking.
   constexpr uint64_t kLargestOffset = uint64_t{1} << 46;
   const tadwise_tensor& tensor = *operand.descriptor;
-  const uint64_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
+  const uint64_t address = operand.address();
   if (address > kLargestOffset || std::count(tensor.shape, tensor.shape + tensor.ndim, 0) > 0)
     return false;
   const uint64_t offset = integer_from(call_method(operand.array, torch().storage_offset));

@@ -196,8 +196,7 @@ public final class Tensor implements AutoCloseable {
   /** Copies a dense tensor's bytes to or from an array of the same type and length. */
   private void copyArray(Object array, boolean toArray) {
     try (Frame frame = Frame.open()) {
-      long first = frame.hold(openMemory()) + layout.offset() * dtype.size();
-      Native.copyArray(array, first, count() * dtype.size(), toArray);
+      Native.copyArray(array, addressHeldBy(frame), count() * dtype.size(), toArray);
     }
   }
 
@@ -251,8 +250,13 @@ public final class Tensor implements AutoCloseable {
    */
   public long address() {
     try (Frame frame = Frame.open()) {
-      return frame.hold(openMemory()) + layout.offset() * dtype.size();
+      return addressHeldBy(frame);
     }
+  }
+
+  /** Returns {@link #address}, and keeps the memory from being freed until the frame is closed. */
+  private long addressHeldBy(Frame frame) {
+    return frame.hold(openMemory()) + layout.offset() * dtype.size();
   }
 
   /** Returns the type of its elements. */
