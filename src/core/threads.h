@@ -13,7 +13,7 @@ namespace tadwise {
 bool start_thread(pthread_t& thread, void* (*body)(void*), void* argument, size_t stack_bytes = 0);
 
 // Runs `work` on a thread of its own, waits for it, and passes on what it throws. This is for
-// other people's code that needs more stack than a caller is asked to have.
+// NVRTC and the driver's PTX compiler, which need more stack than a caller is asked to have.
 void run_on_large_stack(const std::function<void()>& work);
 
 }  // namespace tadwise

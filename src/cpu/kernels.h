@@ -141,15 +141,16 @@ struct RowLoops {
   void (*finish)(void* out, const Block& x, const void* dy, const void* peaks, const void* factors);
 };
 
-// A sum for each column. Of f64 terms, `left_out` has what rounding has kept out of the total so
-// far.
+// A sum for each column. When the terms are f64, `left_out` holds the rounding error that Kahan's
+// summation has yet to add to `total`.
 struct ColumnSums {
   double* total;
   double* left_out;
 };
 
 // The gradient of log-softmax sums dy, and that sum may be out of f32's range although the results
-// are not. So its loops take the sum as a factor times a scale, and the scale in place of a peak.
+// are not. So the sum is divided by this scale before it is stored as f32. A gradient has no peak,
+// so the loops receive the scale in their `peaks` argument.
 [[gnu::always_inline]] constexpr double scale_of_sum(double sum) {
   return sum > 0x1p127 || sum < -0x1p127 ? 0x1p48 : 1;
 }
@@ -183,8 +184,8 @@ struct Reducer {
   // Does without states for a block that has all of each row or column, if it can. It may be null.
   bool (*whole)(void* results, const Block& block, bool by_column);
   // Some fast loops can overflow or underflow on the way. If `is_out_of_range` finds such a state,
-  // the states must be made again by the slower `fallback`, which has the same kind. Else both are
-  // null.
+  // the states must be computed again by the slower `fallback`, whose states have the same layout.
+  // Both are null for a reducer that needs no fallback.
   bool (*is_out_of_range)(const void* states, int count);
   const Reducer* fallback;
 };

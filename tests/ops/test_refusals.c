@@ -103,9 +103,9 @@ TEST(reduce_arguments) {
   const int32_t twice[] = {0, -1};
   const tadwise_reduce_op argmax = TADWISE_ARGMAX;
   INVALID(tadwise_reduce_same(stream, 7, T(x), twice, 1, T(out), &error),
-          "unknown op 7; the ops are SUM (0), MAX (1), MIN (2), PROD (3), ASUM (4), AMAX (5), AMIN "
-          "(6), "
-          "MEAN (32), NORM2 (33), LOGSUMEXP (34), VARIANCE (35), ARGMAX (36), ARGMIN (37)");
+          "unknown op 7; the ops are SUM (0), MAX (1), MIN (2), PROD (3), ASUM (4), AMAX (5), "
+          "AMIN (6), MEAN (32), NORM2 (33), LOGSUMEXP (34), VARIANCE (35), ARGMAX (36), "
+          "ARGMIN (37)");
   INVALID(tadwise_reduce_same(stream, TADWISE_MEAN, T(x), twice, 1, T(out), &error),
           "MEAN may change the dtype, which reduce_same keeps; use reduce_expr");
   INVALID(tadwise_reduce_same(stream, TADWISE_SUM, T(x), twice, 2, T(out), &error),

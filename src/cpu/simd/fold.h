@@ -1,6 +1,9 @@
-// Reductions whose state is one number. Beside what short rows need of it, a Rule has: Total, which
-// holds a state; `total_of` a lane; `with_lane`, which adds one to a total; `result`; and
-// kMayOverflow, which says that a result that is not finite may be wrong.
+// Reductions whose state is one number. Beside what short rows need of it, a Rule has:
+//   Total         the type that holds a state
+//   total_of      converts one vector lane's partial result to a Total
+//   with_lane     combines a Total with one more lane
+//   result        gives the output for a Total
+//   kMayOverflow  true if a result that is not finite may come from an overflow on the way
 #pragma once
 
 #include "cpu/simd/short_rows.h"

@@ -67,7 +67,7 @@ struct TieredSum {
   TW_METHOD f64 divided_by(Index count) const { return total / static_cast<f64>(count); }
 };
 
-// Of f64 elements. Threads and blocks are merged in too few steps to need compensation.
+// The sum of f64 elements. Threads and blocks are merged in too few steps to need compensation.
 struct DoubleSum {
   CompensatedSum sum;
 
