@@ -37,6 +37,7 @@ class Recorder final : public Launcher {
       sources[key] = concat("// ", label_, ": ", shape.blocks, " blocks of ", shape.threads,
                             ", clusters of ", shape.cluster, '\n', kernel.source());
     }
+    launches.push_back({kernel.name(), key, shape});
     families.insert(kernel.name());
     most_parameter_bytes = std::max(most_parameter_bytes, parameters.size());
   }
@@ -49,6 +50,12 @@ class Recorder final : public Launcher {
   std::byte* stage(const std::byte* /*host*/, size_t bytes) override { return scratch(bytes); }
   uint32_t* bad_counts_flag() override { return nullptr; }
 
+  struct Launch {
+    std::string name;
+    std::string key;
+    LaunchShape shape;
+  };
+  std::vector<Launch> launches;                // of the last case
   std::map<std::string, std::string> sources;  // by key
   std::set<std::string> families;
   size_t most_parameter_bytes = 0;
@@ -111,6 +118,7 @@ inline void Recorder::plan(bench::Case workload) {
       operand.data = reinterpret_cast<void*>(address += uintptr_t{1} << 44);
   }
   label_ = workload.id;
+  launches.clear();
   scratch_bytes = 0;
   most_scratch_bytes_ = workload.bytes() / 100 + (4 << 20);
   tadwise_stream stream{std::make_unique<RecordingStream>(*this)};

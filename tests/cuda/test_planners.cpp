@@ -16,6 +16,8 @@ namespace {
 using namespace tadwise;
 using namespace tadwise::cuda;
 
+constexpr const char* kCasesPath = ROOT "/bench/cases.tsv";
+
 bench::Case make_case(const std::string& operation, const std::string& inputs,
                       const std::string& arguments, const std::string& outputs) {
   return {concat(operation, ' ', inputs, '\t', operation, '\t', inputs, '\t', arguments, '\t',
@@ -24,7 +26,7 @@ bench::Case make_case(const std::string& operation, const std::string& inputs,
 }
 
 void plan_benchmarks(Recorder& recorder) {
-  for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA))
+  for (const bench::Case& workload : bench::Case::read_all(kCasesPath, TADWISE_CUDA))
     recorder.plan(workload);
 }
 
@@ -63,7 +65,7 @@ TEST(tall_columns_are_read_once_and_do_not_spill) {
 }
 
 void plan_one_of_each_family(Recorder& recorder) {
-  for (const bench::Case& workload : bench::Case::read_all(CASES_PATH, TADWISE_CUDA)) {
+  for (const bench::Case& workload : bench::Case::read_all(kCasesPath, TADWISE_CUDA)) {
     const std::string_view id = workload.id;
     if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") ||
         id.ends_with("add") || id.ends_with("rows_3") || id.ends_with("ragged_rows") ||
