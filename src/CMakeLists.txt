@@ -7,7 +7,7 @@ function(tadwise_add_layer name)
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
-file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp expr/*.cpp ops/*.cpp abi/*.cpp)
+file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp lang/*.cpp ir/*.cpp ops/*.cpp abi/*.cpp)
 list(FILTER front_sources EXCLUDE REGEX "/no_cuda.cpp$")
 tadwise_add_layer(tadwise_front ${front_sources})
 target_precompile_headers(tadwise_front PRIVATE <algorithm> <functional> <memory> <mutex> <span>
@@ -17,6 +17,15 @@ math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION
                           + ${PROJECT_VERSION_PATCH}")
 set_source_files_properties(abi/library.cpp PROPERTIES
                             COMPILE_DEFINITIONS TADWISE_VERSION_NUMBER=${version_number})
+
+# NVTX is a header of the CUDA Toolkit, and needs no library.
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(NVTX_INCLUDE_DIR)
+  target_include_directories(tadwise_front SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
+  set_source_files_properties(core/profiler.cpp PROPERTIES COMPILE_DEFINITIONS TADWISE_HAS_NVTX)
+else()
+  message(STATUS "tadwise: no NVTX headers found: profilers will not see the library's calls")
+endif()
 
 add_subdirectory(cpu)
 if(TADWISE_CUDA)

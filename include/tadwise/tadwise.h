@@ -94,7 +94,9 @@ void tadwise_handle_destroy(tadwise_handle* handle);
  *   "cache_dir"         where compiled kernels are kept; "" for nowhere
  *   "scratch_peak"      the most extra bytes that a call has taken since it was set to "0"
  *   "name", "kernels_compiled"   read-only
- * A buffer too short for the value and its NUL is refused. */
+ *   "launches"          read-only: how many kernels it has launched; on the CPU, passes over memory
+ * A buffer too short for the value and its NUL is refused. A handle that is made while the
+ * environment has TADWISE_VERBOSE=1 prints a line about each call to stderr. */
 tadwise_status tadwise_handle_set(tadwise_handle* handle, const char* key, const char* value,
                                   tadwise_error* error);
 tadwise_status tadwise_handle_get(tadwise_handle* handle, const char* key, char* value,

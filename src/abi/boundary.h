@@ -6,7 +6,7 @@
 
 #include "core/backend.h"
 #include "core/error.h"
-#include "expr/expression.h"
+#include "lang/expression.h"
 
 #define TADWISE_EXPORT extern "C" __attribute__((visibility("default")))
 

@@ -1,8 +1,11 @@
 #include "ops/operations.h"
 
+#include <cstdio>
 #include <cstring>
 
 #include "abi/boundary.h"
+#include "core/profiler.h"
+#include "ops/call.h"
 
 using namespace tadwise;
 
@@ -11,6 +14,30 @@ namespace {
 // Reads no further than it takes to know that the text is too long.
 std::string_view text_of(const char* text) {
   return text == nullptr ? "" : std::string_view(text, strnlen(text, kMaxTextBytes + 1));
+}
+
+// One line is one write, so that the lines of several threads do not mix.
+[[gnu::cold]] void print_line(const char* function, const std::string& text) {
+  std::fputs(concat(function, ": ", text, '\n').c_str(), stderr);
+}
+
+// What every call that computes goes through: a profiler's range, the way from exceptions to
+// statuses, and the line that TADWISE_VERBOSE asks for.
+template <class Body>
+tadwise_status run_call(const char* function, tadwise_stream* stream, tadwise_error* error,
+                        const Body& body) {
+  const ProfilerRange range(function);
+  constexpr size_t kPrefixLength = std::string_view("tadwise_").size();
+  return guarded(function + kPrefixLength, error, [&] {
+    Call call(stream_of(stream));
+    try {
+      body(call);
+    } catch (const std::exception& failure) {
+      if (call.report().is_verbose) print_line(function, concat("failed: ", failure.what()));
+      throw;
+    }
+    if (call.report().is_verbose) print_line(function, call.summary());
+  });
 }
 
 }  // namespace
@@ -46,19 +73,19 @@ TADWISE_EXPORT tadwise_status tadwise_expr_result_dtypes(const tadwise_expr* exp
 
 TADWISE_EXPORT tadwise_status tadwise_copy(tadwise_stream* stream, const tadwise_tensor* x,
                                            const tadwise_tensor* out, tadwise_error* error) {
-  return guarded("copy", error, [&] { copy(stream_of(stream), x, out); });
+  return run_call("tadwise_copy", stream, error, [&](Call& call) { copy(call, x, out); });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_tile(tadwise_stream* stream, const tadwise_tensor* x,
                                            const tadwise_tensor* out, tadwise_error* error) {
-  return guarded("tile", error, [&] { tile(stream_of(stream), x, out); });
+  return run_call("tadwise_tile", stream, error, [&](Call& call) { tile(call, x, out); });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_repeat_tads(tadwise_stream* stream, const tadwise_tensor* x,
                                                   int32_t axis, const tadwise_tensor* counts,
                                                   const tadwise_tensor* out, tadwise_error* error) {
-  return guarded("repeat_tads", error,
-                 [&] { repeat_tads(stream_of(stream), x, axis, counts, out); });
+  return run_call("tadwise_repeat_tads", stream, error,
+                  [&](Call& call) { repeat_tads(call, x, axis, counts, out); });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_element_apply(tadwise_stream* stream,
@@ -67,8 +94,8 @@ TADWISE_EXPORT tadwise_status tadwise_element_apply(tadwise_stream* stream,
                                                     int32_t input_count,
                                                     const tadwise_tensor* outputs,
                                                     int32_t output_count, tadwise_error* error) {
-  return guarded("element_apply", error, [&] {
-    element_apply(stream_of(stream), expr, {inputs, input_count}, {outputs, output_count});
+  return run_call("tadwise_element_apply", stream, error, [&](Call& call) {
+    element_apply(call, expr, {inputs, input_count}, {outputs, output_count});
   });
 }
 
@@ -76,8 +103,8 @@ TADWISE_EXPORT tadwise_status tadwise_softmax_bias(tadwise_stream* stream, const
                                                    const tadwise_tensor* bias, int32_t axis,
                                                    uint32_t flags, const tadwise_tensor* out,
                                                    tadwise_error* error) {
-  return guarded("softmax_bias", error,
-                 [&] { softmax_bias(stream_of(stream), x, bias, axis, flags, out); });
+  return run_call("tadwise_softmax_bias", stream, error,
+                  [&](Call& call) { softmax_bias(call, x, bias, axis, flags, out); });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_softmax_expr(tadwise_stream* stream, const tadwise_expr* expr,
@@ -86,8 +113,8 @@ TADWISE_EXPORT tadwise_status tadwise_softmax_expr(tadwise_stream* stream, const
                                                    uint32_t flags, const tadwise_tensor* out,
                                                    const tadwise_tensor* logsumexp,
                                                    tadwise_error* error) {
-  return guarded("softmax_expr", error, [&] {
-    softmax_expr(stream_of(stream), expr, {inputs, input_count}, axis, flags, out, logsumexp);
+  return run_call("tadwise_softmax_expr", stream, error, [&](Call& call) {
+    softmax_expr(call, expr, {inputs, input_count}, axis, flags, out, logsumexp);
   });
 }
 
@@ -95,16 +122,16 @@ TADWISE_EXPORT tadwise_status tadwise_softmax_grad(tadwise_stream* stream, const
                                                    const tadwise_tensor* dy, int32_t axis,
                                                    uint32_t flags, const tadwise_tensor* dx,
                                                    tadwise_error* error) {
-  return guarded("softmax_grad", error,
-                 [&] { softmax_grad(stream_of(stream), y, dy, axis, flags, dx); });
+  return run_call("tadwise_softmax_grad", stream, error,
+                  [&](Call& call) { softmax_grad(call, y, dy, axis, flags, dx); });
 }
 
 TADWISE_EXPORT tadwise_status tadwise_reduce_same(tadwise_stream* stream, tadwise_reduce_op op,
                                                   const tadwise_tensor* x, const int32_t* axes,
                                                   int32_t axis_count, const tadwise_tensor* out,
                                                   tadwise_error* error) {
-  return guarded("reduce_same", error, [&] {
-    reduce_same(stream_of(stream), op, x, {axes, axis_count}, out);
+  return run_call("tadwise_reduce_same", stream, error, [&](Call& call) {
+    reduce_same(call, op, x, {axes, axis_count}, out);
   });
 }
 
@@ -114,8 +141,8 @@ TADWISE_EXPORT tadwise_status tadwise_reduce_expr(tadwise_stream* stream, const 
                                                   const tadwise_reduce_op* ops,
                                                   const tadwise_tensor* outputs,
                                                   int32_t output_count, tadwise_error* error) {
-  return guarded("reduce_expr", error, [&] {
-    reduce_expr(stream_of(stream), expr, {inputs, input_count}, {axes, axis_count}, ops,
+  return run_call("tadwise_reduce_expr", stream, error, [&](Call& call) {
+    reduce_expr(call, expr, {inputs, input_count}, {axes, axis_count}, ops,
                 {outputs, output_count});
   });
 }

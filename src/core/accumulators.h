@@ -1,8 +1,8 @@
 // Running sums that stay accurate at any length, for the reductions of both back ends. NVRTC
 // compiles this file too, so it is C++17 and includes only scalar.h.
 //
-// Each starts empty and takes elements by `add`. `settle` must come after at most kBatchLength of
-// them, and before `merged` or `result`.
+// Each starts empty and takes elements by `add`. `end_batch` must come after at most kBatchLength
+// of them, and before `merged` or `result`.
 #pragma once
 
 #include "core/scalar.h"
@@ -33,11 +33,6 @@ TW_FN f64 square_root(f64 x) {
 #endif
 }
 
-template <class T>
-TW_FN bool is_finite(T x) {
-  return real::copysign(x, T{1}) <= real::largest<T>();
-}
-
 // Kahan's summation, a batch at a time. What rounding keeps out of the total stays in `batch`, and
 // goes in with the next elements.
 struct CompensatedSum {
@@ -45,15 +40,15 @@ struct CompensatedSum {
   f64 batch = 0;
 
   TW_METHOD void add(f64 x) { batch += x; }
-  TW_METHOD void settle() {
+  TW_METHOD void end_batch() {
     const f64 rounded = total + batch;
     const f64 left_out = batch - (rounded - total);
-    batch = is_finite(left_out) ? left_out : 0;
+    batch = real::isfinite(left_out) ? left_out : 0;
     total = rounded;
   }
   TW_METHOD CompensatedSum merged(const CompensatedSum& other) const {
     CompensatedSum both{total, batch + other.total};
-    both.settle();
+    both.end_batch();
     return both;
   }
   TW_METHOD CompensatedSum times(f64 factor) const { return {total * factor, batch * factor}; }
@@ -79,7 +74,7 @@ struct ScaledNorm {
     while (needs_lower_scale(x, scale)) *this = at_scale(scale * kScaleStep);
     squares.batch = multiply_add(x * scale, x * scale, squares.batch);
   }
-  TW_METHOD void settle() { squares.settle(); }
+  TW_METHOD void end_batch() { squares.end_batch(); }
   TW_METHOD ScaledNorm merged(const ScaledNorm& other) const {
     const f64 lower = scale < other.scale ? scale : other.scale;
     return {at_scale(lower).squares.merged(other.at_scale(lower).squares), lower};
@@ -110,7 +105,7 @@ struct Moments {
     sum += distance;
     squares = multiply_add(distance, distance, squares);
   }
-  TW_METHOD void settle() {
+  TW_METHOD void end_batch() {
     if ((count & (kCenteringInterval - 1)) >= kCenteringInterval - kBatchLength) *this = centered();
   }
   // The result keeps this one's origin.
@@ -137,19 +132,19 @@ struct Moments {
 // The variance of f64 values, which have no digits to spare. The origin follows the mean after each
 // batch, the squares go into a compensated sum, and huge values are scaled down.
 struct PreciseMoments {
-  Moments recent;  // its `squares` are only the part that is not yet in `settled_squares`
-  f64 settled_squares = 0;
+  Moments recent;  // its `squares` are only the part that is not yet in `total_squares`
+  f64 total_squares = 0;
   f64 scale = 1;
 
   TW_METHOD void add(f64 x) {
     if (needs_lower_scale(x, scale)) *this = at_scale(kScaleStep);
     recent.add(x * scale);
   }
-  TW_METHOD void settle() {
+  TW_METHOD void end_batch() {
     recent = recent.centered();
-    CompensatedSum squares{settled_squares, recent.squares};
-    squares.settle();
-    settled_squares = squares.total;
+    CompensatedSum squares{total_squares, recent.squares};
+    squares.end_batch();
+    total_squares = squares.total;
     recent.squares = squares.batch;
   }
   TW_METHOD PreciseMoments merged(const PreciseMoments& other) const {
@@ -163,12 +158,12 @@ struct PreciseMoments {
       shorter = first;
     }
     longer.recent = longer.recent.merged(shorter.recent);
-    longer.recent.squares += shorter.settled_squares;
-    longer.settle();
+    longer.recent.squares += shorter.total_squares;
+    longer.end_batch();
     return longer;
   }
   TW_METHOD f64 result() const {
-    const Moments all{recent.origin, recent.sum, settled_squares, recent.count};
+    const Moments all{recent.origin, recent.sum, total_squares, recent.count};
     return scale == 1 ? all.result() : all.result() / scale / scale;
   }
 
@@ -177,7 +172,7 @@ struct PreciseMoments {
     if (lower == scale) return *this;
     return {
         {recent.origin * lower, recent.sum * lower, recent.squares * lower * lower, recent.count},
-        settled_squares * lower * lower,
+        total_squares * lower * lower,
         lower};
   }
 };

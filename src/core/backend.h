@@ -6,9 +6,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "core/call_report.h"
 #include "core/problem.h"
 
 namespace tadwise {
@@ -30,8 +32,10 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] std::string get(std::string_view key) const;
   [[nodiscard]] std::string cache_dir() const;
   [[nodiscard]] virtual int threads() const { return threads_.load(std::memory_order_relaxed); }
-  // Raises "scratch_peak" to what one call took.
-  void note_scratch(size_t bytes);
+  // Whether TADWISE_VERBOSE was set when the handle was made.
+  [[nodiscard]] bool is_verbose() const { return is_verbose_; }
+  // Adds a finished call to the keys "launches" and "scratch_peak".
+  void count_call(int64_t launches, size_t scratch_bytes);
 
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Stream> wrap_stream(void* native) = 0;
@@ -46,7 +50,9 @@ class Device : public std::enable_shared_from_this<Device> {
 
   int32_t type_;
   int32_t id_;
+  bool is_verbose_;
   std::atomic<int> threads_;
+  std::atomic<int64_t> launches_{0};
   std::atomic<size_t> scratch_peak_{0};
   std::string cache_dir_;
 };
@@ -60,13 +66,9 @@ class Stream {
 
   [[nodiscard]] Device& device() const { return *device_; }
 
-  virtual void map(const Problem& problem) = 0;
-  virtual void softmax(const SoftmaxProblem& problem) = 0;
-  virtual void reduce(const ReduceProblem& problem) = 0;
-  virtual void repeat(const RepeatProblem& problem) = 0;
-  // Compiles what `map` will need, and writes nothing. A call that is made of several maps prepares
-  // them all first, so that it cannot fail halfway.
-  virtual void prepare_map(const Problem& problem) = 0;
+  // Plans the problems, and runs them in order. A GPU gets every kernel and all scratch memory
+  // before it queues the first launch, so it cannot fail halfway.
+  virtual void run(std::span<const AnyProblem> problems, CallReport& report) = 0;
 
   virtual bool is_capturing() = 0;
   [[nodiscard]] virtual void* native() const = 0;
@@ -92,9 +94,8 @@ class GpuStream : public Stream {
  public:
   using Stream::Stream;
 
-  // For counts on the device that `repeat` will not see (one count, or an empty tensor): a negative
-  // count or a wrong total is reported by the next `synchronize`.
-  virtual void check_counts(const Counts& counts) = 0;
+  // Compiles and loads the kernels that `run` will need for the problem, and writes nothing.
+  virtual void load_kernels(AnyProblem problem, CallReport& report) = 0;
 
   // Whether the device can reach the bytes from `first` to `last`, as far as it can tell.
   virtual bool reaches(const std::byte* first, const std::byte* last) = 0;
@@ -112,9 +113,7 @@ inline GpuStream& as_gpu(Stream& stream) { return static_cast<GpuStream&>(stream
 // A temporary that goes back when the call ends, by success or failure.
 class Scratch {
  public:
-  Scratch(Stream& stream, size_t bytes) : stream_(stream), data_(stream.allocate_scratch(bytes)) {
-    stream.device().note_scratch(bytes);
-  }
+  Scratch(Stream& stream, size_t bytes) : stream_(stream), data_(stream.allocate_scratch(bytes)) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch() { stream_.release_scratch(data_); }

@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <variant>
 
 #include "core/dtype.h"
 #include "core/layout.h"
+#include "core/reduce_op.h"
 
 namespace tadwise {
 
@@ -56,31 +58,13 @@ struct SoftmaxProblem : Problem {
   bool zero_masked;
 };
 
-enum class ReduceOp : uint8_t {
-  sum,
-  max,
-  min,
-  prod,
-  asum,
-  amax,
-  amin,
-  mean,
-  norm2,
-  logsumexp,
-  variance,
-  argmax,
-  argmin
-};
-
-constexpr bool finds_position(ReduceOp op) { return op >= ReduceOp::argmax; }
-
 // Output i is result i reduced by ops[i]. No result is a bool, and those of mean, norm2, logsumexp
 // and variance are floats. Both groups of axes are sorted and flipped by the largest input's
 // strides, save that argmax and argmin leave the reduced axes in the caller's order and direction:
 // a row-major position among them is the index to store.
 struct ReduceProblem : Problem {
   ReduceOp ops[kMaxOperands];
-  int leader;  // the largest input's slot
+  int primary_input;  // the slot of the largest input
 };
 
 struct Counts {
@@ -98,5 +82,18 @@ struct RepeatProblem : Problem {
   int axis;
   Counts counts;
 };
+
+// One step of a call. A plain Problem is a map. Counts by themselves are on a GPU, and are only to
+// be checked: a negative count or a wrong total is reported by the stream's next `synchronize`.
+using AnyProblem = std::variant<const Problem*, const SoftmaxProblem*, const ReduceProblem*,
+                                const RepeatProblem*, const Counts*>;
+
+// Joins lambdas into one visitor of a variant.
+template <class... Visitors>
+struct Overloaded : Visitors... {
+  using Visitors::operator()...;
+};
+template <class... Visitors>
+Overloaded(Visitors...) -> Overloaded<Visitors...>;
 
 }  // namespace tadwise

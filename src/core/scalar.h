@@ -286,6 +286,10 @@ TW_FN T copysign(T a, T b) {
                      (bit_cast<BitsOf<T>>(b) & kSignBit<T>));
 }
 template <class T>
+TW_FN bool isfinite(T a) {
+  return copysign(a, T{1}) <= largest<T>();
+}
+template <class T>
 TW_FN T sign(T a) {
   return a > 0 ? T{1} : a < 0 ? T{-1} : a == 0 ? T{0} : a;
 }

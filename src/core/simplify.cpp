@@ -30,9 +30,12 @@ bool can_merge(const Layout& layout, int outer, int inner) {
   return true;
 }
 
-// An axis along which the leader is broadcast goes outermost.
-void sort_axes(Layout& layout, int first, int end, int leader) {
-  const auto key = [&](int axis) { return static_cast<uint64_t>(layout.stride[axis][leader] - 1); };
+// Puts the largest strides of slot `sort_by` first. An axis along which that slot is broadcast goes
+// outermost.
+void sort_axes(Layout& layout, int first, int end, int sort_by) {
+  const auto key = [&](int axis) {
+    return static_cast<uint64_t>(layout.stride[axis][sort_by] - 1);
+  };
   for (int next = first + 1; next < end; ++next) {
     for (int axis = next; axis > first && key(axis - 1) < key(axis); --axis) {
       std::swap(layout.extent[axis - 1], layout.extent[axis]);
@@ -44,15 +47,15 @@ void sort_axes(Layout& layout, int first, int end, int leader) {
 
 }  // namespace
 
-int simplify_axes(Problem& problem, int first, int end, int leader) {
+int simplify_axes(Problem& problem, int first, int end, int sort_by) {
   Layout& layout = problem.layout;
   int real_end = first;
   for (int axis = first; axis < end; ++axis) {
     if (layout.extent[axis] == 1) continue;
-    if (leader != kNoLeader && layout.stride[axis][leader] < 0) flip_axis(problem, axis);
+    if (sort_by != kKeepOrder && layout.stride[axis][sort_by] < 0) flip_axis(problem, axis);
     move_axis(layout, axis, real_end++);
   }
-  if (leader != kNoLeader) sort_axes(layout, first, real_end, leader);
+  if (sort_by != kKeepOrder) sort_axes(layout, first, real_end, sort_by);
 
   int merged_end = first;
   for (int axis = first; axis < real_end; ++axis) {
@@ -72,11 +75,11 @@ void insert_unit_axis(Layout& layout, int position) {
   std::fill_n(layout.stride[position], layout.slot_count, 0);
 }
 
-void simplify(Problem& problem, int kept_leader, bool reduces, int reduced_leader) {
+void simplify(Problem& problem, int sort_kept_by, bool reduces, int sort_reduced_by) {
   Layout& layout = problem.layout;
-  layout.kept_rank = simplify_axes(problem, 0, layout.kept_rank, kept_leader);
+  layout.kept_rank = simplify_axes(problem, 0, layout.kept_rank, sort_kept_by);
   if (layout.kept_rank == 0) insert_unit_axis(layout, layout.kept_rank++);
-  if (reduces && simplify_axes(problem, layout.kept_rank, layout.rank, reduced_leader) == 0) {
+  if (reduces && simplify_axes(problem, layout.kept_rank, layout.rank, sort_reduced_by) == 0) {
     insert_unit_axis(layout, layout.rank);
   }
 }

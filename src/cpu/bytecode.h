@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cpu/kernels.h"
-#include "expr/program.h"
+#include "ir/program.h"
 
 namespace tadwise::cpu {
 

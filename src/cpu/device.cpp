@@ -32,7 +32,9 @@ class CpuDevice final : public Device {
     return chosen > 0 ? chosen : cores_;
   }
 
-  Runner runner(Stream& stream) const { return {stream, isa_, threads(), cache_bytes_}; }
+  Runner runner(Stream& stream, CallReport& report) const {
+    return {stream, report, isa_, threads(), cache_bytes_};
+  }
 
   // A forked child has none of the old pool's threads, so it leaves that pool be.
   ThreadPool& pool() {
@@ -74,11 +76,16 @@ class CpuStream final : public Stream {
  public:
   using Stream::Stream;
 
-  void map(const Problem& problem) override { run_map(runner(), problem); }
-  void softmax(const SoftmaxProblem& problem) override { run_softmax(runner(), problem); }
-  void reduce(const ReduceProblem& problem) override { run_reduce(runner(), problem); }
-  void repeat(const RepeatProblem& problem) override { run_repeat(runner(), problem); }
-  void prepare_map(const Problem& /*problem*/) override {}
+  void run(std::span<const AnyProblem> problems, CallReport& report) override {
+    const Runner runner = cpu_of(*this).runner(*this, report);
+    const Overloaded run_one{[&](const Problem* problem) { run_map(runner, *problem); },
+                             [&](const SoftmaxProblem* problem) { run_softmax(runner, *problem); },
+                             [&](const ReduceProblem* problem) { run_reduce(runner, *problem); },
+                             [&](const RepeatProblem* problem) { run_repeat(runner, *problem); },
+                             // Counts in host memory are checked with the call's other arguments.
+                             [](const Counts* /*counts*/) {}};
+    for (const AnyProblem& problem : problems) std::visit(run_one, problem);
+  }
 
   bool is_capturing() override { return false; }
   [[nodiscard]] void* native() const override { return nullptr; }
@@ -90,9 +97,6 @@ class CpuStream final : public Stream {
   void release(void* data, int32_t /*memory_type*/) override { std::free(data); }
   std::byte* allocate_scratch(size_t bytes) override { return allocate_host(bytes); }
   void release_scratch(std::byte* data) noexcept override { std::free(data); }
-
- private:
-  Runner runner() { return cpu_of(*this).runner(*this); }
 };
 
 std::unique_ptr<Stream> CpuDevice::create_stream() {
@@ -102,7 +106,8 @@ std::unique_ptr<Stream> CpuDevice::create_stream() {
 }  // namespace
 
 void Runner::dispatch(const Job& job, int job_threads) const {
-  stream.device().note_scratch(job.workspace_bytes * std::max(job_threads, 1));
+  ++report.launches;
+  report.note_scratch(job.workspace_bytes * std::max(job_threads, 1));
   if (job_threads <= 1) return run_alone(job);
   cpu_of(stream).pool().run(job, job_threads);
 }

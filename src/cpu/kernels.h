@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "core/problem.h"
-#include "expr/operators.h"
+#include "ir/operators.h"
 
 namespace tadwise::cpu {
 

@@ -73,7 +73,7 @@ void ReducePlan::choose_blocks() {
   const int64_t inner = layout.extent[last];
   const int64_t kept = layout.extent[kept_axis];
   const auto distance = [&](int axis) {
-    return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.leader]) - 1);
+    return static_cast<uint64_t>(std::abs(layout.stride[axis][problem.primary_input]) - 1);
   };
   // What is read where it lies needs no room in the cache, and so takes fewer, larger blocks.
   const auto is_viewed = [&](int row_axis, int column_axis) {
@@ -290,6 +290,7 @@ void run_reduce(const Runner& runner, const ReduceProblem& problem) {
                                     plan.blocking.work);
   }
   const Scratch partials(runner.stream, strips * plan.parts * plan.strip_bytes());
+  runner.report.note_scratch(strips * plan.parts * plan.strip_bytes());
   plan.partials = partials.data();
   runner.run<ReduceWorker>(plan, strips * plan.parts, plan.blocking.work);
   plan.merges = true;

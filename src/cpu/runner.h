@@ -39,8 +39,9 @@ class Arena {
 
 class Runner {
  public:
-  Runner(Stream& stream, Isa isa, int threads, int64_t cache_bytes)
+  Runner(Stream& stream, CallReport& report, Isa isa, int threads, int64_t cache_bytes)
       : stream(stream),
+        report(report),
         isa(isa),
         kernels(kernels_for(isa)),
         threads(threads),
@@ -65,6 +66,7 @@ class Runner {
   }
 
   Stream& stream;
+  CallReport& report;
   Isa isa;
   const Kernels& kernels;
   int threads;

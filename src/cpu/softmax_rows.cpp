@@ -219,7 +219,7 @@ struct LongRowsPlan : RowsPlan {
     tw::CompensatedSum sum;
     for (const Summary& block : std::span(of_blocks, blocks)) {
       sum.add(problem.gradient ? block.sum : block.sum * std::exp(block.peak - row.peak));
-      sum.settle();
+      sum.end_batch();
     }
     return {row.peak, sum.result()};
   }
@@ -360,6 +360,7 @@ void share_rows(const Runner& runner, LongRowsPlan& plan) {
   const int64_t at_once = std::clamp<int64_t>(
       kKeptBytes * runner.threads / (plan.length * size_of(plan.type)), 1, rows);
   const Scratch summaries(runner.stream, at_once * (plan.blocks + 1) * sizeof(Summary));
+  runner.report.note_scratch(at_once * (plan.blocks + 1) * sizeof(Summary));
   plan.summaries = reinterpret_cast<Summary*>(summaries.data());
   const int slot = plan.problem.input_count;
   plan.keeps_in_output = plan.form == SoftmaxForm::plain &&

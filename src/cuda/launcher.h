@@ -72,4 +72,13 @@ void run_reduce(Launcher& launcher, const ReduceProblem& problem);
 void run_repeat(Launcher& launcher, const RepeatProblem& problem);
 void run_check_counts(Launcher& launcher, const Counts& counts);
 
+inline void run_problem(Launcher& launcher, AnyProblem any) {
+  std::visit(Overloaded{[&](const Problem* problem) { run_map(launcher, *problem); },
+                        [&](const SoftmaxProblem* problem) { run_softmax(launcher, *problem); },
+                        [&](const ReduceProblem* problem) { run_reduce(launcher, *problem); },
+                        [&](const RepeatProblem* problem) { run_repeat(launcher, *problem); },
+                        [&](const Counts* counts) { run_check_counts(launcher, *counts); }},
+             any);
+}
+
 }  // namespace tadwise::cuda

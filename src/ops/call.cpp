@@ -1,12 +1,13 @@
 #include "ops/call.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/error.h"
 #include "core/lazy.h"
 #include "core/overlap.h"
 #include "core/simplify.h"
-#include "expr/program_builder.h"
+#include "ir/program_builder.h"
 
 namespace tadwise {
 namespace {
@@ -21,9 +22,19 @@ void describe(Operand& operand, const View& view, bool is_input) {
 
 // Within one dtype a copy keeps the bits, so any dtype of that size will do.
 DType dtype_to_copy_as(DType from, DType to) {
-  if (from != to) return from;
-  const int size = size_of(from);
-  return size == 1 ? DType::i8 : size == 2 ? DType::i16 : size == 4 ? DType::i32 : DType::i64;
+  return from == to ? signed_integer_of_size(size_of(from)) : from;
+}
+
+// The types in which a program computes, such as "f32" or "i64,f32".
+std::string arithmetic_types(const Program& program) {
+  std::string types;
+  for (const DTypeInfo& info : kDTypes) {
+    if (info.dtype != DType::boolean &&
+        std::ranges::find(program.nodes, info.dtype, &Node::type) != program.nodes.end()) {
+      types += concat(types.empty() ? "" : ",", info.name);
+    }
+  }
+  return types.empty() ? "bool" : types;
 }
 
 void refuse_overlap(Overlap overlap, const View& output, const View& other) {
@@ -32,25 +43,6 @@ void refuse_overlap(Overlap overlap, const View& output, const View& other) {
          &output == &other
              ? concat("itself: its strides do not part the elements of shape ", output.shape)
              : concat(other.name));
-}
-
-void state_copy(Problem& problem, const View& from, const View& to) {
-  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
-  problem.program = &identity_program(dtype);
-  problem.input_count = problem.output_count = 1;
-  describe(problem.operands[0], from, true);
-  describe(problem.operands[1], to, false);
-  if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
-  Layout& layout = problem.layout;
-  layout.slot_count = 2;
-  layout.rank = layout.kept_rank = to.shape.rank;
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    layout.stride[axis][0] = from.broadcast_stride(axis, layout.rank);
-    layout.stride[axis][1] = to.stride[axis];
-    // A packed view keeps its broadcast axes, and is written once along them.
-    layout.extent[axis] = to.stride[axis] == 0 ? 1 : to.shape.extent[axis];
-  }
-  simplify(problem, 1);
 }
 
 }  // namespace
@@ -107,6 +99,8 @@ View& Call::add(const tadwise_tensor* tensor, const char* name, int index, HostM
   }
   View& view = views_[count_++];
   view.read(tensor, name, index);
+  if (report_.is_verbose)
+    operands_text_ += concat(' ', view.name, '=', name_of(view.dtype), view.shape);
   check_device(stream_, view, host_memory);
   return view;
 }
@@ -139,6 +133,7 @@ void Call::type(const Expression& expression, CallTypes& types, int rank) {
     types.set_input(slot, views_[slot].dtype, views_[slot].shape.rank);
   }
   program_ = &expression.typed_for(types, uncached_program_).program;
+  computes_ = true;
   index_axes_ = expression.index_axes();
   for (const int axis : index_axes_) normalize_axis(axis, rank, "index axis");
 }
@@ -167,9 +162,8 @@ void Call::resolve_overlap(int in_place_outputs) {
       if (output < in_place_outputs && is_in_place(input, target)) break;
       if (mutual_overlap(input, target) == Overlap::none) continue;
       View aside = input.packed();
-      temporaries_.push_back(std::make_unique<Scratch>(stream_, aside.span_bytes()));
-      aside.data = temporaries_.back()->data();
-      copy_view(stream_, input, aside);
+      aside.data = allocate_temporary(aside.span_bytes());
+      arrange_copy(input, aside);
       input = aside;
       break;
     }
@@ -207,6 +201,19 @@ void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
     *stride++ = views_[output].stride[axis];
 }
 
+void Call::arrange_copy(const View& from, const View& to) {
+  state_copy(*arranged_copies_.emplace_back(std::make_unique_for_overwrite<Problem>()), from, to);
+}
+
+void Call::run(std::initializer_list<AnyProblem> problems) {
+  if (arranged_copies_.empty()) return stream_.run(problems, report_);
+  std::vector<AnyProblem> all;
+  for (const auto& copy : arranged_copies_) all.emplace_back(copy.get());
+  all.insert(all.end(), problems);
+  stream_.run(all, report_);
+  arranged_copies_.clear();
+}
+
 void Call::run_map() {
   const Shape& shape = views_[input_count_].shape;
   Problem problem;
@@ -214,19 +221,33 @@ void Call::run_map() {
   for (int axis = 0; axis < shape.rank; ++axis) add_axis(problem, shape, axis);
   problem.layout.kept_rank = shape.rank;
   simplify(problem, problem.input_count);
-  stream_.map(problem);
+  run({&problem});
 }
 
 void Call::fill(std::span<const View> outputs, const double* values) {
-  for (const auto step : {prepare_copy, copy_view}) {
-    for (size_t index = 0; index < outputs.size() && outputs[index].count > 0; ++index) {
-      double value = values[index];
-      const tadwise_tensor scalar{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
-      View source;
-      source.read(&scalar, "value");
-      step(stream_, source, outputs[index]);
-    }
+  for (size_t index = 0; index < outputs.size() && outputs[index].count > 0; ++index) {
+    double value = values[index];
+    const tadwise_tensor scalar{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
+    View source;
+    source.read(&scalar, "value");
+    arrange_copy(source, outputs[index]);
   }
+  run({});
+}
+
+std::byte* Call::allocate_temporary(size_t bytes) {
+  temporaries_.push_back(std::make_unique<Scratch>(stream_, bytes));
+  temporary_bytes_ += bytes;
+  return temporaries_.back()->data();
+}
+
+std::string Call::summary() const {
+  const Device& device = stream_.device();
+  return concat(device.type() == TADWISE_CPU ? "cpu" : concat("cuda:", device.id()), operands_text_,
+                " arithmetic=", computes_ ? arithmetic_types(*program_) : "none", " method=\"",
+                report_.methods.empty() ? "nothing to do" : report_.methods,
+                "\" launches=", report_.launches, " scratch=", scratch_bytes(),
+                " compiled=", report_.kernels_compiled);
 }
 
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
@@ -249,17 +270,23 @@ void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
   output.shape.assign(kept_as_1);
 }
 
-// A Problem is large, so these are kept out of their callers' stack frames.
-[[gnu::noinline]] void copy_view(Stream& stream, const View& from, const View& to) {
-  Problem problem;
-  state_copy(problem, from, to);
-  stream.map(problem);
-}
-
-[[gnu::noinline]] void prepare_copy(Stream& stream, const View& from, const View& to) {
-  Problem problem;
-  state_copy(problem, from, to);
-  stream.prepare_map(problem);
+void state_copy(Problem& problem, const View& from, const View& to) {
+  const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
+  problem.program = &identity_program(dtype);
+  problem.input_count = problem.output_count = 1;
+  describe(problem.operands[0], from, true);
+  describe(problem.operands[1], to, false);
+  if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
+  Layout& layout = problem.layout;
+  layout.slot_count = 2;
+  layout.rank = layout.kept_rank = to.shape.rank;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    layout.stride[axis][0] = from.broadcast_stride(axis, layout.rank);
+    layout.stride[axis][1] = to.stride[axis];
+    // A packed view keeps its broadcast axes, and is written once along them.
+    layout.extent[axis] = to.stride[axis] == 0 ? 1 : to.shape.extent[axis];
+  }
+  simplify(problem, 1);
 }
 
 }  // namespace tadwise

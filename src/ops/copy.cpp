@@ -69,12 +69,36 @@ std::vector<Piece> cut_into_pieces(const Piece& whole) {
   return pieces;
 }
 
+// A Problem is large, so these functions are kept out of their callers' stack frames.
+[[gnu::noinline]] void run_copy(Call& call, const View& from, const View& to) {
+  Problem problem;
+  state_copy(problem, from, to);
+  call.run({&problem});
+}
+
+[[gnu::noinline]] void load_kernel_for_copy(Call& call, const View& from, const View& to) {
+  Problem problem;
+  state_copy(problem, from, to);
+  as_gpu(call.stream()).load_kernels(&problem, call.report());
+}
+
+// A copy within host memory that is part of a call on a GPU. It launches no kernel, so the call
+// counts none.
+[[gnu::noinline]] void copy_on_host(GpuStream& stream, const View& from, const View& to) {
+  Problem problem;
+  state_copy(problem, from, to);
+  const AnyProblem problems[] = {&problem};
+  CallReport uncounted;
+  stream.host_stream().run(problems, uncounted);
+}
+
 View without_gaps(const View& view) { return has_gaps(view) ? view.packed() : view; }
 
 // Each piece crosses as dense bytes, by way of scratch memory on the GPU, where a kernel restrides
 // and converts it. A host view with gaps is also packed into a buffer on its side. The memory and
 // the kernels are all there before the first piece is written.
-void transfer(GpuStream& stream, const Piece& whole, bool uploads) {
+void transfer(Call& call, const Piece& whole, bool uploads) {
+  GpuStream& stream = as_gpu(call.stream());
   const std::vector<Piece> pieces = cut_into_pieces(whole);
   size_t bytes = 0;
   bool any_has_gaps = false;
@@ -83,32 +107,32 @@ void transfer(GpuStream& stream, const Piece& whole, bool uploads) {
     any_has_gaps |= has_gaps(piece.host);
   }
   const auto buffer = std::make_unique_for_overwrite<std::byte[]>(any_has_gaps ? bytes : 0);
-  const Scratch scratch(stream, bytes);
-  for (const auto& [host, gpu] : pieces) {
-    const View staged = placed_at(scratch.data(), without_gaps(host), TADWISE_CUDA);
-    uploads ? prepare_copy(stream, staged, gpu) : prepare_copy(stream, gpu, staged);
+  std::byte* const scratch = call.allocate_temporary(bytes);
+  for (const auto& [host, gpu] : std::span(pieces).subspan(1)) {
+    const View staged = placed_at(scratch, without_gaps(host), TADWISE_CUDA);
+    uploads ? load_kernel_for_copy(call, staged, gpu) : load_kernel_for_copy(call, gpu, staged);
   }
 
   for (const auto& [host, gpu] : pieces) {
     const bool is_buffered = has_gaps(host);
     const View dense = is_buffered ? placed_at(buffer.get(), host.packed(), TADWISE_CPU) : host;
-    const View staged = placed_at(scratch.data(), dense, TADWISE_CUDA);
+    const View staged = placed_at(scratch, dense, TADWISE_CUDA);
     if (uploads) {
-      if (is_buffered) copy_view(stream.host_stream(), host, dense);
-      stream.upload(scratch.data(), dense.data + dense.lowest, dense.span_bytes());
-      copy_view(stream, staged, gpu);
+      if (is_buffered) copy_on_host(stream, host, dense);
+      stream.upload(scratch, dense.data + dense.lowest, dense.span_bytes());
+      run_copy(call, staged, gpu);
     } else {
-      copy_view(stream, gpu, staged);
-      stream.download(dense.data + dense.lowest, scratch.data(), dense.span_bytes());
-      if (is_buffered) copy_view(stream.host_stream(), dense, host);
+      run_copy(call, gpu, staged);
+      stream.download(dense.data + dense.lowest, scratch, dense.span_bytes());
+      if (is_buffered) copy_on_host(stream, dense, host);
     }
   }
 }
 
 }  // namespace
 
-void copy(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
-  Call call(stream);
+void copy(Call& call, const tadwise_tensor* x, const tadwise_tensor* out) {
+  Stream& stream = call.stream();
   const View& from = call.add_input(x, "x", -1, HostMemory::always);
   const View& to = call.add_output(out, "out", -1, HostMemory::always);
   check_broadcasts(from, to);
@@ -121,11 +145,19 @@ void copy(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
   if (crosses && stream.is_capturing()) {
     fail(TADWISE_UNSUPPORTED, "a graph cannot capture a copy of an array in CPU memory");
   }
-  if (from_host && to_host) return copy(as_gpu(stream).host_stream(), x, out);
+  if (crosses && call.report().is_verbose)
+    call.report().note_method(from_host && to_host ? "copy on the host"
+                              : from_host          ? "upload"
+                                                   : "download");
+  if (from_host && to_host) {
+    const auto on_host = std::make_unique<Call>(as_gpu(stream).host_stream());
+    return copy(*on_host, x, out);
+  }
   call.resolve_overlap(1);
-  if (!crosses) return copy_view(stream, from, to);
+  if (!crosses) return run_copy(call, from, to);
+  call.run({});  // the copy of an input that overlaps the output, if there is one
   if (!is_plain_transfer(from, to))
-    return transfer(as_gpu(stream), from_host ? Piece{from, to} : Piece{to, from}, from_host);
+    return transfer(call, from_host ? Piece{from, to} : Piece{to, from}, from_host);
   if (from_host)
     return as_gpu(stream).upload(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
   as_gpu(stream).download(to.data + to.lowest, from.data + from.lowest, to.span_bytes());

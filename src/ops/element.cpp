@@ -3,10 +3,9 @@
 
 namespace tadwise {
 
-void element_apply(Stream& stream, const Expression* expression, TensorList inputs,
+void element_apply(Call& call, const Expression* expression, TensorList inputs,
                    TensorList outputs) {
   const Expression& applied = or_identity(expression);
-  Call call(stream);
   call.add_inputs(inputs, applied.input_count());
   call.add_outputs(outputs, applied.output_count());
 

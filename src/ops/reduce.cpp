@@ -1,32 +1,31 @@
 #include <algorithm>
-#include <cmath>
 
 #include "core/error.h"
 #include "core/simplify.h"
+#include "ir/reducers.h"
 #include "ops/call.h"
 
 namespace tadwise {
 namespace {
 
-// In the order of ReduceOp.
-constexpr std::string_view kOpNames[] = {"SUM",      "MAX",    "MIN",   "PROD",  "ASUM",
-                                         "AMAX",     "AMIN",   "MEAN",  "NORM2", "LOGSUMEXP",
-                                         "VARIANCE", "ARGMAX", "ARGMIN"};
-
-[[noreturn]] void refuse_op(tadwise_reduce_op op) {
-  constexpr int kSameOps = static_cast<int>(ReduceOp::mean);
-  std::string ops;
-  for (int index = 0; index < std::ssize(kOpNames); ++index) {
-    const int number = index < kSameOps ? index : index - kSameOps + TADWISE_MEAN;
-    ops += concat(index == 0 ? "" : ", ", kOpNames[index], " (", number, ')');
-  }
-  refuse("unknown op ", op, "; the ops are ", ops);
+// The op's name in the public header, without the prefix.
+std::string public_name(const ReducerInfo& info) {
+  std::string name(info.name);
+  for (char& letter : name) letter = letter >= 'a' ? static_cast<char>(letter - 'a' + 'A') : letter;
+  return name;
 }
 
-ReduceOp read_op(tadwise_reduce_op op) {
-  if (op >= TADWISE_SUM && op <= TADWISE_AMIN) return static_cast<ReduceOp>(op);
-  if (op < TADWISE_MEAN || op > TADWISE_ARGMIN) refuse_op(op);
-  return static_cast<ReduceOp>(op - TADWISE_MEAN + static_cast<int>(ReduceOp::mean));
+[[noreturn]] void refuse_op(tadwise_reduce_op code) {
+  std::string ops;
+  for (const ReducerInfo& info : kReducers)
+    ops += concat(ops.empty() ? "" : ", ", public_name(info), " (", info.code, ')');
+  refuse("unknown op ", code, "; the ops are ", ops);
+}
+
+const ReducerInfo& read_op(tadwise_reduce_op code) {
+  const auto* info = std::ranges::find(kReducers, code, &ReducerInfo::code);
+  if (info == kReducers.end()) refuse_op(code);
+  return *info;
 }
 
 AxisSet read_axes(AxisList list, int rank) {
@@ -89,26 +88,17 @@ void check_position_output(const View& output, int64_t count) {
   }
 }
 
-// Conversion takes the infinities to the output's own extremes.
-double identity_of(ReduceOp op, DType dtype) {
-  switch (op) {
-    case ReduceOp::prod: return 1;
-    case ReduceOp::max: return dtype == DType::boolean ? 0 : -HUGE_VAL;
-    case ReduceOp::logsumexp: return -HUGE_VAL;
-    case ReduceOp::min:
-    case ReduceOp::amin: return HUGE_VAL;
-    case ReduceOp::mean:
-    case ReduceOp::variance: return NAN;
-    default: return 0;
-  }
+// Conversion takes the infinities to the output's own extremes, except that -inf would be a true
+// bool.
+double result_of_nothing(ReduceOp op, DType dtype) {
+  return op == ReduceOp::max && dtype == DType::boolean ? 0 : info_of(op).of_nothing;
 }
 
 int largest_input(std::span<const View> inputs) {
   return static_cast<int>(std::ranges::max_element(inputs, {}, &View::span_bytes) - inputs.begin());
 }
 
-void run(Stream& stream, Call& call, const Expression& expression, AxisList axes,
-         const tadwise_reduce_op* ops) {
+void run(Call& call, const Expression& expression, AxisList axes, const tadwise_reduce_op* ops) {
   Shape shape;
   broadcast_shapes(call.inputs(), shape);
   const AxisSet reduced = read_axes(axes, shape.rank);
@@ -120,14 +110,14 @@ void run(Stream& stream, Call& call, const Expression& expression, AxisList axes
   bool keeps_order = false;
   for (View& output : call.outputs()) {
     const uint32_t index = types.result_count++;
-    const ReduceOp op = problem.ops[index] = read_op(ops[index]);
+    const ReduceOp op = problem.ops[index] = read_op(ops[index]).op;
     restore_reduced_axes(output, shape, reduced);
     if (finds_position(op)) {
       check_position_output(output, count);
       keeps_order = true;
     } else {
       types.note_output(output.dtype);
-      if (op >= ReduceOp::mean) types.real_results |= 1U << index;
+      if (info_of(op).gives == Reduced::real) types.real_results |= 1U << index;
     }
   }
   call.type(expression, types, shape.rank);
@@ -136,7 +126,7 @@ void run(Stream& stream, Call& call, const Expression& expression, AxisList axes
   if (count == 0) {
     double identities[kMaxOperands];
     for (size_t index = 0; index < call.outputs().size(); ++index)
-      identities[index] = identity_of(problem.ops[index], call.outputs()[index].dtype);
+      identities[index] = result_of_nothing(problem.ops[index], call.outputs()[index].dtype);
     return call.fill(call.outputs(), identities);
   }
 
@@ -147,29 +137,28 @@ void run(Stream& stream, Call& call, const Expression& expression, AxisList axes
       if (contains(reduced, axis) == in_reduced) call.add_axis(problem, shape, axis);
     }
   }
-  problem.leader = largest_input(call.inputs());
-  simplify(problem, problem.leader, true, keeps_order ? kNoLeader : problem.leader);
-  stream.reduce(problem);
+  problem.primary_input = largest_input(call.inputs());
+  simplify(problem, problem.primary_input, true, keeps_order ? kKeepOrder : problem.primary_input);
+  call.run({&problem});
 }
 
 }  // namespace
 
-void reduce_same(Stream& stream, tadwise_reduce_op op, const tadwise_tensor* x, AxisList axes,
+void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, AxisList axes,
                  const tadwise_tensor* out) {
-  if (const ReduceOp known = read_op(op); known >= ReduceOp::mean) {
-    refuse(kOpNames[static_cast<int>(known)],
+  if (const ReducerInfo& info = read_op(op); info.gives != Reduced::same) {
+    refuse(public_name(info),
            " may change the dtype, which reduce_same keeps; use reduce_expr for it");
   }
-  Call call(stream);
   const DType from = call.add_input(x, "x").dtype;
   const DType to = call.add_output(out, "out").dtype;
   if (from != to) {
     refuse("out dtype ", name_of(to), " is not x dtype ", name_of(from), "; reduce_expr converts");
   }
-  run(stream, call, or_identity(nullptr), axes, &op);
+  run(call, or_identity(nullptr), axes, &op);
 }
 
-void reduce_expr(Stream& stream, const Expression* expression, TensorList inputs, AxisList axes,
+void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs) {
   const Expression& values = or_identity(expression);
   if (values.input_count() == 0) refuse("the expression has no inputs, so no shape to reduce");
@@ -179,10 +168,9 @@ void reduce_expr(Stream& stream, const Expression* expression, TensorList inputs
     fail(TADWISE_UNSUPPORTED, "output_count ", outputs.count, " makes more than ", kMaxOperands,
          " operands");
   }
-  Call call(stream);
   call.add_inputs(inputs, values.input_count());
   call.add_outputs(outputs, values.output_count() == 1 ? outputs.count : values.output_count());
-  run(stream, call, values, axes, ops);
+  run(call, values, axes, ops);
 }
 
 }  // namespace tadwise

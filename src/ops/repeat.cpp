@@ -28,10 +28,9 @@ void split_last_axis(Layout& layout, int64_t inner_extent, bool input_follows_ou
   layout.stride[input_follows_outer ? inner : outer][0] = 0;
 }
 
-void run_as_map(Stream& stream, Problem& problem) {
+void simplify_map(Problem& problem) {
   problem.layout.kept_rank = problem.layout.rank;
   simplify(problem, 1);
-  stream.map(problem);
 }
 
 void check_host_counts(const Counts& counts) {
@@ -71,7 +70,7 @@ Counts check_counts(Stream& stream, const View& view, int64_t length, int64_t to
   return counts;
 }
 
-void run_ragged(Stream& stream, Call& call, const Shape& shape, int axis, const Counts& counts) {
+void run_ragged(Call& call, const Shape& shape, int axis, const Counts& counts) {
   RepeatProblem problem;
   call.state(problem, 1);
   // Sorted by the output's strides, the axes that are outside the repeated one come first.
@@ -90,14 +89,13 @@ void run_ragged(Stream& stream, Call& call, const Shape& shape, int axis, const 
   add_axes(false);
   problem.layout.kept_rank = problem.layout.rank;
   problem.counts = counts;
-  stream.repeat(problem);
+  call.run({&problem});
 }
 
 }  // namespace
 
-void repeat_tads(Stream& stream, const tadwise_tensor* x, int32_t given_axis,
+void repeat_tads(Call& call, const tadwise_tensor* x, int32_t given_axis,
                  const tadwise_tensor* counts_tensor, const tadwise_tensor* out) {
-  Call call(stream);
   const View& source = call.add_input(x, "x");
   const View* counts_view = counts_tensor == nullptr
                                 ? nullptr
@@ -116,7 +114,7 @@ void repeat_tads(Stream& stream, const tadwise_tensor* x, int32_t given_axis,
   const int64_t total = shape.extent[axis];
   const bool is_uniform = counts_view == nullptr || counts_view->count == 1 || length == 0;
   Counts counts{};
-  if (counts_view != nullptr) counts = check_counts(stream, *counts_view, length, total);
+  if (counts_view != nullptr) counts = check_counts(call.stream(), *counts_view, length, total);
   if (is_uniform && (length == 0 ? total != 0 : total % length != 0)) {
     refuse("out extent ", total, " along axis ", axis, " is not a multiple of x extent ", length);
   }
@@ -126,10 +124,14 @@ void repeat_tads(Stream& stream, const tadwise_tensor* x, int32_t given_axis,
     // It may have been copied aside.
     counts.data = counts_view->data;
     counts.stride = counts_view->stride[0];
-    if (target.count > 0) return run_ragged(stream, call, shape, axis, counts);
+    if (target.count > 0) return run_ragged(call, shape, axis, counts);
   }
-  if (counts_view != nullptr && !counts.on_host && length > 0) as_gpu(stream).check_counts(counts);
-  if (target.count == 0) return;
+  // No kernel of the repeat itself will read these counts, so one is launched to check them.
+  const bool has_unchecked_counts = counts_view != nullptr && !counts.on_host && length > 0;
+  if (target.count == 0) {
+    if (has_unchecked_counts) call.run({&counts});
+    return;
+  }
 
   Problem problem;
   call.state(problem, 1);
@@ -137,11 +139,11 @@ void repeat_tads(Stream& stream, const tadwise_tensor* x, int32_t given_axis,
     call.add_axis(problem, shape, next);
     if (next == axis) split_last_axis(problem.layout, total / length, true);
   }
-  run_as_map(stream, problem);
+  simplify_map(problem);
+  has_unchecked_counts ? call.run({&counts, &problem}) : call.run({&problem});
 }
 
-void tile(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
-  Call call(stream);
+void tile(Call& call, const tadwise_tensor* x, const tadwise_tensor* out) {
   const View& source = call.add_input(x, "x");
   const View& target = call.add_output(out, "out");
   const Shape& shape = target.shape;
@@ -164,7 +166,8 @@ void tile(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* out) {
     call.add_axis(problem, shape, axis);
     split_last_axis(problem.layout, period(axis), false);
   }
-  run_as_map(stream, problem);
+  simplify_map(problem);
+  call.run({&problem});
 }
 
 }  // namespace tadwise

@@ -23,8 +23,7 @@ void check_same_shape(const View& view, const View& model) {
 }
 
 // An expression with two outputs gives the gradient's y and dy.
-void run(Stream& stream, Call& call, const Expression& expression, int32_t given_axis,
-         uint32_t flags) {
+void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t flags) {
   if ((flags & ~uint32_t{TADWISE_SOFTMAX_LOG | TADWISE_SOFTMAX_ZERO_MASKED}) != 0) {
     refuse("flags ", flags, " has unknown bits");
   }
@@ -58,15 +57,14 @@ void run(Stream& stream, Call& call, const Expression& expression, int32_t given
   problem.gradient = expression.output_count() == 2;
   problem.log = (flags & TADWISE_SOFTMAX_LOG) != 0;
   problem.zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0;
-  stream.softmax(problem);
+  call.run({&problem});
 }
 
 }  // namespace
 
-void softmax_bias(Stream& stream, const tadwise_tensor* x, const tadwise_tensor* bias, int32_t axis,
+void softmax_bias(Call& call, const tadwise_tensor* x, const tadwise_tensor* bias, int32_t axis,
                   uint32_t flags, const tadwise_tensor* out) {
   static constinit Lazy<Expression> biased;
-  Call call(stream);
   const View& logits = call.add_input(x, "x");
   const Expression* expression = nullptr;
   if (bias != nullptr) {
@@ -75,34 +73,32 @@ void softmax_bias(Stream& stream, const tadwise_tensor* x, const tadwise_tensor*
   }
   check_floats(call.inputs());
   check_same_shape(call.add_output(out, "out"), logits);
-  run(stream, call, or_identity(expression), axis, flags);
+  run(call, or_identity(expression), axis, flags);
 }
 
-void softmax_expr(Stream& stream, const Expression* expression, TensorList inputs, int32_t axis,
+void softmax_expr(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
                   uint32_t flags, const tadwise_tensor* out, const tadwise_tensor* logsumexp) {
   const Expression& logits = or_identity(expression);
   if (logits.output_count() != 1) {
     refuse("the expression has ", logits.output_count(),
            " outputs, but the logits must be its one");
   }
-  Call call(stream);
   call.add_inputs(inputs, logits.input_count());
   const View& result = call.add_output(out, "out");
   if (logsumexp != nullptr) call.add_output(logsumexp, "logsumexp");
   for (const View& input : call.inputs()) check_broadcasts(input, result);
-  run(stream, call, logits, axis, flags);
+  run(call, logits, axis, flags);
 }
 
-void softmax_grad(Stream& stream, const tadwise_tensor* y, const tadwise_tensor* dy, int32_t axis,
+void softmax_grad(Call& call, const tadwise_tensor* y, const tadwise_tensor* dy, int32_t axis,
                   uint32_t flags, const tadwise_tensor* dx) {
   static constinit Lazy<Expression> both;
-  Call call(stream);
   const View& probabilities = call.add_input(y, "y");
   check_broadcasts(call.add_input(dy, "dy"), probabilities);
   check_floats(call.inputs());
   check_same_shape(call.add_output(dx, "dx"), probabilities);
   const auto make = [] { return std::make_unique<Expression>("y, dy", "a, b", "a = y; b = dy"); };
-  run(stream, call, both.get(make), axis, flags);
+  run(call, both.get(make), axis, flags);
 }
 
 }  // namespace tadwise

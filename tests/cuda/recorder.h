@@ -86,12 +86,10 @@ class RecordingStream final : public GpuStream {
   explicit RecordingStream(Recorder& recorder)
       : GpuStream(std::make_shared<RecordingDevice>()), recorder_(recorder) {}
 
-  void map(const Problem& problem) override { run_map(recorder_, problem); }
-  void softmax(const SoftmaxProblem& problem) override { run_softmax(recorder_, problem); }
-  void reduce(const ReduceProblem& problem) override { run_reduce(recorder_, problem); }
-  void repeat(const RepeatProblem& problem) override { run_repeat(recorder_, problem); }
-  void check_counts(const Counts& counts) override { run_check_counts(recorder_, counts); }
-  void prepare_map(const Problem& /*problem*/) override {}
+  void run(std::span<const AnyProblem> problems, CallReport& /*report*/) override {
+    for (const AnyProblem& problem : problems) run_problem(recorder_, problem);
+  }
+  void load_kernels(AnyProblem /*problem*/, CallReport& /*report*/) override {}
   Stream& host_stream() override { return *this; }
   std::byte* allocate_scratch(size_t bytes) override { return recorder_.scratch(bytes); }
   bool reaches(const std::byte* /*first*/, const std::byte* /*last*/) override { return true; }

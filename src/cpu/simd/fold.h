@@ -265,7 +265,7 @@ struct Fold {
       int found = 0;
       for (int i = 0; i < count; ++i) {
         results[first + i] = Rule::result(Rule::total_of(lanes[i]), 0);
-        if constexpr (Rule::kMayOverflow) found |= tw::is_finite(lanes[i]) ? 0 : 1;
+        if constexpr (Rule::kMayOverflow) found |= tw::real::isfinite(lanes[i]) ? 0 : 1;
       }
       overflows |= found;
     };

@@ -9,7 +9,7 @@
 namespace tadwise::cpu::TADWISE_ISA {
 
 // The loops of a reducer over elements of type T. A State starts empty. It takes a run of elements
-// by `add_row`; or one at a time by `add`, with a `settle` after each batch. It also has `merge`
+// by `add_row`; or one at a time by `add`, with a `end_batch` after each batch. It also has `merge`
 // and `result`.
 template <class T, class State>
 struct ByState {
@@ -33,7 +33,7 @@ struct ByState {
       for (int column = 0; column < x.columns; ++column)
         of_columns[column].add(values[column], position + row);
       if ((row + 1) % tw::kBatchLength != 0 && row + 1 != x.rows) continue;
-      for (int column = 0; column < x.columns; ++column) of_columns[column].settle();
+      for (int column = 0; column < x.columns; ++column) of_columns[column].end_batch();
     }
   }
   static void merge(void* states, const void* later, int count) {
@@ -55,13 +55,13 @@ struct Accumulated {
     Accumulator own = state;
     for (int i = 0; i < count; ++i) {
       own.add(x[i]);
-      if ((i + 1) % tw::kBatchLength == 0) own.settle();
+      if ((i + 1) % tw::kBatchLength == 0) own.end_batch();
     }
-    own.settle();
+    own.end_batch();
     state = own;
   }
   void add(double x, int64_t /*position*/) { state.add(x); }
-  void settle() { state.settle(); }
+  void end_batch() { state.end_batch(); }
   void merge(const Accumulated& later) { state = state.merged(later.state); }
   [[nodiscard]] double result(int64_t /*length*/) const { return state.result(); }
 };
@@ -74,7 +74,7 @@ struct WideSum {
   static bool is_needed(const void* states, int count) {
     int overflows = 0;
     for (int i = 0; i < count; ++i)
-      overflows |= tw::is_finite(static_cast<const double*>(states)[i]) ? 0 : 1;
+      overflows |= tw::real::isfinite(static_cast<const double*>(states)[i]) ? 0 : 1;
     return overflows != 0;
   }
 
@@ -85,7 +85,7 @@ struct WideSum {
     total += sum;
   }
   void add(Stored x, int64_t /*position*/) { total += tw::convert<double>(x); }
-  void settle() {}
+  void end_batch() {}
   void merge(const WideSum& later) { total += later.total; }
   [[nodiscard]] double result(int64_t /*length*/) const { return total; }
 };
@@ -207,14 +207,14 @@ struct LogSumExp {
           .sum(nullptr, &piece_sum, piece, nullptr, &piece_peak, next);
       // A piece with a NaN never has an infinite peak.
       add_term(piece_peak, piece_peak == tw::real::infinity<T>() ? 1 : piece_sum);
-      settle();
+      end_batch();
     }
   }
   void add(double x, int64_t /*position*/) { add_term(x, 1); }
-  void settle() { sum.settle(); }
+  void end_batch() { sum.end_batch(); }
   void merge(const LogSumExp& later) {
     add_term(later.origin, later.sum.result());
-    settle();
+    end_batch();
   }
   [[nodiscard]] double result(int64_t /*length*/) const {
     return origin + __builtin_log(sum.result());

@@ -215,7 +215,7 @@ struct Winner {
     *this = {key, first + index};
   }
   void add(T x, int64_t at) { merge({key_of(x), at}); }
-  void settle() {}
+  void end_batch() {}
   void merge(const Winner& later) {
     if (later.best > best) *this = later;
   }

@@ -64,7 +64,7 @@ struct LoopsOver {
         totals[lane] += batch[lane];
       } else {
         tw::CompensatedSum sum{totals[lane], left_out[lane] + batch[lane]};
-        sum.settle();
+        sum.end_batch();
         totals[lane] = sum.total;
         left_out[lane] = sum.batch;
       }

@@ -160,10 +160,6 @@ template <class T>
 TW_FN bool isinf(T x) {
   return abs(x) == infinity<T>();
 }
-template <class T>
-TW_FN bool isfinite(T x) {
-  return abs(x) < infinity<T>();
-}
 
 template <class T>
 TW_FN T sigmoid(T x) {

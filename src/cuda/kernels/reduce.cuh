@@ -60,11 +60,11 @@ TW_FN Totals gather(const TeamParameters& p, const Seat& seat) {
       if (turn == 0 || step + turn * lanes < end) add_turn(turn);
       if ((turn + 1) % kTurnsPerBatch != 0 && turn + 1 != kUnroll) continue;
       TW_UNROLL
-      for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].settle();
+      for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].end_batch();
     }
   }
   if constexpr (kEdges == 0) return totals;
-  edges.row[0].settle();
+  edges.row[0].end_batch();
   return totals.merged(edges);
 }
 

@@ -1,5 +1,5 @@
-// The running state of each reduction. `add` takes elements in rising order of position; `settle`
-// comes after at most kBatchLength of them, and before `merged` or `result`.
+// The running state of each reduction. `add` takes elements in rising order of position;
+// `end_batch` comes after at most kBatchLength of them, and before `merged` or `result`.
 #pragma once
 
 #include "operands.cuh"
@@ -26,7 +26,7 @@ struct RealSum {
   FloatSum<T, IsNarrow> sum;
 
   TW_METHOD void add(T x, Index /*position*/) { sum.add(x); }
-  TW_METHOD void settle() { sum.settle(); }
+  TW_METHOD void end_batch() { sum.end_batch(); }
   TW_METHOD RealSum merged(const RealSum& other) const { return {sum.merged(other.sum)}; }
   TW_METHOD auto result(Index count) const { return sum.divided_by(IsMean ? count : 1); }
 };
@@ -37,7 +37,7 @@ struct Fold {
   Value value = Rule::template identity<Value>();
 
   TW_METHOD void add(Value x, Index /*position*/) { value = Rule::combine(value, x); }
-  TW_METHOD void settle() {}
+  TW_METHOD void end_batch() {}
   TW_METHOD Fold merged(const Fold& other) const { return {Rule::combine(value, other.value)}; }
   TW_METHOD Value result(Index /*count*/) const { return value; }
 };
@@ -97,7 +97,7 @@ struct OfMagnitudes {
   Inner inner;
 
   TW_METHOD void add(T x, Index position) { inner.add(magnitude(x), position); }
-  TW_METHOD void settle() { inner.settle(); }
+  TW_METHOD void end_batch() { inner.end_batch(); }
   TW_METHOD OfMagnitudes merged(const OfMagnitudes& other) const {
     return {inner.merged(other.inner)};
   }
@@ -111,8 +111,8 @@ struct Accumulated {
 
   TW_METHOD void add(f64 x, Index /*position*/) { state.add(x); }
   // A thread that takes only one batch is never due to move the origin of its Moments.
-  TW_METHOD void settle() {
-    if constexpr (kTiered || !kSame<Accumulator, Moments>) state.settle();
+  TW_METHOD void end_batch() {
+    if constexpr (kTiered || !kSame<Accumulator, Moments>) state.end_batch();
   }
   TW_METHOD Accumulated merged(const Accumulated& other) const {
     return {state.merged(other.state)};
@@ -125,7 +125,7 @@ struct WideNorm {
   f64 squares = 0;
 
   TW_METHOD void add(f64 x) { squares = real::fma(x, x, squares); }
-  TW_METHOD void settle() {}
+  TW_METHOD void end_batch() {}
   TW_METHOD WideNorm merged(const WideNorm& other) const { return {squares + other.squares}; }
   TW_METHOD f64 result() const { return real::sqrt(squares); }
 };
@@ -145,10 +145,10 @@ struct LogSumExp {
     }
     batch += decay(x - origin);
   }
-  TW_METHOD void settle() {
+  TW_METHOD void end_batch() {
     if constexpr (kSame<T, f64>) {
       CompensatedSum sum{total, batch};
-      sum.settle();
+      sum.end_batch();
       *this = {sum.total, origin, sum.batch};
     } else {
       *this = {total + batch, origin, 0};
@@ -174,7 +174,7 @@ struct Winner {
   TW_METHOD void add(T x, Index at) {
     if (beats(x, best)) *this = {x, at};
   }
-  TW_METHOD void settle() {}
+  TW_METHOD void end_batch() {}
   TW_METHOD Winner merged(const Winner& other) const {
     const bool loses =
         position < other.position ? beats(other.best, best) : !beats(best, other.best);
@@ -238,8 +238,8 @@ struct Reducers {
     });
   }
 
-  TW_METHOD void settle() {
-    for_each<0, kResults>([&](auto number) { reducer_in<TW_VALUE_OF(number)>(list).settle(); });
+  TW_METHOD void end_batch() {
+    for_each<0, kResults>([&](auto number) { reducer_in<TW_VALUE_OF(number)>(list).end_batch(); });
   }
 
   TW_METHOD Reducers merged(const Reducers& other) const {

@@ -16,7 +16,7 @@ TW_FN void run(const ShortRowsParameters& p) {
     for (int turn = 0; turn < kHeld; ++turn) {
       if (row.has(turn)) totals.add(staged.results(row.position(turn)), row.lane + turn * kLanes);
     }
-    totals.settle();
+    totals.end_batch();
     totals = warp_merge(totals, kLanes);
     if (row.reports) totals.store(p, row.start, staged.length());
   });

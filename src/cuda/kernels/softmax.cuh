@@ -227,7 +227,7 @@ TW_FN Summaries merge_partials(const TeamGeometry& g, const Seat& seat) {
       for (int i = 0; i < kRowsPerTeam; ++i) {
         all.row[i].peak = real::max(all.row[i].peak, partial.row[i].peak);
         if (pass == 1) sums[i].add(partial.row[i].sum_below(all.row[i].peak));
-        if constexpr (kSame<Real, f64>) sums[i].settle();
+        if constexpr (kSame<Real, f64>) sums[i].end_batch();
       }
     }
   }

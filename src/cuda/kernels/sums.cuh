@@ -34,7 +34,9 @@ struct PlainAndScaledSum : ScaledSum {
     return {ScaledSum::merged(other), unscaled + other.unscaled};
   }
   TW_METHOD f32 plain() const { return unscaled; }
-  TW_METHOD f64 widened() const { return is_finite(unscaled) ? unscaled : ScaledSum::widened(); }
+  TW_METHOD f64 widened() const {
+    return real::isfinite(unscaled) ? unscaled : ScaledSum::widened();
+  }
 };
 
 // A whole row of f32 elements as one batch.
@@ -43,10 +45,10 @@ struct ShortSum {
   Batch batch;
 
   TW_METHOD void add(f32 x) { batch.add(x); }
-  TW_METHOD void settle() {}
+  TW_METHOD void end_batch() {}
   TW_METHOD ShortSum merged(const ShortSum& other) const { return {batch.merged(other.batch)}; }
   TW_METHOD f32 divided_by(Index count) const {
-    const bool fits = is_finite(batch.plain());
+    const bool fits = real::isfinite(batch.plain());
     return (fits ? batch.plain() : batch.scaled) / static_cast<f32>(count) *
            (fits ? 1 : 1 / kSumScale);
   }
@@ -59,7 +61,7 @@ struct TieredSum {
   Batch batch;
 
   TW_METHOD void add(f32 x) { batch.add(x); }
-  TW_METHOD void settle() {
+  TW_METHOD void end_batch() {
     total += batch.widened();
     batch = {};
   }
@@ -72,8 +74,8 @@ struct DoubleSum {
   CompensatedSum sum;
 
   TW_METHOD void add(f64 x) { sum.add(x); }
-  TW_METHOD void settle() {
-    if constexpr (kTiered) sum.settle();
+  TW_METHOD void end_batch() {
+    if constexpr (kTiered) sum.end_batch();
   }
   TW_METHOD DoubleSum merged(const DoubleSum& other) const {
     return {{sum.total + other.sum.total, sum.batch + other.sum.batch}};

@@ -10,7 +10,7 @@
 #include "core/rounding.h"
 #include "cuda/kernels/parameters.h"
 #include "cuda/launcher.h"
-#include "expr/program.h"
+#include "ir/program.h"
 
 namespace tadwise::cuda {
 

@@ -127,7 +127,7 @@ Teams plan_columns(KernelPlan& plan, int vector) {
 void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
   KernelPlan plan(launcher, problem);
   Specialization& spec = plan.spec;
-  spec.leader = problem.leader;
+  spec.leader = problem.primary_input;
   for (int output = 0; output < problem.output_count; ++output) {
     spec.slots[problem.input_count + output].op = problem.ops[output];
     spec.state_bytes += state_bytes(problem.ops[output], problem.program->result(output).type);

@@ -6,7 +6,7 @@
 #include "core/counts.h"
 #include "cuda/plan/kernel_plan.h"
 #include "cuda/plan/tuning.h"
-#include "expr/program_builder.h"
+#include "ir/program_builder.h"
 
 namespace tadwise::cuda {
 namespace {

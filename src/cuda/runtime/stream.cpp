@@ -23,12 +23,8 @@ class CudaStream final : public GpuStream {
     });
   }
 
-  void map(const Problem& problem) override { run(run_map, problem); }
-  void softmax(const SoftmaxProblem& problem) override { run(run_softmax, problem); }
-  void reduce(const ReduceProblem& problem) override { run(run_reduce, problem); }
-  void repeat(const RepeatProblem& problem) override { run(run_repeat, problem); }
-  void check_counts(const Counts& counts) override { run(run_check_counts, counts); }
-  void prepare_map(const Problem& problem) override;
+  void run(std::span<const AnyProblem> problems, CallReport& report) override;
+  void load_kernels(AnyProblem problem, CallReport& report) override;
   Stream& host_stream() override { return gpu_.host_stream(); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
@@ -133,9 +129,6 @@ class CudaStream final : public GpuStream {
  private:
   class CallLauncher;
 
-  template <class Planner, class Work>
-  void run(Planner planner, const Work& work);
-
   CudaDevice& gpu_;
   CUstream native_;
   bool owns_;
@@ -180,7 +173,9 @@ class CudaStream::CallLauncher final : public Launcher {
     launches_.push_back({load(kernel), shape, copy});
   }
 
-  void queue_launches() const {
+  void queue_launches(CallReport& report) const {
+    report.launches += std::ssize(launches_);
+    report.note_scratch(scratch_bytes_);
     for (const Launch& launch : launches_) queue(launch);
   }
 
@@ -188,7 +183,7 @@ class CudaStream::CallLauncher final : public Launcher {
     // The entry is made first, so that nothing can fail once the memory is there.
     std::byte*& data = scratch_.emplace_back(nullptr);
     data = stream_.allocate_scratch(bytes);
-    stream_.gpu_.note_scratch(scratch_bytes_ += bytes);
+    scratch_bytes_ += bytes;
     return data;
   }
 
@@ -281,19 +276,18 @@ class CudaStream::CallLauncher final : public Launcher {
 
 // Every call first plans for the largest clusters, even once the stream is known to have smaller
 // ones. So its plan, and the bits of its result, do not depend on the calls before it.
-template <class Planner, class Work>
-void CudaStream::run(Planner planner, const Work& work) {
+void CudaStream::run(std::span<const AnyProblem> problems, CallReport& report) {
   const CudaDevice::Profile& profile = gpu_.profile();
   for (int max_cluster = profile.properties.max_cluster;; max_cluster = largest_cluster_) {
     CallLauncher launcher(*this, profile, max_cluster);
-    planner(launcher, work);
-    if (launcher.fits()) return launcher.queue_launches();
+    for (const AnyProblem& problem : problems) run_problem(launcher, problem);
+    if (launcher.fits()) return launcher.queue_launches(report);
   }
 }
 
-void CudaStream::prepare_map(const Problem& problem) {
+void CudaStream::load_kernels(AnyProblem problem, CallReport& /*report*/) {
   CallLauncher launcher(*this, gpu_.profile(), 1);
-  run_map(launcher, problem);
+  run_problem(launcher, problem);
 }
 
 }  // namespace

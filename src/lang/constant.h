@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "expr/operators.h"
+#include "ir/operators.h"
 
 namespace tadwise {
 

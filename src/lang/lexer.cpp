@@ -1,4 +1,4 @@
-#include "expr/lexer.h"
+#include "lang/lexer.h"
 
 #include <algorithm>
 #include <charconv>

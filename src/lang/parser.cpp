@@ -4,7 +4,7 @@
 
 #include "core/float_mode.h"
 #include "core/layout.h"
-#include "expr/graph_builder.h"
+#include "lang/graph_builder.h"
 
 namespace tadwise {
 namespace {

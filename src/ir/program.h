@@ -3,12 +3,13 @@
 
 #include <array>
 #include <atomic>
+#include <compare>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "core/dtype.h"
-#include "expr/operators.h"
+#include "ir/operators.h"
 
 namespace tadwise {
 
@@ -22,6 +23,8 @@ struct Node {
   DType dtype;
   std::array<uint16_t, 3> arguments;  // earlier nodes
   uint64_t bits;
+
+  auto operator<=>(const Node&) const = default;
 };
 
 // Something that a back end derives from a program once, and that lives as long as it does.

@@ -1,4 +1,4 @@
-#include "expr/expression.h"
+#include "lang/expression.h"
 
 #include <bit>
 #include <cstring>

@@ -1,11 +1,11 @@
-#include "expr/typing.h"
+#include "lang/typing.h"
 
 #include <algorithm>
 #include <bit>
 
 #include "core/float_mode.h"
-#include "expr/program_builder.h"
-#include "expr/promotion.h"
+#include "ir/program_builder.h"
+#include "lang/promotion.h"
 
 namespace tadwise {
 namespace {
@@ -180,7 +180,7 @@ class Typer {
     const OperatorInfo& info = info_of(term.op);
     const int first = term.op == Op::where ? 1 : 0;
     const Value& front = values_[term.arguments[0]];
-    if (term.op >= Op::floor && term.op <= Op::round && front.kind != Kind::real) return front;
+    if (info.signature == Signature::rounding && front.kind != Kind::real) return front;
 
     Value value;
     for (int at = first; at < info.arity; ++at) {

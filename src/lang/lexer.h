@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/error.h"
-#include "expr/constant.h"
+#include "lang/constant.h"
 
 namespace tadwise {
 

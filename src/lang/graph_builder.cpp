@@ -1,4 +1,4 @@
-#include "expr/graph_builder.h"
+#include "lang/graph_builder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -48,9 +48,7 @@ std::optional<Constant> reserved_constant(std::string_view name) {
 const OperatorInfo* find_function(std::string_view name) {
   if (name == "minimum" || name == "maximum") name = name.substr(0, 3);
   for (const OperatorInfo& info : kOperators) {
-    const bool is_function = info.op > Op::divide || info.op == Op::where || info.op == Op::pow ||
-                             (info.op >= Op::abs && info.op <= Op::max);
-    if (is_function && info.name == name) return &info;
+    if (info.spelling == Spelling::function && info.name == name) return &info;
   }
   return nullptr;
 }

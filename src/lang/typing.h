@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "core/layout.h"
-#include "expr/graph.h"
-#include "expr/program.h"
+#include "ir/program.h"
+#include "lang/graph.h"
 
 namespace tadwise {
 

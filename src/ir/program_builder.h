@@ -1,10 +1,9 @@
 #pragma once
 
 #include <map>
-#include <tuple>
 #include <vector>
 
-#include "expr/program.h"
+#include "ir/program.h"
 
 namespace tadwise {
 
@@ -20,12 +19,10 @@ class ProgramBuilder {
   void finish(const std::vector<int>& results, Program& program) const;
 
  private:
-  using Key = std::tuple<Op, DType, DType, std::array<uint16_t, 3>, uint64_t>;
-
   int add(const Node& node);
 
   std::vector<Node> nodes_;
-  std::map<Key, int> known_;
+  std::map<Node, int> known_;
 };
 
 // The program that gives its one input, exactly.

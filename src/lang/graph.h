@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/dtype.h"
-#include "expr/constant.h"
-#include "expr/lexer.h"
+#include "lang/constant.h"
+#include "lang/lexer.h"
 
 namespace tadwise {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-#include "expr/typing.h"
+#include "lang/typing.h"
 
 namespace tadwise {
 

@@ -1,4 +1,4 @@
-#include "expr/constant.h"
+#include "lang/constant.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "expr/graph.h"
+#include "lang/graph.h"
 
 namespace tadwise {
 

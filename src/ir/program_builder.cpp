@@ -1,4 +1,4 @@
-#include "expr/program_builder.h"
+#include "ir/program_builder.h"
 
 #include "core/hash.h"
 #include "core/lazy.h"
@@ -12,18 +12,19 @@ DType exact_type_for(DType dtype) {
   return is_float(dtype) ? DType::f32 : DType::i32;
 }
 
-uint64_t fields_of(const Node& node) {
-  uint64_t fields = static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type) << 4 |
-                    static_cast<uint64_t>(node.dtype);
-  for (const uint16_t argument : node.arguments) fields = fields << 16 | argument;
-  return fields;
+// Naming every field here makes the compiler refuse a Node with a field that the hash leaves out.
+// Two different programs would then share a kernel.
+void add_to_hash(Hash& hash, const Node& node) {
+  const auto& [op, type, dtype, arguments, bits] = node;
+  hash.add(static_cast<uint64_t>(op)).add(static_cast<uint64_t>(type));
+  hash.add(static_cast<uint64_t>(dtype)).add(bits);
+  for (const uint16_t argument : arguments) hash.add(argument);
 }
 
 }  // namespace
 
 int ProgramBuilder::add(const Node& node) {
-  const Key key{node.op, node.type, node.dtype, node.arguments, node.bits};
-  const auto [entry, is_new] = known_.try_emplace(key, static_cast<int>(nodes_.size()));
+  const auto [entry, is_new] = known_.try_emplace(node, static_cast<int>(nodes_.size()));
   if (is_new) nodes_.push_back(node);
   return entry->second;
 }
@@ -66,7 +67,7 @@ void ProgramBuilder::finish(const std::vector<int>& results, Program& program) c
     program.nodes.push_back(node);
     program.cost += info.cost * (node.type == DType::f64 && info.cost > 2 ? 3 : 1);
     if (node.op == Op::load) program.loaded_slots |= uint64_t{1} << node.bits;
-    hash.add(fields_of(node)).add(node.bits);
+    add_to_hash(hash, node);
   }
   for (const int result : results) {
     program.results.push_back(renumbered[result]);
