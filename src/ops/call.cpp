@@ -206,7 +206,10 @@ void Call::arrange_copy(const View& from, const View& to) {
 }
 
 void Call::run(std::initializer_list<AnyProblem> problems) {
-  if (arranged_copies_.empty()) return stream_.run(problems, report_);
+  if (arranged_copies_.empty()) {
+    if (problems.size() > 0) stream_.run(problems, report_);
+    return;
+  }
   std::vector<AnyProblem> all;
   for (const auto& copy : arranged_copies_) all.emplace_back(copy.get());
   all.insert(all.end(), problems);

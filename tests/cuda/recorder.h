@@ -1,70 +1,71 @@
-// A GPU that only records what the planners ask of it, so that they can be tested with none.
+// A GPU that only keeps the plans that it is given, so that the planners can be tested with none.
 #pragma once
 
 #include <map>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "abi/boundary.h"
 #include "case.h"
-#include "cuda/launcher.h"
+#include "cuda/codegen/source.h"
+#include "cuda/plan/plan.h"
 
 namespace tadwise::cuda {
 
 inline constexpr DeviceProperties kHopper{90, 132, 2048, 227 << 10, 16, INT32_MAX};
 inline constexpr DeviceProperties kTuring{75, 40, 1024, 64 << 10, 1, INT32_MAX};
 
-class Recorder final : public Launcher {
+class Recorder {
  public:
+  struct RecordedLaunch {
+    std::string kernel_name;
+    const std::string& source;
+    LaunchShape shape;
+  };
+
   explicit Recorder(const DeviceProperties& properties) : properties_(properties) {}
 
   // Plans the case, on addresses that are far apart and never touched. It throws if a launch has a
   // shape that no GPU takes, or if the scratch memory passes 1% of the operands plus 4 MiB.
   void plan(bench::Case workload);
 
-  [[nodiscard]] const DeviceProperties& device() const override { return properties_; }
-  void launch(const Kernel& kernel, const LaunchShape& shape,
-              std::span<const std::byte> parameters) override {
-    // Only kernels for clusters size their shared memory by the device.
-    const int most_shared = shape.cluster > 1 ? properties_.shared_per_block : 48 << 10;
-    if (shape.threads < 1 || shape.threads > 1024 || shape.shared_bytes > most_shared ||
-        shape.cluster > properties_.max_cluster || shape.blocks < 1 ||
-        shape.blocks % shape.cluster != 0) {
-      throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
+  void record(std::span<const AnyProblem> problems) {
+    const Plan plan = make_plan(properties_, problems);
+    scratch_bytes += plan.scratch_bytes;
+    for (const Launch& launch : plan.launches) {
+      if (!is_possible(launch.shape))
+        throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
+      const KernelSpec& kernel = plan.kernels[launch.kernel];
+      const KernelKey key = kernel.key();
+      std::string& source = sources[{key.begin(), key.end()}];
+      if (source.empty()) source = concat("// ", label_, '\n', generate_source(kernel));
+      launches.push_back({kernel.family().kernel_name, source, launch.shape});
+      families.insert(kernel.family().kernel_name);
+      most_parameter_bytes = std::max(most_parameter_bytes, 8 * launch.argument_count);
     }
-    const std::string key(reinterpret_cast<const char*>(kernel.key().data()), kernel.key().size());
-    if (!sources.contains(key)) {
-      sources[key] = concat("// ", label_, ": ", shape.blocks, " blocks of ", shape.threads,
-                            ", clusters of ", shape.cluster, '\n', kernel.source());
-    }
-    launches.push_back({kernel.name(), key, shape});
-    families.insert(kernel.name());
-    most_parameter_bytes = std::max(most_parameter_bytes, parameters.size());
   }
-  std::byte* scratch(size_t bytes) override {
-    scratch_bytes += bytes;
-    if (scratch_bytes > most_scratch_bytes_)
-      throw std::runtime_error(concat(label_, " takes ", scratch_bytes, " bytes of scratch"));
-    return nullptr;
-  }
-  std::byte* stage(const std::byte* /*host*/, size_t bytes) override { return scratch(bytes); }
-  uint32_t* bad_counts_flag() override { return nullptr; }
 
-  struct Launch {
-    std::string name;
-    std::string key;
-    LaunchShape shape;
-  };
-  std::vector<Launch> launches;                // of the last case
-  std::map<std::string, std::string> sources;  // by key
+  // Of the last case.
+  std::vector<RecordedLaunch> launches;
+  size_t scratch_bytes = 0;
+
+  // Of all the cases so far. A source's first line names the case that first needed it.
+  std::map<std::vector<int32_t>, std::string> sources;  // by key
   std::set<std::string> families;
   size_t most_parameter_bytes = 0;
-  size_t scratch_bytes = 0;  // of the last case
 
  private:
+  [[nodiscard]] bool is_possible(const LaunchShape& shape) const {
+    // Only kernels for clusters size their shared memory by the device.
+    const int most_shared = shape.cluster > 1 ? properties_.shared_per_block : 48 << 10;
+    return shape.threads >= 1 && shape.threads <= 1024 && shape.shared_bytes <= most_shared &&
+           shape.cluster <= properties_.max_cluster && shape.blocks >= 1 &&
+           shape.blocks % shape.cluster == 0;
+  }
+
   DeviceProperties properties_;
   std::string label_;
-  size_t most_scratch_bytes_ = 0;
 };
 
 class RecordingDevice final : public Device {
@@ -87,11 +88,14 @@ class RecordingStream final : public GpuStream {
       : GpuStream(std::make_shared<RecordingDevice>()), recorder_(recorder) {}
 
   void run(std::span<const AnyProblem> problems, CallReport& /*report*/) override {
-    for (const AnyProblem& problem : problems) run_problem(recorder_, problem);
+    recorder_.record(problems);
   }
   void load_kernels(AnyProblem /*problem*/, CallReport& /*report*/) override {}
   Stream& host_stream() override { return *this; }
-  std::byte* allocate_scratch(size_t bytes) override { return recorder_.scratch(bytes); }
+  std::byte* allocate_scratch(size_t bytes) override {
+    recorder_.scratch_bytes += bytes;
+    return nullptr;
+  }
   bool reaches(const std::byte* /*first*/, const std::byte* /*last*/) override { return true; }
 
   bool is_capturing() override { return false; }
@@ -118,10 +122,11 @@ inline void Recorder::plan(bench::Case workload) {
   label_ = workload.id;
   launches.clear();
   scratch_bytes = 0;
-  most_scratch_bytes_ = workload.bytes() / 100 + (4 << 20);
   tadwise_stream stream{std::make_unique<RecordingStream>(*this)};
   workload.bind();
   workload.run(&stream);
+  if (std::cmp_greater(scratch_bytes, workload.bytes() / 100 + (4 << 20)))
+    throw std::runtime_error(concat(label_, " takes ", scratch_bytes, " bytes of scratch"));
 }
 
 }  // namespace tadwise::cuda

@@ -41,13 +41,13 @@ Lines make_record() {
               "case\tkernel\tblocks\tthreads\tcluster\tshared_bytes\tscratch_bytes\tregisters\t"
               "spill_bytes"};
   Recorder recorder(kHopper);
-  std::map<std::string, std::string> usage_by_key;
+  std::map<std::string, std::string> usage_by_source;
   for (const char* file : {"/bench/cases.tsv", "/bench/awkward.tsv"}) {
     for (const bench::Case& workload : bench::Case::read_all(concat(ROOT, file), TADWISE_CUDA)) {
       recorder.plan(workload);
-      for (const auto& [name, key, shape] : recorder.launches) {
-        std::string& usage = usage_by_key[key];
-        if (usage.empty()) usage = registers_and_spills(recorder.sources[key]);
+      for (const auto& [name, source, shape] : recorder.launches) {
+        std::string& usage = usage_by_source[source];
+        if (usage.empty()) usage = registers_and_spills(source);
         lines.push_back(concat(workload.id, '\t', name, '\t', shape.blocks, '\t', shape.threads,
                                '\t', shape.cluster, '\t', shape.shared_bytes, '\t',
                                recorder.scratch_bytes, '\t', usage));

@@ -146,7 +146,7 @@ TEST(a_huge_softmax_is_cut_into_slices_with_narrow_offsets) {
   recorder.plan(make_case("softmax", "bf16[100003,50257] bf16[50257]", "axis=-1", "bf16"));
   assert_false(recorder.sources.empty());
   for (const auto& [key, source] : recorder.sources)
-    assert_true(source.find("Index = i32") != std::string::npos);
+    assert_true(source.find("/*wide_index=*/false") != std::string::npos);
 }
 
 // The recorder refuses more than that.

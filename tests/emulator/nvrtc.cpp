@@ -83,8 +83,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
                                const char* const* texts, const char* const* names) {
   *program = new _nvrtcProgram{source, {}, {}, {}};
   for (int at = 0; at < count; ++at) plant_fault((*program)->headers[names[at]] = texts[at]);
-  for (const char* name : {"platform.cuh", "threads.h"})
-    (*program)->headers[name] = text_of(fs::path(EMULATOR_SOURCES) / name);
+  (*program)->headers["base/platform.cuh"] = text_of(EMULATOR_SOURCES "/platform.cuh");
+  (*program)->headers["threads.h"] = text_of(EMULATOR_SOURCES "/threads.h");
   return NVRTC_SUCCESS;
 }
 
@@ -100,8 +100,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   if (fs::exists(program->image)) return NVRTC_SUCCESS;
 
   const fs::path draft = stem.string() + "." + std::to_string(getpid());
-  fs::create_directories(draft / "core");
-  for (const auto& [name, text] : program->headers) std::ofstream(draft / name) << text;
+  for (const auto& [name, text] : program->headers) {
+    fs::create_directories((draft / name).parent_path());
+    std::ofstream(draft / name) << text;
+  }
   std::ofstream(draft / "kernel.cpp") << program->source;
   // The fibers' stacks are not ones that the sanitizer knows.
   const std::string command =

@@ -1,5 +1,5 @@
-// Stands in for kernels/platform.cuh, so that the real kernel sources run on the host. The threads
-// are the fibers of threads.cpp.
+// Stands in for kernels/base/platform.cuh, so that the real kernel sources run on the host. The
+// threads are the fibers of threads.cpp.
 #pragma once
 
 #define TW_FN static inline
@@ -52,31 +52,32 @@ TW_FN void let_next_kernel_start() {}
 
 // Checked for alignment and bounds by the sanitizers.
 template <int Bytes>
-struct alignas(Bytes) Piece {
+struct alignas(Bytes) StagedVector {
   u8 bytes[Bytes];
 };
 template <int Bytes>
 TW_FN void load_global(u64 address, u32* words) {
-  const Piece<Bytes> piece = *reinterpret_cast<const Piece<Bytes>*>(address);
+  const StagedVector<Bytes> piece = *reinterpret_cast<const StagedVector<Bytes>*>(address);
   words[0] = 0;
   __builtin_memcpy(words, &piece, Bytes);
 }
 template <int Bytes>
 TW_FN void store_global(u64 address, const u32* words) {
-  Piece<Bytes> piece;
+  StagedVector<Bytes> piece;
   __builtin_memcpy(&piece, words, Bytes);
-  *reinterpret_cast<Piece<Bytes>*>(address) = piece;
+  *reinterpret_cast<StagedVector<Bytes>*>(address) = piece;
 }
 
 template <int Bytes>
 TW_FN void copy_to_shared(void* shared, u64 address) {
-  *static_cast<Piece<Bytes>*>(shared) = *reinterpret_cast<const Piece<Bytes>*>(address);
+  *static_cast<StagedVector<Bytes>*>(shared) =
+      *reinterpret_cast<const StagedVector<Bytes>*>(address);
 }
 TW_FN void wait_for_copies() {}
 
 TW_FN void prefetch_global(u64 /*address*/) {}
 
-TW_FN u32 disguised(u32 word) { return word; }
+TW_FN u32 opaque(u32 word) { return word; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;
@@ -84,8 +85,8 @@ TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
 TW_FN u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 TW_FN u64 multiply_high(u64 a, u64 b) { return __uint128_t{a} * b >> 64; }
 
-TW_FN f32 quick_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
-TW_FN f32 quick_reciprocal(f32 x) { return 1 / x; }
+TW_FN f32 approximate_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
+TW_FN f32 approximate_reciprocal(f32 x) { return 1 / x; }
 TW_FN f32 min_or_nan(f32 a, f32 b) { return real::min(a, b); }
 TW_FN f32 max_or_nan(f32 a, f32 b) { return real::max(a, b); }
 

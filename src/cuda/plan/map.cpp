@@ -1,70 +1,81 @@
-// Elementwise expressions, copies and uniform repeats.
+// Plans elementwise expressions, copies and uniform repeats: as one flat range of vectors, or
+// through tiles if an input is transposed.
+#include <algorithm>
 #include <cstdlib>
 
-#include "cuda/plan/kernel_plan.h"
-#include "cuda/plan/tuning.h"
+#include "core/rounding.h"
+#include "cuda/plan/loader.h"
+#include "cuda/plan/planners.h"
+#include "cuda/plan/tuning/common.h"
+#include "cuda/plan/tuning/map.h"
 
 namespace tadwise::cuda {
 namespace {
 
-void launch_flat(KernelPlan& plan) {
-  Specialization& spec = plan.spec;
-  spec.family = Family::map;
-  spec.vector = plan.natural_vector(spec.slot_count);
-  const int64_t head = plan.follow_flat(spec.input_count);
-
-  const int64_t vectors = divide_up(plan.count(), spec.vector);
-  const int bytes =
-      std::max(plan.input_bytes(), plan.element_size(spec.input_count) / 2) * spec.vector;
-  // A small tensor is done soonest by the most threads.
-  const bool fills_device =
-      vectors > int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
-  if (fills_device && plan.problem().program->cost * spec.vector < kInlineBudget / 4) {
-    spec.unroll = std::min<int64_t>(divide_up(kMapBytesPerThread, std::max(bytes, 1)), 4);
-  }
-  plan.budget(spec.unroll * spec.vector, kMapThreads, 128);
-  plan.launch({.blocks = divide_up(vectors, spec.unroll * kMapThreads),
-               .threads = kMapThreads,
-               .dependent = spec.repeated_axis >= 0},
-              tw::MapGeometry{plan.count(), head});
+// How many vectors a thread takes.
+int map_unroll(const LoopNest& nest, int vector) {
+  // A small tensor is done soonest by the most threads, and a costly expression hides the loads.
+  const bool fills_device = divide_up(nest.count(), vector) > nest.device().threads();
+  if (!fills_device || nest.program().cost * vector >= kCommonTuning.inline_budget / 4) return 1;
+  // A thread does not wait for its stores, so they count for half.
+  const int element_bytes =
+      std::max(nest.input_bytes(), nest.element_size(nest.first_output()) / 2);
+  return static_cast<int>(
+      std::min<int64_t>(divide_up(kMapTuning.bytes_in_flight, std::max(element_bytes * vector, 1)),
+                        kMapTuning.most_unroll));
 }
 
-// The axis along which a streaming input is consecutive, if that is not the last one; or -1.
-int transposed_axis(const KernelPlan& plan) {
-  const int last = plan.spec.rank - 1;
-  if (plan.extent(last) <= kUntiledExtent) return -1;
-  for (int slot = 0; slot < plan.spec.input_count; ++slot) {
-    if (!plan.streams(slot) || std::abs(plan.stride(last, slot)) <= 1) continue;
+void plan_flat_map(Plan& plan, const LoopNest& nest) {
+  const int vector = nest.natural_vector(nest.slot_count());
+  const auto [loader, flat, head] = flat_loader(nest, vector, nest.first_output());
+  const tw::MapConfig config{flat, kMapTuning.threads, map_unroll(nest, vector)};
+  const ThreadBudget budget{
+      .evaluations = config.unroll * vector, .max_threads = config.threads, .registers = 128};
+  plan.add_launch(
+      plan.add_kernel(make_kernel(nest, loader, config, budget)),
+      {.blocks = divide_up(nest.count(), int64_t{vector} * config.unroll * config.threads),
+       .threads = config.threads,
+       .dependent = nest.repeated_axis() != kNoAxis},
+      nest, tw::MapGeometry{nest.count(), head});
+}
+
+// Whether a tile gains on the cache, for an input that is consecutive along `axis`.
+bool is_worth_a_tile(const LoopNest& nest, int slot, int axis) {
+  const int size = nest.element_size(slot);
+  // Reading a narrow input once for each of a few channels costs less than a tile does.
+  if (nest.extent(axis) <= kMapTuning.untiled_extent &&
+      size < nest.element_size(nest.first_output()))
+    return false;
+  const int64_t side = nest.extent(nest.last_axis());
+  return nest.extent(axis) * side * size > (side <= kMapTuning.short_plane_side
+                                                ? kMapTuning.short_plane_bytes
+                                                : kMapTuning.small_plane_bytes);
+}
+
+// The axis, other than the last, along which a large input is consecutive and should be tiled.
+int transposed_axis(const LoopNest& nest) {
+  const int last = nest.last_axis();
+  if (nest.extent(last) <= kMapTuning.untiled_extent) return kNoAxis;
+  for (int slot = 0; slot < nest.input_count(); ++slot) {
+    if (!nest.is_large(slot) || std::abs(nest.stride(last, slot)) <= 1) continue;
     for (int axis = 0; axis < last; ++axis) {
-      // Reading a narrow input once for each of a few channels costs less than a tile does.
-      const bool is_cheap = plan.extent(axis) <= kUntiledExtent &&
-                            plan.element_size(slot) < plan.element_size(plan.spec.input_count);
-      const int64_t plane_bytes = plan.extent(axis) * plan.extent(last) * plan.element_size(slot);
-      const bool is_small =
-          plane_bytes <=
-          (plan.extent(last) <= kShortPlaneSide ? kShortPlaneBytes : kSmallPlaneBytes);
-      if (plan.stride(axis, slot) == 1 && !is_cheap && !is_small) return axis;
+      if (nest.stride(axis, slot) == 1 && is_worth_a_tile(nest, slot, axis)) return axis;
     }
   }
-  return -1;
+  return kNoAxis;
 }
 
 }  // namespace
 
-void run_map(Launcher& launcher, const Problem& problem) {
-  KernelPlan plan(launcher, problem);
-  const int transposed = transposed_axis(plan);
-  if (transposed >= 0) return launch_tiled(plan, transposed);
-  launch_flat(plan);
+void plan_map(Plan& plan, const LoopNest& nest) {
+  const int transposed = transposed_axis(nest);
+  if (transposed == kNoAxis) return plan_flat_map(plan, nest);
+  plan_transpose(plan, nest.with_axis_moved(transposed, nest.rank() - 2));
 }
 
-void run_map_through_table(Launcher& launcher, const Problem& problem, int axis, bool wide_index,
-                           const std::byte* table) {
-  KernelPlan plan(launcher, problem);
-  plan.spec.repeated_axis = static_cast<int8_t>(axis);
-  plan.spec.wide_index = wide_index;
-  plan.table = reinterpret_cast<uintptr_t>(table);
-  launch_flat(plan);
+void plan_map_through_table(Plan& plan, const LoopNest& nest, LateAddress table) {
+  plan_flat_map(plan, nest);
+  plan.set_late_address(sizeof(tw::MapGeometry), table);
 }
 
 }  // namespace tadwise::cuda

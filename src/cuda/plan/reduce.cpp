@@ -1,13 +1,22 @@
-// A row gets as many lanes as its length repays, and more blocks while the device has too few.
-#include "cuda/plan/rows.h"
-#include "cuda/plan/staging.h"
-#include "cuda/plan/tuning.h"
+// Plans reductions. A row gets as many lanes as its length repays, and then more blocks for as long
+// as the GPU has too few.
+#include <algorithm>
+
+#include "core/accumulators.h"
+#include "core/rounding.h"
+#include "cuda/plan/planners.h"
+#include "cuda/plan/short_rows.h"
+#include "cuda/plan/teams.h"
+#include "cuda/plan/tuning/common.h"
+#include "cuda/plan/tuning/reduce.h"
 
 namespace tadwise::cuda {
 namespace {
 
-// A bound on the state of an output in kernels/reducers.cuh, which asserts it.
-int state_bytes(ReduceOp op, DType type) {
+static_assert(std::extent_v<decltype(tw::ReducersConfig::outputs.at)> == kMaxOperands);
+
+// A bound on the size of a reducer in kernels/collective/reducers.cuh, which asserts it.
+int reducer_bytes(ReduceOp op, DType type) {
   switch (op) {
     case ReduceOp::variance: return type == DType::f64 ? 48 : 32;
     case ReduceOp::norm2: return type == DType::f64 ? 24 : 8;
@@ -21,131 +30,180 @@ int state_bytes(ReduceOp op, DType type) {
   }
 }
 
-// Shares each row between more blocks if there are too few to fill the device.
-void split(KernelPlan& plan, Teams& teams) {
-  const int64_t steps = step_count(plan);
-  const int64_t groups = divide_up(unit_count(plan), teams.teams);
-  // Large states make few blocks fit an SM and their partial results costly, so those get one wave.
-  const bool one_wave =
-      plan.spec.team == tw::Team::column && plan.spec.state_bytes * plan.spec.vector > 32;
-  const int64_t wanted =
-      int64_t{plan.device().sm_count} * (one_wave ? kHeavyBlocksPerSm : kBlocksPerSm);
-  const int64_t round = int64_t{teams.lanes} * plan.spec.unroll;
-  // The partial results stay under 1% of the input.
-  const int64_t least_steps = std::max<int64_t>(
-      round * 2, plan.spec.team == tw::Team::column
-                     ? 128 * plan.spec.state_bytes / std::max(plan.input_bytes(), 1)
-                     : 0);
-  const int64_t parts = std::min(wanted / groups, steps / least_steps);
-  teams.steps_per_part = steps;
-  if (parts < 2 || (!one_wave && 4 * groups > wanted)) return;
-  teams.steps_per_part = round_up(divide_up(steps, parts), round);
-  teams.parts = divide_up(steps, teams.steps_per_part);
-  plan.spec.span = tw::Span::grid;
-}
-
-void choose_unroll(KernelPlan& plan, const Teams& teams) {
-  Specialization& spec = plan.spec;
-  const int step_bytes = spec.vector * std::max(plan.input_bytes(), 1);
-  const int64_t lane_steps = divide_up(step_count(plan), teams.lanes);
-  const bool is_heavy =
-      plan.problem().program->cost * spec.vector > kInlineBudget / 4 || spec.state_bytes > 64;
-  // Each overlapped vector in a row also keeps how much of it is new, and sixteen of those spill.
-  const bool overlaps_in_row = spec.team != tw::Team::column && spec.cover == tw::Cover::overlapped;
-  const int most = is_heavy ? 1 : overlaps_in_row ? 8 : 16;
-  spec.unroll = std::min({power_of_two_below(kReduceBytesPerThread / step_bytes),
-                          power_of_two_above(lane_steps), most});
-}
-
-Teams plan_rows(KernelPlan& plan, int vector) {
-  Specialization& spec = plan.spec;
-  follow_rows(plan, vector);
-  const int64_t steps = step_count(plan);
-  const int64_t rows = unit_count(plan);
-  const DeviceProperties& device = plan.device();
-  const bool warps_fill_device = rows * 32 >= int64_t{device.sm_count} * device.threads_per_sm;
-  const int64_t steps_per_lane =
-      (warps_fill_device && spec.state_bytes > 16 ? kStepsPerBlockLane : kStepsPerLane) *
-      (vector / spec.vector);
-  Teams teams;
-  if (steps <= 32 * steps_per_lane * (warps_fill_device && spec.state_bytes <= 16 ? 2 : 1)) {
-    spec.team = tw::Team::part_of_warp;
-    const bool is_small = rows * steps <= int64_t{device.sm_count} * kReduceThreads;
-    const int least_lanes = spec.peeled ? spec.vector : kLeastRunBytes / kVectorBytes;
-    teams.lanes = std::min(
-        32, std::max(power_of_two_below(is_small ? steps
-                                                 : steps / (kStepsPerLane * vector / spec.vector)),
-                     std::min(least_lanes, power_of_two_below(steps))));
-    teams.teams = kWarpTeamsThreads / teams.lanes;
-    teams.steps_per_part = steps;
-    choose_unroll(plan, teams);
-    return teams;
+// The problem's reducers, for sums of a single batch.
+tw::ReducersConfig reducers_of(const ReduceProblem& problem) {
+  tw::ReducersConfig reducers{
+      .state_bytes = 0, .is_long = false, .outputs = {problem.output_count, {}}};
+  for (int output = 0; output < problem.output_count; ++output) {
+    const Node& result = problem.program->result(output);
+    reducers.outputs.at[output] = {problem.ops[output],
+                                   result.op == Op::load && size_of(result.dtype) < 4};
+    reducers.state_bytes += reducer_bytes(problem.ops[output], result.type);
   }
-  spec.team = tw::Team::block;
-  teams.lanes = std::clamp(power_of_two_below(steps / steps_per_lane), 64, int{kReduceThreads});
-  choose_unroll(plan, teams);
-  split(plan, teams);
-  return teams;
+  return reducers;
 }
 
-Teams plan_columns(KernelPlan& plan, int vector) {
-  Specialization& spec = plan.spec;
-  // The states of a block's threads must fit its shared memory, and a thread's its registers.
-  constexpr int kMostStateBytes = 128;
-  const int size = plan.element_size(spec.leader);
-  const int64_t length = plan.problem().layout.reduced_count();
-  // Eight sums of halves leave a thread too few registers to keep its loads in flight.
-  if (size == 2 && spec.state_bytes > 8 && length >= kTallColumn) vector = std::min(vector, 4);
-  follow_columns(plan, std::min(vector, power_of_two_below(kMostStateBytes / spec.state_bytes)),
-                 length <= kSpacedColumn ? tw::Cover::spaced : tw::Cover::overlapped);
-  const int threads = std::min(int{kReduceThreads},
-                               power_of_two_below(32 * 1024 / (spec.state_bytes * spec.vector)));
-  const int64_t steps = step_count(plan);
-  const int64_t device_threads = int64_t{plan.device().sm_count} * plan.device().threads_per_sm;
-  // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a run.
-  const bool widens = size >= 4 && !has_pitch_of(plan, kLineBytes);
-  const int columns = std::min(kReduceColumnRunBytes * (widens ? 2 : 1) / size,
-                               std::min(threads, widens ? 128 : 64) * spec.vector);
-  const int side_by_side =
-      column_teams(plan, columns, std::min((widens ? 4 : 2) * columns - 1, threads * spec.vector));
-  const int64_t steps_per_lane =
-      unit_count(plan) >= device_threads ? 4 * kStepsPerBlockLane : kStepsPerBlockLane;
+// One reduction, and the choices that are made for it in turn: its vectors, its teams, how far a
+// lane's loop is unrolled, and into how many parts a row is cut.
+class ReducePlanner {
+ public:
+  ReducePlanner(const LoopNest& nest, int primary, const tw::ReducersConfig& reducers,
+                int longest_vector)
+      : nest_(nest), primary_(primary), reducers_(reducers), longest_vector_(longest_vector) {}
 
-  const int64_t for_a_sector =
-      std::min(divide_up(kSectorBytes, side_by_side * spec.vector * size), steps / kStepsPerLane);
-  Teams teams{.lanes = static_cast<int>(std::clamp<int64_t>(
-                  std::max(steps / steps_per_lane, for_a_sector), 1, threads / side_by_side))};
-  teams.teams = static_cast<int>(
-      std::min<int64_t>(threads / teams.lanes / side_by_side * side_by_side, unit_count(plan)));
-  choose_unroll(plan, teams);
-  split(plan, teams);
-  return teams;
-}
+  void add_to(Plan& plan) const {
+    TeamShape shape = block_;
+    shape.parts = divide_up(vectors_.steps, steps_per_part_);
+    shape.span = shape.parts > 1 ? tw::Span::grid : tw::Span::block;
+
+    const int vector = vectors_.length();
+    const int64_t added_by_lane =
+        divide_up(steps_per_part_, shape.lanes) * (by_column_ ? 1 : vector);
+    tw::ReduceConfig config{team_config(vectors_, shape), reducers_, unroll_};
+    config.reducers.is_long = added_by_lane > tw::kBatchLength || shape.span == tw::Span::grid;
+
+    const int state_registers = state_bytes_ * (by_column_ ? vector : 1) / 4;
+    const bool needs_more = state_registers > 8 || nest_.input_count() > 1;
+    const ThreadBudget budget{.evaluations = unroll_ * vector,
+                              .max_threads = kReduceTuning.threads,
+                              .registers = needs_more ? 64 + state_registers : 64};
+    add_team_launches(plan, make_kernel(nest_, vectors_.loader, config, budget), nest_, vectors_,
+                      shape, {.steps_per_part = steps_per_part_, .state_bytes = state_bytes_});
+  }
+
+ private:
+  [[nodiscard]] RowVectors choose_column_vectors() const {
+    const int64_t length = nest_.row_length();
+    int longest = std::min(longest_vector_,
+                           power_of_two_below(kReduceTuning.thread_state_bytes / state_bytes_));
+    // Eight sums of 16-bit floats leave a thread too few registers to keep its loads in flight.
+    if (nest_.element_size(primary_) == 2 && state_bytes_ > 8 &&
+        length >= kReduceTuning.tall_column)
+      longest = std::min(longest, 4);
+    return vectors_across_columns(
+        nest_, primary_, longest,
+        length <= kReduceTuning.striped_column
+            ? TailPolicy{tw::Tail::striped, kCommonTuning.least_striped_vectors}
+            : TailPolicy{tw::Tail::overlapped, kCommonTuning.least_overlapped_vectors});
+  }
+
+  // A row takes part of a warp while that leaves each lane few steps, and otherwise a block.
+  [[nodiscard]] TeamShape choose_row_teams() const {
+    const int64_t steps = vectors_.steps;
+    const int64_t rows = vectors_.total_teams;
+    // Vectors that had to be shortened make up for it by more steps.
+    const int shortening = longest_vector_ / vectors_.length();
+    const bool warps_fill_device = rows * kWarpLanes >= nest_.device().threads();
+    const bool is_costly = state_bytes_ > 16;
+    const int64_t steps_per_lane =
+        int64_t{shortening} * (warps_fill_device && is_costly ? kReduceTuning.steps_per_costly_lane
+                                                              : kReduceTuning.steps_per_lane);
+    if (steps > kWarpLanes * steps_per_lane * (warps_fill_device && !is_costly ? 2 : 1)) {
+      return {.kind = tw::Team::block,
+              .lanes = std::clamp(power_of_two_below(steps / steps_per_lane), 64,
+                                  kReduceTuning.threads)};
+    }
+    // A small problem is done soonest with a lane for each step.
+    const bool is_small = rows * steps <= int64_t{nest_.device().sm_count} * kReduceTuning.threads;
+    const int wanted =
+        power_of_two_below(is_small ? steps : steps / (kReduceTuning.steps_per_lane * shortening));
+    const int least =
+        std::min(vectors_.peeled ? vectors_.length() : kCommonTuning.least_run_bytes / kVectorBytes,
+                 power_of_two_below(steps));
+    const int lanes = std::min(kWarpLanes, std::max(wanted, least));
+    return {.kind = tw::Team::part_of_warp,
+            .lanes = lanes,
+            .teams = kCommonTuning.small_team_block / lanes};
+  }
+
+  // A block takes enough adjacent columns for long runs of memory, and gives its other threads to
+  // them as lanes, if they are tall enough.
+  [[nodiscard]] TeamShape choose_column_teams() const {
+    const int vector = vectors_.length();
+    const int size = nest_.element_size(primary_);
+    const int threads =
+        std::min(kReduceTuning.threads,
+                 power_of_two_below(kReduceTuning.block_state_bytes / (state_bytes_ * vector)));
+    // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a
+    // run.
+    const bool widens = size >= 4 && !has_pitch_of(nest_, primary_, kLineBytes);
+    const int columns = std::min(kReduceTuning.column_run_bytes * (widens ? 2 : 1) / size,
+                                 std::min(threads, widens ? 128 : 64) * vector);
+    const int adjacent = vectors_.adjacent_teams(
+        columns, std::min((widens ? 4 : 2) * columns - 1, threads * vector));
+
+    const int64_t steps = vectors_.steps;
+    const bool teams_fill_device = vectors_.total_teams >= nest_.device().threads();
+    const int64_t for_length =
+        steps / (kReduceTuning.steps_per_costly_lane * (teams_fill_device ? 4 : 1));
+    // Very few columns need several lanes to use the whole of a sector.
+    const int64_t for_a_sector = std::min(divide_up(kSectorBytes, adjacent * vector * size),
+                                          steps / kReduceTuning.steps_per_lane);
+    const auto lanes = static_cast<int>(
+        std::clamp<int64_t>(std::max(for_length, for_a_sector), 1, threads / adjacent));
+    const int64_t teams =
+        std::min<int64_t>(threads / lanes / adjacent * adjacent, vectors_.total_teams);
+    return {.kind = tw::Team::column, .lanes = lanes, .teams = static_cast<int>(teams)};
+  }
+
+  [[nodiscard]] int choose_unroll() const {
+    const int vector = vectors_.length();
+    if (nest_.program().cost * vector > kCommonTuning.inline_budget / 4 || state_bytes_ > 64)
+      return 1;
+    // Each overlapped vector in a row also keeps how much of it is new, and sixteen of those spill.
+    const bool overlaps_in_row = !by_column_ && vectors_.loader.tail == tw::Tail::overlapped;
+    const int step_bytes = vector * std::max(nest_.input_bytes(), 1);
+    return std::min({power_of_two_below(kReduceTuning.bytes_in_flight / step_bytes),
+                     power_of_two_above(divide_up(vectors_.steps, block_.lanes)),
+                     overlaps_in_row ? 8 : 16});
+  }
+
+  // Cuts each row into parts for several blocks, if there are too few rows to fill the GPU.
+  [[nodiscard]] int64_t choose_steps_per_part() const {
+    const int64_t steps = vectors_.steps;
+    if (block_.kind == tw::Team::part_of_warp) return steps;
+    const int64_t blocks = divide_up(vectors_.total_teams, block_.teams);
+    const bool is_heavy = by_column_ && state_bytes_ * vectors_.length() > 32;
+    const int64_t wanted_blocks =
+        int64_t{nest_.device().sm_count} *
+        (is_heavy ? kReduceTuning.heavy_blocks_per_sm : kReduceTuning.blocks_per_sm);
+    const int64_t steps_per_round = int64_t{block_.lanes} * unroll_;
+    // A column's part is long enough that the partial results stay under 1% of the input.
+    const int64_t least_steps =
+        std::max<int64_t>(2 * steps_per_round,
+                          by_column_ ? 128 * state_bytes_ / std::max(nest_.input_bytes(), 1) : 0);
+    const int64_t parts = std::min(wanted_blocks / blocks, steps / least_steps);
+    // A second launch is not worth it for a few more blocks.
+    if (parts < 2 || (!is_heavy && 4 * blocks > wanted_blocks)) return steps;
+    return round_up(divide_up(steps, parts), steps_per_round);
+  }
+
+  const LoopNest& nest_;
+  const int primary_;
+  const tw::ReducersConfig& reducers_;
+  const int longest_vector_;
+  const int state_bytes_ = reducers_.state_bytes;
+  const bool by_column_ = rows_are_columns(nest_, primary_);
+  const RowVectors vectors_ =
+      by_column_ ? choose_column_vectors() : vectors_along_rows(nest_, primary_, longest_vector_);
+  const TeamShape block_ = by_column_ ? choose_column_teams() : choose_row_teams();
+  const int unroll_ = choose_unroll();
+  const int64_t steps_per_part_ = choose_steps_per_part();
+};
 
 }  // namespace
 
-void run_reduce(Launcher& launcher, const ReduceProblem& problem) {
-  KernelPlan plan(launcher, problem);
-  Specialization& spec = plan.spec;
-  spec.leader = problem.primary_input;
-  for (int output = 0; output < problem.output_count; ++output) {
-    spec.slots[problem.input_count + output].op = problem.ops[output];
-    spec.state_bytes += state_bytes(problem.ops[output], problem.program->result(output).type);
-  }
+void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem& problem) {
+  const LoopNest nest(device, problem);
+  const tw::ReducersConfig reducers = reducers_of(problem);
+  const int primary = problem.primary_input;
+  // Many reducers fill the registers by themselves.
   const int vector =
-      std::min(plan.natural_vector(problem.input_count), problem.output_count > 4 ? 2 : 16);
-  spec.family = Family::reduce;
-  if (wants_staging(plan, vector)) return launch_staged(plan, vector, false);
-
-  const bool across = row_layout(plan) == RowLayout::across;
-  const Teams teams = across ? plan_columns(plan, vector) : plan_rows(plan, vector);
-  const int64_t added_by_lane =
-      divide_up(teams.steps_per_part, teams.lanes) * (across ? 1 : spec.vector);
-  spec.tiered = added_by_lane > 32 || spec.span == tw::Span::grid;
-  const int state_registers = spec.state_bytes * (across ? spec.vector : 1) / 4;
-  plan.budget(spec.unroll * spec.vector, kReduceThreads,
-              state_registers > 8 || spec.input_count > 1 ? 64 + state_registers : 64);
-  launch_teams(plan, teams, spec.state_bytes, false);
+      std::min(nest.natural_vector(nest.input_count()), problem.output_count > 4 ? 2 : 16);
+  if (!has_short_rows(nest, primary, vector, RowUse::reduce))
+    return ReducePlanner(nest, primary, reducers, vector).add_to(plan);
+  const ShortRows rows = stage_short_rows(nest, primary, vector, RowUse::reduce);
+  rows.add_to(plan, tw::ShortReduceConfig{rows.config, reducers});
 }
 
 }  // namespace tadwise::cuda

@@ -1,31 +1,37 @@
-// Repeats with a count for each index. Narrow sub-tensors are expanded directly; wide ones get a
-// table of each position's source, and then go through the map kernel.
+// Plans repeats with a count for each index. Narrow sub-tensors are copied by the kernel that scans
+// the counts. For wide ones that kernel writes a table of each position's source, and a map copies
+// them.
+#include <algorithm>
 #include <cstdlib>
-#include <vector>
+#include <optional>
 
-#include "core/counts.h"
-#include "cuda/plan/kernel_plan.h"
-#include "cuda/plan/tuning.h"
+#include "core/rounding.h"
+#include "cuda/plan/loader.h"
+#include "cuda/plan/planners.h"
+#include "cuda/plan/tuning/repeat.h"
 #include "ir/program_builder.h"
 
 namespace tadwise::cuda {
 namespace {
 
-Counts on_device(Launcher& launcher, const Counts& counts) {
-  if (!counts.on_host) return counts;
-  std::vector<int64_t> dense(counts.length);
-  read_counts(counts, 0, counts.length, dense.data());
-  const std::byte* staged =
-      launcher.stage(reinterpret_cast<const std::byte*>(dense.data()), dense.size() * 8);
-  return {staged, DType::i64, 1, counts.length, counts.total, false};
+// The counts as a kernel reads them. Those from host memory are in scratch memory, at `uploaded`.
+struct DeviceCounts : Counts {
+  std::optional<LateAddress> uploaded;
+};
+
+DeviceCounts on_device(Plan& plan, const Counts& counts) {
+  if (!counts.on_host) return {counts, std::nullopt};
+  const LateAddress uploaded = plan.add_scratch(counts.length * sizeof(int64_t));
+  plan.uploads.push_back({counts, uploaded.offset});
+  return {{nullptr, DType::i64, 1, counts.length, counts.total, false}, uploaded};
 }
 
-// The repeat of 0, 1, 2, ... into `table`.
-void state_table(Problem& problem, const Counts& counts, bool wide_index, std::byte* table) {
+// States the repeat of 0, 1, 2, ..., which is the table of sources. Its address is left to be set.
+void state_table(Problem& problem, const Counts& counts, bool wide_index) {
   problem.program = &identity_program(DType::i64);
   problem.input_count = problem.output_count = 1;
   problem.operands[0] = {Source::index, DType::i64, nullptr, 0};
-  problem.operands[1] = {Source::memory, wide_index ? DType::i64 : DType::i32, table, 0};
+  problem.operands[1] = {Source::memory, wide_index ? DType::i64 : DType::i32, nullptr, 0};
   Layout& layout = problem.layout;
   layout.rank = layout.kept_rank = 1;
   layout.slot_count = 2;
@@ -33,79 +39,99 @@ void state_table(Problem& problem, const Counts& counts, bool wide_index, std::b
   layout.stride[0][0] = layout.stride[0][1] = 1;
 }
 
-// The repeated axis is the plan's last. Without `expands`, the counts are only checked.
-void launch_ragged(KernelPlan& plan, const Counts& counts, bool expands) {
-  Specialization& spec = plan.spec;
-  const int last = spec.rank - 1;
-  spec.family = Family::ragged;
-  spec.count_dtype = counts.dtype;
-  spec.vector_axis = last;
-  spec.interleaved =
-      spec.rank == 2 && plan.stride(0, 1) == 1 && plan.stride(last, 1) == plan.extent(0);
-  if (spec.interleaved || (spec.rank == 1 && plan.stride(last, 1) == 1)) {
-    spec.vector = std::min(kVectorBytes / plan.element_size(1), 8);
-    spec.slots[1].access = Access::aligned;
-  }
-  plan.budget(spec.vector, tw::kRaggedThreads, plan.in_memory(0) ? kRaggedRegisters : 64);
-
-  const int index_size = spec.wide_index ? 8 : 4;
-  const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);
-  const int64_t piece = std::clamp(power_of_two_below(counts.total / plan.device().sm_count / 8),
-                                   1024, int{kRaggedPiece});
-  Launcher& launcher = plan.launcher();
-  tw::RaggedGeometry geometry{
-      tw::Phase::gather,
-      reinterpret_cast<uintptr_t>(counts.data),
-      counts.stride,
-      counts.length,
-      counts.total,
-      chunks,
-      piece,
-      plan.count() / plan.extent(last),
-      reinterpret_cast<uintptr_t>(launcher.scratch((chunks + 1) * index_size)),
-      reinterpret_cast<uintptr_t>(launcher.bad_counts_flag())};
-  const auto launch = [&](tw::Phase phase, int64_t blocks) {
-    geometry.phase = phase;
-    plan.launch({blocks, tw::kRaggedThreads, tw::kRaggedSharedEntries * index_size, 1,
-                 phase != tw::Phase::gather},
-                geometry);
-  };
-  launch(tw::Phase::gather, chunks);
-  launch(tw::Phase::merge, 1);
-  if (expands) launch(tw::Phase::finish, chunks + divide_up(counts.total, piece));
+// The kernel stores whole vectors if the output is one run, and otherwise single elements.
+KernelSpec ragged_kernel(const LoopNest& nest, DType count_dtype) {
+  const int last = nest.last_axis();
+  const bool interleaved =
+      nest.rank() == 2 && nest.stride(0, 1) == 1 && nest.stride(last, 1) == nest.extent(0);
+  const bool is_one_run = interleaved || (nest.rank() == 1 && nest.stride(last, 1) == 1);
+  const int vector = is_one_run ? std::min(kVectorBytes / nest.element_size(1), 8) : 1;
+  tw::LoaderConfig loader = strided_loader(nest, {.axis = last, .length = vector});
+  if (is_one_run) loader.operands.at[1].access = Access::aligned;
+  return make_kernel(nest, loader,
+                     tw::RaggedConfig{size_of(count_dtype), is_signed(count_dtype), interleaved},
+                     {.evaluations = vector,
+                      .max_threads = tw::kRaggedThreads,
+                      .registers = nest.in_memory(0) ? kRepeatTuning.registers : 64});
 }
 
-bool needs_wide_index(const KernelPlan& plan, const Counts& counts, int64_t source_stride) {
-  return plan.spec.wide_index || counts.length * std::max<int64_t>(std::abs(source_stride), 1) >=
-                                     plan.device().index_limit / 16;
+// Adds the phases of kernels/index/ragged.cuh, for a nest whose last axis is the repeated one. The
+// first two check the counts, and the last one, if it `writes`, fills the output.
+void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& counts,
+                         bool writes) {
+  const size_t kernel = plan.add_kernel(ragged_kernel(nest, counts.dtype));
+  const int index_size = nest.wide_index() ? 8 : 4;
+  const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);
+  const int64_t piece = std::clamp(
+      power_of_two_below(counts.total / nest.device().sm_count / kRepeatTuning.pieces_per_sm),
+      kRepeatTuning.shortest_piece, kRepeatTuning.longest_piece);
+  const LateAddress starts = plan.add_scratch((chunks + 1) * index_size);
+
+  const auto add_phase = [&](tw::Phase phase, int64_t blocks) {
+    plan.add_launch(kernel,
+                    {.blocks = blocks,
+                     .threads = tw::kRaggedThreads,
+                     .shared_bytes = tw::kRaggedSharedEntries * index_size,
+                     .dependent = phase != tw::Phase::partial},
+                    nest,
+                    tw::RaggedGeometry{.phase = phase,
+                                       .counts = reinterpret_cast<uintptr_t>(counts.data),
+                                       .count_stride = counts.stride,
+                                       .length = counts.length,
+                                       .total = counts.total,
+                                       .chunks = chunks,
+                                       .piece = piece,
+                                       .others = nest.count() / nest.extent(nest.last_axis()),
+                                       .starts = 0,
+                                       .error_flag = 0});
+    if (counts.uploaded)
+      plan.set_late_address(offsetof(tw::RaggedGeometry, counts), *counts.uploaded);
+    plan.set_late_address(offsetof(tw::RaggedGeometry, starts), starts);
+    plan.set_late_address(offsetof(tw::RaggedGeometry, error_flag),
+                          {LateAddress::Base::error_flag});
+  };
+  add_phase(tw::Phase::partial, chunks);
+  add_phase(tw::Phase::merge, 1);
+  if (writes) add_phase(tw::Phase::finish, chunks + divide_up(counts.total, piece));
+}
+
+// Adds the launches that write the table of sources, and returns where it is. A Problem is large,
+// so this one is kept out of the caller's stack frame.
+[[gnu::noinline]] LateAddress add_table(Plan& plan, const DeviceProperties& device,
+                                        const DeviceCounts& counts, bool wide_index) {
+  const LateAddress table = plan.add_scratch(counts.total * (wide_index ? 8 : 4));
+  Problem problem;
+  state_table(problem, counts, wide_index);
+  add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(wide_index), counts, true);
+  using TableParameters = tw::Parameters<tw::RaggedGeometry, 2, 1>;
+  plan.set_late_address(offsetof(TableParameters, base[1]), table);
+  return table;
 }
 
 }  // namespace
 
-void run_repeat(Launcher& launcher, const RepeatProblem& problem) {
-  const Counts counts = on_device(launcher, problem.counts);
-  KernelPlan plan(launcher, problem);
-  const bool wide_index = needs_wide_index(plan, counts, plan.stride(problem.axis, 0));
-  if (plan.count() / counts.total * plan.element_size(1) < kTableWorthBytes) {
-    plan.spec.wide_index = wide_index;
-    plan.move_axis(problem.axis, plan.spec.rank - 1);
-    return launch_ragged(plan, counts, true);
-  }
-  std::byte* table = launcher.scratch(counts.total * (wide_index ? 8 : 4));
-  Problem of_table;
-  state_table(of_table, counts, wide_index, table);
-  KernelPlan table_plan(launcher, of_table);
-  table_plan.spec.wide_index = wide_index;
-  launch_ragged(table_plan, counts, true);
-  run_map_through_table(launcher, problem, problem.axis, wide_index, table);
+void plan_repeat(Plan& plan, const DeviceProperties& device, const RepeatProblem& problem) {
+  const DeviceCounts counts = on_device(plan, problem.counts);
+  // The layout has the output's extent along the repeated axis, but the input may be the longer.
+  const LoopNest of_output(device, problem);
+  const int64_t input_span =
+      counts.length * std::max<int64_t>(std::abs(of_output.stride(problem.axis, 0)), 1);
+  const LoopNest nest =
+      of_output.with_wide_index(of_output.wide_index() || input_span >= device.index_limit / 16);
+
+  const int64_t bytes_per_position = nest.count() / counts.total * nest.element_size(1);
+  if (bytes_per_position < kRepeatTuning.table_worth_bytes)
+    return add_ragged_launches(plan, nest.with_axis_moved(problem.axis, nest.last_axis()), counts,
+                               true);
+  const LateAddress table = add_table(plan, device, counts, nest.wide_index());
+  plan_map_through_table(plan, nest.with_repeated_axis(problem.axis), table);
 }
 
-void run_check_counts(Launcher& launcher, const Counts& counts) {
+void plan_check_counts(Plan& plan, const DeviceProperties& device, const Counts& counts) {
   Problem problem;
-  state_table(problem, counts, true, nullptr);
-  KernelPlan plan(launcher, problem);
-  plan.spec.wide_index = true;
-  launch_ragged(plan, counts, false);
+  state_table(problem, counts, true);
+  add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(true),
+                      on_device(plan, counts), false);
 }
 
 }  // namespace tadwise::cuda

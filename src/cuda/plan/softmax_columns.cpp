@@ -1,198 +1,255 @@
-// Columns are held side by side, each by a thread, the lanes of a block, a cluster, or the grid.
-#include "cuda/plan/softmax_planner.h"
+// Plans a softmax down columns. Columns are held side by side, each by one thread, by the lanes of
+// a block, or by a cluster. Columns that are taller still span the grid.
+#include <algorithm>
+
+#include "core/rounding.h"
+#include "cuda/plan/held_rows.h"
+#include "cuda/plan/tuning/common.h"
+#include "cuda/plan/tuning/softmax.h"
 
 namespace tadwise::cuda {
 namespace {
 
-class ColumnPlanner final : SoftmaxPlanner {
- public:
-  using SoftmaxPlanner::SoftmaxPlanner;
+// A column thread loads all its steps at once, and has a state for each element of its vector.
+HeldRows with_column_budget(const LoopNest& nest, const RowVectors& vectors,
+                            const Holding& holding) {
+  const RowFitter fitter(nest, vectors);
+  const bool holds_inputs = holding.hold != Hold::values;
+  const int held_registers = holding.held_steps * fitter.step_registers(holding.hold);
+  const int state_registers = holds_inputs ? 0 : vectors.length() * real_size(nest);
+  int registers = held_registers + state_registers + kSoftmaxTuning.spare_registers +
+                  kSoftmaxTuning.extra_registers;
+  if (holds_inputs && held_registers <= kSoftmaxTuning.three_block_registers)
+    registers = std::min(registers, kRegistersPerSm / (3 * kSoftmaxTuning.threads));
+  return {vectors, holding, holding.held_steps, fitter.budget(holding, registers)};
+}
 
-  void run(int vector) {
-    const Teams teams = plan_columns(vector);
-    spec_.unroll = spec_.held;
-    const int held_registers = spec_.held * step_registers();
-    const int state_registers = spec_.holds_inputs ? 0 : spec_.vector * real_size_;
-    int registers = held_registers + state_registers + kSpareRegisters + kExtraRegisters;
-    if (spec_.holds_inputs && held_registers <= kThreeBlockRegisters)
-      registers = std::min(registers, kRegistersPerSm / (3 * kSoftmaxThreads));
-    budget(teams, registers);
-    launch(teams);
+// Gives each thread whole columns, if they are short enough. It then merges with no other, which is
+// worth a shorter vector.
+std::optional<HeldRows> hold_in_single_threads(const LoopNest& nest, int longest) {
+  const int primary = nest.first_output();
+  const int64_t length = nest.row_length();
+  const int per_word = std::max(4 / nest.element_size(primary), 1);
+  const int64_t column_registers = length * value_bytes(nest) / 4;
+  if (length > kSoftmaxTuning.short_column ||
+      column_registers * per_word > kSoftmaxTuning.most_held_registers) {
+    return std::nullopt;
+  }
+  while (longest > per_word && column_registers * longest > kSoftmaxTuning.held_registers)
+    longest /= 2;
+  const TailPolicy striped{tw::Tail::striped, kSoftmaxTuning.least_striped_vectors};
+  RowVectors vectors = vectors_across_columns(nest, primary, longest, striped);
+  // Striped 16-bit elements are loaded singly, so a longer column has enough in flight by itself.
+  if (vectors.loader.tail == tw::Tail::striped && per_word == 2) {
+    const int shorter =
+        length <= kSoftmaxTuning.striped_column_of_halves ? std::min(longest, 4) : 1;
+    vectors = vectors_across_columns(nest, primary, shorter, striped);
+  }
+  return with_column_budget(
+      nest, vectors,
+      {.shape = {.kind = tw::Team::column, .teams = kCommonTuning.small_team_block},
+       .hold = Hold::values,
+       .held_steps = round_held_steps(length)});
+}
+
+// Chooses how several lanes share each column. Lanes merge through shared memory, so beyond a few,
+// fewer are better. What a block holds should divide an SM's registers, or the SM has too little in
+// flight.
+class ColumnPlanner {
+ public:
+  ColumnPlanner(const LoopNest& nest, tw::SoftmaxForm form, const RowVectors& vectors)
+      : nest_(nest), form_(form), vectors_(vectors) {}
+
+  [[nodiscard]] Holding choose() const {
+    Holding holding = first_that_fits();
+    // Short columns leave threads over, which take more columns.
+    TeamShape& shape = holding.shape;
+    while (2 * shape.threads() <= kSoftmaxTuning.threads && shape.teams < vectors_.total_teams)
+      shape.teams *= 2;
+    return holding;
   }
 
  private:
-  // Lanes merge through shared memory, so beyond a few, fewer lanes are better. What a block holds
-  // should divide an SM's registers, or the SM has too little in flight.
-  void span_columns(Teams& teams) {
-    const int lanes = kSoftmaxThreads / teams.teams;
-    const int64_t steps = step_count(plan_);
-    const int usual = steps_in(steps > 128 ? kMostHeldRegisters : kHeldRegisters);
-    if (const int64_t parts = parts_for({usual, lanes, 1}, teams))
-      return share(teams, parts, usual, 1);
-
-    spec_.holds_inputs = can_hold_inputs();
-    if (can_park() && gains_by_parking(teams, lanes) && span_by_parking(teams, lanes)) return;
-    if (spec_.holds_inputs ? span_by_inputs(teams, lanes) : span_by_values(teams, lanes)) return;
-
-    // Each column has a partial result for each part, so their parts are long.
-    constexpr int kLeastRows = 256;
-    spec_.holds_inputs = false;
-    const int columns =
-        has_pitch_of(plan_, kSectorBytes)
-            ? std::min(kLineBytes / plan_.element_size(spec_.leader), 32 * spec_.vector)
-            : widest_columns();
-    teams.teams = teams_for(columns);
-    const bool is_enough = kSoftmaxThreads / teams.teams * usual >= kLeastRows;
-    span_grid(teams, usual, (is_enough ? kSoftmaxThreads : kMostSoftmaxThreads) / teams.teams);
+  [[nodiscard]] Holding first_that_fits() const {
+    if (const auto holding = in_block()) return *holding;
+    if (const auto holding = in_cluster_with_shared_memory()) return *holding;
+    const auto holding =
+        fitter_.smallest_hold() == Hold::inputs ? in_cluster_as_inputs() : in_cluster_as_values();
+    return holding ? *holding : over_grid();
   }
 
-  // Only one input is parked, in pieces that are copied straight to shared memory.
-  [[nodiscard]] bool can_park() const {
-    for (int slot = 1; slot < spec_.input_count; ++slot) {
-      if (plan_.in_memory(slot)) return false;
+  [[nodiscard]] int largest_cluster() const { return nest_.device().max_cluster; }
+  [[nodiscard]] bool has_whole_sectors() const {
+    return has_pitch_of(nest_, vectors_.primary, kSectorBytes);
+  }
+  [[nodiscard]] int widest_columns() const {
+    return kSoftmaxTuning.widest_column_bytes / real_size(nest_);
+  }
+  [[nodiscard]] int teams_for(int columns) const {
+    return vectors_.adjacent_teams(columns, std::min(2 * columns - 1, widest_columns()));
+  }
+  [[nodiscard]] int usual_steps() const {
+    return fitter_.steps_in(
+        vectors_.steps > 128 ? kSoftmaxTuning.most_held_registers : kSoftmaxTuning.held_registers,
+        Hold::values);
+  }
+  // By how much a block's columns can be divided, and still make long enough runs of memory.
+  [[nodiscard]] int narrowing() const {
+    return nest_.element_size(vectors_.primary) >= 4 && teams_ % 2 == 0 ? 2 : 1;
+  }
+
+  // How many columns a block takes. Blocks that share the sectors at their edges should be as wide
+  // as a cluster can hold.
+  [[nodiscard]] int block_columns() const {
+    if (has_whole_sectors()) return kSoftmaxTuning.block_columns;
+    const RowFitter fitter(nest_, vectors_);
+    const int64_t capacity = int64_t{largest_cluster()} * kSoftmaxTuning.threads *
+                             kSoftmaxTuning.most_held_registers /
+                             fitter.step_registers(fitter.smallest_hold()) * vectors_.length();
+    return std::clamp(power_of_two_below(capacity / vectors_.steps), kSoftmaxTuning.block_columns,
+                      widest_columns());
+  }
+
+  // A thread may hold many small steps only in a wide block. Few columns need many lanes instead,
+  // to make up a long run of memory.
+  [[nodiscard]] int most_steps() const {
+    return 2 * teams_ * vectors_.length() >= kSoftmaxTuning.block_columns ? 64 : 32;
+  }
+
+  [[nodiscard]] std::optional<Holding> in_block() const {
+    const int64_t parts = fitter_.parts_within({usual_steps(), lanes_, 1}, Hold::values, teams_);
+    if (parts == 0) return std::nullopt;
+    return fitter_.with_fewest_lanes(parts, usual_steps(), Hold::values, teams_);
+  }
+
+  // Shared memory takes the steps of one input, which are copied straight there as whole vectors.
+  [[nodiscard]] bool can_use_shared_memory() const {
+    for (int slot = 1; slot < nest_.input_count(); ++slot) {
+      if (nest_.in_memory(slot)) return false;
     }
-    return plan_.device().max_cluster > 1 && spec_.input_count > 0 &&
-           spec_.slots[0].access == Access::aligned && spec_.vector == kColumnVector &&
-           plan_.element_size(0) <= 4 && real_size_ == 4 &&
-           problem_.program->cost <= kRepeatableCost;
+    return largest_cluster() > 1 && nest_.input_count() > 0 &&
+           vectors_.loader.operands.at[0].access == Access::aligned &&
+           vectors_.length() == kSoftmaxTuning.column_vector && nest_.element_size(0) <= 4 &&
+           real_size(nest_) == 4 && nest_.program().cost <= kSoftmaxTuning.repeatable_cost;
   }
 
-  // Parked values are evaluated in each pass, as held inputs are anyway. That pays once registers
-  // alone would need more blocks, unless those share sectors.
-  [[nodiscard]] bool gains_by_parking(const Teams& teams, int lanes) const {
-    const Way without =
-        spec_.holds_inputs ? Way{steps_in(kMostHeldRegisters), lanes, 2}
-                           : Way{steps_in(kThreeBlockRegisters), lanes, plan_.device().max_cluster};
-    return parts_for(without, teams) == 0 && has_pitch_of(plan_, kSectorBytes);
+  // Steps in shared memory are evaluated in each pass, as held inputs are anyway. That pays once
+  // registers alone would need more blocks, unless those share sectors.
+  [[nodiscard]] bool gains_by_shared_memory() const {
+    const Hold hold = fitter_.smallest_hold();
+    const HoldingLimits in_registers =
+        hold == Hold::inputs
+            ? HoldingLimits{fitter_.steps_in(kSoftmaxTuning.most_held_registers, hold), lanes_, 2}
+            : HoldingLimits{fitter_.steps_in(kSoftmaxTuning.three_block_registers, hold), lanes_,
+                            largest_cluster()};
+    return fitter_.parts_within(in_registers, hold, teams_) == 0 && has_whole_sectors();
   }
 
-  // By how much a block's columns can be divided, and still be long enough runs.
-  [[nodiscard]] int narrowing(const Teams& teams) const {
-    return plan_.element_size(spec_.leader) >= 4 && teams.teams % 2 == 0 ? 2 : 1;
-  }
-
-  // An SM idles while a block's cluster merges, unless it has other blocks. With part of each share
-  // in shared memory, it still has.
-  bool span_by_parking(Teams& teams, int lanes) {
-    struct Parking {
+  // An SM idles while a block's cluster merges, unless it has other blocks. Holding some steps in
+  // shared memory leaves it the registers for those.
+  [[nodiscard]] std::optional<Holding> in_cluster_with_shared_memory() const {
+    if (!can_use_shared_memory() || !gains_by_shared_memory()) return std::nullopt;
+    struct Candidate {
       int registers;
       int blocks_per_sm;
       int parts;
       int narrowing;
     };
-    const int largest = plan_.device().max_cluster;
-    const int shared_per_sm = plan_.device().shared_per_block - kSparedSharedBytes;
-    spec_.holds_inputs = true;
-    spec_.span = tw::Span::cluster;
-    for (const Parking& way : {Parking{kHeldRegisters, 3, std::min(kEasyCluster / 2, largest), 1},
-                               {kHeldRegisters, 3, std::min(kEasyCluster, largest), 1},
-                               {kHeldRegisters, 3, largest, 1},
-                               {kMostHeldRegisters, 2, largest, 1},
-                               {kMostHeldRegisters, 2, largest, narrowing(teams)}}) {
-      Teams tried{
-          .lanes = lanes * way.narrowing, .teams = teams.teams / way.narrowing, .parts = way.parts};
-      const int held = steps_in(way.registers);
-      const int64_t parked =
-          std::max<int64_t>(divide_up(step_count(plan_), tried.parts * tried.lanes) - held, 0);
-      const int64_t bytes = kReservedSharedBytes + merging_bytes(plan_, tried, summary_bytes()) +
-                            parked * parked_step_bytes(plan_, tried);
-      if (bytes * way.blocks_per_sm > shared_per_sm) continue;
-      // Too few columns to fill the GPU finish sooner in more blocks.
-      if (divide_up(unit_count(plan_), tried.teams) * tried.parts < plan_.device().sm_count) break;
-      tried.parked = static_cast<int>(parked);
-      teams = tried;
-      spec_.held = static_cast<uint8_t>(held);
-      spec_.parks = true;
-      return true;
+    const int usual = kSoftmaxTuning.held_registers;
+    const int most = kSoftmaxTuning.most_held_registers;
+    const int small = kSoftmaxTuning.small_cluster;
+    const int largest = largest_cluster();
+    const int shared_per_sm = nest_.device().shared_per_block - kSoftmaxTuning.spared_shared_bytes;
+    for (const Candidate& candidate : {Candidate{usual, 3, std::min(small / 2, largest), 1},
+                                       {usual, 3, std::min(small, largest), 1},
+                                       {usual, 3, largest, 1},
+                                       {most, 2, largest, 1},
+                                       {most, 2, largest, narrowing()}}) {
+      const TeamShape shape{.kind = tw::Team::column,
+                            .span = tw::Span::cluster,
+                            .lanes = lanes_ * candidate.narrowing,
+                            .teams = teams_ / candidate.narrowing,
+                            .parts = candidate.parts};
+      const int held_steps = fitter_.steps_in(candidate.registers, Hold::inputs);
+      const int64_t shared_steps =
+          std::max<int64_t>(divide_up(vectors_.steps, shape.parts * shape.lanes) - held_steps, 0);
+      const int64_t block_bytes = kReservedSharedBytes +
+                                  merging_bytes(vectors_, shape, row_state_bytes(nest_)) +
+                                  shared_steps * shared_step_bytes(nest_, vectors_, shape);
+      if (block_bytes * candidate.blocks_per_sm > shared_per_sm) continue;
+      // Too few columns to fill the GPU finish sooner in more blocks, with registers alone.
+      if (divide_up(vectors_.total_teams, shape.teams) * shape.parts < nest_.device().sm_count)
+        break;
+      return Holding{shape, Hold::inputs_and_shared, held_steps, static_cast<int>(shared_steps)};
     }
-    spec_.holds_inputs = can_hold_inputs();
-    return false;
+    return std::nullopt;
   }
 
-  // These threads can do with fewer registers for fewer steps, so blocks keep their lanes.
-  bool span_by_inputs(Teams& teams, int lanes) {
-    const int most = steps_in(kMostHeldRegisters) / 4 * 4;
-    const int for_three_blocks = steps_in(kThreeBlockRegisters) / 4 * 4;
-    for (const Way& way : {Way{most, lanes, kEasyCluster},
-                           {for_three_blocks, lanes, plan_.device().max_cluster},
-                           {most, 2 * lanes, kEasyCluster}}) {
-      const int64_t least = parts_for(way, teams);
+  // A thread that holds inputs needs fewer registers for fewer steps. So a block keeps its lanes,
+  // and the steps shrink to what the cluster needs.
+  [[nodiscard]] std::optional<Holding> in_cluster_as_inputs() const {
+    const int most = fitter_.steps_in(kSoftmaxTuning.most_held_registers, Hold::inputs) / 4 * 4;
+    const int for_three_blocks =
+        fitter_.steps_in(kSoftmaxTuning.three_block_registers, Hold::inputs) / 4 * 4;
+    const int small = kSoftmaxTuning.small_cluster;
+    for (const HoldingLimits& limits : {HoldingLimits{most, lanes_, small},
+                                        {for_three_blocks, lanes_, largest_cluster()},
+                                        {most, 2 * lanes_, small}}) {
+      const int64_t least = fitter_.parts_within(limits, Hold::inputs, teams_);
       if (least == 0) continue;
-      const int64_t parts = least > kEasyCluster
-                                ? least
-                                : std::min(power_of_two_above(least), plan_.device().max_cluster);
-      hold(divide_up(step_count(plan_), parts * way.lanes));
-      share(teams, parts, spec_.held, 1);
-      return true;
+      const int64_t parts =
+          least > small ? least : std::min(power_of_two_above(least), largest_cluster());
+      const int steps = round_held_steps(divide_up(vectors_.steps, parts * limits.lanes));
+      return fitter_.with_fewest_lanes(parts, steps, Hold::inputs, teams_);
     }
-    return false;
+    return std::nullopt;
   }
 
-  bool span_by_values(Teams& teams, int lanes) {
-    const bool is_roomy =
-        spec_.input_count == 1 && real_size_ == 4 && spec_.vector == kColumnVector && !spec_.log;
-    const int most = steps_in(is_roomy ? kMostColumnRegisters : kMostHeldRegisters);
-    const int largest = plan_.device().max_cluster;
-    // At the last, a block takes half as many columns.
-    for (const Way& way : {Way{most, lanes, kEasyCluster},
-                           {most, lanes, largest},
-                           {most, 2 * lanes, kEasyCluster},
-                           {most, 2 * narrowing(teams) * lanes, kEasyCluster}}) {
-      const int64_t parts = parts_for(way, teams);
-      if (parts == 0) continue;
-      if (way.lanes > 2 * lanes) teams.teams /= 2;
-      share(teams, parts, most, 1);
-      return true;
+  // Tries a larger cluster, then a larger block, and last a block of half as many columns.
+  [[nodiscard]] std::optional<Holding> in_cluster_as_values() const {
+    const bool loads_in_place = nest_.input_count() == 1 && real_size(nest_) == 4 &&
+                                vectors_.length() == kSoftmaxTuning.column_vector && !form_.log;
+    const int most = fitter_.steps_in(
+        loads_in_place ? kSoftmaxTuning.most_column_registers : kSoftmaxTuning.most_held_registers,
+        Hold::values);
+    const int small = kSoftmaxTuning.small_cluster;
+    for (const HoldingLimits& limits : {HoldingLimits{most, lanes_, small},
+                                        {most, lanes_, largest_cluster()},
+                                        {most, 2 * lanes_, small},
+                                        {most, 2 * narrowing() * lanes_, small}}) {
+      if (const int64_t parts = fitter_.parts_within(limits, Hold::values, teams_))
+        return fitter_.with_fewest_lanes(parts, most, Hold::values,
+                                         limits.lanes > 2 * lanes_ ? teams_ / 2 : teams_);
     }
-    return false;
+    return std::nullopt;
   }
 
-  [[nodiscard]] int widest_columns() const { return kWidestColumnBytes / real_size_; }
-  [[nodiscard]] int teams_for(int columns) const {
-    return column_teams(plan_, columns, std::min(2 * columns - 1, widest_columns()));
+  // Nothing limits how wide these blocks are, so they take whole cache lines.
+  [[nodiscard]] Holding over_grid() const {
+    const int line =
+        std::min(kLineBytes / nest_.element_size(vectors_.primary), 32 * vectors_.length());
+    const int teams = teams_for(has_whole_sectors() ? line : widest_columns());
+    const bool is_long_enough =
+        kSoftmaxTuning.threads / teams * usual_steps() >= kSoftmaxTuning.least_part_length;
+    const int threads = is_long_enough ? kSoftmaxTuning.threads : kSoftmaxTuning.most_threads;
+    return fitter_.over_grid(usual_steps(), threads / teams, teams);
   }
 
-  // Blocks that share the sectors at their edges should be as wide as a cluster can hold.
-  [[nodiscard]] int block_columns() const {
-    if (has_pitch_of(plan_, kSectorBytes)) return kSoftmaxColumns;
-    const int registers = step_registers(can_hold_inputs());
-    const int64_t capacity = int64_t{plan_.device().max_cluster} * kSoftmaxThreads *
-                             kMostHeldRegisters / registers * spec_.vector;
-    return std::clamp(power_of_two_below(capacity / step_count(plan_)), int{kSoftmaxColumns},
-                      widest_columns());
-  }
-
-  Teams plan_columns(int vector) {
-    const int64_t length = problem_.layout.reduced_count();
-    // A shorter vector lets one thread hold a whole column, and merge with no other.
-    const int word_vector = std::max(4 / plan_.element_size(spec_.leader), 1);
-    const int64_t column_registers = length * value_bytes(problem_) / 4;
-    if (length <= kShortColumn && column_registers * word_vector <= kMostHeldRegisters) {
-      while (vector > word_vector && column_registers * vector > kHeldRegisters) vector /= 2;
-      follow_columns(plan_, vector, tw::Cover::spaced);
-      // Spaced halves are loaded singly, so a longer column has enough in flight by itself.
-      if (spec_.cover == tw::Cover::spaced && word_vector == 2) {
-        follow_columns(plan_, length <= kSpacedColumnOfHalves ? std::min(vector, 4) : 1,
-                       tw::Cover::spaced);
-      }
-      hold(length);
-      return {.teams = kWarpTeamsThreads};
-    }
-    follow_columns(plan_, std::min(vector, int{kColumnVector}), tw::Cover::whole);
-    Teams teams{.teams = teams_for(block_columns())};
-    // Few columns need many lanes to make up a long run.
-    if (2 * teams.teams * spec_.vector >= kSoftmaxColumns) most_steps_ = kMostHeldRegisters;
-    span_columns(teams);
-    while (2 * teams.teams * teams.lanes <= kSoftmaxThreads && teams.teams < unit_count(plan_))
-      teams.teams *= 2;
-    return teams;
-  }
+  const LoopNest& nest_;
+  const tw::SoftmaxForm form_;
+  const RowVectors& vectors_;
+  const int teams_ = teams_for(block_columns());       // of a usual block
+  const int lanes_ = kSoftmaxTuning.threads / teams_;  // of each of those teams
+  const RowFitter fitter_{nest_, vectors_, most_steps()};
 };
 
 }  // namespace
 
-void launch_softmax_columns(KernelPlan& plan, const SoftmaxProblem& problem, int vector) {
-  ColumnPlanner(plan, problem).run(vector);
+HeldRows hold_columns(const LoopNest& nest, tw::SoftmaxForm form, int longest_vector) {
+  if (const auto held = hold_in_single_threads(nest, longest_vector)) return *held;
+  const RowVectors vectors = vectors_across_columns(
+      nest, nest.first_output(), std::min(longest_vector, kSoftmaxTuning.column_vector), {});
+  return with_column_budget(nest, vectors, ColumnPlanner(nest, form, vectors).choose());
 }
 
 }  // namespace tadwise::cuda

@@ -70,12 +70,13 @@ CudaDevice::CudaDevice(int32_t id)
       profile_(&profiles_.front()),
       pool_(context_, device_, id),
       kernels_(*this, context_, compiler()),
-      pinned_(context_),
-      host_stream_(open_cpu_device()->create_stream()) {
+      pinned_(context_) {
   compiler().check_loadable(profile().target, TADWISE_NO_DEVICE);
 }
 
 Stream& CudaDevice::host_stream() {
+  const std::scoped_lock lock(host_stream_mutex_);
+  if (host_stream_ == nullptr) host_stream_ = open_cpu_device()->create_stream();
   host_stream_->device().set("threads", concat(threads()));
   return *host_stream_;
 }

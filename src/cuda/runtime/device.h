@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <vector>
 
 #include "core/backend.h"
@@ -46,7 +47,8 @@ class CudaDevice final : public Device {
   MemoryPool pool_;  // before the kernels, so that it outlasts their work
   KernelCache kernels_;
   PinnedMemory pinned_;
-  std::unique_ptr<Stream> host_stream_;
+  std::mutex host_stream_mutex_;
+  std::unique_ptr<Stream> host_stream_;  // made at its first use, since that reads system files
 };
 
 // Takes over `native` if it `owns` it.

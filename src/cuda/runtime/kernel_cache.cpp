@@ -1,6 +1,7 @@
 #include "cuda/runtime/kernel_cache.h"
 
 #include "core/threads.h"
+#include "cuda/codegen/source.h"
 #include "cuda/runtime/disk_cache.h"
 
 namespace tadwise::cuda {
@@ -38,14 +39,15 @@ std::shared_ptr<const LoadedKernel> KernelCache::find(std::string_view key, int 
   return found->second.kernel;
 }
 
-std::string KernelCache::image_of(const Kernel& kernel, Target target) {
-  const std::string source = kernel.source();
+std::string KernelCache::image_of(const KernelSpec& kernel, Target target, CallReport& report) {
+  const std::string source = generate_source(kernel);
   const std::string identity = compiler_.identity(source, target);
   const DiskCache disk(owner_.cache_dir());
   if (auto image = disk.find(identity)) return std::move(*image);
   std::string image;
   run_on_large_stack([&] { image = compiler_.compile(source, target); });
   ++compiled_count_;
+  ++report.kernels_compiled;
   disk.store(identity, image);
   return image;
 }
@@ -60,19 +62,21 @@ std::shared_ptr<const LoadedKernel> KernelCache::evict_oldest(Entries& entries) 
   return evictable > kCapacity ? std::move(entries.extract(oldest).mapped().kernel) : nullptr;
 }
 
-std::shared_ptr<const LoadedKernel> KernelCache::get(const Kernel& kernel, Target target,
+std::shared_ptr<const LoadedKernel> KernelCache::get(const KernelSpec& kernel, Target target,
                                                      const DeviceProperties& device,
-                                                     bool is_captured) {
-  const std::string_view key(reinterpret_cast<const char*>(kernel.key().data()),
-                             kernel.key().size());
+                                                     bool is_captured, CallReport& report) {
+  const KernelKey words = kernel.key();
+  const std::string_view key(reinterpret_cast<const char*>(words.begin()),
+                             words.size() * sizeof words[0]);
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
   const std::scoped_lock loading(loading_mutex_);
   if (auto loaded = find(key, target.arch, is_captured)) return loaded;
 
-  const std::string image = image_of(kernel, target);
+  const std::string image = image_of(kernel, target, report);
   std::shared_ptr<const LoadedKernel> loaded;
   const auto load = [&] {
-    loaded = std::make_shared<const LoadedKernel>(context_, image, kernel.name(), device);
+    loaded =
+        std::make_shared<const LoadedKernel>(context_, image, kernel.family().kernel_name, device);
   };
   // To load PTX the driver runs a compiler of its own, which needs a large stack as NVRTC does.
   if (target.is_ptx) {

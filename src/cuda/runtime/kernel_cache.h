@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/backend.h"
-#include "cuda/launcher.h"
+#include "cuda/plan/kernel_spec.h"
 #include "cuda/runtime/compiler.h"
 #include "cuda/runtime/driver.h"
 
@@ -35,9 +35,11 @@ class KernelCache {
   KernelCache(const Device& owner, CUcontext context, const Compiler& compiler)
       : owner_(owner), context_(context), compiler_(compiler) {}
 
-  // A kernel that a graph has captured stays for as long as the handle does.
-  std::shared_ptr<const LoadedKernel> get(const Kernel& kernel, Target target,
-                                          const DeviceProperties& device, bool is_captured);
+  // Finds the kernel among the loaded ones, or else on disk, or else compiles it. A kernel that a
+  // graph has captured stays for as long as the handle does.
+  std::shared_ptr<const LoadedKernel> get(const KernelSpec& kernel, Target target,
+                                          const DeviceProperties& device, bool is_captured,
+                                          CallReport& report);
 
   [[nodiscard]] int64_t compiled_count() const { return compiled_count_; }
 
@@ -52,7 +54,7 @@ class KernelCache {
   using Entries = std::map<std::string, Entry, std::less<>>;
 
   std::shared_ptr<const LoadedKernel> find(std::string_view key, int arch, bool is_captured);
-  std::string image_of(const Kernel& kernel, Target target);
+  std::string image_of(const KernelSpec& kernel, Target target, CallReport& report);
   std::shared_ptr<const LoadedKernel> evict_oldest(Entries& entries);
 
   const Device& owner_;

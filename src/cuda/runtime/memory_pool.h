@@ -21,6 +21,10 @@ class MemoryPool {
 
   std::byte* allocate(size_t bytes, CUstream stream);
   void release(std::byte* data, CUstream stream);
+  // For destructors: it releases the memory if the driver still can, and reports nothing.
+  void release_quietly(std::byte* data, CUstream stream) noexcept {
+    release_in(context_, [&](const ContextScope& /*api*/) { release(data, stream); });
+  }
 
  private:
   CUcontext context_;

@@ -1,0 +1,184 @@
+// The compile-time configuration of every kernel family. A planner fills these structs in, and
+// codegen/source.cpp writes them into the kernel's source, which then reads, for example:
+//
+//   #include "base/prelude.cuh"
+//   namespace tw {
+//   constexpr LoaderConfig kLoader{/*inputs=*/2, /*results=*/1, ...};
+//   constexpr MapConfig kConfig{/*flat=*/{...}, /*threads=*/128, /*unroll=*/2};
+//   using StoredTypes = TypeList<bf16, f32, bf16>;  // of each operand in memory
+//   using ResultTypes = TypeList<f32>;              // of each result of `evaluate`
+//   TW_FN Elements<1> evaluate(Elements<2> inputs) { ... }
+//   }
+//   #include "map/map.cuh"
+//   TW_KERNEL(tadwise_map, 128, 4, tw::MapParameters) { tw::run(parameters); }
+//
+// Those five names are all that is generated. Each different configuration is a kernel to compile,
+// so extents, strides and addresses are not here: they are run-time arguments, in parameters.h.
+//
+// Both the host's compiler and NVRTC read this file, so it is C++17 with no standard headers. A new
+// field must also be named in plan/fields.h; the library does not compile until it is.
+#pragma once
+
+#include "core/reduce_op.h"
+
+namespace tw {
+
+using tadwise::ReduceOp;
+
+template <class T, int Capacity>
+struct List {
+  int size;
+  T at[Capacity];
+};
+
+// The loader (access/), which every kernel uses.
+
+// How a thread reaches one operand's elements of a vector.
+enum class Access : unsigned char {
+  value,       // a scalar that came with the launch
+  index,       // index(k): the offset is the value
+  aligned,     // consecutive, at a multiple of the vector's size
+  misaligned,  // consecutive, anywhere
+  broadcast,   // all the same element
+  strided,     // one at a time
+  tiled,       // through a transposing tile in shared memory
+};
+
+// How vectors cover an axis whose extent is no multiple of their length. For vectors of 4 elements
+// on an axis of 10:
+enum class Tail : unsigned char {
+  none,        // there is no such axis, or the kernel peels single elements off its ends
+  overlapped,  // the last vector starts early: 0 1 2 3, 4 5 6 7, 6 7 8 9
+  striped,     // a vector's elements lie apart: 0 3 6 9, 1 4 7, 2 5 8
+};
+
+struct OperandConfig {
+  Access access;
+  bool is_flat;  // it is row-major without gaps, so its offset is the position in the loop nest
+};
+
+struct LoaderConfig {
+  int inputs;       // the first slots; the outputs follow them
+  int results;      // of `evaluate`
+  int rank;         // of the loop nest
+  int kept_rank;    // the axes after these make up a row
+  bool wide_index;  // offsets take 64 bits, and not 32
+  int vector;       // how many elements a thread loads and stores at a time
+  int vector_axis;  // the axis that they follow
+  Tail tail;
+  int repeated_axis;  // along it, slot 0 looks its coordinate up in a table; or -1
+  List<OperandConfig, 64> operands;
+};
+
+// Vectors that run through the whole loop nest in row-major order (access/flat.cuh).
+struct FlatConfig {
+  bool peeled;           // a few single elements come before the first vector, to align it
+  bool crosses_rows;     // a vector may run past the end of the last axis
+  int short_row_length;  // that axis's extent if it is shorter than a vector, or else 0
+};
+
+// Elementwise kernels (map/).
+
+struct MapConfig {
+  FlatConfig flat;
+  int threads;  // in a block
+  int unroll;   // vectors for each thread
+};
+
+// The tiled inputs are consecutive along axis A, and the outputs along axis B.
+struct TransposeConfig {
+  int threads;         // in a block
+  int unroll;          // vectors for each thread
+  bool spans_a;        // a tile spans A, and is one consecutive run of each tiled input
+  bool spans_b;        // a tile spans B, and is one consecutive run of every other operand
+  bool short_b;        // a tile spans B, which is shorter than a vector
+  bool peeled;         // the first output's rows are misaligned, so each starts its own vectors
+  bool tiles_aligned;  // the tiled inputs can be loaded in aligned vectors from a tile's corner
+  bool padded;         // there are gaps in shared memory, against bank conflicts
+};
+
+// Kernels that work on rows (collective/ and rows/).
+
+// The threads that work together on one row, or on one vector of columns.
+enum class Team : unsigned char { part_of_warp, block, column };
+
+// Whether a row is shared between blocks, and how those meet.
+enum class Span : unsigned char {
+  block,    // it is not shared
+  cluster,  // through each other's shared memory
+  grid,     // through scratch memory and further launches
+};
+
+struct TeamConfig {
+  Team kind;
+  Span span;
+  int primary;  // the slot in which a peeled row's vectors are aligned
+  int edges;    // how many peeled elements a thread takes at most; 0 if rows are not peeled
+};
+
+// Rows that go through shared memory, many to a block (rows/short_rows.cuh).
+struct ShortRowsConfig {
+  FlatConfig flat;
+  int threads;       // in a block
+  int unroll;        // vectors that each thread stages
+  int lanes;         // threads for each row
+  int per_lane;      // the most elements of a row that one of them takes
+  bool interleaved;  // rows follow the last axis but one, so several of them lie interleaved
+};
+
+struct SoftmaxForm {
+  bool gradient;
+  bool log;
+};
+
+// What a softmax thread keeps between its passes over a row.
+enum class Hold : unsigned char {
+  values,             // the expression's results, in registers
+  inputs,             // narrow inputs as they are stored, in registers; each pass evaluates them
+  inputs_and_shared,  // inputs, in registers and for the further steps in shared memory
+};
+
+struct SoftmaxConfig {
+  TeamConfig team;
+  SoftmaxForm form;
+  Hold hold;
+  int held_steps;  // in each thread's registers
+  int unroll;      // steps whose loads are in flight at once
+};
+
+struct ShortSoftmaxConfig {
+  ShortRowsConfig rows;
+  SoftmaxForm form;
+};
+
+struct ReducerConfig {
+  ReduceOp op;
+  bool is_narrow;  // its elements come straight from 16 bits or fewer
+};
+
+struct ReducersConfig {
+  int state_bytes;  // a bound on the states of all the outputs together
+  bool is_long;     // a sum takes more than one batch, so it needs a wide total besides
+  List<ReducerConfig, 32> outputs;
+};
+
+struct ReduceConfig {
+  TeamConfig team;
+  ReducersConfig reducers;
+  int unroll;  // steps whose loads are in flight at once
+};
+
+struct ShortReduceConfig {
+  ShortRowsConfig rows;
+  ReducersConfig reducers;
+};
+
+// Kernels that follow indices (index/).
+
+struct RaggedConfig {
+  int count_size;  // in bytes
+  bool counts_are_signed;
+  bool interleaved;  // each position has a few elements, and the output is one run of them all
+};
+
+}  // namespace tw

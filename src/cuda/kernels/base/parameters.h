@@ -1,0 +1,99 @@
+// The run-time arguments of every kernel family. A kernel takes one `Parameters`. Every field has 8
+// bytes, so the host can write one without knowing its exact type.
+#pragma once
+
+#include "core/scalar.h"
+
+namespace tw {
+
+// A kernel whose blocks must all meet is launched once for each of these that it needs.
+enum class Phase : i64 {
+  partial,  // each block leaves a partial result in scratch memory
+  merge,    // the partial results are combined, in a fixed order
+  finish,   // each block writes its outputs, given the combined results
+};
+
+// Division by multiplication (Granlund and Montgomery, 1994), of numbers whose top bit is clear.
+struct Divisor {
+  i64 value;
+  u64 multiplier;
+  i64 shift;
+};
+
+struct MapGeometry {
+  i64 count;
+  i64 head;  // elements before the first whole vector
+};
+
+// Axis A, the last but one, is the one along which the tiled operands are consecutive; B is last.
+struct TransposeGeometry {
+  Divisor inner_tiles;  // along the axis that consecutive blocks follow
+  Divisor outer_tiles;
+  i64 a_is_inner;
+  Divisor staged_vectors;  // in a staged row; if a tile spans A, in a group of rows
+  Divisor vectors_along_b;
+  i64 tile_a;  // a tile's extents
+  Divisor tile_b;
+  i64 padding;     // bytes after each vector's worth of a tile's rows, against bank conflicts
+  i64 slot_bytes;  // of shared memory for each tiled operand
+};
+
+struct TeamGeometry {
+  Phase phase;
+  i64 total_teams;  // one for each row, or for each vector of columns
+  i64 length;       // elements in a row
+  i64 steps;        // in a row, unless it is peeled: then each row works its own out
+  Divisor vectors;  // along the axis that they follow
+  i64 steps_per_part;
+  Divisor parts;           // blocks that share a row
+  Divisor lanes;           // threads in a team
+  Divisor teams;           // in a block
+  Divisor adjacent_teams;  // column teams that are side by side in memory; it divides `teams`
+  u64 partials;            // scratch memory: a state for each part of each row
+  u64 totals;              // scratch memory: a state for each row
+  i64 zero_masked;         // a softmax gives zeros, and not NaN, for a row of -inf
+  i64 shared_steps;        // that each thread of a softmax holds in shared memory
+  i64 shared_steps_byte;   // where in shared memory those begin
+};
+
+struct ShortRowsGeometry {
+  i64 rows;
+  i64 length;  // elements in a row
+  i64 rows_per_block;
+  i64 head;          // elements of the loop nest before its first aligned vector
+  i64 result_bytes;  // of shared memory for each result
+  Divisor lanes;     // threads for each row
+  i64 zero_masked;   // a softmax gives zeros, and not NaN, for a row of -inf
+};
+
+inline constexpr int kRaggedThreads = 256;
+inline constexpr int kCountsPerThread = 8;
+inline constexpr int kCountsPerChunk = kRaggedThreads * kCountsPerThread;
+// A chunk's entries, a spare one after each thread's against bank conflicts, and the warps' sums.
+inline constexpr int kRaggedSharedEntries = kCountsPerChunk + kRaggedThreads + 32;
+
+struct RaggedGeometry {
+  Phase phase;
+  u64 counts;
+  i64 count_stride;
+  i64 length;  // how many counts there are
+  i64 total;   // what they must add up to: the output's extent
+  i64 chunks;
+  i64 piece;       // how many output positions a block takes of a chunk that has many
+  i64 others;      // elements for each position
+  u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
+  u64 error_flag;  // a word that is set to 1 if the counts are bad
+};
+
+template <class Geometry, int Slots, int Rank>
+struct Parameters {
+  Geometry geometry;
+  u64 table;        // for each coordinate along the repeated axis, slot 0's coordinate
+  u64 base[Slots];  // an address, a value's bits, or where an index starts
+  struct {
+    Divisor extent;
+    i64 stride[Slots];
+  } axes[Rank];
+};
+
+}  // namespace tw

@@ -1,0 +1,188 @@
+// All that the kernels need of the hardware: thread numbers, barriers, shuffles, clusters, wide
+// accesses and inline PTX. Tests swap this one file to run the kernels on the host.
+#pragma once
+
+#define TW_FN __device__ __forceinline__
+#define TW_METHOD __device__ __forceinline__
+#define TW_UNROLL _Pragma("unroll")
+#define TW_UNROLL_BY_4 _Pragma("unroll 4")
+#define TW_ROLLED _Pragma("unroll 1")
+#define TW_OUTLINED __device__ __noinline__
+#define TW_KERNEL(name, threads, min_blocks, Parameters)            \
+  extern "C" __global__ void __launch_bounds__(threads, min_blocks) \
+      name(const __grid_constant__ Parameters parameters)
+
+namespace tw {
+
+constexpr int kArch = __CUDA_ARCH__ / 10;
+
+TW_FN unsigned thread_index() { return threadIdx.x; }
+TW_FN unsigned thread_count() { return blockDim.x; }
+TW_FN unsigned block_index() { return blockIdx.x; }
+TW_FN unsigned block_count() { return gridDim.x; }
+
+TW_FN unsigned char* shared_memory() {
+  extern __shared__ __align__(16) unsigned char dynamic_shared[];
+  return dynamic_shared;
+}
+
+TW_FN void sync_block() { __syncthreads(); }
+
+// All 32 lanes of the warp take part.
+TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
+  return __shfl_xor_sync(~0U, word, mask);
+}
+
+// One access to global memory; less than a word is zero-extended. These are written in PTX because
+// NVRTC 13.0 can loop for ever while it infers the address space of a pointer made from an integer.
+template <int Bytes>
+TW_FN void load_global(unsigned long long address, unsigned* w) {
+  if constexpr (Bytes == 16) {
+    asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                 : "l"(address));
+  } else if constexpr (Bytes == 8) {
+    asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
+  } else if constexpr (Bytes == 4) {
+    asm volatile("ld.global.u32 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  } else if constexpr (Bytes == 2) {
+    asm volatile("ld.global.u16 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  } else {
+    asm volatile("ld.global.u8 %0, [%1];" : "=r"(w[0]) : "l"(address));
+  }
+}
+
+template <int Bytes>
+TW_FN void store_global(unsigned long long address, const unsigned* w) {
+  if constexpr (Bytes == 16) {
+    asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]),
+                 "r"(w[2]), "r"(w[3]));
+  } else if constexpr (Bytes == 8) {
+    asm volatile("st.global.v2.u32 [%0], {%1, %2};" ::"l"(address), "r"(w[0]), "r"(w[1]));
+  } else if constexpr (Bytes == 4) {
+    asm volatile("st.global.u32 [%0], %1;" ::"l"(address), "r"(w[0]));
+  } else if constexpr (Bytes == 2) {
+    asm volatile("st.global.u16 [%0], %1;" ::"l"(address), "r"(w[0]));
+  } else {
+    asm volatile("st.global.u8 [%0], %1;" ::"l"(address), "r"(w[0]));
+  }
+}
+
+TW_FN void prefetch_global(unsigned long long address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// Returns `word`, in a way that neither the compiler nor the assembler can see through. It
+// multiplies by the grid's height, which is always 1.
+TW_FN unsigned opaque(unsigned word) {
+  asm volatile("mul.lo.u32 %0, %0, %1;" : "+r"(word) : "r"(gridDim.y));
+  return word;
+}
+
+// A word from the 64 bits high:low, shifted by `bits` modulo 32.
+TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
+  return __funnelshift_r(low, high, bits);
+}
+TW_FN unsigned funnel_left(unsigned low, unsigned high, unsigned bits) {
+  return __funnelshift_l(low, high, bits);
+}
+
+TW_FN unsigned multiply_high(unsigned a, unsigned b) { return __umulhi(a, b); }
+TW_FN unsigned long long multiply_high(unsigned long long a, unsigned long long b) {
+  return __umul64hi(a, b);
+}
+
+// The approximations are one instruction each, within 2 ULP. They flush subnormals.
+TW_FN float approximate_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+TW_FN float approximate_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_FN float widen_f16(unsigned short bits) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(bits));
+  return wide;
+}
+
+// These four need sm_80. The minimum and maximum pass NaN on.
+TW_FN float min_or_nan(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TW_FN float max_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TW_FN unsigned narrow_f16_pair(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN unsigned narrow_bf16_pair(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// An asynchronous copy, which takes no register and needs sm_80. The thread may read it after
+// `wait_for_copies`.
+template <int Bytes>
+TW_FN void copy_to_shared(void* shared, unsigned long long address) {
+  const auto place = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(address));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(address),
+                 "n"(Bytes));
+  }
+}
+TW_FN void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// The fp8 conversions need sm_89. Narrowing saturates, even an infinity.
+TW_FN unsigned narrow_e4m3_pair(float low, float high) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN unsigned narrow_e5m2_pair(float low, float high) {
+  unsigned short pair;
+  asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+TW_FN float widen_e4m3(unsigned short bits) {
+  unsigned halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(bits));
+  return widen_f16(static_cast<unsigned short>(halves));
+}
+
+#if __CUDA_ARCH__ >= 900
+// A cluster is a run of consecutive blocks. Each arrival is followed by one wait.
+TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+TW_FN void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+TW_FN void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// Maps an address in this block's shared memory to that of the cluster's block `rank`, which must
+// have started and must not have ended.
+TW_FN void* cluster_peer(void* shared, unsigned rank) {
+  void* peer;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
+  return peer;
+}
+
+// Programmatic dependent launch: a kernel may start early, and then waits for its inputs itself.
+TW_FN void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+TW_FN void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+TW_FN void cluster_arrive() {}
+TW_FN void cluster_arrive_relaxed() {}
+TW_FN void cluster_wait() {}
+TW_FN void* cluster_peer(void* shared, unsigned /*rank*/) { return shared; }
+TW_FN void wait_for_previous_kernel() {}
+TW_FN void let_next_kernel_start() {}
+#endif
+
+}  // namespace tw

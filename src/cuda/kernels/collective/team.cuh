@@ -1,0 +1,211 @@
+// How softmax and reduce share rows out among threads. A team is the threads ("lanes") that work on
+// one row, and they take its steps in rotation. A long row is also cut into parts, one for each
+// block of a cluster or of the grid. At the end, the lanes merge their states.
+//
+// Along a row, a step is one vector. With 4 lanes and vectors of 8:
+//
+//   element   0-7  8-15  16-23  24-31  32-39  40-47 ...
+//   lane       0    1      2      3      0      1
+//
+// Where the rows are columns in memory, a team takes a vector of adjacent columns, and a step is
+// one element of each. With 2 lanes, 3 teams and vectors of 4, neighbouring threads still read
+// neighbouring memory:
+//
+//   column    0-3   4-7   8-11
+//   step 0     0     1     2      lane 0 of teams 0, 1 and 2
+//   step 1     3     4     5      lane 1
+//   step 2     0     1     2      lane 0 again
+//
+// A State is any plain struct that is empty when default-constructed, and has `merged`.
+#pragma once
+
+#include "access/evaluate.cuh"
+#include "collective/warp.cuh"
+
+namespace tw {
+
+constexpr TeamConfig kTeam = kConfig.team;
+using TeamParameters = Parameters<TeamGeometry, kSlots, kRank>;
+
+constexpr bool kByColumn = kTeam.kind == Team::column;
+constexpr int kRowsPerTeam = kByColumn ? kVector : 1;
+constexpr bool kIsPeeled = kTeam.edges > 0;
+
+// A State for each row of a team.
+template <class State>
+struct PerRow {
+  State row[kRowsPerTeam];
+
+  // The state of the row to which that element of a vector belongs.
+  TW_METHOD State& of_element(int element) { return row[kByColumn ? element : 0]; }
+
+  TW_METHOD PerRow merged(const PerRow& other) const {
+    PerRow both;
+    TW_UNROLL
+    for (int i = 0; i < kRowsPerTeam; ++i) both.row[i] = row[i].merged(other.row[i]);
+    return both;
+  }
+};
+
+struct VectorPlace {
+  Cursor cursor;
+  Index position;  // of its first element
+  Index repeated;  // how many of its elements the vector before it has too
+};
+
+// Finds vector `number`, in row-major order, of axes First to End - 1. Vectors follow the last of
+// those axes.
+template <int First, int End>
+TW_FN VectorPlace place_vector(const TeamParameters& p, const Cursor& start, Index number) {
+  if constexpr (kLoader.tail == Tail::none) {
+    return {moved<First, End>(p, start, number * kVector), number * kVector, 0};
+  } else {
+    constexpr bool kIsStriped = kLoader.tail == Tail::striped;
+    const Division split =
+        End - First > 1 ? divide(number, p.geometry.vectors) : Division{0, number};
+    const auto extent = static_cast<Index>(p.axes[End - 1].extent.value);
+    const Index wanted = split.remainder * (kIsStriped ? 1 : kVector);
+    Cursor cursor = moved<First, End - 1>(p, start, split.quotient);
+    cursor.along = kIsStriped ? wanted : min_of(wanted, extent - kVector);
+    return {cursor, split.quotient * extent + cursor.along, wanted - cursor.along};
+  }
+}
+
+// Which share of the work a thread has. A team past the last row does the last one again, so that
+// it reaches every barrier, and stores nothing.
+struct ThreadCoordinates {
+  u32 lane;
+  u32 lanes;
+  u32 team;  // in its block
+  u32 teams;
+  Index part;         // of the row
+  Index global_team;  // which row, or vector of columns
+  bool is_active;
+  Cursor row_start;
+
+  TW_METHOD explicit ThreadCoordinates(const TeamParameters& p) {
+    const TeamGeometry& g = p.geometry;
+    lanes = static_cast<u32>(g.lanes.value);
+    teams = kTeam.kind == Team::block ? 1 : static_cast<u32>(g.teams.value);
+    // Thread numbers follow memory: first across adjacent teams, then along the lanes, and then
+    // to the next group of teams.
+    const auto thread = static_cast<Index>(thread_index());
+    const Division across = kByColumn ? divide(thread, g.adjacent_teams) : Division{thread, 0};
+    const Division along =
+        kTeam.kind == Team::block ? Division{0, thread} : divide(across.quotient, g.lanes);
+    lane = static_cast<u32>(along.remainder);
+    team = static_cast<u32>(along.quotient *
+                                (kByColumn ? static_cast<Index>(g.adjacent_teams.value) : 1) +
+                            across.remainder);
+    Division in_grid{static_cast<Index>(block_index()), 0};
+    if (kTeam.span == Span::cluster || (kTeam.span == Span::grid && g.phase != Phase::merge)) {
+      in_grid = divide(in_grid.quotient, g.parts);
+    }
+    part = in_grid.remainder;
+    const auto total_teams = static_cast<Index>(g.total_teams);
+    const Index wanted = in_grid.quotient * static_cast<Index>(teams) + static_cast<Index>(team);
+    is_active = kTeam.kind == Team::block || wanted < total_teams;
+    global_team = is_active ? wanted : total_teams - 1;
+    row_start = kByColumn ? place_vector<0, kKeptRank>(p, {}, global_team).cursor
+                          : moved<0, kKeptRank>(p, {}, global_team);
+  }
+
+  // The row's steps, as `vectors`. A peeled row has edges too, so that its vectors start where the
+  // primary operand is aligned.
+  TW_METHOD PeeledRange row_range(const TeamParameters& p) const {
+    const auto length = static_cast<Index>(p.geometry.length);
+    PeeledRange row(length,
+                    kIsPeeled ? head_length<kTeam.primary>(p, row_start.offset[kTeam.primary]) : 0);
+    if constexpr (!kIsPeeled) row.vectors = static_cast<Index>(p.geometry.steps);
+    return row;
+  }
+
+  static TW_METHOD Index position_of(const PeeledRange& row, Index step) {
+    return kByColumn ? step : row.vector_position(step);
+  }
+
+  // The cursor at a position in the team's row.
+  TW_METHOD Cursor at(const TeamParameters& p, Index position) const {
+    return moved<kKeptRank, kRank>(p, row_start, position);
+  }
+
+  // Where this team's state from `of_part` goes, among a grid's partial results.
+  template <class State>
+  TW_METHOD State& partial(const TeamGeometry& g, Index of_part) const {
+    const i64 index =
+        kByColumn ? of_part * g.total_teams + global_team : global_team * g.parts.value + of_part;
+    return global_pointer<State>(g.partials)[index];
+  }
+};
+
+// Merges the `count` states that the team has in shared memory, and gives every lane the result.
+// Columns fold the upper half onto the lower until one is left; rows use a warp.
+template <class State>
+TW_FN State merge_shared(const SharedStates<State>& shared, const ThreadCoordinates& thread,
+                         u32 count) {
+  if constexpr (kByColumn) {
+    while (count > 1) {
+      const u32 half = (count + 1) / 2;
+      TW_ROLLED
+      for (u32 number = thread.lane; number + half < count; number += thread.lanes) {
+        const u32 own = number * thread.teams + thread.team;
+        shared.put(own, shared.get(own).merged(shared.get(own + half * thread.teams)));
+      }
+      count = half;
+      sync_block();
+    }
+    return shared.get(thread.team);
+  } else {
+    const u32 lane = thread.lane % 32;
+    return warp_merge(lane < count ? shared.get(lane) : State{}, 32);
+  }
+}
+
+// Gives every lane the merged state of its team, over the block or the cluster. In a cluster, each
+// block writes its state into the shared memory of every block, and each then merges them all in
+// the same order. A kernel may call this only once, since it does not wait for its storage to be
+// free.
+template <class State>
+TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamGeometry& g) {
+  if constexpr (kTeam.kind == Team::part_of_warp) return warp_merge(state, thread.lanes);
+
+  const SharedStates<State> in_block{reinterpret_cast<u32*>(shared_memory()),
+                                     kByColumn ? thread_count() : 32};
+  if constexpr (kByColumn) {
+    if (thread.lanes == 1 && kTeam.span != Span::cluster) return state;
+    in_block.put(thread.lane * thread.teams + thread.team, state);
+  } else {
+    state = warp_merge(state, 32);
+    if (thread.lane % 32 == 0) in_block.put(thread.lane / 32, state);
+  }
+  sync_block();
+  state = merge_shared(in_block, thread, kByColumn ? thread.lanes : thread.lanes / 32);
+
+  if constexpr (kTeam.span == Span::cluster) {
+    const auto blocks = static_cast<u32>(g.parts.value);
+    const SharedStates<State> in_cluster = in_block.next(blocks * thread.teams);
+    cluster_wait();  // for the arrival at the kernel's start, which shows that the peers are there
+    TW_ROLLED
+    for (u32 peer = thread.lane; peer < blocks; peer += thread.lanes) {
+      const SharedStates<State> in_peer{static_cast<u32*>(cluster_peer(in_cluster.words, peer)),
+                                        in_cluster.capacity};
+      in_peer.put(static_cast<u32>(thread.part) * thread.teams + thread.team, state);
+    }
+    cluster_arrive();
+    cluster_wait();
+    state = merge_shared(in_cluster, thread, blocks);
+  }
+  return state;
+}
+
+// The first thing that a kernel of teams does. A block of a cluster tells its peers that it has
+// started, and a later phase waits for the launch before it.
+TW_FN void begin_team_kernel(const TeamGeometry& g) {
+  if constexpr (kTeam.span == Span::cluster) cluster_arrive_relaxed();
+  if constexpr (kTeam.span == Span::grid) {
+    if (g.phase != Phase::partial) wait_for_previous_kernel();
+    let_next_kernel_start();
+  }
+}
+
+}  // namespace tw

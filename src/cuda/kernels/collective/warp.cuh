@@ -1,0 +1,67 @@
+// Moves any plain struct between threads, a word at a time: by shuffles within a warp, and through
+// shared memory beyond it.
+//
+// A warp reduces by the butterfly pattern, which leaves the result in every lane. For 4 lanes:
+//
+//   lane               0      1      2      3
+//   after mask 1      a+b    b+a    c+d    d+c
+//   after mask 2    a+b+c+d   ...    ...    ...
+#pragma once
+
+namespace tw {
+
+template <class State>
+struct StateWords {
+  static constexpr int kCount = sizeof(State) / 4;
+  u32 word[kCount];
+};
+
+template <class State>
+TW_FN State shuffle_xor(const State& state, u32 mask) {
+  auto words = bit_cast<StateWords<State>>(state);
+  TW_UNROLL
+  for (int i = 0; i < words.kCount; ++i) words.word[i] = shuffle_word_xor(words.word[i], mask);
+  return bit_cast<State>(words);
+}
+
+// Combines each aligned group of `lanes` lanes, a power of two. The whole warp calls it.
+template <class State, class Combine>
+TW_FN State warp_reduce(State state, u32 lanes, const Combine& combine) {
+  TW_UNROLL
+  for (u32 mask = 1; mask < 32; mask *= 2) {
+    if (mask < lanes) state = combine(state, shuffle_xor(state, mask));
+  }
+  return state;
+}
+
+template <class State>
+TW_FN State warp_merge(const State& state, u32 lanes) {
+  return warp_reduce(state, lanes, [](const State& a, const State& b) { return a.merged(b); });
+}
+
+// States in shared memory, word by word, so that neighbouring threads use neighbouring banks.
+template <class State>
+struct SharedStates {
+  u32* words;
+  u32 capacity;
+
+  TW_METHOD void put(u32 index, const State& state) const {
+    const auto source = bit_cast<StateWords<State>>(state);
+    TW_UNROLL
+    for (int i = 0; i < source.kCount; ++i) words[i * capacity + index] = source.word[i];
+  }
+
+  TW_METHOD State get(u32 index) const {
+    StateWords<State> target;
+    TW_UNROLL
+    for (int i = 0; i < target.kCount; ++i) target.word[i] = words[i * capacity + index];
+    return bit_cast<State>(target);
+  }
+
+  // Room for `next_capacity` more states, in the shared memory that follows these.
+  TW_METHOD SharedStates next(u32 next_capacity) const {
+    return {words + capacity * StateWords<State>::kCount, next_capacity};
+  }
+};
+
+}  // namespace tw

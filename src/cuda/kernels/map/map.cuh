@@ -1,0 +1,55 @@
+// An elementwise expression, a copy or a uniform repeat. The loop nest is one flat range of
+// vectors. A thread loads `unroll` of them, so that enough loads are in flight, and then evaluates
+// and stores each. The first few threads of the grid also take the single elements at the range's
+// two ends.
+//
+// With 128 threads and an unroll of 2, block b starts at vector 256 b:
+//
+//   vector   0  1 ... 127 | 128 129 ... 255
+//   thread   0  1 ... 127 |   0   1 ... 127
+#pragma once
+
+#include "access/flat.cuh"
+
+namespace tw {
+
+constexpr MapConfig kMap = kConfig;
+using MapParameters = Parameters<MapGeometry, kSlots, kRank>;
+using MapVector = FlatVector<kMap.flat.crosses_rows, kMap.flat.short_row_length, MapParameters>;
+
+TW_FN void map_element(const MapParameters& p, Index position) {
+  const Cursor cursor = moved<0, kRank>(p, {}, position);
+  const Results results = evaluate_at(p, cursor);
+  static_for<0, kResults>([&](auto number) {
+    constexpr int kNumber = TW_VALUE_OF(number);
+    store_value<kInputs + kNumber>(p, cursor, result_of<kNumber>(results));
+  });
+}
+
+TW_FN void run(const MapParameters& p) {
+  if constexpr (kLoader.repeated_axis >= 0) wait_for_previous_kernel();
+  const PeeledRange all(static_cast<Index>(p.geometry.count),
+                        kMap.flat.peeled ? static_cast<Index>(p.geometry.head) : 0);
+  const auto thread = static_cast<Index>(thread_index());
+  const Index first = static_cast<Index>(block_index()) * (kMap.unroll * kMap.threads) + thread;
+  if (first < all.vectors) {
+    // Past the end, the last vector is loaded again: that keeps branches from between the loads.
+    const auto vector_at = [&](int item) {
+      return MapVector(p,
+                       all.vector_position(min_of(first + item * kMap.threads, all.vectors - 1)));
+    };
+    Fragment fragments[kMap.unroll];
+    TW_UNROLL
+    for (int item = 0; item < kMap.unroll; ++item) fragments[item] = vector_at(item).load();
+    TW_UNROLL
+    for (int item = 0; item < kMap.unroll; ++item) {
+      const ResultVector results(fragments[item]);
+      if (first + item * kMap.threads >= all.vectors) continue;
+      static_for<0, kResults>(
+          [&](auto number) { vector_at(item).store(results.converted<TW_VALUE_OF(number)>()); });
+    }
+  }
+  if (kVector > 1 && first < all.edges) map_element(p, all.edge_position(first));
+}
+
+}  // namespace tw

@@ -1,0 +1,135 @@
+// Reduces rows or columns. Each lane of a team walks its steps of the row (collective/team.cuh) and
+// adds them to its own reducers; then the lanes merge, and the first one stores the results. A lane
+// loads `unroll` steps before it uses any, to keep enough loads in flight.
+//
+// If there are too few rows to fill the GPU, each is cut into parts for different blocks. A second
+// launch merges their states in a fixed order, so the result never depends on timing.
+//
+// With 64 lanes, an unroll of 4 and two parts of 512 steps, lane 5 of the second block takes:
+//
+//   first round    steps 517, 581, 645, 709
+//   second round   steps 773, 837, 901, 965
+#pragma once
+
+#include "collective/reducers.cuh"
+#include "collective/team.cuh"
+
+namespace tw {
+
+constexpr ReduceConfig kReduce = kConfig;
+using Totals = PerRow<Reducers>;
+
+// Where one step of a row is.
+TW_FN VectorPlace step_of(const TeamParameters& p, const ThreadCoordinates& thread,
+                          const PeeledRange& row, Index step) {
+  if constexpr (!kByColumn && kLoader.tail != Tail::none) {
+    return place_vector<kKeptRank, kRank>(p, thread.row_start, step);
+  } else {
+    const Index position = ThreadCoordinates::position_of(row, step);
+    return {thread.at(p, position), position, 0};
+  }
+}
+
+// Reduces this thread's steps and edges. Past its last step it loads that one again, which keeps
+// branches from between the loads, and does not add it.
+TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread) {
+  constexpr int kStepsPerBatch = kByColumn ? kBatchLength : kBatchLength / kVector;
+  const PeeledRange row = thread.row_range(p);
+  const auto lanes = static_cast<Index>(thread.lanes);
+  const auto part_steps = static_cast<Index>(p.geometry.steps_per_part);
+  const Index first = thread.part * part_steps + static_cast<Index>(thread.lane);
+  const Index end = min_of((thread.part + 1) * part_steps, row.vectors);
+
+  // The edges go first, so that their loads are in flight beside the others.
+  Totals edges;
+  TW_UNROLL
+  for (int item = 0; item < kTeam.edges; ++item) {
+    const Index edge = first + item * lanes;
+    const Index position = edge < row.edges ? row.edge_position(edge) : 0;
+    const Results results = evaluate_at(p, thread.at(p, position));
+    if (edge < row.edges) edges.row[0].add(results, position);
+  }
+
+  Totals totals;
+  TW_ROLLED
+  for (Index step = first; step < end; step += kReduce.unroll * lanes) {
+    const auto place = [&](int item) {
+      return step_of(p, thread, row, min_of(step + item * lanes, end - 1));
+    };
+    Fragment fragments[kReduce.unroll];
+    TW_UNROLL
+    for (int item = 0; item < kReduce.unroll; ++item)
+      fragments[item] = load_inputs(p, place(item).cursor);
+    const auto add_step = [&](int item) {
+      const VectorPlace at = place(item);
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i) {
+        if (i < at.repeated) continue;
+        totals.of_element(i).add(evaluate_element(fragments[item], i),
+                                 at.position + (kByColumn ? 0 : i));
+      }
+    };
+    TW_UNROLL
+    for (int item = 0; item < kReduce.unroll; ++item) {
+      if (item == 0 || step + item * lanes < end) add_step(item);
+      if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kReduce.unroll) continue;
+      TW_UNROLL
+      for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].end_batch();
+    }
+  }
+  if constexpr (kTeam.edges == 0) return totals;
+  edges.row[0].end_batch();
+  return totals.merged(edges);
+}
+
+// Merges this lane's share of the parts' states. Small states are loaded several at a time.
+TW_FN Totals merge_partials(const TeamGeometry& g, const ThreadCoordinates& thread) {
+  Totals totals;
+  constexpr int kAtOnce = sizeof(Totals) <= 16 ? 6 : 1;
+  const auto parts = static_cast<Index>(g.parts.value);
+  const auto lanes = static_cast<Index>(thread.lanes);
+  TW_ROLLED
+  for (Index first = thread.lane; first < parts; first += kAtOnce * lanes) {
+    Totals loaded[kAtOnce];
+    TW_UNROLL
+    for (int item = 0; item < kAtOnce; ++item)
+      loaded[item] = thread.partial<Totals>(g, min_of(first + item * lanes, parts - 1));
+    TW_UNROLL
+    for (int item = 0; item < kAtOnce; ++item) {
+      if (first + item * lanes < parts) totals = totals.merged(loaded[item]);
+    }
+  }
+  return totals;
+}
+
+TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread,
+                        const Totals& totals) {
+  const auto count = static_cast<Index>(p.geometry.length);
+  if constexpr (kByColumn) {
+    static_for<0, kResults>([&](auto number) {
+      constexpr int kNumber = TW_VALUE_OF(number);
+      const Converted<kInputs + kNumber> values(
+          [&](int i) { return reducer_in<kNumber>(totals.row[i].list).result(count); });
+      store_vector<kInputs + kNumber>(p, thread.row_start, values.words);
+    });
+  } else {
+    totals.row[0].store(p, thread.row_start, count);
+  }
+}
+
+TW_FN void run(const TeamParameters& p) {
+  const TeamGeometry& g = p.geometry;
+  begin_team_kernel(g);
+  const ThreadCoordinates thread(p);
+  const bool merges = kTeam.span == Span::grid && g.phase == Phase::merge;
+  const Totals totals =
+      merge_team(merges ? merge_partials(g, thread) : accumulate(p, thread), thread, g);
+  if (!thread.is_active || thread.lane != 0) return;
+  if (kTeam.span == Span::grid && !merges) {
+    thread.partial<Totals>(g, thread.part) = totals;
+  } else {
+    store_totals(p, thread, totals);
+  }
+}
+
+}  // namespace tw

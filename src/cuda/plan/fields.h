@@ -1,0 +1,45 @@
+// The fields of the kernels' configurations, for code that treats them all alike: a kernel's key,
+// and its generated source.
+#pragma once
+
+#include "cuda/kernels/base/config.h"
+
+namespace tadwise::cuda {
+
+// Defines `visit_fields(config, visit)`, which calls `visit("first, second", first, second)`. The
+// structured binding does not compile unless it names every field, so none can be left out of a
+// key.
+#define TADWISE_FIELDS(Config, ...)                                 \
+  template <class Visit>                                            \
+  void visit_fields(const tw::Config& config, const Visit& visit) { \
+    const auto& [__VA_ARGS__] = config;                             \
+    visit(#__VA_ARGS__, __VA_ARGS__);                               \
+  }
+
+TADWISE_FIELDS(OperandConfig, access, is_flat)
+TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
+               tail, repeated_axis, operands)
+TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
+TADWISE_FIELDS(MapConfig, flat, threads, unroll)
+TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peeled, tiles_aligned,
+               padded)
+TADWISE_FIELDS(TeamConfig, kind, span, primary, edges)
+TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
+TADWISE_FIELDS(SoftmaxForm, gradient, log)
+TADWISE_FIELDS(SoftmaxConfig, team, form, hold, held_steps, unroll)
+TADWISE_FIELDS(ShortSoftmaxConfig, rows, form)
+TADWISE_FIELDS(ReducerConfig, op, is_narrow)
+TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
+TADWISE_FIELDS(ReduceConfig, team, reducers, unroll)
+TADWISE_FIELDS(ShortReduceConfig, rows, reducers)
+TADWISE_FIELDS(RaggedConfig, count_size, counts_are_signed, interleaved)
+
+#undef TADWISE_FIELDS
+
+// Whether a field is a List, which has `size` values in `at`.
+template <class Field>
+concept ListField = requires(Field list) {
+  list.at[list.size];
+};
+
+}  // namespace tadwise::cuda

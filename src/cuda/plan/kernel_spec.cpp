@@ -1,0 +1,122 @@
+#include "cuda/plan/kernel_spec.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.h"
+#include "cuda/plan/fields.h"
+#include "cuda/plan/tuning/common.h"
+
+namespace tadwise::cuda {
+namespace {
+
+Family family_of(const tw::MapConfig& /*config*/) {
+  return {"tadwise_map", "map/map.cuh", "MapConfig", "MapParameters"};
+}
+Family family_of(const tw::TransposeConfig& /*config*/) {
+  return {"tadwise_transpose", "map/transpose.cuh", "TransposeConfig", "TransposeParameters"};
+}
+Family family_of(const tw::SoftmaxConfig& /*config*/) {
+  return {"tadwise_softmax", "rows/softmax.cuh", "SoftmaxConfig", "TeamParameters"};
+}
+Family family_of(const tw::ReduceConfig& /*config*/) {
+  return {"tadwise_reduce", "rows/reduce.cuh", "ReduceConfig", "TeamParameters"};
+}
+Family family_of(const tw::ShortSoftmaxConfig& /*config*/) {
+  return {"tadwise_short_softmax", "rows/short_softmax.cuh", "ShortSoftmaxConfig",
+          "ShortRowsParameters"};
+}
+Family family_of(const tw::ShortReduceConfig& /*config*/) {
+  return {"tadwise_short_reduce", "rows/short_reduce.cuh", "ShortReduceConfig",
+          "ShortRowsParameters"};
+}
+Family family_of(const tw::RaggedConfig& /*config*/) {
+  return {"tadwise_ragged", "index/ragged.cuh", "RaggedConfig", "RaggedParameters"};
+}
+
+template <class Field>
+void add_to_key(KernelKey& key, const Field& field) {
+  if constexpr (std::is_scalar_v<Field>) {
+    key.push_back(static_cast<int32_t>(field));
+  } else if constexpr (ListField<Field>) {
+    key.push_back(field.size);
+    for (int index = 0; index < field.size; ++index) add_to_key(key, field.at[index]);
+  } else {
+    visit_fields(field, [&](const char* /*names*/, const auto&... fields) {
+      (add_to_key(key, fields), ...);
+    });
+  }
+}
+
+std::string team_method(const tw::TeamConfig& team) {
+  const char* rows = team.kind == tw::Team::column ? "columns" : "rows";
+  if (team.span == tw::Span::grid) return concat(rows, " split over the grid");
+  if (team.span == tw::Span::cluster) return concat(rows, " by clusters");
+  return concat(rows, team.kind == tw::Team::part_of_warp ? " within warps" : " by blocks");
+}
+
+}  // namespace
+
+Family KernelSpec::family() const {
+  return std::visit([](const auto& of_family) { return family_of(of_family); }, config);
+}
+
+KernelKey KernelSpec::key() const {
+  // The binding does not compile if the spec gains a field that is not named here.
+  const auto& [its_program, its_loader, its_dtypes, its_config, threads, blocks, outlined] = *this;
+  KernelKey key;
+  for (const int32_t word : std::bit_cast<std::array<int32_t, 4>>(its_program->fingerprint))
+    key.push_back(word);
+  add_to_key(key, its_config.index());
+  std::visit([&](const auto& of_family) { add_to_key(key, of_family); }, its_config);
+  add_to_key(key, its_loader);
+  add_to_key(key, its_dtypes);
+  for (const int value : {threads, blocks, outlined ? 1 : 0}) key.push_back(value);
+  return key;
+}
+
+std::string KernelSpec::method() const {
+  const Overloaded describe{
+      [&](const tw::MapConfig&) -> std::string {
+        return loader.repeated_axis == kNoAxis ? "map" : "map through a table of sources";
+      },
+      [](const tw::TransposeConfig&) -> std::string { return "map through transposing tiles"; },
+      [](const tw::SoftmaxConfig& softmax) { return "softmax of " + team_method(softmax.team); },
+      [](const tw::ReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },
+      [](const tw::ShortSoftmaxConfig&) -> std::string {
+        return "softmax of short rows in shared memory";
+      },
+      [](const tw::ShortReduceConfig&) -> std::string {
+        return "reduce short rows in shared memory";
+      },
+      [](const tw::RaggedConfig&) -> std::string { return "scan the counts"; }};
+  return concat(std::visit(describe, config), ", vectors of ", loader.vector);
+}
+
+KernelSpec make_kernel(const LoopNest& nest, const tw::LoaderConfig& loader,
+                       const FamilyConfig& config, const ThreadBudget& budget) {
+  const int cost = nest.program().cost;
+  const bool is_outlined = cost > kCommonTuning.always_inlined_cost &&
+                           int64_t{cost} * budget.evaluations > kCommonTuning.inline_budget;
+  // Large expressions and 64-bit offsets would spill where a plain kernel does not.
+  const int registers = is_outlined || nest.slot_count() > 8 ? 2 * budget.registers
+                        : nest.wide_index() ? budget.registers + kCommonTuning.wide_index_registers
+                                            : budget.registers;
+  // The compiler caps a thread's registers so that this many blocks fit an SM.
+  const int resident_blocks = std::clamp(nest.device().threads_per_sm / budget.max_threads, 1, 16);
+  const int min_blocks =
+      std::clamp(kRegistersPerSm / (registers * budget.max_threads), 1, resident_blocks);
+
+  KernelSpec kernel{.program = &nest.program(),
+                    .loader = loader,
+                    .dtypes = {nest.slot_count(), {}},
+                    .config = config,
+                    .max_threads = budget.max_threads,
+                    .min_blocks = min_blocks,
+                    .is_outlined = is_outlined};
+  for (int slot = 0; slot < nest.slot_count(); ++slot)
+    kernel.dtypes.at[slot] = nest.operand(slot).dtype;
+  return kernel;
+}
+
+}  // namespace tadwise::cuda

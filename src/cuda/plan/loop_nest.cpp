@@ -1,0 +1,100 @@
+#include "cuda/plan/loop_nest.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <numeric>
+
+#include "cuda/plan/tuning/common.h"
+
+namespace tadwise::cuda {
+
+LoopNest::LoopNest(const DeviceProperties& device, const Problem& problem)
+    : device_(&device), problem_(&problem), count_(problem.layout.count(0, problem.layout.rank)) {
+  std::iota(order_.begin(), order_.begin() + rank(), 0);
+
+  int64_t largest_offset = count_;
+  int64_t elements[kMaxSlots];
+  int64_t most_elements = 0;
+  for (int slot = 0; slot < slot_count(); ++slot) {
+    if (operand(slot).source == Source::memory && is_used(slot))
+      memory_slots_ |= uint64_t{1} << slot;
+    int64_t span = 0;
+    elements[slot] = in_memory(slot) ? 1 : 0;
+    for (int axis = 0; axis < rank(); ++axis) {
+      span += std::abs(stride(axis, slot)) * (extent(axis) - 1);
+      if (stride(axis, slot) != 0) elements[slot] *= extent(axis);
+    }
+    largest_offset = std::max(largest_offset, span);
+    most_elements = std::max(most_elements, elements[slot]);
+  }
+  for (int slot = 0; slot < slot_count(); ++slot) {
+    if (elements[slot] > most_elements / kCommonTuning.cached_ratio)
+      large_slots_ |= uint64_t{1} << slot;
+  }
+  // The margin is for positions that are rounded up to whole blocks.
+  wide_index_ = largest_offset >= device.index_limit - device.index_limit / 16;
+}
+
+LoopNest LoopNest::with_axis_moved(int from, int to) const {
+  LoopNest nest = *this;
+  std::rotate(nest.order_.begin() + from, nest.order_.begin() + from + 1,
+              nest.order_.begin() + to + 1);
+  return nest;
+}
+
+LoopNest LoopNest::with_wide_index(bool wide_index) const {
+  LoopNest nest = *this;
+  nest.wide_index_ = wide_index;
+  return nest;
+}
+
+LoopNest LoopNest::with_repeated_axis(int axis) const {
+  LoopNest nest = *this;
+  nest.repeated_axis_ = axis;
+  return nest;
+}
+
+bool LoopNest::is_dense(int slot, int first_axis) const {
+  if (!in_memory(slot) || (slot == 0 && repeated_axis_ != kNoAxis)) return false;
+  int64_t expected = 1;
+  for (int axis = last_axis(); axis >= first_axis; --axis) {
+    if (extent(axis) != 1 && stride(axis, slot) != expected) return false;
+    expected *= extent(axis);
+  }
+  return true;
+}
+
+int64_t LoopNest::first_element(int slot) const {
+  return reinterpret_cast<intptr_t>(operand(slot).data) >>
+         std::countr_zero(static_cast<unsigned>(element_size(slot)));
+}
+
+int LoopNest::input_bytes() const {
+  int bytes = 0;
+  for (int slot = 0; slot < input_count(); ++slot) bytes += is_large(slot) ? element_size(slot) : 0;
+  return bytes;
+}
+
+int LoopNest::natural_vector(int end_slot) const {
+  int widest = 0;
+  for (int slot = 0; slot < end_slot; ++slot) {
+    if (is_large(slot)) widest = std::max(widest, element_size(slot));
+  }
+  if (widest == 0 || slot_count() > kCommonTuning.many_operands) widest = std::max(widest, 4);
+  return kVectorBytes / widest;
+}
+
+// The multiplier is 2^(bits + shift) / value, rounded up, without its top bit. The kernel makes up
+// for that bit by adding the dividend.
+tw::Divisor LoopNest::divisor(int64_t value) const {
+  const auto divisor = static_cast<uint64_t>(value);
+  const int shift = std::bit_width(divisor - 1);
+  const uint64_t excess = (uint64_t{1} << shift) - divisor;
+  if (excess == 0) return {value, 0, shift};
+  const auto multiplier = wide_index_ ? static_cast<uint64_t>((__uint128_t{excess} << 64) / divisor)
+                                      : (excess << 32) / divisor;
+  return {value, multiplier + 1, shift};
+}
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,63 @@
+#include "cuda/plan/plan.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+#include "core/rounding.h"
+#include "cuda/plan/planners.h"
+
+namespace tadwise::cuda {
+
+// The type tw::Parameters depends on the nest's rank and slots, so it is written a word at a time.
+void Plan::add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopNest& nest,
+                            std::span<const std::byte> geometry) {
+  if (shape.blocks > INT32_MAX) fail(TADWISE_UNSUPPORTED, "the tensor needs too many blocks");
+  constexpr size_t kDivisorWords = sizeof(tw::Divisor) / 8;
+  const size_t slots = nest.slot_count();
+  const size_t count = geometry.size() / 8 + 1 + slots + nest.rank() * (kDivisorWords + slots);
+  launches.push_back({kernel, shape, arguments.size(), count});
+
+  uint64_t* next = arguments.grow(count);
+  std::memcpy(next, geometry.data(), geometry.size());
+  next += geometry.size() / 8;
+  *next++ = 0;
+  for (int slot = 0; slot < nest.slot_count(); ++slot) {
+    const Operand& operand = nest.operand(slot);
+    *next++ = nest.in_memory(slot) ? reinterpret_cast<uintptr_t>(operand.data) : operand.bits;
+  }
+  for (int axis = 0; axis < nest.rank(); ++axis) {
+    const tw::Divisor extent = nest.divisor(nest.extent(axis));
+    std::memcpy(next, &extent, sizeof extent);
+    next = std::copy_n(nest.strides(axis), slots, next + kDivisorWords);
+  }
+}
+
+void Plan::set_late_address(size_t byte, LateAddress address) {
+  argument_slots.push_back({launches[launches.size() - 1].first_argument + byte / 8, address});
+}
+
+LateAddress Plan::add_scratch(size_t bytes) {
+  const auto offset = static_cast<size_t>(round_up(static_cast<int64_t>(scratch_bytes), 256));
+  scratch_bytes = offset + bytes;
+  return {LateAddress::Base::scratch, offset};
+}
+
+int Plan::largest_cluster() const {
+  int largest = 1;
+  for (const Launch& launch : launches) largest = std::max(largest, launch.shape.cluster);
+  return largest;
+}
+
+Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems) {
+  Plan plan;
+  const Overloaded add{[&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
+                       [&](const SoftmaxProblem* problem) { plan_softmax(plan, device, *problem); },
+                       [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
+                       [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
+                       [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
+  for (const AnyProblem& problem : problems) std::visit(add, problem);
+  return plan;
+}
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,76 @@
+// What the softmax and reduce planners share: how vectors run through rows, and how the teams of
+// kernels/collective/team.cuh are launched.
+#pragma once
+
+#include "cuda/plan/loader.h"
+#include "cuda/plan/plan.h"
+
+namespace tadwise::cuda {
+
+// Whether the rows are columns in memory: the primary operand's elements are closer together from
+// one row to the next than along a row.
+bool rows_are_columns(const LoopNest& nest, int primary);
+
+// Whether the primary operand's elements down a column are a multiple of so many bytes apart.
+bool has_pitch_of(const LoopNest& nest, int primary, int bytes);
+
+// How teams step through the rows.
+struct RowVectors {
+  tw::LoaderConfig loader;
+  int primary;          // the operand whose layout the vectors follow
+  bool by_column;       // a vector has one element of each of several rows
+  bool peeled;          // each row has edges, and vectors that are aligned in the primary operand
+  int64_t along_axis;   // how many vectors cover the axis that they follow
+  int64_t steps;        // that a team takes over a whole row
+  int64_t total_teams;  // one for each row, or for each vector of columns
+
+  [[nodiscard]] int length() const { return loader.vector; }
+  // How many teams side by side cover `columns`; or all the axis's, if it has up to
+  // `whole_columns`.
+  [[nodiscard]] int adjacent_teams(int columns, int whole_columns) const;
+};
+
+// Vectors along the rows, of up to `longest` elements.
+RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest);
+
+// How vectors may cover an axis that they do not divide. Where they may not, they get shorter.
+struct TailPolicy {
+  tw::Tail tail = tw::Tail::none;
+  int least_vectors = 0;  // that the axis must have for it
+};
+
+// Vectors of up to `longest` adjacent columns.
+RowVectors vectors_across_columns(const LoopNest& nest, int primary, int longest,
+                                  TailPolicy policy);
+
+// How many threads and blocks work on a row.
+struct TeamShape {
+  tw::Team kind;
+  tw::Span span = tw::Span::block;
+  int lanes = 1;      // in one block
+  int teams = 1;      // in one block
+  int64_t parts = 1;  // blocks that share a row
+
+  [[nodiscard]] int threads() const { return lanes * teams; }
+};
+
+tw::TeamConfig team_config(const RowVectors& vectors, const TeamShape& shape);
+
+// The shared memory in which a block merges its states, of `state_bytes` for each row.
+int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_bytes);
+
+// What differs between the launches of softmax and those of reduce.
+struct TeamWork {
+  int64_t steps_per_part;
+  int state_bytes;                // for each row
+  bool has_finish_phase = false;  // where it spans the grid, it passes over the rows again
+  bool zero_masked = false;
+  int shared_steps = 0;        // that each thread holds in shared memory
+  int shared_steps_bytes = 0;  // what those take for the whole block
+};
+
+// Adds one launch of the kernel; or, if rows span the grid, one for each phase.
+void add_team_launches(Plan& plan, const KernelSpec& kernel, const LoopNest& nest,
+                       const RowVectors& vectors, const TeamShape& shape, const TeamWork& work);
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,150 @@
+#include "cuda/runtime/executor.h"
+
+#include <algorithm>
+#include <bit>
+#include <memory_resource>
+#include <optional>
+#include <vector>
+
+#include "core/counts.h"
+
+namespace tadwise::cuda {
+namespace {
+
+// A plan's scratch memory, which goes back in stream order once its launches are queued.
+class PlanScratch {
+ public:
+  PlanScratch(CudaDevice& gpu, CUstream stream, size_t bytes)
+      : gpu_(gpu),
+        stream_(stream),
+        data_(bytes == 0 ? nullptr : gpu.pool().allocate(bytes, stream)) {}
+  PlanScratch(const PlanScratch&) = delete;
+  PlanScratch& operator=(const PlanScratch&) = delete;
+  ~PlanScratch() {
+    if (data_ != nullptr) gpu_.pool().release_quietly(data_, stream_);
+  }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  CudaDevice& gpu_;
+  CUstream stream_;
+  std::byte* data_;
+};
+
+}  // namespace
+
+Executor::Executor(CudaDevice& gpu, StreamState& stream, CallReport& report)
+    : gpu_(gpu),
+      stream_(stream),
+      report_(report),
+      api_(gpu.context()),
+      profile_(gpu.profile()),
+      is_captured_(api_.is_capturing(stream.native)) {}
+
+// Every call first plans for the largest clusters, even once the stream is known to have smaller
+// ones. So its plan, and the bits of its result, do not depend on the calls before it.
+Plan Executor::plan(std::span<const AnyProblem> problems) {
+  Plan plan = make_plan(profile_.properties, problems);
+  if (plan.largest_cluster() > 1 && plan.largest_cluster() > largest_cluster(plan)) {
+    DeviceProperties smaller = profile_.properties;
+    smaller.max_cluster = stream_.largest_cluster;
+    plan = make_plan(smaller, problems);
+  }
+  return plan;
+}
+
+void Executor::load_kernels(const Plan& plan) {
+  for (const KernelSpec& kernel : plan.kernels) load(kernel);
+}
+
+void Executor::run(Plan& plan) {
+  // Holding the kernels keeps another thread from unloading them. An ordinary plan's fit the
+  // buffer.
+  alignas(std::max_align_t) std::byte buffer[256];
+  std::pmr::monotonic_buffer_resource memory(buffer, sizeof buffer,
+                                             std::pmr::new_delete_resource());
+  std::pmr::vector<std::shared_ptr<const LoadedKernel>> kernels(&memory);
+  kernels.reserve(plan.kernels.size());
+  for (const KernelSpec& kernel : plan.kernels) {
+    kernels.push_back(load(kernel));
+    if (report_.is_verbose) report_.note_method(kernel.method());
+  }
+
+  const PlanScratch scratch(gpu_, stream_.native, plan.scratch_bytes);
+  report_.note_scratch(plan.scratch_bytes);
+  std::optional<ErrorFlag::Use> error_flag;
+  for (const auto& [word, address] : plan.argument_slots) {
+    if (address.base == LateAddress::Base::scratch) {
+      plan.arguments[word] = device_pointer(scratch.data() + address.offset);
+    } else {
+      if (!error_flag) error_flag.emplace(stream_.error_flag, is_captured_);
+      plan.arguments[word] = device_pointer(error_flag->word());
+    }
+  }
+  for (const CountsUpload& counts : plan.uploads) upload(counts, scratch.data());
+
+  for (const Launch& launch : plan.launches) {
+    queue(kernels[launch.kernel]->function(), launch.shape, &plan.arguments[launch.first_argument]);
+    ++report_.launches;
+  }
+}
+
+std::shared_ptr<const LoadedKernel> Executor::load(const KernelSpec& kernel) {
+  return gpu_.kernels().get(kernel, profile_.target, profile_.properties, is_captured_, report_);
+}
+
+// The largest cluster depends on how many SMs the stream's context has in one group, which only the
+// driver knows. It must be asked about some kernel, so this takes one of the plan's that has
+// clusters. Asking about blocks that each fill an SM gives an answer that holds for every kernel.
+int Executor::largest_cluster(const Plan& plan) {
+  if (stream_.largest_cluster == 0) {
+    const Launch& launch = *std::ranges::find_if(
+        plan.launches, [](const Launch& candidate) { return candidate.shape.cluster > 1; });
+    CUlaunchConfig config = config_of(launch.shape);
+    config.sharedMemBytes = static_cast<unsigned>(profile_.properties.shared_per_block);
+    int blocks = 0;
+    check(api_->cuOccupancyMaxPotentialClusterSize(
+              &blocks, load(plan.kernels[launch.kernel])->function(), &config),
+          "asking for the largest cluster");
+    stream_.largest_cluster = static_cast<int>(std::bit_floor<unsigned>(std::max(blocks, 1)));
+  }
+  return stream_.largest_cluster;
+}
+
+void Executor::upload(const CountsUpload& upload, std::byte* scratch) {
+  std::vector<int64_t> dense(upload.counts.length);
+  read_counts(upload.counts, 0, upload.counts.length, dense.data());
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(dense));
+  gpu_.pinned().upload(stream_.native, scratch + upload.scratch_offset, bytes.data(), bytes.size());
+}
+
+CUlaunchConfig Executor::config_of(const LaunchShape& shape) const {
+  CUlaunchConfig config{};
+  config.gridDimX = static_cast<unsigned>(shape.blocks);
+  config.blockDimX = static_cast<unsigned>(shape.threads);
+  config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1;
+  config.sharedMemBytes = static_cast<unsigned>(shape.shared_bytes);
+  config.hStream = stream_.native;
+  return config;
+}
+
+void Executor::queue(CUfunction function, const LaunchShape& shape, uint64_t* arguments) const {
+  CUlaunchAttribute attributes[2];
+  CUlaunchConfig config = config_of(shape);
+  config.attrs = attributes;
+  if (shape.cluster > 1) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim = {static_cast<unsigned>(shape.cluster), 1, 1};
+  }
+  if (shape.dependent && profile_.properties.arch >= 90) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
+  void* parameters[] = {arguments};
+  check(api_->cuLaunchKernelEx(&config, function, parameters, nullptr), "launching a kernel");
+}
+
+}  // namespace tadwise::cuda
