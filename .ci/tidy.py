@@ -6,6 +6,7 @@ are checked as one, each in turn if their private names clash.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -30,6 +31,13 @@ def options_of(command: str) -> tuple[str, ...]:
     )
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """The file itself; or, for one that CMake made for a unity build, those that it includes."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(path) for path in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 def tidy(sources: list[str], options: tuple[str, ...]) -> str:
     with tempfile.NamedTemporaryFile("w", suffix=Path(sources[0]).suffix) as unit:
         unit.writelines(f'#include "{source}"\n' for source in sources)
@@ -48,14 +56,14 @@ def main() -> int:
     groups: dict[tuple[Path, tuple[str, ...]], list[str]] = defaultdict(list)
     seen = set()
     for entry in json.loads((Path(sys.argv[1]) / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        is_other_target = "/simd/" in entry["file"] and "ISA=avx2" not in entry["command"]
-        if source not in seen and ROOT / "build" not in source.parents and not is_other_target:
+        for source in sources_of(Path(entry["file"])):
+            is_other_target = "/simd/" in str(source) and "ISA=avx2" not in entry["command"]
+            if source in seen or ROOT / "build" in source.parents or is_other_target:
+                continue
             seen.add(source)
             is_program = source.name.startswith("test_") or source.parent.name == "fuzz"
-            groups[source if is_program else source.parent, options_of(entry["command"])].append(
-                str(source)
-            )
+            group = source if is_program else source.parent
+            groups[group, options_of(entry["command"])].append(str(source))
 
     ours = (f"-I{ROOT}/include", f"-I{ROOT}/src")
     headers = (nanobind.include_dir(), numpy.get_include(), sysconfig.get_path("include"))

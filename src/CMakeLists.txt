@@ -7,22 +7,35 @@ function(tadwise_add_layer name)
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
+# Compiles a layer's sources as one translation unit. The standard headers are then parsed once, which
+# is most of the time that such code takes; and a small call, which passes through many short functions,
+# is inlined across files. Private names must differ between the files. The sanitizers' builds keep the
+# files apart, so a missing #include still shows.
+function(tadwise_compile_as_one_unit name)
+  if(NOT TADWISE_SANITIZE)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+  # This code has no hot loops for -O3 to unroll, and gains more from inlining.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
+    target_compile_options(${name} PRIVATE -O2 --param=max-inline-insns-auto=100
+                           --param=inline-unit-growth=100)
+  endif()
+endfunction()
+
 file(GLOB front_sources CONFIGURE_DEPENDS core/*.cpp lang/*.cpp ir/*.cpp ops/*.cpp abi/*.cpp)
 list(FILTER front_sources EXCLUDE REGEX "/no_cuda.cpp$")
 tadwise_add_layer(tadwise_front ${front_sources})
-target_precompile_headers(tadwise_front PRIVATE <algorithm> <functional> <memory> <mutex> <span>
-                          <string> <vector>)
+tadwise_compile_as_one_unit(tadwise_front)
 
 math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION_MINOR} * 1000
                           + ${PROJECT_VERSION_PATCH}")
-set_source_files_properties(abi/library.cpp PROPERTIES
-                            COMPILE_DEFINITIONS TADWISE_VERSION_NUMBER=${version_number})
+target_compile_definitions(tadwise_front PRIVATE TADWISE_VERSION_NUMBER=${version_number})
 
 # NVTX is a header of the CUDA Toolkit, and needs no library.
 find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NVTX_INCLUDE_DIR)
   target_include_directories(tadwise_front SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
-  set_source_files_properties(core/profiler.cpp PROPERTIES COMPILE_DEFINITIONS TADWISE_HAS_NVTX)
+  target_compile_definitions(tadwise_front PRIVATE TADWISE_HAS_NVTX)
 else()
   message(STATUS "tadwise: no NVTX headers found: profilers will not see the library's calls")
 endif()
@@ -51,7 +64,7 @@ target_link_options(tadwise PRIVATE LINKER:--version-script=${export_map} LINKER
 # tests can link them without this.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT TADWISE_SANITIZE)
   set(inlining -flto=auto --param=max-inline-insns-auto=100 --param=inline-unit-growth=100)
-  foreach(layer tadwise_front tadwise_cpu)
+  foreach(layer tadwise_cpu)
     target_compile_options(${layer} PRIVATE ${inlining} -ffat-lto-objects -fno-peel-loops
                            -fno-unswitch-loops -fno-split-loops)
   endforeach()

@@ -49,6 +49,14 @@ foreach(source ${suites})
   endforeach()
 endforeach()
 
+if(NVTX_INCLUDE_DIR)
+  add_library(profiler MODULE host/profiler.c)
+  target_include_directories(profiler SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
+  add_dependencies(test_tracing profiler)
+  set_property(TEST cpu.tracing cuda.tracing APPEND PROPERTY ENVIRONMENT
+               NVTX_INJECTION64_PATH=$<TARGET_FILE:profiler>)
+endif()
+
 # The longest starts first, so that no core is idle at the end.
 set_tests_properties(cpu.softmax PROPERTIES COST 1000)
 

@@ -16,20 +16,12 @@ namespace tw {
 
 constexpr int kBatchLength = 32;
 
-// a * b + c, in one instruction where every target has one.
+// a * b + c. A GPU fuses the two. The CPU does not, since its baseline instruction set cannot.
 TW_FN f64 multiply_add(f64 a, f64 b, f64 c) {
 #ifdef __CUDACC__
   return ::fma(a, b, c);
 #else
   return a * b + c;
-#endif
-}
-
-TW_FN f64 square_root(f64 x) {
-#ifdef __CUDACC__
-  return ::sqrt(x);
-#else
-  return __builtin_sqrt(x);
 #endif
 }
 
@@ -62,7 +54,7 @@ constexpr f64 kLargestScaled = 0x1p480;
 constexpr f64 kScaleStep = 0x1p-600;
 
 TW_FN bool needs_lower_scale(f64 x, f64 scale) {
-  return real::copysign(x, 1.0) * scale > kLargestScaled && scale > kScaleStep;
+  return real::abs(x) * scale > kLargestScaled && scale > kScaleStep;
 }
 
 // The Euclidean norm of f64 values.
@@ -79,7 +71,7 @@ struct ScaledNorm {
     const f64 lower = scale < other.scale ? scale : other.scale;
     return {at_scale(lower).squares.merged(other.at_scale(lower).squares), lower};
   }
-  TW_METHOD f64 result() const { return square_root(squares.total) / scale; }
+  TW_METHOD f64 result() const { return real::sqrt(squares.total) / scale; }
 
   TW_METHOD ScaledNorm at_scale(f64 lower) const {
     if (lower == scale) return *this;

@@ -285,9 +285,23 @@ TW_FN T copysign(T a, T b) {
   return bit_cast<T>((bit_cast<BitsOf<T>>(a) & ~kSignBit<T>) |
                      (bit_cast<BitsOf<T>>(b) & kSignBit<T>));
 }
+
+// Each of these two is one instruction on every target, which the compilers spell differently.
+#ifdef __CUDACC__
+TW_FN f32 abs(f32 a) { return ::fabsf(a); }
+TW_FN f64 abs(f64 a) { return ::fabs(a); }
+TW_FN f32 sqrt(f32 a) { return ::sqrtf(a); }
+TW_FN f64 sqrt(f64 a) { return ::sqrt(a); }
+#else
+TW_FN f32 abs(f32 a) { return __builtin_fabsf(a); }
+TW_FN f64 abs(f64 a) { return __builtin_fabs(a); }
+TW_FN f32 sqrt(f32 a) { return __builtin_sqrtf(a); }
+TW_FN f64 sqrt(f64 a) { return __builtin_sqrt(a); }
+#endif
+
 template <class T>
 TW_FN bool isfinite(T a) {
-  return copysign(a, T{1}) <= largest<T>();
+  return abs(a) < infinity<T>();
 }
 template <class T>
 TW_FN T sign(T a) {

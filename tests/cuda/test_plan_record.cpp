@@ -1,6 +1,7 @@
 // Compares how every benchmark case is planned for an H100 with the record in plans.tsv: each
-// launch's kernel and shape, the scratch memory, and the registers and spills that NVRTC reports.
-// So a change to a planner or a kernel shows in review, and needs no GPU to be noticed.
+// launch's kernel, shape and configuration, the scratch memory, and the registers and spills that
+// NVRTC reports. So a change to a planner or a kernel shows in review, and needs no GPU to be
+// noticed.
 //
 // `test_plan_record --write` rewrites the record.
 #include <cstdio>
@@ -36,10 +37,19 @@ std::string registers_and_spills(const std::string& source) {
   return concat(number("Used (\\d+) registers"), '\t', number("(\\d+) bytes spill stores"));
 }
 
+// The definitions of kLoader and kConfig in a kernel's source, without the C++ around their fields.
+std::string configuration_of(const std::string& source) {
+  static const std::regex kDefinitions(R"(kLoader(.*);\n.* kConfig(.*);)");
+  static const std::regex kSyntax(R"(/\*|\*/|\w+::|,)");
+  std::smatch match;
+  assert_true(std::regex_search(source, match, kDefinitions));
+  return std::regex_replace(match.str(2) + ' ' + match.str(1), kSyntax, "");
+}
+
 Lines make_record() {
   Lines lines{compiler_line(),
-              "case\tkernel\tblocks\tthreads\tcluster\tshared_bytes\tscratch_bytes\tregisters\t"
-              "spill_bytes"};
+              "case\tkernel\tblocks\tthreads\tcluster\tshared_bytes\tscratch_bytes\tconfiguration\t"
+              "registers\tspill_bytes"};
   Recorder recorder(kHopper);
   std::map<std::string, std::string> usage_by_source;
   for (const char* file : {"/bench/cases.tsv", "/bench/awkward.tsv"}) {
@@ -50,7 +60,8 @@ Lines make_record() {
         if (usage.empty()) usage = registers_and_spills(source);
         lines.push_back(concat(workload.id, '\t', name, '\t', shape.blocks, '\t', shape.threads,
                                '\t', shape.cluster, '\t', shape.shared_bytes, '\t',
-                               recorder.scratch_bytes, '\t', usage));
+                               recorder.scratch_bytes, '\t', configuration_of(source), '\t',
+                               usage));
       }
     }
   }

@@ -52,26 +52,25 @@ TW_FN void let_next_kernel_start() {}
 
 // Checked for alignment and bounds by the sanitizers.
 template <int Bytes>
-struct alignas(Bytes) StagedVector {
+struct alignas(Bytes) Piece {
   u8 bytes[Bytes];
 };
 template <int Bytes>
 TW_FN void load_global(u64 address, u32* words) {
-  const StagedVector<Bytes> piece = *reinterpret_cast<const StagedVector<Bytes>*>(address);
+  const Piece<Bytes> piece = *reinterpret_cast<const Piece<Bytes>*>(address);
   words[0] = 0;
   __builtin_memcpy(words, &piece, Bytes);
 }
 template <int Bytes>
 TW_FN void store_global(u64 address, const u32* words) {
-  StagedVector<Bytes> piece;
+  Piece<Bytes> piece;
   __builtin_memcpy(&piece, words, Bytes);
-  *reinterpret_cast<StagedVector<Bytes>*>(address) = piece;
+  *reinterpret_cast<Piece<Bytes>*>(address) = piece;
 }
 
 template <int Bytes>
 TW_FN void copy_to_shared(void* shared, u64 address) {
-  *static_cast<StagedVector<Bytes>*>(shared) =
-      *reinterpret_cast<const StagedVector<Bytes>*>(address);
+  *static_cast<Piece<Bytes>*>(shared) = *reinterpret_cast<const Piece<Bytes>*>(address);
 }
 TW_FN void wait_for_copies() {}
 

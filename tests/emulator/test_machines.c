@@ -74,14 +74,21 @@ static tadwise_status softmax_in_place(tadwise_stream* queue, const tadwise_tens
   return tadwise_softmax_bias(queue, x, NULL, 1, 0, x, &error);
 }
 
-/* Each of its six slices takes scratch memory. */
+/* Its six slices take three launches each. They need two kernels, and one allocation between them.
+ */
 TEST(a_softmax_in_slices_writes_all_or_nothing) {
   set_for_this_case("EMULATOR_INDEX_LIMIT", "130000");
   set_for_this_case("EMULATOR_CLUSTER", "1");
   Array* x = randomized(output(TADWISE_F32, SHAPE(17, 40000), DENSE), -9, 9);
   const Number* logits = sum_of(x, NULL);
-  fail_in_turn(softmax_in_place, &x, 1, 7);
+  fail_in_turn(softmax_in_place, &x, 1, 3);
   expect_softmax(logits, 1, 0, false, fetch(x), NULL);
+
+  tadwise_handle* own = new_handle(0, "");
+  char launches[8];
+  OK(softmax_in_place(new_stream(own), T(x)));
+  OK(tadwise_handle_get(own, "launches", launches, sizeof launches, &error));
+  assert_string_equal(launches, "18");
 }
 
 static tadwise_status sum_and_product(tadwise_stream* queue, const tadwise_tensor* tensors) {

@@ -36,7 +36,7 @@ void plan_flat_map(Plan& plan, const LoopNest& nest) {
       {.blocks = divide_up(nest.count(), int64_t{vector} * config.unroll * config.threads),
        .threads = config.threads,
        .dependent = nest.repeated_axis() != kNoAxis},
-      nest, tw::MapGeometry{nest.count(), head});
+      nest, tw::MapGeometry{.count = nest.count(), .head = head, .table = 0});
 }
 
 // Whether a tile gains on the cache, for an input that is consecutive along `axis`.
@@ -75,7 +75,7 @@ void plan_map(Plan& plan, const LoopNest& nest) {
 
 void plan_map_through_table(Plan& plan, const LoopNest& nest, LateAddress table) {
   plan_flat_map(plan, nest);
-  plan.set_late_address(sizeof(tw::MapGeometry), table);
+  plan.set_late_address(offsetof(tw::MapGeometry, table), table);
 }
 
 }  // namespace tadwise::cuda

@@ -15,13 +15,12 @@ void Plan::add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopN
   if (shape.blocks > INT32_MAX) fail(TADWISE_UNSUPPORTED, "the tensor needs too many blocks");
   constexpr size_t kDivisorWords = sizeof(tw::Divisor) / 8;
   const size_t slots = nest.slot_count();
-  const size_t count = geometry.size() / 8 + 1 + slots + nest.rank() * (kDivisorWords + slots);
+  const size_t count = geometry.size() / 8 + slots + nest.rank() * (kDivisorWords + slots);
   launches.push_back({kernel, shape, arguments.size(), count});
 
   uint64_t* next = arguments.grow(count);
   std::memcpy(next, geometry.data(), geometry.size());
   next += geometry.size() / 8;
-  *next++ = 0;
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
     const Operand& operand = nest.operand(slot);
     *next++ = nest.in_memory(slot) ? reinterpret_cast<uintptr_t>(operand.data) : operand.bits;

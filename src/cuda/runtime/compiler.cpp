@@ -64,6 +64,7 @@ Compiler::Compiler(int driver_version) : driver_version_(driver_version) {
   if (name == nullptr)                                            \
     fail(TADWISE_NO_DEVICE, "NVRTC lacks " #name ": install version 12 or later");
   TADWISE_NVRTC_FUNCTIONS(TADWISE_FIND)
+#undef TADWISE_FIND
 
   int arch_count = 0;
   nvrtcGetNumSupportedArchs(&arch_count);

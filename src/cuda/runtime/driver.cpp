@@ -39,6 +39,7 @@ std::unique_ptr<Driver> open_driver() {
 #define TADWISE_QUOTED(name) #name
 #define TADWISE_FIND(name) find(api->name, TADWISE_QUOTED(name));
   TADWISE_DRIVER_FUNCTIONS(TADWISE_FIND)
+#undef TADWISE_FIND
   api->cuStreamGetGreenCtx =
       reinterpret_cast<decltype(api->cuStreamGetGreenCtx)>(dlsym(library, "cuStreamGetGreenCtx"));
   if (const CUresult result = api->cuInit(0); result != CUDA_SUCCESS) {

@@ -40,7 +40,7 @@ struct Cursor {
 template <int Slot, int Axis, class P>
 TW_FN Index step_offset(const P& p, Index coordinate) {
   if constexpr (Slot == 0 && Axis == kLoader.repeated_axis) {
-    coordinate = global_pointer<const Index>(p.table)[coordinate];
+    coordinate = global_pointer<const Index>(p.geometry.table)[coordinate];
   }
   if constexpr (Axis == kVectorAxis && kIsConsecutive<Slot>) return coordinate;
   if constexpr (Axis == kVectorAxis && kAccessOf<Slot> == Access::broadcast) return 0;

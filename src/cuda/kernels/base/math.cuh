@@ -21,12 +21,10 @@ namespace real {
     }                                   \
   }
 #define TW_AS_IN_LIBRARY(name) TW_FROM_LIBRARY(name, name)
-TW_FROM_LIBRARY(abs, fabs)
 TW_FROM_LIBRARY(round, rint)
 TW_AS_IN_LIBRARY(floor)
 TW_AS_IN_LIBRARY(ceil)
 TW_AS_IN_LIBRARY(trunc)
-TW_AS_IN_LIBRARY(sqrt)
 TW_AS_IN_LIBRARY(rsqrt)
 TW_AS_IN_LIBRARY(fma)
 TW_AS_IN_LIBRARY(fmod)

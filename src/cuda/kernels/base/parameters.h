@@ -22,7 +22,8 @@ struct Divisor {
 
 struct MapGeometry {
   i64 count;
-  i64 head;  // elements before the first whole vector
+  i64 head;   // elements before the first whole vector
+  u64 table;  // for each coordinate along the repeated axis, if there is one, slot 0's coordinate
 };
 
 // Axis A, the last but one, is the one along which the tiled operands are consecutive; B is last.
@@ -88,7 +89,6 @@ struct RaggedGeometry {
 template <class Geometry, int Slots, int Rank>
 struct Parameters {
   Geometry geometry;
-  u64 table;        // for each coordinate along the repeated axis, slot 0's coordinate
   u64 base[Slots];  // an address, a value's bits, or where an index starts
   struct {
     Divisor extent;

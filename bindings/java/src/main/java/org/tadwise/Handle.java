@@ -40,7 +40,7 @@ public final class Handle implements AutoCloseable {
     }
   }
 
-  /** Reads a key that can be set, or "name", "kernels_compiled" or "scratch_peak". */
+  /** Reads a key that can be set, or "name", "kernels_compiled", "launches" or "scratch_peak". */
   public String get(String key) {
     int size = 8192;
     try (Frame frame = Frame.forTexts(size, key)) {
