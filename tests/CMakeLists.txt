@@ -79,7 +79,7 @@ foreach(suite refusals language)
                    ENVIRONMENT TADWISE_TEST_DEVICE=cpu)
 endforeach()
 
-add_executable(test_cgroups internal/test_cgroups.cpp ${PROJECT_SOURCE_DIR}/src/cpu/system_files.cpp)
+add_executable(test_cgroups internal/test_cgroups.cpp ${PROJECT_SOURCE_DIR}/src/cpu/runtime/system_files.cpp)
 target_include_directories(test_cgroups PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_cgroups PRIVATE test_support)
 tadwise_add_test(cgroups internal COMMAND test_cgroups)

@@ -5,7 +5,7 @@ if(NOT HWY_INCLUDE_DIR)
                       "libhwy (conda-forge), or set HWY_INCLUDE_DIR")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp interpreter/*.cpp rows/*.cpp index/*.cpp)
 tadwise_add_layer(tadwise_cpu ${sources})
 
 set(isas baseline)

@@ -2,8 +2,8 @@
 
 #include "core/error.h"
 #include "core/process.h"
-#include "cpu/machine.h"
-#include "cpu/runner.h"
+#include "cpu/runtime/machine.h"
+#include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <fstream>
 #include <map>
 
-#include "cpu/system_files.h"
+#include "cpu/runtime/system_files.h"
 // clang-format off
 #include "support/cmocka_cpp.h"
 // clang-format on

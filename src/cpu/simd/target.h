@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "core/dispatch.h"
-#include "cpu/kernels.h"
+#include "cpu/simd/interface/kernels.h"
 
 // Instrumenting every inlined copy would take minutes for a file.
 #ifdef TADWISE_SANITIZED

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/evaluator.h"
+#include "cpu/interpreter/evaluator.h"
 
 namespace tadwise::cpu {
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/simd/interface/kernels.h"
 
 namespace tadwise::cpu {
 

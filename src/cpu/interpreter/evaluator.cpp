@@ -1,8 +1,8 @@
-#include "cpu/evaluator.h"
+#include "cpu/interpreter/evaluator.h"
 
 #include <cstdlib>
 
-#include "cpu/machine.h"
+#include "cpu/runtime/machine.h"
 
 namespace tadwise::cpu {
 namespace {

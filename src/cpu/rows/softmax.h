@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "cpu/evaluator.h"
+#include "cpu/interpreter/evaluator.h"
 
 namespace tadwise::cpu {
 

@@ -1,9 +1,9 @@
 // The block interpreter: the one place where the CPU's consumers read and write operands.
 #pragma once
 
-#include "cpu/bytecode.h"
-#include "cpu/runner.h"
-#include "cpu/walker.h"
+#include "cpu/interpreter/bytecode.h"
+#include "cpu/interpreter/walker.h"
+#include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
 

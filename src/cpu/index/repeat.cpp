@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/counts.h"
-#include "cpu/map.h"
+#include "cpu/interpreter/map.h"
 
 namespace tadwise::cpu {
 namespace {

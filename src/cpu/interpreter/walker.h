@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "core/layout.h"
-#include "cpu/runner.h"
+#include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
 

@@ -2,7 +2,7 @@
 // them. Parts depend on the shape alone and are merged in order, so the thread count has no effect.
 #include <cstdlib>
 
-#include "cpu/evaluator.h"
+#include "cpu/interpreter/evaluator.h"
 
 namespace tadwise::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/bytecode.h"
+#include "cpu/interpreter/bytecode.h"
 
 #include <algorithm>
 #include <cstring>
@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "cpu/chain_builder.h"
+#include "cpu/interpreter/chain_builder.h"
 
 namespace tadwise::cpu {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "core/backend.h"
 #include "core/rounding.h"
-#include "cpu/kernels.h"
-#include "cpu/thread_pool.h"
+#include "cpu/runtime/thread_pool.h"
+#include "cpu/simd/interface/kernels.h"
 #include "cpu/tuning.h"
 
 namespace tadwise::cpu {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cpu/kernels.h"
+#include "cpu/simd/interface/kernels.h"
 #include "ir/program.h"
 
 namespace tadwise::cpu {

@@ -1,4 +1,4 @@
-#include "cpu/system_files.h"
+#include "cpu/runtime/system_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "cpu/chain_builder.h"
+#include "cpu/interpreter/chain_builder.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Elementwise expressions, copies and uniform repeats.
-#include "cpu/map.h"
+#include "cpu/interpreter/map.h"
 
 #include <cstdlib>
 

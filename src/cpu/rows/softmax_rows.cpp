@@ -6,7 +6,7 @@
 
 #include "core/accumulators.h"
 #include "core/float_mode.h"
-#include "cpu/softmax.h"
+#include "cpu/rows/softmax.h"
 
 namespace tadwise::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <numeric>
 
-#include "cpu/softmax.h"
+#include "cpu/rows/softmax.h"
 
 namespace tadwise::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/machine.h"
+#include "cpu/runtime/machine.h"
 
 #include <dlfcn.h>
 #include <sched.h>
@@ -8,8 +8,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cpu/kernels.h"
-#include "cpu/system_files.h"
+#include "cpu/runtime/system_files.h"
+#include "cpu/simd/interface/kernels.h"
 
 namespace tadwise::cpu {
 
