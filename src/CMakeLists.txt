@@ -15,10 +15,11 @@ function(tadwise_compile_as_one_unit name)
   if(NOT TADWISE_SANITIZE)
     set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   endif()
-  # This code has no hot loops for -O3 to unroll, and gains more from inlining.
+  # This code gains more from inlining than from -O3. Its only hot loops, which read a repeat's
+  # counts, need just the vectoriser.
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
     target_compile_options(${name} PRIVATE -O2 --param=max-inline-insns-auto=100
-                           --param=inline-unit-growth=100)
+                           --param=inline-unit-growth=100 -fvect-cost-model=dynamic)
   endif()
 endfunction()
 
@@ -60,16 +61,6 @@ set_target_properties(tadwise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
 # Pool threads outlive dlclose, hence nodelete.
 target_link_options(tadwise PRIVATE LINKER:--version-script=${export_map} LINKER:-z,nodelete
                     LINKER:--as-needed LINKER:--gc-sections)
-# A small call passes through many short functions, in many files. The objects stay fat, so that
-# tests can link them without this.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT TADWISE_SANITIZE)
-  set(inlining -flto=auto --param=max-inline-insns-auto=100 --param=inline-unit-growth=100)
-  foreach(layer tadwise_cpu)
-    target_compile_options(${layer} PRIVATE ${inlining} -ffat-lto-objects -fno-peel-loops
-                           -fno-unswitch-loops -fno-split-loops)
-  endforeach()
-  target_link_options(tadwise PRIVATE ${inlining})
-endif()
 # A private C++ runtime cannot clash with the host's. The sanitizers need the shared one.
 if(NOT TADWISE_SANITIZE)
   target_link_options(tadwise PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL

@@ -1,7 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_compile_options(-Wall -Wextra -ffp-contract=off)
-add_link_options(-fno-lto)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The build folder can then be run on another machine.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)

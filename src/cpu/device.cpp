@@ -1,22 +1,20 @@
+// The CPU as a Device and a Stream. Each problem of a call is first planned, which reads none of
+// its operands' data, and then run.
 #include <cstdlib>
 
 #include "core/error.h"
-#include "core/process.h"
+#include "cpu/index/repeat.h"
+#include "cpu/interpreter/map.h"
+#include "cpu/rows/reduce.h"
+#include "cpu/rows/softmax.h"
 #include "cpu/runtime/machine.h"
-#include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
 namespace {
 
-constexpr std::string_view kIsaNames[kIsaCount] = {"baseline", "avx2", "avx512"};
-
 class CpuDevice final : public Device {
  public:
   CpuDevice() : Device(TADWISE_CPU, 0) {}
-
-  ~CpuDevice() override {
-    if (pool_forks_ == fork_count()) delete pool_;
-  }
 
   std::unique_ptr<Stream> create_stream() override;
 
@@ -32,44 +30,44 @@ class CpuDevice final : public Device {
     return chosen > 0 ? chosen : cores_;
   }
 
-  Runner runner(Stream& stream, CallReport& report) const {
-    return {stream, report, isa_, threads(), cache_bytes_};
+  [[nodiscard]] Target target() const {
+    return {isa_, threads(), cache_bytes_, has_fast_non_temporal_stores_};
   }
-
-  // A forked child has none of the old pool's threads, so it leaves that pool be.
-  ThreadPool& pool() {
-    const std::scoped_lock lock(process_mutex());
-    if (pool_ == nullptr || pool_forks_ != fork_count()) {
-      pool_ = new ThreadPool;
-      pool_forks_ = fork_count();
-    }
-    return *pool_;
-  }
+  LazyThreadPool& pool() { return pool_; }
 
  private:
   void set_isa(std::string_view isa) override {
-    const auto index = std::ranges::find(kIsaNames, isa) - kIsaNames;
-    if (isa != "auto" && index == kIsaCount) {
-      refuse("isa is \"", isa, "\", but must be auto, baseline, avx2 or avx512");
+    if (isa == "auto") {
+      isa_ = best_isa();
+      return;
     }
-    const Isa wanted = isa == "auto" ? best_isa() : static_cast<Isa>(index);
-    if (wanted > best_isa()) fail(TADWISE_UNSUPPORTED, "this CPU does not have ", isa);
-    isa_ = wanted;
+    const auto* wanted = std::ranges::find(kIsas, isa, &IsaInfo::name);
+    if (wanted == kIsas.end())
+      refuse("isa is \"", isa, "\", but must be auto, baseline, avx2 or avx512");
+    if (!is_supported(wanted->isa)) fail(TADWISE_UNSUPPORTED, "this CPU does not have ", isa);
+    isa_ = wanted->isa;
   }
-  [[nodiscard]] std::string isa() const override {
-    return std::string(kIsaNames[static_cast<int>(isa_.load())]);
-  }
+  [[nodiscard]] std::string isa() const override { return std::string(name_of(isa_.load())); }
   [[nodiscard]] std::string name() const override { return processor_name(); }
   [[nodiscard]] int64_t kernels_compiled() const override { return 0; }
 
   int cores_ = usable_cores();
   int64_t cache_bytes_ = last_level_cache_bytes();
+  bool has_fast_non_temporal_stores_ = has_fast_non_temporal_stores();
   std::atomic<Isa> isa_{best_isa()};
-  ThreadPool* pool_ = nullptr;
-  uint32_t pool_forks_ = 0;
+  LazyThreadPool pool_;
 };
 
-CpuDevice& cpu_of(Stream& stream) { return static_cast<CpuDevice&>(stream.device()); }
+// Notes a plan's method, such as "reduce rows, avx2, 2 threads".
+[[gnu::cold]] void note_method(CallReport& report, std::string_view method,
+                               const EvaluatorPlan& evaluator, const Launch& launch) {
+  const StoreMode mode = evaluator.cache.run_mode;
+  report.note_method(concat(method, ", ", name_of(evaluator.computation.isa), ", ", launch.threads,
+                            launch.threads == 1 ? " thread" : " threads",
+                            mode == StoreMode::non_temporal ? ", non-temporal stores"
+                            : mode == StoreMode::prefetched ? ", prefetched stores"
+                                                            : ""));
+}
 
 // Every call is finished when it returns, so there is nothing to queue or to wait for.
 class CpuStream final : public Stream {
@@ -77,14 +75,21 @@ class CpuStream final : public Stream {
   using Stream::Stream;
 
   void run(std::span<const AnyProblem> problems, CallReport& report) override {
-    const Runner runner = cpu_of(*this).runner(*this, report);
-    const Overloaded run_one{[&](const Problem* problem) { run_map(runner, *problem); },
-                             [&](const SoftmaxProblem* problem) { run_softmax(runner, *problem); },
-                             [&](const ReduceProblem* problem) { run_reduce(runner, *problem); },
-                             [&](const RepeatProblem* problem) { run_repeat(runner, *problem); },
-                             // Counts in host memory are checked with the call's other arguments.
-                             [](const Counts* /*counts*/) {}};
-    for (const AnyProblem& problem : problems) std::visit(run_one, problem);
+    auto& cpu = static_cast<CpuDevice&>(device());
+    const Target target = cpu.target();
+    const Runner runner(*this, cpu.pool(), report);
+    const auto execute = [&](const auto& plan) {
+      if (report.is_verbose) note_method(report, method_of(plan), plan.evaluator, plan.launch);
+      run_plan(runner, plan);
+    };
+    const Overloaded solve{
+        [&](const Problem* problem) { execute(plan_map(target, *problem)); },
+        [&](const SoftmaxProblem* problem) { execute(plan_softmax(target, *problem)); },
+        [&](const ReduceProblem* problem) { execute(plan_reduce(target, *problem)); },
+        [&](const RepeatProblem* problem) { execute(plan_repeat(target, *problem)); },
+        // Counts in host memory are checked with the call's other arguments.
+        [](const Counts* /*counts*/) {}};
+    for (const AnyProblem& problem : problems) std::visit(solve, problem);
   }
 
   bool is_capturing() override { return false; }
@@ -104,14 +109,6 @@ std::unique_ptr<Stream> CpuDevice::create_stream() {
 }
 
 }  // namespace
-
-void Runner::dispatch(const Job& job, int job_threads) const {
-  ++report.launches;
-  report.note_scratch(job.workspace_bytes * std::max(job_threads, 1));
-  if (job_threads <= 1) return run_alone(job);
-  cpu_of(stream).pool().run(job, job_threads);
-}
-
 }  // namespace tadwise::cpu
 
 std::shared_ptr<tadwise::Device> tadwise::open_cpu_device() {

@@ -1,3 +1,5 @@
+// Assembles a program's bytecode. Consecutive float operators that have links become one chain, and
+// every other operator becomes a step of its own. Registers are assigned last.
 #include "cpu/interpreter/bytecode.h"
 
 #include <algorithm>
@@ -53,13 +55,19 @@ class Assembler {
   // What is known of a node.
   struct Facts {
     int value = -1;
-    DType held_as{};  // by its value, if a chain may read that
+    DType held_as{};  // the dtype in which a chain finds its value
     int uses = 0;
     int chained_uses = 0;
     bool feeds_primitive = false;
   };
 
-  static bool is_chained(const Node& node) { return is_float(node.type) && can_chain(node.op); }
+  // Every instruction set has links for the same operators.
+  static bool is_chained(const Node& node) {
+    const LinkKind kind{LinkKind::Action::apply, LinkKind::Operand::accumulator, node.op,
+                        node.type};
+    return is_float(node.type) && node.op != Op::load &&
+           kernels_for(Isa::baseline).chain(node.type).code_of(kind) != nullptr;
+  }
   static std::span<const uint16_t> arguments_of(const Node& node) {
     return std::span(node.arguments).first(info_of(node.op).arity);
   }
@@ -76,7 +84,7 @@ class Assembler {
     for (const uint16_t result : program_.results) ++facts_[result].uses;
   }
 
-  // Pixels need not become integers on their way to being floats.
+  // Turns f32(load of u8) into one load, so that pixels do not become i32 on their way to f32.
   void load_bytes_as_floats() {
     for (Node& node : nodes_) {
       if (node.op != Op::cast || node.dtype != DType::f32 || node.type != DType::f32) continue;
@@ -95,8 +103,8 @@ class Assembler {
     return code_.value_count++;
   }
 
-  static auto conversions_to_values(const Node& node) {
-    return for_each_isa(
+  static PerIsa<Conversion> conversions_to_values(const Node& node) {
+    return PerIsa<Conversion>::from(
         [&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); });
   }
 
@@ -118,19 +126,22 @@ class Assembler {
       const auto primitive = [&](const Kernels& kernels) {
         return kernels.primitive(node.op, argument_type);
       };
-      return add_step({{}, for_each_isa(primitive), {}, arguments, {}});
+      return add_step({.primitive = PerIsa<Primitive>::from(primitive), .arguments = arguments});
     }
+    // A cast converts to its dtype, and from there to the type that holds that dtype's values.
     code_.widest_value = std::max(code_.widest_value, size_of(node.dtype));
     const auto to_stored = [&](const Kernels& kernels) {
       return kernels.to_stored(argument_type, node.dtype);
     };
-    const int stored = add_step({{}, {}, for_each_isa(to_stored), arguments, {}});
+    const int stored =
+        add_step({.convert = PerIsa<Conversion>::from(to_stored), .arguments = arguments});
     if (node.dtype == node.type && node.type != DType::boolean) return stored;
-    return add_step({{}, {}, conversions_to_values(node), {stored, stored, stored}, {}});
+    return add_step(
+        {.convert = conversions_to_values(node), .arguments = {stored, stored, stored}});
   }
 
   int add_step(Bytecode::Step step) {
-    step.targets = {{code_.value_count, 0}};
+    step.definitions = {{code_.value_count, 0}};
     code_.steps.push_back(std::move(step));
     return code_.value_count++;
   }
@@ -139,7 +150,8 @@ class Assembler {
   void add_chain(const std::vector<int>& members) {
     if (members.empty()) return;
     const DType type = nodes_[members[0]].type;
-    code_.chain = for_each_isa([&](const Kernels& kernels) { return &kernels.chain(type); });
+    code_.chain = PerIsa<const ChainLoops*>::from(
+        [&](const Kernels& kernels) { return &kernels.chain(type); });
     Bytecode::Step step{};
     std::vector<ChainBuilder::Member> described;
     std::vector<int> uses_within(nodes_.size());
@@ -158,14 +170,14 @@ class Assembler {
                            facts_[member].value, uses_within[member] < facts_[member].uses});
     }
     const ChainBuilder builder(described);
-    step.links =
-        for_each_isa([&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
+    step.links = PerIsa<std::vector<Link>>::from(
+        [&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
     for (const int value : builder.saved_values())
-      step.targets.push_back({value, 0, result_that_alone_takes(value)});
+      step.definitions.push_back({value, 0, result_that_is_only_use_of(value)});
     code_.steps.push_back(std::move(step));
   }
 
-  [[nodiscard]] int result_that_alone_takes(int value) const {
+  [[nodiscard]] int result_that_is_only_use_of(int value) const {
     for (int result = 0; result < std::ssize(program_.results); ++result) {
       const Facts& facts = facts_[program_.results[result]];
       if (facts.value == value && facts.uses == 1) return result;
@@ -173,7 +185,7 @@ class Assembler {
     return -1;
   }
 
-  // A step never writes a register that it reads.
+  // A register is free again after its value's last use, so a step never writes one that it reads.
   void assign_registers() {
     std::vector<int> uses_left(code_.value_count);
     for (const Bytecode::Step& step : code_.steps) {
@@ -185,13 +197,13 @@ class Assembler {
     std::vector<int> register_of(code_.value_count, -1);
     std::vector<int> free_registers;
     for (Bytecode::Step& step : code_.steps) {
-      for (Bytecode::Target& target : step.targets) {
+      for (Bytecode::Definition& made : step.definitions) {
         if (free_registers.empty()) free_registers.push_back(code_.register_count++);
-        target.register_number = register_of[target.value] = free_registers.back();
+        made.register_number = register_of[made.value] = free_registers.back();
         free_registers.pop_back();
       }
-      for (const Bytecode::Target& target : step.targets) {
-        if (uses_left[target.value] == 0) free_registers.push_back(target.register_number);
+      for (const Bytecode::Definition& made : step.definitions) {
+        if (uses_left[made.value] == 0) free_registers.push_back(made.register_number);
       }
       for (const int argument : step.arguments) {
         if (--uses_left[argument] == 0 && register_of[argument] >= 0) {

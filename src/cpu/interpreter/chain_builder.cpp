@@ -5,7 +5,7 @@
 namespace tadwise::cpu {
 namespace {
 
-using Verb = LinkKind::Verb;
+using Action = LinkKind::Action;
 
 bool is_used(int value, std::span<const ChainBuilder::Member> members) {
   return std::ranges::any_of(members, [value](const ChainBuilder::Member& member) {
@@ -21,7 +21,7 @@ ChainBuilder::ChainBuilder(std::span<const Member> members) {
     apply(members[index]);
     save(members[index], members.subspan(index + 1));
   }
-  links_.push_back({{Verb::end, {}, {}, {}}, 0});
+  links_.push_back({{Action::end, {}, {}, {}}, 0});
 }
 
 std::vector<Link> ChainBuilder::links(const ChainLoops& loops) const {
@@ -33,11 +33,11 @@ std::vector<Link> ChainBuilder::links(const ChainLoops& loops) const {
 
 void ChainBuilder::apply(const Member& member) {
   if (accumulator_ != member.first.value && accumulator_ != member.second.value) {
-    add(Verb::apply, Op::load, member.first);
+    add(Action::apply, Op::load, member.first);
     accumulator_ = member.first.value;
   }
   const bool is_reversed = accumulator_ != member.first.value;
-  add(is_reversed ? Verb::apply_reversed : Verb::apply, member.op,
+  add(is_reversed ? Action::apply_reversed : Action::apply, member.op,
       is_reversed ? member.first : member.second);
   accumulator_ = member.value;
 }
@@ -50,22 +50,22 @@ void ChainBuilder::save(const Member& member, std::span<const Member> later) {
         std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
     if (spare != temporaries_.end()) {
       *spare = member.value;
-      links_.push_back({{Verb::save, LinkKind::Operand::temporary, {}, {}},
+      links_.push_back({{Action::save, LinkKind::Operand::temporary, {}, {}},
                         static_cast<int>(spare - temporaries_.begin())});
       return;
     }
   }
   saved_values_.push_back(member.value);
-  links_.push_back({{Verb::save, LinkKind::Operand::value, {}, {}}, member.value});
+  links_.push_back({{Action::save, LinkKind::Operand::value, {}, {}}, member.value});
 }
 
-void ChainBuilder::add(Verb verb, Op op, const Operand& operand) {
+void ChainBuilder::add(Action action, Op op, const Operand& operand) {
   const auto temporary =
       static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
   const auto place = operand.value == accumulator_ ? LinkKind::Operand::accumulator
                      : temporary < kTemporaries    ? LinkKind::Operand::temporary
                                                    : LinkKind::Operand::value;
-  links_.push_back({{verb, place, op, operand.dtype},
+  links_.push_back({{action, place, op, operand.dtype},
                     place == LinkKind::Operand::temporary ? temporary : operand.value});
 }
 

@@ -1,12 +1,14 @@
-// Turns a run of float operators into links: it tracks the accumulator, and saves what is needed
-// later.
+// Turns a run of float operators into the links of a chain. It tracks which value is in the
+// accumulator, and loads an operand only if neither is there. A value that a later operator needs
+// is saved to a temporary. One that is needed outside the chain, or that finds no free temporary,
+// is saved to a register of the interpreter.
 #pragma once
 
 #include <array>
 #include <span>
 #include <vector>
 
-#include "cpu/simd/interface/kernels.h"
+#include "cpu/simd/interface/elementwise.h"
 
 namespace tadwise::cpu {
 
@@ -17,11 +19,12 @@ class ChainBuilder {
     DType dtype;
   };
 
+  // One operator of the run.
   struct Member {
     Op op;
     Operand first;
-    Operand second;  // the first again, if it takes one
-    int value;
+    Operand second;  // the first again, if the operator is unary
+    int value;       // that it makes
     bool is_needed_outside;
   };
 
@@ -36,7 +39,7 @@ class ChainBuilder {
 
   void apply(const Member& member);
   void save(const Member& member, std::span<const Member> later);
-  void add(LinkKind::Verb verb, Op op, const Operand& operand);
+  void add(LinkKind::Action action, Op op, const Operand& operand);
 
   std::vector<std::pair<LinkKind, int>> links_;
   std::vector<int> saved_values_;

@@ -1,4 +1,3 @@
-// Elementwise expressions, copies and uniform repeats.
 #include "cpu/interpreter/map.h"
 
 #include <cstdlib>
@@ -6,7 +5,7 @@
 namespace tadwise::cpu {
 namespace {
 
-// The axis along which an input is consecutive while it is far apart along the last; or kNoAxis.
+// An axis along which an input is consecutive, while it is strided along the last; or kNoAxis.
 int transposed_axis(const Problem& problem, int first_axis) {
   const Layout& layout = problem.layout;
   const int last = layout.rank - 1;
@@ -19,24 +18,40 @@ int transposed_axis(const Problem& problem, int first_axis) {
   return kNoAxis;
 }
 
-struct MapPlan {
-  MapBlocks blocks;
-  int64_t blocks_per_task;
+struct BlockExtents {
+  int64_t rows;
+  int64_t columns;
 };
+
+// For a plane of `height` rows and `width` columns. `scale` says how many elements stand for one
+// 4-byte value.
+BlockExtents tile_extents(int capacity, int scale, int64_t height, int64_t width) {
+  const int wanted_rows = MapTuning::kTileRows * std::min(scale, 2);
+  int64_t columns = std::min<int64_t>(width, capacity);
+  // Rows are cut only if whole ones would leave a tile less than half as high as wanted.
+  if (width * std::min<int64_t>(height, wanted_rows / 2) > capacity) {
+    const int64_t fitting = capacity / std::min<int64_t>(height, wanted_rows);
+    columns =
+        std::clamp<int64_t>(fitting / MapTuning::kTileRows * MapTuning::kTileRows, kChunk, width);
+  }
+  return {rows_that_fit(capacity, columns, height), columns};
+}
+
+BlockExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
+  if (has_row_axis && width <= MapTuning::kLongestShortRow) {
+    const int64_t columns = std::min<int64_t>(width, capacity);
+    return {rows_that_fit(capacity, columns, height), columns};
+  }
+  // A row that is a little too long is not worth a second block.
+  return {1, 2 * width <= 3 * capacity ? width : capacity};
+}
 
 class MapWorker {
  public:
-  MapWorker(const MapPlan& plan, Arena& arena)
-      : plan_(plan), evaluator_(plan.blocks.blocking, arena) {}
+  MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.evaluator, arena) {}
   void start() { evaluator_.start(); }
+  void run(int64_t task) { map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr); }
   void finish() { evaluator_.finish(); }
-
-  void run(int64_t task) {
-    const int64_t first = task * plan_.blocks_per_task;
-    Walker walker(plan_.blocks.steps, first);
-    map_blocks(evaluator_, walker,
-               std::min(plan_.blocks_per_task, plan_.blocks.steps.count() - first));
-  }
 
  private:
   const MapPlan& plan_;
@@ -45,63 +60,70 @@ class MapWorker {
 
 }  // namespace
 
-MapBlocks::MapBlocks(const Runner& runner, const Problem& problem, int first_axis)
-    : blocking(runner, problem), steps(problem.layout) {
-  const Layout& layout = problem.layout;
+ConsumerNeeds needs_of_map(const Computation& computation) {
+  const DType dtype = computation.problem.output(0).dtype;
+  return {.keeps_stored_dtype = computation.code.only_loads() &&
+                                computation.problem.output_count == 1 &&
+                                computation.code.loads[0].dtype == dtype && is_integer(dtype)};
+}
+
+MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,
+                          int first_axis) {
+  const Layout& layout = computation.problem.layout;
   const int last = layout.rank - 1;
-  const int64_t inner = layout.extent[last];
-  const int transposed = transposed_axis(problem, first_axis);
-  const DType dtype = problem.output(0).dtype;
-  if (blocking.only_loads() && problem.output_count == 1 && blocking.code.loads[0].dtype == dtype &&
-      is_integer(dtype)) {
-    blocking.keep_stored_dtype();
-  }
-  blocking.column_axis = last;
-  blocking.row_axis = transposed != kNoAxis ? transposed : last > first_axis ? last - 1 : kNoAxis;
+  const int transposed = transposed_axis(computation.problem, first_axis);
+  const bool is_tiled = transposed != kNoAxis;
+  const int row_axis = is_tiled ? transposed : last > first_axis ? last - 1 : kNoAxis;
+  const int64_t height = row_axis == kNoAxis ? 1 : layout.extent[row_axis];
+  const int64_t width = layout.extent[last];
 
-  const bool has_rows =
-      transposed != kNoAxis || (blocking.row_axis != kNoAxis && inner <= kBlockElements / 4);
-  const int copy_scale = blocking.is_native ? std::max(4 >> (size_of(dtype) / 2), 1) : 1;
-  blocking.want_capacity((transposed == kNoAxis ? kBlockElements
-                          : blocking.is_native  ? kTransposedElements
-                                                : kTileElements) *
-                         copy_scale);
-  // A row that is a little too long is not worth a second block.
-  int64_t columns = 2 * inner <= 3 * blocking.capacity && !has_rows
-                        ? inner
-                        : std::min<int64_t>(inner, blocking.capacity);
-  int64_t rows = 1;
-  if (has_rows) {
-    const int64_t outer = layout.extent[blocking.row_axis];
-    const int side = kTileSide * std::min(copy_scale, 2);
-    if (transposed != kNoAxis && inner * std::min<int64_t>(outer, side / 2) > blocking.capacity) {
-      columns = std::clamp<int64_t>(
-          blocking.capacity / std::min<int64_t>(outer, side) / kTileSide * kTileSide, kChunk,
-          inner);
-    }
-    rows = rows_that_fit(blocking.capacity, columns, outer);
-  }
-  blocking.capacity = static_cast<int>(rows * columns);
-  if (columns < inner) blocking.continued_rows = static_cast<int>(rows);
-  steps.add_each(first_axis, last, blocking.row_axis);
-  if (blocking.row_axis != kNoAxis) steps.add(blocking.row_axis, rows);
-  steps.add(last, columns);
+  const bool is_copy = needs.keeps_stored_dtype;
+  const int size = size_of(computation.problem.output(0).dtype);
+  const int scale = !is_copy || size > 2 ? 1 : size == 2 ? 2 : 4;
+  const int wanted = !is_tiled ? MapTuning::kBlockElements
+                     : is_copy ? MapTuning::kCopiedTileElements
+                               : MapTuning::kTileElements;
+  const int capacity = computation.block_capacity(wanted * scale);
+  const auto [rows, columns] = is_tiled ? tile_extents(capacity, scale, height, width)
+                                        : row_extents(capacity, row_axis != kNoAxis, height, width);
+
+  LoopNest nest(layout);
+  nest.add_each(first_axis, last, row_axis);
+  if (row_axis != kNoAxis) nest.add(row_axis, rows);
+  nest.add(last, columns);
+  const BlockShape shape{.row_axis = row_axis,
+                         .column_axis = last,
+                         .capacity = static_cast<int>(rows * columns),
+                         .continued_rows = columns < width ? static_cast<int>(rows) : 1};
+  return {shape, nest, is_tiled};
 }
 
-void map_blocks(Evaluator& evaluator, Walker& walker, int64_t count) {
-  while (true) {
-    evaluator.evaluate_and_store(walker.offsets(), walker.extent(1), walker.extent());
-    if (--count == 0) return;
-    walker.advance();
-  }
+void map_blocks(Evaluator& evaluator, const LoopNest& blocks, Range range, const int64_t* origin) {
+  for_each_step(blocks, range, origin, [&](const Walker& block) {
+    evaluator.evaluate_and_store(block.offsets(), block.extent(1), block.extent());
+  });
 }
 
-void run_map(const Runner& runner, const Problem& problem) {
-  MapPlan plan{{runner, problem, 0}, 0};
-  plan.blocks.blocking.consider_caches();
-  const int64_t count = plan.blocks.steps.count();
-  plan.blocks_per_task = units_per_task(count, plan.blocks.blocking.work);
-  runner.run<MapWorker>(plan, divide_up(count, plan.blocks_per_task), plan.blocks.blocking.work);
+MapPlan plan_map(const Target& target, const Problem& problem) {
+  const Computation computation(target, problem);
+  const ConsumerNeeds needs = needs_of_map(computation);
+  const MapBlocks blocks = cut_into_blocks(computation, needs, 0);
+  const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
+  return {.evaluator = {computation, blocks.shape, needs,
+                        choose_cache_policy(target, computation, {computation.work})},
+          .blocks = blocks.nest,
+          .is_tiled = blocks.is_tiled,
+          .tasks = tasks,
+          .launch = plan_launch(target, tasks.count(), computation.work)};
+}
+
+void run_plan(const Runner& runner, const MapPlan& plan) {
+  runner.run<MapWorker>(plan, plan.launch);
+}
+
+std::string_view method_of(const MapPlan& plan) {
+  if (plan.evaluator.needs.keeps_stored_dtype) return plan.is_tiled ? "copy in tiles" : "copy";
+  return plan.is_tiled ? "map in tiles" : "map";
 }
 
 }  // namespace tadwise::cpu

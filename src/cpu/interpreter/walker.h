@@ -1,94 +1,106 @@
+// Walking over a layout in steps, while keeping each operand's offset.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
 #include "core/layout.h"
-#include "cpu/runtime/runner.h"
+#include "cpu/runtime/target.h"
 
 namespace tadwise::cpu {
 
 inline constexpr int kNoAxis = -1;
 
-// Some of a layout's axes, outermost first, each cut into steps of one or more indices.
-class Steps {
+// Nested loops over some of a layout's axes, outermost first. Each loop takes one or more indices
+// at a step.
+class LoopNest {
  public:
-  explicit Steps(const Layout& layout) : layout_(layout) {}
+  explicit LoopNest(const Layout& layout) : layout_(layout) {}
 
-  void add(int axis, int64_t step = 1) {
-    const int64_t count = divide_up(layout_.extent[axis], step);
-    levels_[depth_++] = {axis, step, count};
-    count_ *= count;
+  // Copies only the loops that are in use, which matters to a small call.
+  LoopNest(const LoopNest& other)
+      : layout_(other.layout_), depth_(other.depth_), steps_(other.steps_) {
+    for (int level = 0; level < depth_; ++level) loops_[level] = other.loops_[level];
   }
-  // Adds axes `first` to `end`, but for `skipped`, an index at a time.
+
+  void add(int axis, int64_t indices_per_step = 1) {
+    const int64_t steps = divide_up(layout_.extent[axis], indices_per_step);
+    loops_[depth_++] = {axis, indices_per_step, steps};
+    steps_ *= steps;
+  }
+  // Adds the axes from `first` up to `end`, except `skipped`, with one index at a step.
   void add_each(int first, int end, int skipped = kNoAxis) {
     for (int axis = first; axis < end; ++axis) {
       if (axis != skipped) add(axis);
     }
   }
 
-  [[nodiscard]] int64_t count() const { return count_; }
+  // How many steps the innermost loop takes in all.
+  [[nodiscard]] int64_t steps() const { return steps_; }
 
  private:
   friend class Walker;
 
-  struct Level {
+  struct Loop {
     int axis;
-    int64_t step;
-    int64_t count;
+    int64_t indices_per_step;
+    int64_t steps;
   };
 
   const Layout& layout_;
   int depth_ = 0;
-  int64_t count_ = 1;
-  Level levels_[kMaxAxes];
+  int64_t steps_ = 1;
+  Loop loops_[kMaxAxes];
 };
 
-// Goes through steps in row-major order, and keeps each operand's offset.
+// A place in a loop nest.
 class Walker {
  public:
-  Walker(const Steps& steps, int64_t position, const int64_t* origin = nullptr) : steps_(steps) {
-    for (int slot = 0; slot < steps.layout_.slot_count; ++slot) {
+  // Starts at the given step. The offsets are counted from `origin`, or from 0 if that is null.
+  Walker(const LoopNest& nest, int64_t step, const int64_t* origin = nullptr) : nest_(nest) {
+    for (int slot = 0; slot < nest.layout_.slot_count; ++slot)
       offsets_[slot] = origin == nullptr ? 0 : origin[slot];
-    }
-    for (int level = steps.depth_ - 1; level >= 0; --level) {
+    for (int level = nest.depth_ - 1; level >= 0; --level) {
       taken_[level] = 0;
-      if (position == 0) continue;
-      move(level, position % steps.levels_[level].count);
-      position /= steps.levels_[level].count;
+      if (step == 0) continue;
+      move(level, step % nest.loops_[level].steps);
+      step /= nest.loops_[level].steps;
     }
   }
 
   // Copies only what is in use.
-  Walker(const Walker& other) : steps_(other.steps_) {
-    std::copy_n(other.taken_, steps_.depth_, taken_);
-    std::copy_n(other.offsets_, steps_.layout_.slot_count, offsets_);
+  Walker(const Walker& other) : nest_(other.nest_) {
+    std::copy_n(other.taken_, nest_.depth_, taken_);
+    std::copy_n(other.offsets_, nest_.layout_.slot_count, offsets_);
   }
 
+  // After the last step comes the first again.
   void advance() {
-    for (int level = steps_.depth_ - 1; level >= 0; --level) {
-      if (taken_[level] + 1 < steps_.levels_[level].count) return move(level, 1);
+    for (int level = nest_.depth_ - 1; level >= 0; --level) {
+      if (taken_[level] + 1 < nest_.loops_[level].steps) return move(level, 1);
       if (taken_[level] > 0) move(level, -taken_[level]);
     }
   }
 
+  // For each slot, the offset of this step's first element.
   [[nodiscard]] const int64_t* offsets() const { return offsets_; }
 
-  // How many indices this step has on the last axis, or on the one `from_last` before it.
-  [[nodiscard]] int extent(int from_last = 0) const {
-    const int level = steps_.depth_ - 1 - from_last;
+  // How many indices this step has in the innermost loop, or in the one so many levels further out.
+  [[nodiscard]] int extent(int levels_out = 0) const {
+    const int level = nest_.depth_ - 1 - levels_out;
     if (level < 0) return 1;
-    const Steps::Level& of = steps_.levels_[level];
+    const LoopNest::Loop& loop = nest_.loops_[level];
     return static_cast<int>(
-        std::min(of.step, steps_.layout_.extent[of.axis] - taken_[level] * of.step));
+        std::min(loop.indices_per_step,
+                 nest_.layout_.extent[loop.axis] - taken_[level] * loop.indices_per_step));
   }
 
-  // The row-major position of the step's first element.
+  // The row-major position of this step's first element, among the nest's axes.
   [[nodiscard]] int64_t position() const {
     int64_t elements = 0;
-    for (int level = 0; level < steps_.depth_; ++level) {
-      const Steps::Level& of = steps_.levels_[level];
-      elements = elements * steps_.layout_.extent[of.axis] + taken_[level] * of.step;
+    for (int level = 0; level < nest_.depth_; ++level) {
+      const LoopNest::Loop& loop = nest_.loops_[level];
+      elements = elements * nest_.layout_.extent[loop.axis] + taken_[level] * loop.indices_per_step;
     }
     return elements;
   }
@@ -96,25 +108,33 @@ class Walker {
  private:
   void move(int level, int64_t steps) {
     taken_[level] += steps;
-    const Steps::Level& of = steps_.levels_[level];
-    const int64_t indices = steps * of.step;
-    const int64_t* strides = steps_.layout_.stride[of.axis];
-    for (int slot = 0, end = steps_.layout_.slot_count; slot < end; ++slot)
+    const LoopNest::Loop& loop = nest_.loops_[level];
+    const int64_t indices = steps * loop.indices_per_step;
+    const int64_t* strides = nest_.layout_.stride[loop.axis];
+    for (int slot = 0, end = nest_.layout_.slot_count; slot < end; ++slot)
       offsets_[slot] += indices * strides[slot];
   }
 
-  const Steps& steps_;
-  int64_t taken_[kMaxAxes];
+  const LoopNest& nest_;
+  int64_t taken_[kMaxAxes];  // steps of each loop
   int64_t offsets_[kMaxSlots];
 };
 
-// Offsets moved along one axis.
-class Moved {
+// Calls `visit(walker)` at each step of a range, which must not be empty.
+template <class Visit>
+void for_each_step(const LoopNest& nest, Range steps, const int64_t* origin, const Visit& visit) {
+  for (Walker walker(nest, steps.first, origin);; walker.advance()) {
+    visit(walker);
+    if (++steps.first == steps.end) return;
+  }
+}
+
+// Every slot's offset, moved by so many indices along one axis.
+class MovedOffsets {
  public:
-  Moved(const Layout& layout, const int64_t* offsets, int axis, int64_t indices) {
-    for (int slot = 0; slot < layout.slot_count; ++slot) {
+  MovedOffsets(const Layout& layout, const int64_t* offsets, int axis, int64_t indices) {
+    for (int slot = 0; slot < layout.slot_count; ++slot)
       offsets_[slot] = offsets[slot] + indices * layout.stride[axis][slot];
-    }
   }
   [[nodiscard]] const int64_t* offsets() const { return offsets_; }
 

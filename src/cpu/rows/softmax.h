@@ -1,109 +1,112 @@
-// What the softmax over rows and the softmax down columns share.
+// The softmax, its log and their gradients. simd/interface/softmax.h has the passes and their
+// formulas. A plan picks one of these methods:
+//
+//   short_rows    a block holds several whole rows, and takes all the passes while in the cache
+//   long_rows     a row is cut into blocks, and one thread does the whole row
+//   shared_rows   a row is cut into blocks, which several threads share, in two launches
+//   columns       neighbouring softmaxes lie side by side in memory, and each has a lane
 #pragma once
 
-#include <cmath>
+#include <string_view>
 
 #include "cpu/interpreter/evaluator.h"
+#include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
 
-// A softmax's knowledge of part of a row: the sum of exp(x - peak), or for the gradient a plain
-// sum.
-struct Summary {
-  double peak;
-  double sum;
+// The sizes of blocks are for f32. Those of f64 have half as many elements.
+struct SoftmaxTuning {
+  // The elements of a block of rows: few enough that memory accesses overlap the arithmetic, and
+  // enough to pay for the dispatch. Blocks of halves take less of the cache, and so have more.
+  static constexpr int kRowBlockElements = 2048;
+  static constexpr int kRowBlockHalves = kLongestRowPiece;
+  // Rows this long are scaled as they are stored, one by one.
+  static constexpr int kLeastScaledRow = 384;
+  // A thread saves a row's terms between the passes if they take no more than this.
+  static constexpr int64_t kSavedBytes = 1 << 20;
+  // Threads that would be idle share a row, if it has this much work.
+  static constexpr int64_t kLeastSharedWork = 4 * ThreadTuning::kWorkPerThread;
+
+  // Fewer softmaxes side by side than this are turned into rows.
+  static constexpr int kLeastColumns = 4;
+  // A block of columns is gathered from many rows that lie far apart, and so is larger.
+  static constexpr int kColumnBlockElements = 4096;
+  // The widest and the narrowest strip of columns that is saved between the passes.
+  static constexpr int kMostSavedColumns = 512;
+  static constexpr int kLeastSavedColumns = 128;
+  // The width of a strip that is read twice.
+  static constexpr int kRereadColumns = 1024;
+  // Columns up to this high are done in one block, which is about kShortStrip wide.
+  static constexpr int kShortColumn = 64;
+  static constexpr int kShortStrip = 256;
+  // The most elements of any block of columns. A viewed one takes less of the cache.
+  static constexpr int kMostEvaluatedElements = 8192;
+  static constexpr int kMostViewedElements = 16384;
 };
 
+enum class SoftmaxMethod : uint8_t { short_rows, long_rows, shared_rows, columns };
+
+// Loops that read the inputs in their stored dtypes, in place of the interpreter. Any may be null.
+struct StoredRowLoops {
+  TermsLoop terms = nullptr;  // it is tried before `logits`
+  LogitsLoop logits = nullptr;
+  const GradientLoops* gradient = nullptr;
+};
+
+struct SoftmaxRows {
+  const RowLoops* loops = nullptr;
+  RowMaxLoop find_maxima = nullptr;
+  StoredRowLoops stored{};
+  int rows_per_block = 1;
+  int64_t blocks_per_row = 1;
+
+  // The rest is for shared rows. Each pair of launches takes only a few rows, so that the second
+  // finds them in the cache.
+  int64_t rows_per_launch = 1;
+  int64_t parts_per_row = 1;
+  bool saves_terms_in_output = false;
+};
+
+struct SoftmaxColumns {
+  const ColumnLoops* loops = nullptr;
+  const ColumnLoops* stored_loops = nullptr;  // if set, they read x in place of the interpreter
+  int width = 0;                              // of a strip
+  int height = 0;                             // of a block
+  bool is_saved = false;                      // a strip is copied, so that it is read only once
+  bool is_short = false;                      // a block holds a whole strip
+};
+
+// The softmax runs along the layout's last axis.
 struct SoftmaxPlan {
-  SoftmaxPlan(const Runner& runner, const SoftmaxProblem& problem)
-      : problem(problem),
-        blocking(runner, problem),
-        type(blocking.result_type(0)),
-        form(problem.gradient ? (problem.log ? SoftmaxForm::log_gradient : SoftmaxForm::gradient)
-                              : (problem.log ? SoftmaxForm::log : SoftmaxForm::plain)),
-        axis(problem.layout.rank - 1),
-        length(problem.layout.extent[axis]),
-        rows(problem.layout) {
-    blocking.consumer_prefetches = !problem.gradient;
-    blocking.work *= 2;
-    blocking.consider_caches();
-  }
-
-  // Whether the logits are `x` or `x + bias`, from memory: the first load and the last.
-  [[nodiscard]] bool only_adds_bias() const {
-    const std::vector<Node>& nodes = problem.program->nodes;
-    const std::vector<Bytecode::Load>& loads = blocking.code.loads;
-    const bool is_biased = nodes.size() == 3 && loads.size() == 2 && nodes[2].op == Op::add;
-    return !problem.gradient && (is_biased || (nodes.size() == 1 && loads.size() == 1)) &&
-           problem.operands[loads.front().slot].source == Source::memory &&
-           problem.operands[loads.back().slot].source == Source::memory;
-  }
-
   const SoftmaxProblem& problem;
-  Blocking blocking;
-  DType type;
+  SoftmaxMethod method;
   SoftmaxForm form;
+  DType type;  // that it is computed in
   int axis;
   int64_t length;
-  Steps rows;  // over the kept axes
-  int64_t steps_per_task = 1;
+  EvaluatorPlan evaluator;
+  LoopNest kept;    // over the kept axes: a step is a block's rows, or a strip of columns
+  Partition tasks;  // of the steps of `kept`; shared rows do not use it
+  Launch launch;
+  SoftmaxRows rows;        // unless the method is `columns`
+  SoftmaxColumns columns;  // if the method is `columns`
 };
 
-// The part of a worker that reads logits and writes results.
-class SoftmaxWorker {
- public:
-  void start() { evaluator_.start(); }
-  void finish() { evaluator_.finish(); }
+SoftmaxPlan plan_softmax(const Target& target, const SoftmaxProblem& problem);
+std::string_view method_of(const SoftmaxPlan& plan);
 
- protected:
-  struct Values {
-    const void* x;
-    const void* dy;
-  };
+void run_short_rows(const Runner& runner, const SoftmaxPlan& plan);
+void run_long_rows(const Runner& runner, const SoftmaxPlan& plan);
+void run_shared_rows(const Runner& runner, const SoftmaxPlan& plan);
+void run_columns(const Runner& runner, const SoftmaxPlan& plan);
 
-  SoftmaxWorker(const SoftmaxPlan& plan, Arena& arena)
-      : plan_(plan),
-        evaluator_(plan.blocking, arena),
-        results_(arena.take(static_cast<size_t>(plan.blocking.capacity) * size_of(plan.type))) {}
-
-  Values evaluate(const int64_t* offsets, int rows, int columns) {
-    evaluator_.evaluate(offsets, rows, columns);
-    return {evaluator_.result(0), plan_.problem.gradient ? evaluator_.result(1) : nullptr};
+inline void run_plan(const Runner& runner, const SoftmaxPlan& plan) {
+  switch (plan.method) {
+    case SoftmaxMethod::short_rows: return run_short_rows(runner, plan);
+    case SoftmaxMethod::long_rows: return run_long_rows(runner, plan);
+    case SoftmaxMethod::shared_rows: return run_shared_rows(runner, plan);
+    case SoftmaxMethod::columns: return run_columns(runner, plan);
   }
-
-  void store_results(const int64_t* offsets, int rows, int columns) const {
-    evaluator_.store(plan_.problem.input_count, offsets, rows, columns, results_, plan_.type);
-  }
-
-  // For `count` rows along the last kept axis, given each one's Summary.
-  template <class SummaryAt>
-  void store_log_sum_exp(const int64_t* offsets, int count, const SummaryAt& summary_at) const {
-    if (plan_.problem.output_count < 2) return;
-    const int slot = plan_.problem.input_count + 1;
-    const int64_t stride = plan_.blocking.stride(plan_.axis - 1, slot);
-    for (int row = 0; row < count; ++row) {
-      const Summary summary = summary_at(row);
-      const double value =
-          summary.peak == HUGE_VAL ? summary.peak : summary.peak + std::log(summary.sum);
-      evaluator_.store(slot, offsets[slot] + row * stride, {1, 1, 0, 0}, &value, DType::f64);
-    }
-  }
-
-  [[nodiscard]] double real_at(const void* values, int index) const {
-    return plan_.type == DType::f32 ? static_cast<const float*>(values)[index]
-                                    : static_cast<const double*>(values)[index];
-  }
-
-  void set_real(void* values, int index, double to) const {
-    if (plan_.type == DType::f32) static_cast<float*>(values)[index] = static_cast<float>(to);
-    if (plan_.type == DType::f64) static_cast<double*>(values)[index] = to;
-  }
-
-  const SoftmaxPlan& plan_;
-  Evaluator evaluator_;
-  std::byte* results_;
-};
-
-void run_softmax_columns(const Runner& runner, const SoftmaxProblem& problem);
+}
 
 }  // namespace tadwise::cpu

@@ -1,27 +1,14 @@
 #include "cpu/runtime/machine.h"
 
-#include <dlfcn.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 
 #include "cpu/runtime/system_files.h"
-#include "cpu/simd/interface/kernels.h"
 
 namespace tadwise::cpu {
-
-namespace baseline {
-extern const Kernels kKernels;
-}
-namespace avx2 {
-extern const Kernels kKernels;
-}
-namespace avx512 {
-extern const Kernels kKernels;
-}
 
 namespace {
 
@@ -49,7 +36,7 @@ int64_t last_level_cache_bytes() {
   return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
 }
 
-bool streams_well() {
+bool has_fast_non_temporal_stores() {
 #if defined(__x86_64__)
   return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
          !__builtin_cpu_is("cooperlake");
@@ -62,36 +49,6 @@ std::string processor_name() {
   // The file has an entry for every core, and the first one has the name.
   const std::string name = value_after(read_file("/proc/cpuinfo", 4096), "model name\t: ");
   return name.empty() ? "CPU" : name;
-}
-
-#ifdef TADWISE_HAS_WIDE_ISAS
-Isa best_isa() {
-  // Every CPU with these has F16C too.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
-    return Isa::baseline;
-  }
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-  return has_avx512 ? Isa::avx512 : Isa::avx2;
-}
-
-const Kernels& kernels_for(Isa isa) {
-  return isa == Isa::avx512 ? avx512::kKernels
-         : isa == Isa::avx2 ? avx2::kKernels
-                            : baseline::kKernels;
-}
-#else
-Isa best_isa() { return Isa::baseline; }
-const Kernels& kernels_for(Isa /*isa*/) { return baseline::kKernels; }
-#endif
-
-void* find_vector_function(char abi, int lanes, int arity, const char* name, bool is_f32) {
-  void* library = dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL);
-  char symbol[64];
-  std::snprintf(symbol, sizeof symbol, "_ZGV%cN%d%s_%s%s", abi, lanes, arity == 2 ? "vv" : "v",
-                name, is_f32 ? "f" : "");
-  return library == nullptr ? nullptr : dlsym(library, symbol);
 }
 
 }  // namespace tadwise::cpu

@@ -12,14 +12,16 @@
 #include <new>
 
 #include "core/float_mode.h"
+#include "core/process.h"
 #include "core/threads.h"
 
 namespace tadwise::cpu {
 namespace {
 
-// About what it costs to sleep and be woken.
+// How long an idle thread spins before it sleeps: about what it costs to sleep and be woken.
 constexpr std::chrono::microseconds kSpinTime{100};
 
+// A thread's buffers. They are kept from call to call, and only grow.
 class Workspace {
  public:
   Workspace() = default;
@@ -73,7 +75,7 @@ std::byte* required_workspace(const Job& job) {
   return workspace;
 }
 
-void work(const Job& job, std::byte* workspace, Tasks tasks) {
+void do_tasks(const Job& job, std::byte* workspace, Tasks tasks) {
   const DefaultFloatMode float_mode;
   job.body(job.context, workspace, tasks);
 }
@@ -82,7 +84,7 @@ template <class Condition>
 bool spin_until(const Condition& holds) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   do {
-    for (int turn = 0; turn < 32; ++turn) {
+    for (int attempt = 0; attempt < 32; ++attempt) {
       if (holds()) return true;
 #if defined(__x86_64__)
       __builtin_ia32_pause();
@@ -103,12 +105,12 @@ void wake_all(std::atomic<uint32_t>& word) {
 }  // namespace
 
 void run_alone(const Job& job) {
-  Share all{0, job.task_count};
-  work(job, required_workspace(job), {{&all, 1}, 0, true});
+  TaskRange all{0, job.task_count};
+  do_tasks(job, required_workspace(job), {{&all, 1}, 0, true});
 }
 
 void ThreadPool::join(const Job& job, std::byte* workspace, size_t thread) {
-  work(job, workspace, {std::span(shares_).first(share_count_), thread % share_count_, false});
+  do_tasks(job, workspace, {std::span(ranges_).first(range_count_), thread % range_count_, false});
 }
 
 ThreadPool::~ThreadPool() {
@@ -163,9 +165,9 @@ void ThreadPool::run(const Job& job, int threads) {
   std::byte* workspace = required_workspace(job);
   if (is_busy_.exchange(true)) return run_alone(job);
   if (std::ssize(workers_) < threads - 1) grow(threads - 1);
-  share_count_ = std::min<size_t>(threads, shares_.size());
-  for (int64_t share = 0, count = static_cast<int64_t>(share_count_); share < count; ++share)
-    shares_[share] = {job.task_count * share / count, job.task_count * (share + 1) / count};
+  range_count_ = std::min<size_t>(threads, ranges_.size());
+  for (int64_t range = 0, count = static_cast<int64_t>(range_count_); range < count; ++range)
+    ranges_[range] = {job.task_count * range / count, job.task_count * (range + 1) / count};
   wanted_workers_ = threads - 1;
   job_ = &job;
   announce();
@@ -177,6 +179,20 @@ void ThreadPool::run(const Job& job, int threads) {
     caller_sleeps_ = false;
   }
   is_busy_ = false;
+}
+
+// A forked child has none of the old pool's threads to stop, so it leaves that pool alone.
+LazyThreadPool::~LazyThreadPool() {
+  if (forks_ == fork_count()) delete pool_;
+}
+
+ThreadPool& LazyThreadPool::get() {
+  const std::scoped_lock lock(process_mutex());
+  if (pool_ == nullptr || forks_ != fork_count()) {
+    pool_ = new ThreadPool;
+    forks_ = fork_count();
+  }
+  return *pool_;
 }
 
 }  // namespace tadwise::cpu

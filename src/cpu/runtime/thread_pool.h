@@ -1,4 +1,9 @@
-// Our own pool, because the usual ones do not survive a fork.
+// The threads that share a call's work. The pool is our own, because the usual ones do not survive
+// a fork.
+//
+// A job is a number of tasks. They are dealt out in one range for each thread, the same in every
+// call, so a thread mostly works on memory that is in its caches. A thread that has finished its
+// range takes tasks from the others'.
 #pragma once
 
 #include <pthread.h>
@@ -12,30 +17,29 @@
 
 namespace tadwise::cpu {
 
-// A run of tasks that one thread starts on.
-struct alignas(64) Share {
+// The tasks that are left of those that one thread starts on.
+struct alignas(64) TaskRange {
   int64_t next;
   int64_t end;
 };
 
-// One thread's way through a job's tasks: its own share, and then what is left of the others'. So
-// from call to call, it mostly works on the memory that is in its caches.
+// Hands one thread its tasks: first from its own range, and then from each of the others.
 class Tasks {
  public:
-  Tasks(std::span<Share> shares, size_t own, bool is_alone)
-      : shares_(shares), at_(own), left_(shares.size()), is_alone_(is_alone) {}
+  Tasks(std::span<TaskRange> ranges, size_t own, bool is_alone)
+      : ranges_(ranges), at_(own), left_(ranges.size()), is_alone_(is_alone) {}
 
   bool take(int64_t& task) {
-    for (; left_ > 0; --left_, at_ = at_ + 1 == shares_.size() ? 0 : at_ + 1) {
-      Share& share = shares_[at_];
-      task = is_alone_ ? share.next++ : __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED);
-      if (task < share.end) return true;
+    for (; left_ > 0; --left_, at_ = at_ + 1 == ranges_.size() ? 0 : at_ + 1) {
+      TaskRange& range = ranges_[at_];
+      task = is_alone_ ? range.next++ : __atomic_fetch_add(&range.next, 1, __ATOMIC_RELAXED);
+      if (task < range.end) return true;
     }
     return false;
   }
 
  private:
-  std::span<Share> shares_;
+  std::span<TaskRange> ranges_;
   size_t at_;
   size_t left_;
   bool is_alone_;
@@ -60,7 +64,7 @@ class ThreadPool {
   ~ThreadPool();
 
   // The caller works too. One that finds the pool busy works alone, since the cores are taken. A
-  // thread that cannot be started, or cannot get its workspace, is done without.
+  // thread that cannot be started, or cannot get its workspace, leaves its tasks to the others.
   void run(const Job& job, int threads);
 
  private:
@@ -77,9 +81,9 @@ class ThreadPool {
   void join(const Job& job, std::byte* workspace, size_t thread);
 
   std::list<Worker> workers_;
-  // Past this many, threads start on the same shares.
-  std::array<Share, 64> shares_{};
-  size_t share_count_ = 0;
+  // With more threads than this, several start on one range.
+  std::array<TaskRange, 64> ranges_{};
+  size_t range_count_ = 0;
   std::atomic<bool> is_busy_{false};
   alignas(64) std::atomic<uint32_t> announcements_{0};
   std::atomic<const Job*> job_{nullptr};
@@ -88,6 +92,21 @@ class ThreadPool {
   alignas(64) std::atomic<uint32_t> working_{0};
   std::atomic<int> sleeping_{0};
   std::atomic<bool> caller_sleeps_{false};
+};
+
+// A pool that is made at its first use, and made again after a fork.
+class LazyThreadPool {
+ public:
+  LazyThreadPool() = default;
+  LazyThreadPool(const LazyThreadPool&) = delete;
+  LazyThreadPool& operator=(const LazyThreadPool&) = delete;
+  ~LazyThreadPool();
+
+  ThreadPool& get();
+
+ private:
+  ThreadPool* pool_ = nullptr;
+  uint32_t forks_ = 0;  // the process's fork count when the pool was made
 };
 
 }  // namespace tadwise::cpu

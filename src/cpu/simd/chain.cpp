@@ -1,38 +1,61 @@
-// Threaded code: each link ends in a call of the next, with the accumulator as its arguments. The
-// calling convention keeps those in registers, and the compiler makes the call a jump.
+// Chains of float operators, as threaded code. Each link is a function that takes the accumulator's
+// eight vectors as arguments, updates them, and calls the next link. The calling convention keeps
+// the vectors in registers, and the compiler makes each call a jump. So a chain pays one jump for
+// each operator and group, and touches memory only for its operands.
+//
+// For `y = a * b + c` in f32 with 16 lanes, a group is 128 elements, and the links are:
+//
+//   link            v0                 v1                   ...   v7
+//   load a          a[0..15]           a[16..31]                  a[112..127]
+//   multiply b      v0 * b[0..15]      v1 * b[16..31]             v7 * b[112..127]
+//   add c           v0 + c[0..15]      v1 + c[16..31]             v7 + c[112..127]
+//   save y          y[0..15] = v0      y[16..31] = v1             y[112..127] = v7
+//   end             returns to `run`, which starts the next group
 #include "cpu/simd/exp.h"
-#include "cpu/simd/pack.h"
-#include "cpu/tuning.h"
+#include "cpu/simd/narrow_floats.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-using Verb = LinkKind::Verb;
-
-struct Accumulator {};
-struct Temporary {};
+// Where a link's operand is. For a value in memory, its element type stands in place of these.
+struct InAccumulator {};
+struct InTemporary {};
 
 template <class T>
 struct Chain {
-  static constexpr int kWidth = kPackBytes / sizeof(T);
-  static constexpr int kGroup = kWidth * kGroupVectors;
-  static_assert(kGroup <= kLargestGroup);
-  using P = Pack<T, kWidth>;
-  using Bits = tw::BitsOf<T>;
+  using V = Vector<T>;
   using E = Exponential<T>;
-  using Next = void (*)(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P);
+  using Action = LinkKind::Action;
+  static constexpr int kGroup = kLanes<T> * kGroupVectors;
+  static_assert(kGroup <= kLargestGroup);
 
-  // As tw::real's: taking the comparison both ways round orders the zeros, and keeps a NaN.
+  // `index` is that of the group's first element.
+#define TADWISE_LINK_PARAMETERS                                                                   \
+  const Link *link, const Argument *values, size_t index, V *temporaries, V v0, V v1, V v2, V v3, \
+      V v4, V v5, V v6, V v7
+  using Code = void (*)(TADWISE_LINK_PARAMETERS);
+
+  // Replaces each vector of the accumulator by `step(vector, its number)`, and jumps to the next
+  // link.
+#define TADWISE_STEP_AND_CONTINUE(step)                                                         \
+  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3);               \
+  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7);               \
+  return reinterpret_cast<Code>(link[1].code)(link + 1, values, index, temporaries, v0, v1, v2, \
+                                              v3, v4, v5, v6, v7)
+
+  // The language's min or max. Comparing both ways round and joining the bits puts -0 below 0, and
+  // keeps a NaN from either side.
   template <bool Largest>
-  TADWISE_INLINE static P extreme(P a, P b) {
-    const auto one = reinterpreted<Bits>(Largest ? (a > b ? a : b) : (a < b ? a : b));
-    const auto other = reinterpreted<Bits>(Largest ? (b > a ? b : a) : (b < a ? b : a));
+  TADWISE_INLINE static V extreme(V a, V b) {
+    using Bits = tw::BitsOf<T>;
+    const auto one = as_lanes_of<Bits>(Largest ? max(a, b) : min(a, b));
+    const auto other = as_lanes_of<Bits>(Largest ? max(b, a) : min(b, a));
     constexpr Bits kSharedSign = Largest ? tw::real::kSignBit<T> : 0;
-    return reinterpreted<T>((one | other) ^ ((one ^ other) & kSharedSign));
+    return as_lanes_of<T>((one | other) ^ ((one ^ other) & kSharedSign));
   }
 
   template <Op Which>
-  TADWISE_INLINE static P apply(P a, P b) {
+  TADWISE_INLINE static V compute(V a, V b) {
     if constexpr (Which == Op::load) return b;
     if constexpr (Which == Op::add) return a + b;
     if constexpr (Which == Op::subtract) return a - b;
@@ -40,178 +63,176 @@ struct Chain {
     if constexpr (Which == Op::divide) return a / b;
     if constexpr (Which == Op::min || Which == Op::max) return extreme<Which == Op::max>(a, b);
     if constexpr (Which == Op::negate) return -a;
-    return by_vectors<T>(a, [](Vector<T> x) {
-      if constexpr (Which == Op::abs) return hn::Abs(x);
-      if constexpr (Which == Op::sqrt) return hn::Sqrt(x);
-      if constexpr (Which == Op::rsqrt) return hn::Div(all(T{1}), hn::Sqrt(x));
-      if constexpr (Which == Op::exp) return E::exact(x);
-      if constexpr (Which == Op::tanh) return E::tanh(x);
-      if constexpr (Which == Op::sigmoid) return E::sigmoid(x);
-      if constexpr (Which == Op::silu) return hn::Mul(E::finite_below(x), E::sigmoid(x));
-      return x;
-    });
+    if constexpr (Which == Op::abs) return abs(a);
+    if constexpr (Which == Op::sqrt) return square_root(a);
+    if constexpr (Which == Op::rsqrt) return 1 / square_root(a);
+    if constexpr (Which == Op::exp) return E::exp(a);
+    if constexpr (Which == Op::tanh) return E::tanh(a);
+    if constexpr (Which == Op::sigmoid) return E::sigmoid(a);
+    if constexpr (Which == Op::silu) return E::finite_below(a) * E::sigmoid(a);
   }
 
-  // Replaces each vector by `step(vector, its number)`, and goes on to the next link.
-#define TADWISE_LINK_PARAMETERS                                                                   \
-  const Link *link, const Argument *values, size_t index, P *temporaries, P v0, P v1, P v2, P v3, \
-      P v4, P v5, P v6, P v7
-#define TADWISE_GO_ON(step)                                                                     \
-  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3);               \
-  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7);               \
-  return reinterpret_cast<Next>(link[1].code)(link + 1, values, index, temporaries, v0, v1, v2, \
-                                              v3, v4, v5, v6, v7)
-
   template <Op Which, bool Reversed, class Source>
-  [[gnu::flatten]] static void applying(TADWISE_LINK_PARAMETERS) {
-    const auto with = [](P own, P other) {
-      return Reversed ? apply<Which>(other, own) : apply<Which>(own, other);
+  TADWISE_FLATTEN static void apply(TADWISE_LINK_PARAMETERS) {
+    const auto with = [](V own, V other) {
+      return Reversed ? compute<Which>(other, own) : compute<Which>(own, other);
     };
-    if constexpr (tw::kSame<Source, Accumulator>) {
-      const auto step = [&](P own, int) { return with(own, own); };
-      TADWISE_GO_ON(step);
-    } else if constexpr (tw::kSame<Source, Temporary>) {
-      const P* saved = temporaries + link->operand * kGroupVectors;
-      const auto step = [&](P own, int number) { return with(own, saved[number]); };
-      TADWISE_GO_ON(step);
+    if constexpr (tw::kSame<Source, InAccumulator>) {
+      const auto step = [&](V own, int) { return with(own, own); };
+      TADWISE_STEP_AND_CONTINUE(step);
+    } else if constexpr (tw::kSame<Source, InTemporary>) {
+      const V* saved = temporaries + link->operand * kGroupVectors;
+      const auto step = [&](V own, int number) { return with(own, saved[number]); };
+      TADWISE_STEP_AND_CONTINUE(step);
     } else {
       const Argument& value = values[link->operand];
       const auto* elements = static_cast<const Source*>(value.data);
       if (value.mask == 0) {
-        const P same = load_widened<T, kWidth>(elements);
-        const auto step = [&](P own, int) { return with(own, same); };
-        TADWISE_GO_ON(step);
+        const V scalar = load_widened<T>(elements);
+        const auto step = [&](V own, int) { return with(own, scalar); };
+        TADWISE_STEP_AND_CONTINUE(step);
       }
       elements += index;
-      if (value.ahead != 0) {
-        for (size_t line = 0; line < kGroup * sizeof(Source); line += 64)
-          prefetch(elements, value.ahead + static_cast<int64_t>(line));
-      }
-      const auto step = [&](P own, int number) {
-        return with(own, load_widened<T, kWidth>(elements + number * kWidth));
+      if (value.prefetch_bytes != 0) prefetch_elements<kGroup>(elements, value.prefetch_bytes);
+      const auto step = [&](V own, int number) {
+        return with(own, load_widened<T>(elements + number * kLanes<T>));
       };
-      TADWISE_GO_ON(step);
+      TADWISE_STEP_AND_CONTINUE(step);
     }
   }
 
   template <bool ToTemporary>
-  [[gnu::flatten]] static void saving(TADWISE_LINK_PARAMETERS) {
+  TADWISE_FLATTEN static void save(TADWISE_LINK_PARAMETERS) {
     if (!ToTemporary && values[link->operand].sink != nullptr) {
-      return reinterpret_cast<Next>(values[link->operand].sink)(link, values, index, temporaries,
+      return reinterpret_cast<Code>(values[link->operand].sink)(link, values, index, temporaries,
                                                                 v0, v1, v2, v3, v4, v5, v6, v7);
     }
     T* target = ToTemporary
                     ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
                     : static_cast<T*>(const_cast<void*>(values[link->operand].data)) + index;
-    const auto step = [&](P own, int number) {
-      std::memcpy(target + number * kWidth, &own, sizeof own);
+    const auto step = [&](V own, int number) {
+      store(target + number * kLanes<T>, own);
       return own;
     };
-    TADWISE_GO_ON(step);
+    TADWISE_STEP_AND_CONTINUE(step);
   }
 
-#if TADWISE_WIDE_X86
-  template <class To, bool Streams>
-  [[gnu::flatten]] static void sinking(TADWISE_LINK_PARAMETERS) {
-    To* target = static_cast<To*>(const_cast<void*>(values[link->operand].data)) + index;
-    if (const int64_t ahead = Streams ? 0 : values[link->operand].ahead; ahead != 0) {
-      for (size_t line = 0; line < kGroup * sizeof(To); line += 64)
-        prefetch_to_write(target, ahead + static_cast<int64_t>(line));
+#if TADWISE_HAS_HALF_CONVERSIONS
+  // Saves to an output whose elements are of type To. Narrowing takes two vectors at a time.
+  template <class To, bool NonTemporal>
+  TADWISE_FLATTEN static void save_to_output(TADWISE_LINK_PARAMETERS) {
+    const Argument& output = values[link->operand];
+    To* target = static_cast<To*>(const_cast<void*>(output.data)) + index;
+    if (const int64_t ahead = NonTemporal ? 0 : output.prefetch_bytes; ahead != 0) {
+      TADWISE_UNROLL
+      for (int line = 0; line < kGroup * int{sizeof(To)}; line += kCacheLineBytes)
+        prefetch_to_write(target, ahead + line);
     }
-    P earlier = {};
-    const auto step = [&](P own, int number) {
-      if constexpr (tw::kSame<To, T>) {
-        write_vector<Streams>(target + number * kWidth, Vector<T>{own});
-      } else if (number % 2 == 1) {
-        write_vector<Streams>(target + (number - 1) * kWidth,
-                              narrowed_to<To>(Vector<T>{earlier}, Vector<T>{own}));
-      }
-      return earlier = own;
+    const auto put = [&](int number, auto vector) {
+      To* place = target + number * kLanes<T>;
+      NonTemporal ? store_non_temporal(place, vector) : store(place, vector);
     };
-    TADWISE_GO_ON(step);
+    V previous = {};
+    const auto step = [&](V own, int number) {
+      if constexpr (tw::kSame<To, T>) {
+        put(number, own);
+      } else if (number % 2 == 1) {
+        put(number - 1, narrow_pair<To>(previous, own));
+      }
+      return previous = own;
+    };
+    TADWISE_STEP_AND_CONTINUE(step);
   }
 #endif
 
   // NOLINTNEXTLINE(readability-named-parameter)
-  static void ending(const Link*, const Argument*, size_t, P*, P, P, P, P, P, P, P, P) {}
+  static void end(const Link*, const Argument*, size_t, V*, V, V, V, V, V, V, V, V) {}
 
   template <Op Which, bool Reversed = false>
-  static Next with_operand(const LinkKind& kind) {
-    if (kind.operand == LinkKind::Operand::accumulator) return applying<Which, false, Accumulator>;
-    if (kind.operand == LinkKind::Operand::temporary) return applying<Which, Reversed, Temporary>;
+  static Code binary(const LinkKind& kind) {
+    if (kind.operand == LinkKind::Operand::accumulator) return apply<Which, false, InAccumulator>;
+    if (kind.operand == LinkKind::Operand::temporary) return apply<Which, Reversed, InTemporary>;
     if constexpr (tw::kSame<T, float>) {
-      if (kind.dtype == DType::f16) return applying<Which, Reversed, tw::f16>;
-      if (kind.dtype == DType::bf16) return applying<Which, Reversed, tw::bf16>;
-      if (kind.dtype == DType::u8) return applying<Which, Reversed, tw::u8>;
+      if (kind.dtype == DType::f16) return apply<Which, Reversed, tw::f16>;
+      if (kind.dtype == DType::bf16) return apply<Which, Reversed, tw::bf16>;
+      if (kind.dtype == DType::u8) return apply<Which, Reversed, tw::u8>;
     }
-    return applying<Which, Reversed, T>;
+    return apply<Which, Reversed, T>;
   }
 
-  static Next next_of(const LinkKind& kind) {
-    if (kind.verb == Verb::end) return ending;
-    if (kind.verb == Verb::save)
-      return kind.operand == LinkKind::Operand::temporary ? saving<true> : saving<false>;
-    const bool is_reversed = kind.verb == Verb::apply_reversed;
+  template <Op Which>
+  static Code non_commutative(const LinkKind& kind) {
+    return kind.action == Action::apply_reversed ? binary<Which, true>(kind) : binary<Which>(kind);
+  }
+
+  template <Op Which>
+  static Code unary() {
+    return apply<Which, false, InAccumulator>;
+  }
+
+  // The operators that have a case here are the ones that the bytecode puts into chains.
+  static Code select(const LinkKind& kind) {
+    if (kind.action == Action::end) return end;
+    if (kind.action == Action::save)
+      return kind.operand == LinkKind::Operand::temporary ? save<true> : save<false>;
     switch (kind.op) {
-      case Op::load: return with_operand<Op::load>(kind);
-      case Op::add: return with_operand<Op::add>(kind);
-      case Op::multiply: return with_operand<Op::multiply>(kind);
-      case Op::min: return with_operand<Op::min>(kind);
-      case Op::max: return with_operand<Op::max>(kind);
-      case Op::subtract:
-        return is_reversed ? with_operand<Op::subtract, true>(kind)
-                           : with_operand<Op::subtract>(kind);
-      case Op::divide:
-        return is_reversed ? with_operand<Op::divide, true>(kind) : with_operand<Op::divide>(kind);
-      case Op::negate: return applying<Op::negate, false, Accumulator>;
-      case Op::abs: return applying<Op::abs, false, Accumulator>;
-      case Op::sqrt: return applying<Op::sqrt, false, Accumulator>;
-      case Op::rsqrt: return applying<Op::rsqrt, false, Accumulator>;
-      case Op::exp: return applying<Op::exp, false, Accumulator>;
-      case Op::tanh: return applying<Op::tanh, false, Accumulator>;
-      case Op::sigmoid: return applying<Op::sigmoid, false, Accumulator>;
-      case Op::silu: return applying<Op::silu, false, Accumulator>;
+      case Op::load: return binary<Op::load>(kind);
+      case Op::add: return binary<Op::add>(kind);
+      case Op::multiply: return binary<Op::multiply>(kind);
+      case Op::min: return binary<Op::min>(kind);
+      case Op::max: return binary<Op::max>(kind);
+      case Op::subtract: return non_commutative<Op::subtract>(kind);
+      case Op::divide: return non_commutative<Op::divide>(kind);
+      case Op::negate: return unary<Op::negate>();
+      case Op::abs: return unary<Op::abs>();
+      case Op::sqrt: return unary<Op::sqrt>();
+      case Op::rsqrt: return unary<Op::rsqrt>();
+      case Op::exp: return unary<Op::exp>();
+      case Op::tanh: return unary<Op::tanh>();
+      case Op::sigmoid: return unary<Op::sigmoid>();
+      case Op::silu: return unary<Op::silu>();
       default: return nullptr;
     }
   }
 
-  static LinkCode code_of(const LinkKind& kind) {
-    return reinterpret_cast<LinkCode>(next_of(kind));
-  }
+  static LinkCode code_of(const LinkKind& kind) { return reinterpret_cast<LinkCode>(select(kind)); }
 
-  static LinkCode sink([[maybe_unused]] DType dtype, [[maybe_unused]] bool streams) {
-#if TADWISE_WIDE_X86
-    const auto to = [streams]<class To>(To) {
-      return reinterpret_cast<LinkCode>(streams ? sinking<To, true> : sinking<To, false>);
+  static LinkCode sink([[maybe_unused]] DType dtype, [[maybe_unused]] StoreMode mode) {
+#if TADWISE_HAS_HALF_CONVERSIONS
+    const auto to = [mode]<class To>(To) {
+      return reinterpret_cast<LinkCode>(
+          mode == StoreMode::non_temporal ? save_to_output<To, true> : save_to_output<To, false>);
     };
-    if (dtype == (tw::kSame<T, float> ? DType::f32 : DType::f64)) return to(T{});
+    if (dtype == kTypeOf<T>) return to(T{});
     if constexpr (tw::kSame<T, float>) {
       if (dtype == DType::f16) return to(tw::f16{});
-      if (dtype == DType::bf16) return has_native_bf16() ? to(NativeBf16{}) : to(tw::bf16{});
+      if (dtype == DType::bf16) return has_hardware_bf16() ? to(HardwareBf16{}) : to(tw::bf16{});
     }
 #endif
     return nullptr;
   }
 
-  // The last group overlaps the one before it.
+  // The last group overlaps the one before it, so that nothing past `count` is touched.
   static void run(const Link* links, const Argument* values, size_t count) {
-    P temporaries[kTemporaries * kGroupVectors];
-    const auto first = reinterpret_cast<Next>(links->code);
+    V temporaries[kTemporaries * kGroupVectors];
+    const auto first = reinterpret_cast<Code>(links->code);
     const size_t last = count > kGroup ? count - kGroup : 0;
-    const P none = {};
-    for (size_t index = 0; index < last + kGroup; index += kGroup) {
-      first(links, values, index < last ? index : last, temporaries, none, none, none, none, none,
-            none, none, none);
-    }
+    const V none = {};
+    for (size_t index = 0; index < last + kGroup; index += kGroup)
+      first(links, values, min(index, last), temporaries, none, none, none, none, none, none, none,
+            none);
   }
 
-  static constexpr ChainLoops kTable = {kGroup, code_of, sink, run};
+  static constexpr ChainLoops kLoops = {kGroup, code_of, sink, run};
 };
+
+#undef TADWISE_LINK_PARAMETERS
+#undef TADWISE_STEP_AND_CONTINUE
 
 }  // namespace
 
 const ChainLoops& chain(DType type) {
-  return type == DType::f32 ? Chain<float>::kTable : Chain<double>::kTable;
+  return type == DType::f32 ? Chain<float>::kLoops : Chain<double>::kLoops;
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,42 +1,39 @@
-#include "cpu/simd/pack.h"
+// Conversions between stored dtypes and values. Each is tw::convert in a loop that the compiler
+// vectorises. Pairs of types that give the same bits share one loop, and the rare conversions to
+// narrow floats go by way of f32.
+#include "cpu/simd/narrow_floats.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-#if TADWISE_WIDE_X86
-// Each returns how many elements it converted.
-template <class Half>
-size_t convert_vectors(tw::f32* out, const Half* in,
-                       size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
-  size_t done = 0;
-  for (; done + kLanes<float> <= count; done += kLanes<float>)
-    store(out + done, Vector<float>{load_widened<float, kLanes<float>>(in + done)});
-  return done;
-}
+template <class T>
+constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
 
-template <class Half>
-size_t convert_vectors(Half* out, const tw::f32* in,
-                       size_t count) requires(tw::kIsNarrow<Half> && sizeof(Half) == 2) {
+// Converts as many whole vectors as it has instructions for, and returns how many elements that is.
+template <class To, class From>
+TADWISE_INLINE size_t convert_halves([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
+                                     [[maybe_unused]] size_t count) {
   size_t done = 0;
-  for (; done + kLanes<int16_t> <= count; done += kLanes<int16_t>) {
-    store(reinterpret_cast<int16_t*>(out + done),
-          narrowed<Half>(load(in + done), load(in + done + kLanes<float>)));
+#if TADWISE_HAS_HALF_CONVERSIONS
+  if constexpr (tw::kSame<To, float> && kIsHalf<From>) {
+    for (; done + kLanes<float> <= count; done += kLanes<float>)
+      store(out + done, load_widened<float>(in + done));
+  } else if constexpr (kIsHalf<To> && tw::kSame<From, float>) {
+    for (; done + kLanes<int16_t> <= count; done += kLanes<int16_t>)
+      store(out + done, narrow_pair<To>(load(in + done), load(in + done + kLanes<float>)));
   }
+#endif
   return done;
 }
-#endif
 
+// Narrow floats and bools are structs, whose copies compilers do not vectorise. So the loop moves
+// them as integers of the same size.
 template <class To, class From>
-size_t convert_vectors(To* /*out*/, const From* /*in*/, size_t /*count*/) {
-  return 0;
-}
-
-// Through integers of the same sizes, since compilers do not vectorise copies of structs.
-template <class To, class From>
-void convert_all(void* out, const void* in, size_t count) {
-  const size_t done = convert_vectors(static_cast<To*>(out), static_cast<const From*>(in), count);
+[[gnu::noinline]] TADWISE_FLATTEN void convert_run(void* out, const void* in, size_t count) {
   using Source = tw::Either<std::is_class_v<From>, tw::BitsOf<From>, From>;
   using Target = tw::Either<std::is_class_v<To>, tw::BitsOf<To>, To>;
+  const size_t done = convert_halves(static_cast<To*>(out), static_cast<const From*>(in), count);
+#pragma omp simd
   for (size_t i = done; i < count; ++i) {
     const To converted = tw::convert<To>(From{static_cast<const Source*>(in)[i]});
     if constexpr (std::is_class_v<To>) {
@@ -47,22 +44,65 @@ void convert_all(void* out, const void* in, size_t count) {
   }
 }
 
+// Converts to f32 in such a way that narrowing the result rounds only once in all.
+template <class From>
+[[gnu::noinline]] void round_run_to_odd(void* out, const void* in, size_t count) {
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i)
+    static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const From*>(in)[i]);
+}
+
+// Converts to f32 by `first`, and from there by `second`, a piece at a time.
+[[gnu::noinline]] void convert_through_f32(void* out, size_t out_size, const void* in,
+                                           size_t in_size, size_t count, Conversion first,
+                                           Conversion second) {
+  constexpr size_t kPiece = 512;
+  alignas(kCacheLineBytes) float floats[kPiece];
+  for (size_t done = 0; done < count; done += kPiece) {
+    const size_t length = min(count - done, kPiece);
+    first(floats, static_cast<const std::byte*>(in) + done * in_size, length);
+    second(static_cast<std::byte*>(out) + done * out_size, floats, length);
+  }
+}
+
+template <class To, class From>
+constexpr Conversion conversion() {
+  if constexpr (tw::kSame<To, From> && !std::is_class_v<To>) {
+    return convert_run<tw::BitsOf<To>, tw::BitsOf<To>>;
+  } else if constexpr (std::is_integral_v<To> && std::is_integral_v<From>) {
+    // Integers wrap, so the only sign that matters is that of a source which is widened.
+    using Source = tw::Either<(sizeof(To) > sizeof(From)), From, tw::BitsOf<From>>;
+    return convert_run<tw::BitsOf<To>, Source>;
+  } else if constexpr (tw::kIsNarrow<To> && !tw::kSame<From, float>) {
+    return [](void* out, const void* in, size_t count) {
+      convert_through_f32(out, sizeof(To), in, sizeof(From), count, round_run_to_odd<From>,
+                          convert_run<To, float>);
+    };
+  } else if constexpr (tw::kIsNarrow<From> && !tw::kSame<To, float>) {
+    return [](void* out, const void* in, size_t count) {
+      convert_through_f32(out, sizeof(To), in, sizeof(From), count, convert_run<float, From>,
+                          convert_run<To, float>);
+    };
+  } else {
+    return convert_run<To, From>;
+  }
+}
+
 }  // namespace
 
 Conversion to_stored(DType type, DType dtype) {
   return with_value_type(type, [dtype]<class From>(From) {
-    return with_stored_type(dtype,
-                            []<class To>(To) -> Conversion { return convert_all<To, From>; });
+    return with_stored_type(dtype, []<class To>(To) { return conversion<To, From>(); });
   });
 }
 
 Conversion to_values(DType dtype, DType type) {
   return with_stored_type(dtype, [type]<class From>(From) {
     return with_value_type(type, []<class To>(To) -> Conversion {
-      // A load keeps floats as floats, and the rest as integers, but for bytes that become f32.
+      // A load keeps floats as floats and the rest as integers, except that bytes may become f32.
       if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>) ||
                     (tw::kSame<From, tw::u8> && tw::kSame<To, tw::f32>))
-        return convert_all<To, From>;
+        return conversion<To, From>();
       return nullptr;
     });
   });

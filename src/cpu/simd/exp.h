@@ -1,7 +1,11 @@
-// Exponentials and their kin, from e^x = 2^k e^r with k whole and |r| at most ln(2) / 2.
+// Exponentials, and the functions that are built on them.
+//
+// x is split as k ln(2) + r, with k whole and |r| at most ln(2) / 2, so that e^x = 2^k e^r. A short
+// polynomial gives e^r, and 2^k is made by shifting k into a float's exponent field. The variants
+// differ in the polynomial's degree, and in how much care they take at the ends of the range.
 #pragma once
 
-#include "cpu/simd/target.h"
+#include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 
@@ -16,79 +20,55 @@ class Exponential {
   using V = Vector<T>;
 
   // Within 2 ULP everywhere, subnormal results included.
-  TADWISE_INLINE static V exact(V x) {
+  TADWISE_INLINE static V exp(V x) {
     const Reduced reduced(at_least(at_most(x, kIsF32 ? 89 : 710), kIsF32 ? -104 : -746));
-    // Two factors, since 2^k itself may be out of range.
-    const V half = hn::MulAdd(reduced.k, all(T{0.5}), all(kRounder));
-    const V rest = hn::Add(hn::Sub(reduced.k, hn::Sub(half, all(kRounder))), all(kRounder));
-    const V e_to_r = hn::Add(series_less_one < kIsF32 ? 7 : 13 > (reduced.r), all(T{1}));
-    return hn::Mul(hn::Mul(e_to_r, power_of_two(half)), power_of_two(rest));
+    // 2^k itself may be out of range, so it is applied as two factors.
+    const V half = mul_add(reduced.k, constant(0.5), splat(kRounder));
+    const V rest = reduced.k - (half - kRounder) + kRounder;
+    const V e_to_r = series_minus_one<(kIsF32 ? 7 : 13)>(reduced.r) + 1;
+    return e_to_r * power_of_two(half) * power_of_two(rest);
   }
 
   // For x from -60 to 0: within 4e-6 in f32 and 1e-15 in f64. It is 0 where the result would be
   // subnormal.
-  TADWISE_INLINE static V decay(V x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  TADWISE_INLINE static V fast_exp(V x) {
+#if TADWISE_HAS_AVX512
     if constexpr (kIsF32)
       return by_fraction(
           x, {0.00186714452F, 0.00901699972F, 0.055799935F, 0.240164444F, 0.693151312F});
 #endif
     const V bounded = at_least(x, kIsF32 ? -88 : -709);
     const Reduced reduced(bounded);
-    if constexpr (!kIsF32) return hn::Mul(series<0, 12>(reduced.r), power_of_two(reduced.rounded));
+    if constexpr (!kIsF32) return series<0, 12>(reduced.r) * power_of_two(reduced.rounded);
     // Taylor's sixth term is folded into the fourth and the second, by Chebyshev's economisation.
-    const V r = hn::NegMulAdd(reduced.k, all(kLn2High + kLn2Low), bounded);
-    const V squared = hn::Mul(r, r);
-    const V high =
-        hn::MulAdd(r, all(static_cast<T>(1 / kFactorial<5>)), all(static_cast<T>(0.0419169)));
-    const V middle =
-        hn::MulAdd(r, all(static_cast<T>(1 / kFactorial<3>)), all(static_cast<T>(0.4999887)));
-    const V e_to_r = hn::MulAdd(hn::MulAdd(high, squared, middle), squared, hn::Add(r, all(T{1})));
-    return hn::Mul(e_to_r, power_of_two(reduced.rounded));
+    const V r = mul_add(reduced.k, splat(-(kLn2High + kLn2Low)), bounded);
+    const V squared = r * r;
+    const V high = mul_add(r, constant(1 / kFactorial<5>), constant(0.0419169));
+    const V middle = mul_add(r, constant(1 / kFactorial<3>), constant(0.4999887));
+    return mul_add(mul_add(high, squared, middle), squared, r + 1) * power_of_two(reduced.rounded);
   }
 
   // For any x: within 8e-6 in f32 from -87 to 88, and at least e^88 above that.
-  TADWISE_INLINE static V rough(V x) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  TADWISE_INLINE static V rough_exp(V x) {
+#if TADWISE_HAS_AVX512
     if constexpr (kIsF32)
       return by_fraction(x, {0.0134266855F, 0.0522424722F, 0.241280206F, 0.693044845F});
 #endif
-    return decay(at_most(x, 88));
+    return fast_exp(at_most(x, 88));
   }
-
-  // e^x - 1, for x from 0 to 50.
-  TADWISE_INLINE static V less_one(V x) {
-    const Reduced reduced(x);
-    const V scale = power_of_two(reduced.rounded);
-    return hn::MulAdd(series_less_one < kIsF32 ? 8 : 14 > (reduced.r), scale,
-                      hn::Sub(scale, all(T{1})));
-  }
-
-  // These pass NaN on, which is what x86 does with a second operand.
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-  TADWISE_INLINE static V at_least(V x, T least) { return hn::Max(all(least), x); }
-  TADWISE_INLINE static V at_most(V x, T most) { return hn::Min(all(most), x); }
-#else
-  TADWISE_INLINE static V at_least(V x, T least) {
-    return hn::IfThenElse(hn::Lt(x, all(least)), all(least), x);
-  }
-  TADWISE_INLINE static V at_most(V x, T most) {
-    return hn::IfThenElse(hn::Gt(x, all(most)), all(most), x);
-  }
-#endif
 
   TADWISE_INLINE static V tanh(V x) {
-    const V grown = less_one(hn::Mul(at_most(hn::Abs(x), 20), all(T{2})));
-    return hn::CopySign(hn::Div(grown, hn::Add(grown, all(T{2}))), x);
+    const V grown = exp_minus_one(at_most(abs(x), 20) * 2);
+    return copy_sign(grown / (grown + 2), x);
   }
 
   TADWISE_INLINE static V sigmoid(V x) {
-    const V small = exact(hn::Neg(hn::Abs(x)));
-    return hn::Div(hn::IfThenElse(hn::Lt(x, all(T{0})), small, all(T{1})),
-                   hn::Add(small, all(T{1})));
+    const V small = exp(-abs(x));
+    return (x < 0 ? small : constant(1)) / (small + 1);
   }
 
-  // Held finite, so that -inf times 0 gives -0, the limit.
+  // Replaces -inf by the lowest finite value. Times 0 that gives -0, which is the limit of silu and
+  // of gelu, where -inf would give NaN.
   TADWISE_INLINE static V finite_below(V x) { return at_least(x, -tw::real::largest<T>()); }
 
  private:
@@ -101,50 +81,61 @@ class Exponential {
   static constexpr T kLn2Low =
       static_cast<T>(kIsF32 ? 0x1.7f7d1cf79abcap-20 : 0x1.a39ef35793c76p-33);
 
+  TADWISE_INLINE static V constant(double value) { return splat(static_cast<T>(value)); }
+
   struct Reduced {
-    V rounded;
+    V rounded;  // k + kRounder
     V k;
     V r;
 
     TADWISE_INLINE explicit Reduced(V x)
-        : rounded(hn::MulAdd(x, all(static_cast<T>(1.4426950408889634074)), all(kRounder))),
-          k(hn::Sub(rounded, all(kRounder))),
-          r(hn::NegMulAdd(k, all(kLn2Low), hn::NegMulAdd(k, all(kLn2High), x))) {}
+        : rounded(mul_add(x, constant(1.4426950408889634074), splat(kRounder))),
+          k(rounded - kRounder),
+          r(mul_add(k, splat(-kLn2Low), mul_add(k, splat(-kLn2High), x))) {}
   };
 
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // One instruction takes a power's fraction, and another scales by the rest of it. `minimax` has
-  // the coefficients of 2^fraction, from the highest down to that of the first power.
+  // For x from 0 to 50.
+  TADWISE_INLINE static V exp_minus_one(V x) {
+    const Reduced reduced(x);
+    const V scale = power_of_two(reduced.rounded);
+    return mul_add(series_minus_one<(kIsF32 ? 8 : 14)>(reduced.r), scale, scale - 1);
+  }
+
+#if TADWISE_HAS_AVX512
+  // Computes 2^(x / ln 2). One instruction takes that power's fraction, and another scales by the
+  // whole part. `minimax` has the coefficients of a polynomial for 2^fraction, from the highest
+  // down to that of the first power.
   template <int Degree>
   TADWISE_INLINE static V by_fraction(V x, const float (&minimax)[Degree]) {
-    const V power = hn::Mul(x, all(1.44269504F));
-    const V fraction{_mm512_reduce_ps(power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
-    V sum = all(minimax[0]);
-    for (int term = 1; term < Degree; ++term) sum = hn::MulAdd(sum, fraction, all(minimax[term]));
-    sum = hn::MulAdd(sum, fraction, all(1.0F));
-    return V{_mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power.raw, all(-126.0F).raw, _CMP_NLT_UQ),
-                                    sum.raw, power.raw)};
+    const V power = x * 1.44269504F;
+    const V fraction = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    V sum = splat(minimax[0]);
+    TADWISE_UNROLL
+    for (int term = 1; term < Degree; ++term) sum = mul_add(sum, fraction, splat(minimax[term]));
+    sum = mul_add(sum, fraction, constant(1));
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(power, constant(-126), _CMP_NLT_UQ), sum,
+                                  power);
   }
 #endif
 
+  // 2^k, from k + kRounder.
   TADWISE_INLINE static V power_of_two(V rounded) {
-    const hn::RebindToUnsigned<Tag<T>> bits;
-    return hn::BitCast(Tag<T>(), hn::ShiftLeft<kMantissa>(hn::BitCast(bits, rounded)));
+    return as_lanes_of<T>(as_lanes_of<tw::BitsOf<T>>(rounded) << kMantissa);
   }
 
-  // Taylor's terms First to Last, over r^First.
+  // The terms First to Last of Taylor's series for e^r, divided by r^First.
   template <int First, int Last>
   TADWISE_INLINE static V series(V r) {
     if constexpr (First == Last) {
-      return all(static_cast<T>(1 / kFactorial<Last>));
+      return constant(1 / kFactorial<Last>);
     } else {
-      return hn::MulAdd(series<First + 1, Last>(r), r, all(static_cast<T>(1 / kFactorial<First>)));
+      return mul_add(series<First + 1, Last>(r), r, constant(1 / kFactorial<First>));
     }
   }
 
   template <int Last>
-  TADWISE_INLINE static V series_less_one(V r) {
-    return hn::MulAdd(series<2, Last>(r), hn::Mul(r, r), r);
+  TADWISE_INLINE static V series_minus_one(V r) {
+    return mul_add(series<2, Last>(r), r * r, r);
   }
 };
 

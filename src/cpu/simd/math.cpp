@@ -1,5 +1,7 @@
-// The real functions that chains do not have. They come from glibc's vector library, or where that
-// lacks one from libm.
+// The float functions that need a math library. Each is taken from glibc's vector library, libmvec,
+// which is searched at the function's first use. Where that has none, libm does a lane at a time.
+#include "cpu/simd/math.h"
+
 #include <math.h>
 
 #include "cpu/simd/exp.h"
@@ -7,152 +9,195 @@
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-template <class T, class Function>
-TADWISE_INLINE void for_vectors(void* out, const Argument& a, const Argument& b, const Argument& c,
-                                size_t count, const Function& function) {
-  const Argument first = a;
-  const Argument second = b;
-  const Argument third = c;
-  for (size_t chunk = 0; chunk < count; chunk += kChunk) {
-    const auto at = [&](const Argument& argument) {
-      return static_cast<const T*>(argument.data) + (chunk & argument.mask);
-    };
-    // All are computed before any is stored, so that their chains can be interleaved.
-    Vector<T> results[kChunk / kLanes<T>];
-    for (int lane = 0; lane < kChunk; lane += kLanes<T>) {
-      results[lane / kLanes<T>] =
-          function(load(at(first) + lane), load(at(second) + lane), load(at(third) + lane));
+// The letter by which libmvec names this instruction set, or 0 if we do not use it here.
+constexpr char kVectorAbi = TADWISE_HAS_AVX512 ? 'e' : HWY_TARGET == HWY_AVX2 ? 'd' : 0;
+
+// A function of libm with one or two arguments, and its vector form.
+template <class T>
+class LibraryFunction {
+ public:
+  using V = Vector<T>;
+  // A function of one argument is called through this type too, and ignores the second register.
+  using VectorForm = V (*)(V, V);
+
+  constexpr LibraryFunction(const char* name, T (*scalar)(T)) : name_(name), unary_(scalar) {}
+  constexpr LibraryFunction(const char* name, T (*scalar)(T, T)) : name_(name), binary_(scalar) {}
+
+  TADWISE_INLINE V operator()(V a, V b) {
+    const VectorForm vector_form = __atomic_load_n(&vector_form_, __ATOMIC_RELAXED);
+    return vector_form != nullptr ? vector_form(a, b) : without_vector_form(a, b);
+  }
+
+ private:
+  // Threads may search at the same time, and then find the same function.
+  [[gnu::noinline]] V without_vector_form(V a, V b) {
+    if (kVectorAbi != 0 && !__atomic_load_n(&is_missing_, __ATOMIC_RELAXED)) {
+      const auto found = reinterpret_cast<VectorForm>(find_vector_function(
+          kVectorAbi, kLanes<T>, unary_ != nullptr ? 1 : 2, name_, sizeof(T) == 4));
+      if (found != nullptr) {
+        __atomic_store_n(&vector_form_, found, __ATOMIC_RELAXED);
+        return found(a, b);
+      }
+      __atomic_store_n(&is_missing_, true, __ATOMIC_RELAXED);
     }
-    for (int lane = 0; lane < kChunk; lane += kLanes<T>)
-      store(static_cast<T*>(out) + chunk + lane, results[lane / kLanes<T>]);
+    T first[kLanes<T>];
+    T second[kLanes<T>];
+    store(first, a);
+    store(second, b);
+    for (int lane = 0; lane < kLanes<T>; ++lane)
+      first[lane] = unary_ != nullptr ? unary_(first[lane]) : binary_(first[lane], second[lane]);
+    return load(first);
+  }
+
+  const char* name_;
+  T (*unary_)(T) = nullptr;
+  T (*binary_)(T, T) = nullptr;
+  VectorForm vector_form_ = nullptr;
+  bool is_missing_ = false;
+};
+
+// Stores `function(a, b, c)` for each vector of the arguments.
+template <class T, class Function>
+TADWISE_INLINE void for_vectors(void* out, Argument a, Argument b, Argument c, size_t count,
+                                Function&& function) {
+  TADWISE_NO_UNROLL
+  for (size_t index = 0; index < count; index += kLanes<T>) {
+    const auto at = [&](const Argument& argument) {
+      return load(static_cast<const T*>(argument.data) + (index & argument.mask));
+    };
+    store(static_cast<T*>(out) + index, function(at(a), at(b), at(c)));
   }
 }
 
-template <class T>
-T lane_of(T (*function)(T), T a, T /*b*/) {
-  return function(a);
-}
-template <class T>
-T lane_of(T (*function)(T, T), T a, T b) {
-  return function(a, b);
-}
-
-template <class T, class Function>
-TADWISE_INLINE Vector<T> by_lane(Vector<T> a, Vector<T> b, const Function& function) {
-  T first[kLanes<T>];
-  T second[kLanes<T>];
-  store(first, a);
-  store(second, b);
-  for (int lane = 0; lane < kLanes<T>; ++lane) first[lane] = function(first[lane], second[lane]);
-  return load(first);
-}
-
-// Function gives the scalar function, its name and its arity.
-template <class T, class Function>
-Vector<T> from_library(Vector<T> a, Vector<T> b) {
-#if TADWISE_WIDE_X86
-  static char not_looked_up;
-  static void* found = &not_looked_up;
-  void* vectorized = __atomic_load_n(&found, __ATOMIC_RELAXED);
-  if (vectorized == &not_looked_up) {
-    vectorized = find_vector_function(HWY_TARGET == HWY_AVX2 ? 'd' : 'e', kLanes<T>,
-                                      Function::kArity, Function::kName, sizeof(T) == 4);
-    __atomic_store_n(&found, vectorized, __ATOMIC_RELAXED);
-  }
-  using Raw = decltype(a.raw);
-  if (vectorized != nullptr)
-    return Vector<T>{reinterpret_cast<Raw (*)(Raw, Raw)>(vectorized)(a.raw, b.raw)};
-#endif
-  return by_lane<T>(a, b, [](T x, T y) { return Function::of(x, y); });
-}
-
-#define TADWISE_LIBRARY_FUNCTION(function, arity)                                      \
-  struct function##_function {                                                         \
-    [[maybe_unused]] static constexpr const char* kName = #function;                   \
-    [[maybe_unused]] static constexpr int kArity = arity;                              \
-    static float of(float a, float b) { return lane_of<float>(function##f, a, b); }    \
-    static double of(double a, double b) { return lane_of<double>(::function, a, b); } \
-  };
-// clang-format off
-#define TADWISE_LIBRARY_OPERATORS(X)                                                             \
-  X(exp2, 1) X(expm1, 1) X(log, 1) X(log2, 1) X(log10, 1) X(log1p, 1) X(sin, 1) X(cos, 1)        \
-  X(tan, 1) X(asin, 1) X(acos, 1) X(atan, 1) X(sinh, 1) X(cosh, 1) X(erf, 1) X(atan2, 2) X(pow, 2)
-// clang-format on
-TADWISE_LIBRARY_OPERATORS(TADWISE_LIBRARY_FUNCTION)
-TADWISE_LIBRARY_FUNCTION(erfc, 1)
+// These choose among the overloads of a libm function's name.
+using Unary = double (*)(double);
+using Binary = double (*)(double, double);
 
 template <class T>
-struct Functions {
+struct MathLoops {
   using V = Vector<T>;
   using E = Exponential<T>;
 
-  TADWISE_INLINE static V gelu(V x) {
-    const V scaled = hn::Mul(x, all(static_cast<T>(-0.70710678118654752440)));
-    return hn::Mul(E::finite_below(x),
-                   hn::Mul(from_library<T, erfc_function>(scaled, scaled), all(T{0.5})));
+  template <V (*Formula)(V, V, V)>
+  TADWISE_FLATTEN static void loop_of(void* out, const Argument& a, const Argument& b,
+                                      const Argument& c, size_t count) {
+    for_vectors<T>(out, a, b, c, count, Formula);
   }
 
-  TADWISE_INLINE static V logaddexp(V a, V b) {
-    const V small = E::exact(hn::IfThenZeroElse(hn::Eq(a, b), hn::Neg(hn::Abs(hn::Sub(a, b)))));
-    return hn::Add(hn::IfThenElse(hn::Gt(a, b), a, b),
-                   from_library<T, log1p_function>(small, small));
+  // libmvec has no fmod, so a chunk's remainders come from libm. `Formula(a, b, remainder)` is then
+  // applied in a loop of its own, which the compiler vectorises.
+  template <T (*Formula)(T, T, T)>
+  static void loop_after_fmod(void* out, const Argument& a, const Argument& b,
+                              const Argument& /*c*/, size_t count) {
+    for (size_t chunk = 0; chunk < count; chunk += kChunk) {
+      const T* x = static_cast<const T*>(a.data) + (chunk & a.mask);
+      const T* y = static_cast<const T*>(b.data) + (chunk & b.mask);
+      T* results = static_cast<T*>(out) + chunk;
+      for (int i = 0; i < kChunk; ++i)
+        results[i] = static_cast<T>(::fmod(static_cast<double>(x[i]), static_cast<double>(y[i])));
+#pragma omp simd
+      for (int i = 0; i < kChunk; ++i) results[i] = Formula(x[i], y[i], results[i]);
+    }
   }
 
-  static T remainder(T a, T b) {
-    return static_cast<T>(fmod(static_cast<double>(a), static_cast<double>(b)));
+  // Picks the float or the double version of a libm function.
+  template <class OfFloats, class OfDoubles>
+  static constexpr auto pick(OfFloats of_floats, OfDoubles of_doubles) {
+    if constexpr (sizeof(T) == 4) {
+      return of_floats;
+    } else {
+      return of_doubles;
+    }
+  }
+#define TADWISE_LIBM(Arity, name) \
+  LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)))
+
+  TADWISE_INLINE static V gelu(V x, V /*unused*/, V /*unused*/) {
+    static constinit LibraryFunction<T> erfc = TADWISE_LIBM(Unary, erfc);
+    const V scaled = x * static_cast<T>(-0.70710678118654752440);
+    return E::finite_below(x) * (erfc(scaled, scaled) * T{0.5});
   }
 
-  // Highway's own is not fused on every target.
-  TADWISE_INLINE static V fused(V a, V b, V c) {
-#if TADWISE_WIDE_X86
-    return hn::MulAdd(a, b, c);
-#else
-    T addends[kLanes<T>];
-    store(addends, c);
-    const T* addend = addends;
-    return by_lane<T>(a, b, [&](T x, T y) {
-      return sizeof(T) == 4 ? static_cast<T>(fmaf(x, y, *addend++))
-                            : static_cast<T>(::fma(static_cast<double>(x), static_cast<double>(y),
-                                                   static_cast<double>(*addend++)));
-    });
-#endif
+  // It takes two passes, since one vector's exponential and logarithm together are too long a chain
+  // for the processor to overlap with the next vector's.
+  TADWISE_FLATTEN static void logaddexp(void* out, const Argument& a, const Argument& b,
+                                        const Argument& /*c*/, size_t count) {
+    static constinit LibraryFunction<T> log1p = TADWISE_LIBM(Unary, log1p);
+    // Equal infinities would have a NaN as their difference.
+    for_vectors<T>(out, a, b, b, count,
+                   [](V x, V y, V /*unused*/) { return E::exp(x == y ? V{} : -abs(x - y)); });
+    for_vectors<T>(out, a, b, {out, kEveryChunk}, count,
+                   [](V x, V y, V small) { return max(x, y) + log1p(small, small); });
+  }
+
+  static void softplus(void* out, const Argument& a, const Argument& /*b*/, const Argument& c,
+                       size_t count) {
+    static constexpr T kZeros[kChunk] = {};
+    logaddexp(out, a, {kZeros, 0}, c, count);
+  }
+
+  // The language's fma rounds once on every instruction set.
+  TADWISE_INLINE static V fma(V a, V b, V c) {
+    if constexpr (TADWISE_HAS_FMA) return mul_add(a, b, c);
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      a[lane] = sizeof(T) == 4 ? __builtin_fmaf(a[lane], b[lane], c[lane])
+                               : __builtin_fma(a[lane], b[lane], c[lane]);
+    }
+    return a;
+  }
+
+  TADWISE_INLINE static T modulo(T /*a*/, T b, T remainder) {
+    return tw::real::floored_remainder(b, remainder);
+  }
+  TADWISE_INLINE static T floor_divide(T a, T b, T remainder) {
+    return static_cast<T>(__builtin_nearbyint(tw::real::floored_quotient(a, b, remainder)));
+  }
+
+  // Each function has a loop of its own, because a call with one target is predicted best.
+#define TADWISE_LIBM_CASE(Arity, name)                                                          \
+  case Op::name:                                                                                \
+    return [](void* out, const Argument& a, const Argument& b, const Argument&, size_t count) { \
+      static constinit LibraryFunction<T> function = TADWISE_LIBM(Arity, name);                 \
+      for_vectors<T>(out, a, b, b, count, [](V x, V y, V) { return function(x, y); });          \
+    };
+
+  static Primitive select(Op op) {
+    switch (op) {
+      TADWISE_LIBM_CASE(Unary, exp2)
+      TADWISE_LIBM_CASE(Unary, expm1)
+      TADWISE_LIBM_CASE(Unary, log)
+      TADWISE_LIBM_CASE(Unary, log2)
+      TADWISE_LIBM_CASE(Unary, log10)
+      TADWISE_LIBM_CASE(Unary, log1p)
+      TADWISE_LIBM_CASE(Unary, sin)
+      TADWISE_LIBM_CASE(Unary, cos)
+      TADWISE_LIBM_CASE(Unary, tan)
+      TADWISE_LIBM_CASE(Unary, asin)
+      TADWISE_LIBM_CASE(Unary, acos)
+      TADWISE_LIBM_CASE(Unary, atan)
+      TADWISE_LIBM_CASE(Unary, sinh)
+      TADWISE_LIBM_CASE(Unary, cosh)
+      TADWISE_LIBM_CASE(Unary, erf)
+      TADWISE_LIBM_CASE(Binary, atan2)
+      TADWISE_LIBM_CASE(Binary, pow)
+      case Op::modulo: return loop_after_fmod<modulo>;
+      case Op::floor_divide: return loop_after_fmod<floor_divide>;
+      case Op::fma: return loop_of<fma>;
+      case Op::gelu: return loop_of<gelu>;
+      case Op::softplus: return softplus;
+      case Op::logaddexp: return logaddexp;
+      default: return nullptr;
+    }
   }
 };
 
-#define TADWISE_CASE(name, formula)                                                               \
-  case Op::name:                                                                                  \
-    return [](void* out, const Argument& x, const Argument& y, const Argument& z, size_t count) { \
-      for_vectors<T>(out, x, y, z, count,                                                         \
-                     [](V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { return formula; });    \
-    };
-#define TADWISE_LIBRARY_CASE(name, arity) \
-  TADWISE_CASE(name, (from_library<T, name##_function>(a, b)))
-
-template <class T>
-Primitive real_primitive(Op op) {
-  using V = Vector<T>;
-  using F = Functions<T>;
-  switch (op) {
-    TADWISE_LIBRARY_OPERATORS(TADWISE_LIBRARY_CASE)
-    TADWISE_CASE(fma, F::fused(a, b, c))
-    TADWISE_CASE(gelu, F::gelu(a))
-    TADWISE_CASE(softplus, F::logaddexp(a, all(T{0})))
-    TADWISE_CASE(logaddexp, F::logaddexp(a, b))
-    TADWISE_CASE(modulo, by_lane<T>(a, b, [](T p, T q) {
-                   return tw::real::floored_remainder(q, F::remainder(p, q));
-                 }))
-    TADWISE_CASE(floor_divide, by_lane<T>(a, b, [](T p, T q) {
-                   return static_cast<T>(
-                       __builtin_nearbyint(tw::real::floored_quotient(p, q, F::remainder(p, q))));
-                 }))
-    default: return nullptr;
-  }
-}
+#undef TADWISE_LIBM
+#undef TADWISE_LIBM_CASE
 
 }  // namespace
 
 Primitive math_primitive(Op op, DType type) {
-  return type == DType::f32 ? real_primitive<float>(op) : real_primitive<double>(op);
+  return type == DType::f32 ? MathLoops<float>::select(op) : MathLoops<double>::select(op);
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

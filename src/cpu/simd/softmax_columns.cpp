@@ -1,158 +1,68 @@
+// The passes of a softmax that runs down columns. Each column has a lane of its own, so no pass
+// needs a step across lanes. With vectors of 4:
+//
+//              lane 0    lane 1    lane 2    lane 3  |  next vector
+//   row 0      x[0][0]   x[0][1]   x[0][2]   x[0][3] |  x[0][4] ...
+//   row 1      x[1][0]   x[1][1]   x[1][2]   x[1][3] |  x[1][4] ...
+//   maxima     m[0]      m[1]      m[2]      m[3]    |  m[4] ...
+//
+// A lane sums a batch of rows, and the batch then goes into its column's f64 total.
+#include "core/accumulators.h"
 #include "cpu/simd/softmax_math.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-// Blocks hold values, unless they hold an x that is Stored and has a row bias.
-template <class T, SoftmaxForm Form, class Stored = void>
-struct LoopsOver {
-  using F = Formulas<T, Form>;
-  using V = Vector<T>;
+// The steps that depend only on the type in which the softmax is computed.
+template <class T>
+struct ColumnSteps {
   static constexpr int kStep = kLanes<T>;
-  static constexpr bool kIsStored = !tw::kSame<Stored, void>;
 
-  TADWISE_INLINE static V value_at(const Block& x, int64_t row, int64_t column) {
-    if constexpr (kIsStored) {
-      const auto* from = static_cast<const Stored*>(x.data) + row * x.pitch + column;
-      return hn::Add(V{load_widened<T, kStep>(from)}, all(F::reals(x.row_bias)[row]));
-    } else {
-      return load(F::reals(x.data) + row * x.pitch + column);
-    }
-  }
-
-  static void raise_peaks(const Block& kept, void* peaks, const Block& block) {
-    const Block x = block;
-    T* copy = static_cast<T*>(const_cast<void*>(kept.data));
-    const int64_t copy_pitch = kept.pitch;
-    for (int column = 0; column < x.columns; column += kStep) {
-      V peak = load(F::reals(peaks) + column);
-      auto has_nan = hn::IsNaN(peak);
-      for (int64_t row = 0; row < x.rows; ++row) {
-        const V next = value_at(x, row, column);
-        if (copy != nullptr) store(copy + row * copy_pitch + column, next);
-        peak = hn::Max(peak, next);
-        has_nan = hn::Or(has_nan, hn::IsNaN(next));
-      }
-      store(static_cast<T*>(peaks) + column, hn::IfThenElse(has_nan, hn::NaN(Tag<T>()), peak));
-    }
-  }
-
-  static void follow_peaks(void* bases, ColumnSums sums, const void* peaks, int count,
-                           double margin) {
-    T* base = static_cast<T*>(bases);
-    const T* peak = F::reals(peaks);
+  static void rebase(void* all_bases, ColumnSums sums, const void* all_maxima, int count,
+                     double margin) {
+    T* bases = static_cast<T*>(all_bases);
+    const T* maxima = static_cast<const T*>(all_maxima);
     for (int first = 0; first < count; first += kStep) {
-      if (hn::AllFalse(Tag<T>(), hn::Gt(hn::Sub(load(peak + first), load(base + first)),
-                                        all(static_cast<T>(margin)))))
-        continue;
+      if (!any_true(load(maxima + first) - load(bases + first) > static_cast<T>(margin))) continue;
       for (int i = first; i < first + kStep; ++i) {
-        if (!(peak[i] - base[i] > margin)) continue;
-        // The peak's own term is 1, which rounding must not undercut.
+        if (!(maxima[i] - bases[i] > margin)) continue;
         const double rebased =
-            sums.total[i] * __builtin_exp(static_cast<double>(base[i]) - peak[i]);
+            sums.total[i] * __builtin_exp(static_cast<double>(bases[i]) - maxima[i]);
+        // The maximum's own term is 1, which rounding must not undercut.
         sums.total[i] = margin == 0 && rebased < 1 ? 1 : rebased;
         sums.left_out[i] = 0;
-        base[i] = peak[i];
+        bases[i] = maxima[i];
       }
     }
   }
 
-  TADWISE_INLINE static void add_batch(double* __restrict totals, double* __restrict left_out,
-                                       const T* __restrict batch) {
-    for (int lane = 0; lane < kStep; ++lane) {
-      if constexpr (tw::kSame<T, float>) {
-        totals[lane] += batch[lane];
-      } else {
-        tw::CompensatedSum sum{totals[lane], left_out[lane] + batch[lane]};
-        sum.end_batch();
-        totals[lane] = sum.total;
-        left_out[lane] = sum.batch;
-      }
+  // Adds a batch's sums to the totals of a vector of columns.
+  TADWISE_INLINE static void add_batch(double* totals, double* left_out, Vector<T> batch) {
+    if constexpr (tw::kSame<T, float>) {
+      Vector<float, kLanes<double>> halves[2];
+      store(halves, batch);
+      store(totals, load(totals) + convert_lanes<double>(halves[0]));
+      totals += kLanes<double>;
+      store(totals, load(totals) + convert_lanes<double>(halves[1]));
+    } else {
+      // This is tw::CompensatedSum, for a vector.
+      const Vector<T> added = load(left_out) + batch;
+      const Vector<T> rounded = load(totals) + added;
+      const Vector<T> error = added - (rounded - load(totals));
+      store(left_out, abs(error) <= tw::real::largest<T>() ? error : Vector<T>{});
+      store(totals, rounded);
     }
   }
 
-  // Whether a sum of dy may have overflowed on the way, and so must be taken again in double.
-  TADWISE_INLINE static bool may_have_overflowed(V sum) {
-    return Form == SoftmaxForm::log_gradient && tw::kSame<T, float> &&
-           !hn::AllTrue(Tag<T>(), hn::IsFinite(sum));
-  }
-
-  // Adds a vector's worth of columns to `totals`.
+  // Adds some rows of a vector of columns to `totals` in f64, where sums of f32 cannot overflow.
   [[gnu::noinline]] static void add_in_double(double* totals, const T* top, int rows,
                                               int64_t pitch) {
-    for (int row = 0; row < rows; ++row) {
-      for (int lane = 0; lane < kStep; ++lane) totals[lane] += top[row * pitch + lane];
-    }
+    for (int row = 0; row < rows; ++row) add_batch(totals, nullptr, load(top + row * pitch));
   }
 
-  [[gnu::flatten]] static void sum_columns(ColumnSums sums, const Block& block, bool is_kept,
-                                           const void* dy, const void* peaks, Upcoming upcoming) {
-    const Block x = block;
-    T* values = static_cast<T*>(const_cast<void*>(x.data));
-    for (int first = 0; first < x.rows; first += kBatch) {
-      const int end = x.rows - first < kBatch ? x.rows : first + kBatch;
-      for (int column = 0; column < x.columns; column += kStep) {
-        const V peak = load(F::reals(peaks) + column);
-        V sum = all(T{0});
-        const auto at = [&](int row) { return (first + row) * x.pitch + column; };
-        in_fours<T>(
-            end - first, 1,
-            [&](int row) {
-              return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), peak);
-            },
-            [&](int row, V added) {
-              ask_for(upcoming, first + row, column);
-              if (Form == SoftmaxForm::plain && !kIsStored && is_kept)
-                store(values + at(row), added);
-              sum = hn::Add(sum, added);
-            });
-        if (may_have_overflowed(sum)) {
-          add_in_double(sums.total + column, F::reals(dy) + at(0), end - first, x.pitch);
-          continue;
-        }
-        T lanes[kStep];
-        store(lanes, sum);
-        add_batch(sums.total + column, sums.left_out + column, lanes);
-      }
-    }
-  }
-
-  static void column_factors(void* factors, const double* sums, int count, bool zero_masked) {
-    F::fill_factors(static_cast<T*>(factors), sums, count, zero_masked);
-  }
-
-  // What the last vector of a row spills into the next is then overwritten.
-  [[gnu::flatten]] static void finish_columns(void* out, const Block& block, bool is_kept,
-                                              const void* dy, const void* peaks,
-                                              const void* factors, Upcoming upcoming) {
-    const Block x = block;
-    for (int64_t row = 0; row < x.rows; ++row) {
-      const auto finish_with = [&](const auto& term_at) {
-        in_fours<T>(
-            x.columns, kStep,
-            [&](int column) {
-              const V peak = load(F::reals(peaks) + column);
-              return F::result(term_at(column, peak), F::dy_at(dy, row * x.pitch + column), peak,
-                               load(F::reals(factors) + column));
-            },
-            [&](int column, V made) {
-              store(static_cast<T*>(out) + row * x.columns + column, made);
-            });
-      };
-      if (!kIsStored && is_kept) {
-        finish_with([&](int column, V /*peak*/) { return value_at(x, row, column); });
-        continue;
-      }
-      finish_with([&](int column, V peak) {
-        ask_for(upcoming, row, column);
-        const V value = value_at(x, row, column);
-        return Form == SoftmaxForm::plain ? F::term(value, peak, peak) : value;
-      });
-    }
-  }
-
-  // Sums a vector's worth of columns of dy, and returns the scales by which `sums` are divided.
-  TADWISE_INLINE static V sum_with_scale(T* sums, const T* top, int rows, int64_t pitch) {
+  // Sums a vector of columns in f64, and divides each sum by its scale_of_sum, which it returns.
+  [[gnu::noinline]] static Vector<T> sum_with_scale(T* sums, const T* top, int rows,
+                                                    int64_t pitch) {
     double totals[kStep] = {};
     T scales[kStep];
     add_in_double(totals, top, rows, pitch);
@@ -162,87 +72,224 @@ struct LoopsOver {
     }
     return load(scales);
   }
+};
 
+// A vector of a block's logits. The block holds values of type T if Stored is void. Otherwise it
+// holds x as Stored, and has a row bias.
+template <class T, class Stored>
+TADWISE_INLINE Vector<T> logits_at(const Block& x, int64_t row, int64_t column) {
+  if constexpr (tw::kSame<Stored, void>) {
+    return load(static_cast<const T*>(x.data) + row * x.pitch + column);
+  } else {
+    return load_widened<T>(static_cast<const Stored*>(x.data) + row * x.pitch + column) +
+           static_cast<const T*>(x.row_bias)[row];
+  }
+}
+
+// A column that holds a NaN gets NaN as its maximum.
+template <class T, class Stored>
+void raise_column_maxima(const Block& saved, void* maxima, const Block& block) {
+  const Block x = block;
+  T* copy = static_cast<T*>(const_cast<void*>(saved.data));
+  const int64_t copy_pitch = saved.pitch;
+  for (int column = 0; column < x.columns; column += kLanes<T>) {
+    Vector<T> highest = load(static_cast<T*>(maxima) + column);
+    Vector<T> nans = highest;
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const Vector<T> next = logits_at<T, Stored>(x, row, column);
+      if (copy != nullptr) store(copy + row * copy_pitch + column, next);
+      highest = max(highest, next);
+      nans = next != next ? next : nans;  // NOLINT(misc-redundant-expression)
+    }
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    store(static_cast<T*>(maxima) + column, nans != nans ? nans : highest);
+  }
+}
+
+template <class T, SoftmaxForm Form, class Stored = void>
+struct DownColumns {
+  using F = Formulas<T, Form>;
+  using V = Vector<T>;
+  static constexpr int kStep = kLanes<T>;
+  static constexpr bool kIsStored = !tw::kSame<Stored, void>;
+  // Whether a saved block is overwritten by its terms, which the last pass then uses.
+  static constexpr bool kSavesTerms = Form == SoftmaxForm::plain && !kIsStored;
+  // A sum of dy in f32 may overflow on the way, and must then be taken again in f64.
+  static constexpr bool kMayOverflow = Form == SoftmaxForm::log_gradient && tw::kSame<T, float>;
+
+  TADWISE_INLINE static V value_at(const Block& x, int64_t row, int64_t column) {
+    return logits_at<T, Stored>(x, row, column);
+  }
+
+  TADWISE_INLINE static bool are_finite(V sums) {
+    return !any_true(~(abs(sums) <= tw::real::largest<T>()));
+  }
+
+  TADWISE_FLATTEN static void sum(ColumnSums sums, const Block& block, bool is_saved,
+                                  const void* dy, const void* maxima, NextBlock next_block) {
+    const Block x = block;
+    const NextBlock next = next_block;
+    T* values = static_cast<T*>(const_cast<void*>(x.data));
+    for (int first = 0; first < x.rows; first += tw::kBatchLength) {
+      const int rows = min(x.rows - first, tw::kBatchLength);
+      for (int column = 0; column < x.columns; column += kStep) {
+        const V column_max = load(F::values(maxima) + column);
+        const auto at = [&](int row) { return (first + row) * x.pitch + column; };
+        V batch = {};
+        in_fours(
+            rows, 1,
+            [&](int row) {
+              return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), column_max);
+            },
+            [&](int row, V term) {
+              prefetch_next(next, first + row, column);
+              if (kSavesTerms && is_saved) store(values + at(row), term);
+              batch += term;
+            });
+        if constexpr (kMayOverflow) {
+          if (!are_finite(batch)) {
+            ColumnSteps<T>::add_in_double(sums.total + column, F::values(dy) + at(0), rows,
+                                          x.pitch);
+            continue;
+          }
+        }
+        ColumnSteps<T>::add_batch(sums.total + column, sums.left_out + column, batch);
+      }
+    }
+  }
+
+  // A row's last vector may run on into the next row of `out`, which then overwrites it.
+  TADWISE_FLATTEN static void finish(void* out, const Block& block, bool is_saved, const void* dy,
+                                     const void* maxima, const void* factors,
+                                     NextBlock next_block) {
+    const Block x = block;
+    const NextBlock next = next_block;
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const auto finish_row = [&](const auto& operand_at) {
+        in_fours(
+            x.columns, kStep,
+            [&](int column) {
+              const V column_max = load(F::values(maxima) + column);
+              return F::result(operand_at(column, column_max), F::dy_at(dy, row * x.pitch + column),
+                               column_max, load(F::values(factors) + column));
+            },
+            [&](int column, V made) {
+              store(static_cast<T*>(out) + row * x.columns + column, made);
+            });
+      };
+      if constexpr (!F::kIsGradient && !kIsStored) {
+        if (is_saved) {
+          finish_row([&](int column, V /*column_max*/) { return value_at(x, row, column); });
+          continue;
+        }
+      }
+      finish_row([&](int column, V column_max) {
+        prefetch_next(next, row, column);
+        const V value = value_at(x, row, column);
+        return Form == SoftmaxForm::plain ? F::term(value, V{}, column_max) : value;
+      });
+    }
+  }
+
+  // All the passes for Count vectors of columns, whose maxima and sums stay in registers. Between
+  // passes, `out` holds the widened logits, and then the plain form's terms.
   template <int Count>
-  TADWISE_INLINE static void whole_vectors(T* out, const Block& x, int column, const void* dy,
-                                           bool zero_masked, Upcoming upcoming) {
+  TADWISE_INLINE static void all_passes_of(T* out, const Block& x, int column, const void* dy,
+                                           bool zero_masked, const NextBlock& next) {
     const auto at = [&](int64_t row, int k) { return row * x.pitch + column + k * kStep; };
     const auto place = [&](int64_t row, int k) {
       return out + row * x.columns + column + k * kStep;
     };
-    V peak[Count];
-    V sum[Count];
+    V maxima[Count];
+    V totals[Count];
+    TADWISE_UNROLL
     for (int k = 0; k < Count; ++k) {
-      peak[k] = all(F::kIsGradient ? T{1} : RowRule<T, true>::identity());
-      sum[k] = all(T{0});
+      maxima[k] = splat(F::kIsGradient ? T{1} : Max<T>::identity());
+      totals[k] = V{};
     }
     for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
+      TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         const V value = value_at(x, row, column + k * kStep);
         if constexpr (kIsStored) store(place(row, k), value);
-        peak[k] = hn::Max(value, peak[k]);
+        maxima[k] = max(value, maxima[k]);
       }
     }
     for (int row = 0; row < x.rows; ++row) {
       V terms[Count];
+      TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         const V value = kIsStored ? load(place(row, k)) : value_at(x, row, column + k * kStep);
-        terms[k] = F::term(value, F::dy_at(dy, at(row, k)), peak[k]);
+        terms[k] = F::term(value, F::dy_at(dy, at(row, k)), maxima[k]);
       }
+      TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
-        ask_for(upcoming, row, column + k * kStep);
+        prefetch_next(next, row, column + k * kStep);
         if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
-        sum[k] = hn::Add(sum[k], terms[k]);
+        totals[k] += terms[k];
+      }
+    }
+    T sums[Count * kStep];
+    TADWISE_UNROLL
+    for (int k = 0; k < Count; ++k) {
+      store(sums + k * kStep, totals[k]);
+      if constexpr (kMayOverflow) {
+        if (!are_finite(totals[k]))
+          maxima[k] = ColumnSteps<T>::sum_with_scale(sums + k * kStep, F::values(dy) + at(0, k),
+                                                     x.rows, x.pitch);
       }
     }
     T factors[Count * kStep];
-    T sums[Count * kStep];
-    for (int k = 0; k < Count; ++k) {
-      store(sums + k * kStep, sum[k]);
-      if (may_have_overflowed(sum[k]))
-        peak[k] = sum_with_scale(sums + k * kStep, F::reals(dy) + at(0, k), x.rows, x.pitch);
-    }
-    F::fill_factors(factors, sums, Count * kStep, zero_masked);
+    F::factors(factors, sums, Count * kStep, zero_masked);
     for (int row = 0; row < x.rows; ++row) {
+      TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         const V value =
-            load(Form == SoftmaxForm::plain ? place(row, k) : F::reals(x.data) + at(row, k));
+            load(Form == SoftmaxForm::plain ? place(row, k) : F::values(x.data) + at(row, k));
         store(place(row, k),
-              F::result(value, F::dy_at(dy, at(row, k)), peak[k], load(factors + k * kStep)));
+              F::result(value, F::dy_at(dy, at(row, k)), maxima[k], load(factors + k * kStep)));
       }
     }
   }
 
-  [[gnu::flatten]] static void whole_columns(void* out, const Block& block, const void* dy,
-                                             bool zero_masked, Upcoming upcoming) {
+  TADWISE_FLATTEN static void all_passes(void* out, const Block& block, const void* dy,
+                                         bool zero_masked, NextBlock next_block) {
     const Block x = block;
+    const NextBlock next = next_block;
     int column = 0;
     for (; column + 4 * kStep <= x.columns; column += 4 * kStep)
-      whole_vectors<4>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
-    for (; column < x.columns; column += kStep)
-      whole_vectors<1>(static_cast<T*>(out), x, column, dy, zero_masked, upcoming);
+      all_passes_of<4>(static_cast<T*>(out), x, column, dy, zero_masked, next);
+    // The columns are whole chunks, so nothing remains if four vectors are at most a chunk.
+    if constexpr (4 * kStep > kChunk) {
+      for (; column < x.columns; column += kStep)
+        all_passes_of<1>(static_cast<T*>(out), x, column, dy, zero_masked, next);
+    }
   }
 
-  static constexpr ColumnLoops kTable = {raise_peaks,    follow_peaks,   sum_columns,
-                                         column_factors, finish_columns, whole_columns};
+  static constexpr ColumnLoops kLoops = {.raise_maxima = raise_column_maxima<T, Stored>,
+                                         .rebase = ColumnSteps<T>::rebase,
+                                         .sum = sum,
+                                         .factors = F::template factors<double>,
+                                         .finish = finish,
+                                         .all_passes = all_passes};
 };
 
 template <class T, SoftmaxForm Form>
-using Loops = LoopsOver<T, Form>;
+using DownColumnsOfValues = DownColumns<T, Form>;
 
 }  // namespace
 
 const ColumnLoops* softmax_stored_columns([[maybe_unused]] DType dtype) {
-#if TADWISE_WIDE_X86
-  if (dtype == DType::f32) return &LoopsOver<float, SoftmaxForm::plain, tw::f32>::kTable;
-  if (dtype == DType::f16) return &LoopsOver<float, SoftmaxForm::plain, tw::f16>::kTable;
-  if (dtype == DType::bf16) return &LoopsOver<float, SoftmaxForm::plain, tw::bf16>::kTable;
+#if TADWISE_HAS_HALF_CONVERSIONS
+  if (dtype == DType::f32) return &DownColumns<float, SoftmaxForm::plain, tw::f32>::kLoops;
+  if (dtype == DType::f16) return &DownColumns<float, SoftmaxForm::plain, tw::f16>::kLoops;
+  if (dtype == DType::bf16) return &DownColumns<float, SoftmaxForm::plain, tw::bf16>::kLoops;
 #endif
   return nullptr;
 }
 
 const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) {
-  return table_of<Loops>(type, form);
+  return loops_of<DownColumnsOfValues>(type, form);
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,210 +1,221 @@
-// The later passes along a softmax's rows.
+// The second and third passes along a softmax's rows: the sum of each row's terms, and the results.
+//
+// A long row is walked four vectors at a time. Short rows are flattened into one run, and a shuffle
+// gives each lane the maximum or the factor of its own row. With rows of 3 and vectors of 4:
+//
+//   elements   a0 a1 a2 b0 | b1 b2 c0 c1 | c2 d0 d1 d2
+//   maxima     ma ma ma mb | mb mb mc mc | mc md md md
 #include "cpu/simd/softmax_math.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-// Goes through dense rows a vector at a time, and gives each lane the number that its row has.
+// Walks through flattened rows a vector at a time.
 template <class T>
-class Spreader {
+class FlattenedRows {
  public:
-  TADWISE_INLINE explicit Spreader(int columns)
-      : columns_(columns), whole_rows_(kLanes<T> / columns), rest_(kLanes<T> % columns) {
-    for (int i = 0, row = 0; i < columns + kLanes<T>; ++row) {
-      for (int column = 0; column < columns; ++column) rows_[i++] = row;
+  [[gnu::noinline]] explicit FlattenedRows(int columns)
+      : columns_(columns), rows_per_vector_(kLanes<T> / columns), rest_(kLanes<T> % columns) {
+    for (int i = 0, row = 0; i < columns + kLanes<T>; ++row, i += columns) {
+      // Whole vectors are written, and the next row overwrites what is too much.
+      for (int column = 0; column < columns; column += kLanes<T>)
+        store(row_of_ + i + column, splat<Index>(row));
     }
   }
 
-  // Stores `make(index, spread)` at each index, where `spread(numbers)` is the vector for it.
+  // Stores `make(index, per_lane)` at each vector's index. `per_lane(numbers)` takes a number for
+  // each row, and gives the vector in which each lane has its own row's.
   template <class Make>
   TADWISE_INLINE void fill(T* out, int count, const Make& make) const {
+    const int columns = columns_;
+    const int rows_per_vector = rows_per_vector_;
+    const int rest = rest_;
     int row = 0;
     int column = 0;
     const auto next = [&](int index) {
-      const auto lanes = hn::SetTableIndices(Tag<T>(), rows_ + column);
-      const auto made = make(index, [&](const T* numbers) {
-        return hn::TableLookupLanes(load(numbers + row), lanes);
-      });
-      column += rest_;
-      row += whole_rows_ + (column >= columns_ ? 1 : 0);
-      column -= column >= columns_ ? columns_ : 0;
+      const Vector<T> made =
+          make(index, [&](const T* numbers) { return look_up(numbers + row, row_of_ + column); });
+      column += rest;
+      row += rows_per_vector + (column >= columns ? 1 : 0);
+      column -= column >= columns ? columns : 0;
       return made;
     };
-    in_fours<T>(count, kLanes<T>, next,
-                [&](int index, Vector<T> made) { store(out + index, made); });
+    in_fours(count, kLanes<T>, next, [&](int index, Vector<T> made) { store(out + index, made); });
   }
 
  private:
+  using Index = hwy::MakeSigned<T>;
+
   int columns_;
-  int whole_rows_;
-  int rest_;
-  hwy::MakeSigned<T> rows_[2 * kSpreadRow + kChunk];
+  int rows_per_vector_;
+  int rest_;                                      // of a vector's lanes, after those whole rows
+  Index row_of_[2 * kFlattenedRow + 2 * kChunk];  // for each element, from the start of a row
 };
 
 template <class T, SoftmaxForm Form>
-struct Loops {
+struct AlongRows {
   using F = Formulas<T, Form>;
   using V = Vector<T>;
+  using Sums = ShortRows<Add<T>>;
   static constexpr int kStep = kLanes<T>;
 
-  using Sums = ShortRows<RowRule<T, false>>;
-
-  // Less than a vector, filled up.
-  struct Padded {
-    T lanes[kStep];
-
-    Padded(const void* data, int count, T filling) {
-      for (int i = 0; i < kStep; ++i)
-        lanes[i] = i < count ? static_cast<const T*>(data)[i] : filling;
-    }
-  };
-
   TADWISE_INLINE static const T* dy_from(const void* dy, int64_t first) {
-    return F::kIsGradient ? F::reals(dy) + first : nullptr;
+    return F::kIsGradient ? F::values(dy) + first : nullptr;
   }
 
-  // These two take at least a vector. The last one overlaps the one before it.
-  template <class Ask>
-  TADWISE_INLINE static V sum_row(T* kept, const T* x, const T* dy, int64_t count, V peak,
-                                  const Ask& ask) {
+  // Sums the terms of a row of a vector or more, by lane. The last vector overlaps the one before
+  // it, and is loaded first because `terms` may be `x`.
+  template <class Prefetch>
+  TADWISE_INLINE static V sum_row(T* terms, const T* x, const T* dy, int64_t count, V row_max,
+                                  const Prefetch& prefetch_at) {
     const auto make = [&](int64_t at, V logits) {
-      ask(at);
-      return F::term(logits, F::dy_at(dy, at), peak);
+      prefetch_at(at);
+      return F::term(logits, F::dy_at(dy, at), row_max);
     };
-    const auto keep = [&](int64_t at, V made) {
-      if constexpr (Form == SoftmaxForm::plain) store(kept + at, made);
+    const auto save = [&](int64_t at, V made) {
+      if constexpr (Form == SoftmaxForm::plain) store(terms + at, made);
     };
     const V last = load(x + count - kStep);
-    V total = all(T{0});
+    V total = {};
     int64_t i = 0;
-    const auto sum_fours = [&](int64_t end) {
-      V sum = all(T{0});
-      for (; i + 4 * kStep <= end; i += 4 * kStep) {
-        V made[4];
-        for (int k = 0; k < 4; ++k) made[k] = make(i + k * kStep, load(x + i + k * kStep));
-        for (int k = 0; k < 4; ++k) keep(i + k * kStep, made[k]);
-        sum = hn::Add(sum, hn::Add(hn::Add(made[0], made[1]), hn::Add(made[2], made[3])));
-      }
-      return sum;
-    };
     // A lane makes at most 64 additions in a row, so that little is lost to rounding.
-    constexpr int kTier = 64 * 4 * kStep;
-    while (kTier < kLongestPiece && count - i > kTier) total = hn::Add(total, sum_fours(i + kTier));
-    total = kTier < kLongestPiece ? hn::Add(total, sum_fours(count)) : sum_fours(count);
-    if (i == count) return total;
-#pragma GCC unroll 1
+    constexpr int64_t kBatch = 64 * 4 * kStep;
+    while (i + 4 * kStep <= count) {
+      V batch = {};
+      for (const int64_t end = min(count, i + kBatch); i + 4 * kStep <= end; i += 4 * kStep) {
+        V made[4];
+        TADWISE_UNROLL
+        for (int k = 0; k < 4; ++k) made[k] = make(i + k * kStep, load(x + i + k * kStep));
+        TADWISE_UNROLL
+        for (int k = 0; k < 4; ++k) save(i + k * kStep, made[k]);
+        batch += (made[0] + made[1]) + (made[2] + made[3]);
+      }
+      total += batch;
+    }
+    TADWISE_NO_UNROLL
     for (; i + kStep <= count; i += kStep) {
       const V made = make(i, load(x + i));
-      keep(i, made);
-      total = hn::Add(total, made);
+      save(i, made);
+      total += made;
     }
     if (i == count) return total;
     const V made = make(count - kStep, last);
-    keep(count - kStep, made);
-    return hn::Add(total, hn::IfThenZeroElse(hn::FirstN(Tag<T>(), kStep - (count - i)), made));
+    save(count - kStep, made);
+    return total + keep_last<Add<T>>(made, static_cast<int>(count - i));
   }
 
-  TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, T peak,
-                                        T factor) {
+  // Makes the results of a row of a vector or more. The last vector overlaps the one before it, and
+  // is computed first because `out` may be `x`.
+  TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, V row_max,
+                                        V factor) {
     const auto at = [&](int64_t i) {
-      return F::result(load(x + i), F::dy_at(dy, i), all(peak), all(factor));
+      return F::result(load(x + i), F::dy_at(dy, i), row_max, factor);
     };
     const V last = at(count - kStep);
     int64_t i = 0;
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
       const V made[4] = {at(i), at(i + kStep), at(i + 2 * kStep), at(i + 3 * kStep)};
+      TADWISE_UNROLL
       for (int k = 0; k < 4; ++k) store(out + i + k * kStep, made[k]);
     }
     if (i == count) return;
-#pragma GCC unroll 1
+    TADWISE_NO_UNROLL
     for (; i + kStep < count; i += kStep) store(out + i, at(i));
     store(out + count - kStep, last);
   }
 
-  [[gnu::noinline]] static T sum_part_of_vector(T* kept, const T* x, const T* dy, int count,
-                                                T peak) {
-    const Padded logits(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>());
-    const Padded slopes(dy, F::kIsGradient ? count : 0, 0);
-    T terms[kStep];
-    store(terms, F::term(load(logits.lanes), load(slopes.lanes), all(peak)));
-    if (Form == SoftmaxForm::plain) std::memcpy(kept, terms, count * sizeof(T));
-    return hn::GetLane(hn::SumOfLanes(Tag<T>(), load(terms)));
+  // A row that is shorter than a vector, with `padding` in the other lanes.
+  TADWISE_INLINE static V load_padded(const T* from, int count, T padding) {
+    if (from == nullptr) return V{};
+    T lanes[kStep];
+    for (int lane = 0; lane < kStep; ++lane) lanes[lane] = lane < count ? from[lane] : padding;
+    return load(lanes);
   }
 
-  [[gnu::noinline]] static void finish_part_of_vector(T* out, const T* x, const T* dy, int count,
-                                                      T peak, T factor) {
-    Padded results(x, count, 0);
-    finish_row(results.lanes, results.lanes, Padded(dy, F::kIsGradient ? count : 0, 0).lanes, kStep,
-               peak, factor);
-    std::memcpy(out, results.lanes, count * sizeof(T));
+  [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, const T* dy, int count, V row_max) {
+    const V made = F::term(load_padded(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>()),
+                           load_padded(dy, count, 0), row_max);
+    if (Form == SoftmaxForm::plain) std::memcpy(terms, &made, count * sizeof(T));
+    return fold_lanes<Add<T>>(made);
   }
 
-  [[gnu::flatten]] static void sum(void* terms, void* row_sums, const Block& block, const void* dy,
-                                   const void* peaks, Upcoming upcoming) {
-    T* kept = static_cast<T*>(terms);
+  [[gnu::noinline]] static void finish_tiny_row(T* out, const T* x, const T* dy, int count,
+                                                V row_max, V factor) {
+    const V made = F::result(load_padded(x, count, 0), load_padded(dy, count, 0), row_max, factor);
+    std::memcpy(out, &made, count * sizeof(T));
+  }
+
+  TADWISE_FLATTEN static void sum(void* all_terms, void* row_sums, const Block& block,
+                                  const void* dy, const void* row_maxima, NextBlock next) {
+    T* terms = static_cast<T*>(all_terms);
     T* sums = static_cast<T*>(row_sums);
-    const T* x = F::reals(block.data);
+    const T* maxima = F::values(row_maxima);
+    const T* x = F::values(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
-    const auto ask = [&](int64_t column) {
-      if constexpr (!F::kIsGradient) ask_for(upcoming, 0, column);
+    const auto prefetch_at = [&](int64_t column) {
+      if constexpr (!F::kIsGradient) prefetch_next(next, 0, column);
     };
-    if (spreads(rows, columns)) {
-      Spreader<T>(columns).fill(kept, rows * columns, [&](int at, const auto& spread) {
-        ask(at);
-        return F::term(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)));
+    if (flattens(rows, columns)) {
+      FlattenedRows<T>(columns).fill(terms, rows * columns, [&](int at, const auto& per_lane) {
+        prefetch_at(at);
+        return F::term(load(x + at), F::dy_at(dy, at), per_lane(maxima));
       });
-      return Sums::fold(sums, kept, rows, columns, columns);
+      return Sums::fold(sums, terms, rows, columns, columns, 0);
     }
-    const auto kept_from = [&](int64_t first) {
-      return Form == SoftmaxForm::plain ? kept + first : nullptr;
+    const auto terms_from = [&](int64_t first) {
+      return Form == SoftmaxForm::plain ? terms + first : nullptr;
     };
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)
-        sums[row] = sum_part_of_vector(kept_from(first), x + first, dy_from(dy, first), columns,
-                                       F::reals(peaks)[row]);
+        sums[row] = sum_tiny_row(terms_from(first), x + first, dy_from(dy, first), columns,
+                                 splat(maxima[row]));
       return;
     }
-    Sums::template fold_each<Sums::kWidth>(sums, rows, [&](int row) {
+    Sums::fold_each(sums, rows, [&](int row) {
       const int64_t first = int64_t{row} * columns;
-      T lanes[Sums::kWidth] = {};
-      store(lanes, sum_row(kept_from(first), x + first, dy_from(dy, first), columns,
-                           all(F::reals(peaks)[row]), ask));
-      upcoming.address += upcoming.row_bytes;
-      return load_pack<T, Sums::kWidth>(lanes);
+      const V lanes = sum_row(terms_from(first), x + first, dy_from(dy, first), columns,
+                              splat(maxima[row]), prefetch_at);
+      next.address += next.row_bytes;
+      return lanes;
     });
   }
 
-  static void factors(void* made, const void* sums, int count, bool zero_masked) {
-    F::fill_factors(static_cast<T*>(made), F::reals(sums), count, zero_masked);
+  static void factors(void* out, const void* sums, int count, bool zero_masked) {
+    F::factors(out, F::values(sums), count, zero_masked);
   }
 
-  [[gnu::flatten]] static void finish(void* results, const Block& block, const void* dy,
-                                      const void* peaks, const void* row_factors) {
+  TADWISE_FLATTEN static void finish(void* results, const Block& block, const void* dy,
+                                     const void* row_maxima, const void* row_factors) {
     T* out = static_cast<T*>(results);
-    const T* x = F::reals(block.data);
+    const T* maxima = F::values(row_maxima);
+    const T* factors = F::values(row_factors);
+    const T* x = F::values(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
-    if (spreads(rows, columns)) {
-      return Spreader<T>(columns).fill(out, rows * columns, [&](int at, const auto& spread) {
-        return F::result(load(x + at), F::dy_at(dy, at), spread(F::reals(peaks)),
-                         spread(F::reals(row_factors)));
+    if (flattens(rows, columns)) {
+      return FlattenedRows<T>(columns).fill(out, rows * columns, [&](int at, const auto& per_lane) {
+        return F::result(load(x + at), F::dy_at(dy, at), per_lane(maxima), per_lane(factors));
       });
     }
     for (int row = 0, first = 0; row < rows; ++row, first += columns) {
-      const T peak = F::reals(peaks)[row];
-      const T factor = F::reals(row_factors)[row];
-      columns < kStep
-          ? finish_part_of_vector(out + first, x + first, dy_from(dy, first), columns, peak, factor)
-          : finish_row(out + first, x + first, dy_from(dy, first), columns, peak, factor);
+      const V row_max = splat(maxima[row]);
+      const V factor = splat(factors[row]);
+      if (columns < kStep) {
+        finish_tiny_row(out + first, x + first, dy_from(dy, first), columns, row_max, factor);
+      } else {
+        finish_row(out + first, x + first, dy_from(dy, first), columns, row_max, factor);
+      }
     }
   }
 
-  static constexpr RowLoops kTable = {sum, factors, finish};
+  static constexpr RowLoops kLoops = {sum, factors, finish};
 };
 
 }  // namespace
 
-const RowLoops& softmax_rows(DType type, SoftmaxForm form) { return table_of<Loops>(type, form); }
+const RowLoops& softmax_rows(DType type, SoftmaxForm form) {
+  return loops_of<AlongRows>(type, form);
+}
 
 }  // namespace tadwise::cpu::TADWISE_ISA

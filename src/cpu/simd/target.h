@@ -1,57 +1,65 @@
-// The files of this folder are compiled once for each instruction set, into the namespace
-// TADWISE_ISA. They must not use an inline function or a template from elsewhere that may be left
-// out of line, since the linker could then pick this copy for a CPU that cannot run it.
+// What every file of this folder starts from. The files are compiled once for each instruction set,
+// into the namespace TADWISE_ISA. They must not use an inline function or a template from elsewhere
+// that may be left out of line, such as std::min, since the linker could then pick this copy for a
+// CPU that cannot run it.
+//
+// They are compiled as one translation unit, so their private names must differ. The compiler
+// unrolls only the loops that are marked TADWISE_UNROLL, which keeps the build short.
 #pragma once
 
 #include <hwy/highway.h>
 
+#include <cstring>
 #include <type_traits>
 
 #include "core/dispatch.h"
 #include "cpu/simd/interface/kernels.h"
 
-// Instrumenting every inlined copy would take minutes for a file.
+// What the instruction set can do. The loops ask these, and not which processor they are for.
+
+// Highway's vectors are the machine's. They are not on SSE2, where Highway emulates them.
+#define TADWISE_HAS_HIGHWAY (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
+// Highway's MulAdd rounds once.
+#define TADWISE_HAS_FMA (TADWISE_HAS_HIGHWAY && HWY_NATIVE_FMA)
+// Instructions convert between f16 and f32. Loops that are specialised for 16-bit floats are built
+// only where this holds, since they gain nothing elsewhere.
+#if TADWISE_HAS_HIGHWAY && defined(__F16C__) && HWY_TARGET <= HWY_AVX2
+#define TADWISE_HAS_HALF_CONVERSIONS 1
+#else
+#define TADWISE_HAS_HALF_CONVERSIONS 0
+#endif
+// Highway's Min and Max give their second operand if either is NaN.
+#define TADWISE_HAS_ORDERED_MAX (TADWISE_HAS_HIGHWAY && HWY_ARCH_X86)
+// AVX-512's own instructions, for which Highway has no operation, can be used.
+#define TADWISE_HAS_AVX512 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3)
+
+// Under a sanitizer, instrumenting every inlined or unrolled copy would take minutes.
 #ifdef TADWISE_SANITIZED
 #define TADWISE_INLINE inline
+#define TADWISE_FLATTEN
+#define TADWISE_UNROLL
 #else
 #define TADWISE_INLINE [[gnu::always_inline]] inline
+// Inlines everything that a function calls, its lambdas included.
+#define TADWISE_FLATTEN [[gnu::flatten]]
+// Unrolls a loop completely. The loop must have a constant count of at most 16.
+#define TADWISE_UNROLL _Pragma("GCC unroll 16")
 #endif
-#define TADWISE_WIDE_X86 (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+// Stops clang from unrolling a loop that runs only a few times, or that is unrolled by hand.
+#ifdef __clang__
+#define TADWISE_NO_UNROLL _Pragma("nounroll")
+#else
+#define TADWISE_NO_UNROLL
+#endif
 
 namespace tadwise::cpu::TADWISE_ISA {
 
-namespace hn = hwy::HWY_NAMESPACE;
+#define TADWISE_KERNEL(Result, name, parameters) Result name parameters;
+#include "cpu/simd/interface/kernel_list.h"
+#undef TADWISE_KERNEL
 
-template <class T>
-using Tag = hn::ScalableTag<T>;
-template <class T>
-using Vector = hn::Vec<Tag<T>>;
-template <class T>
-inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag<T>()));
-
-template <class T>
-TADWISE_INLINE Vector<T> all(T value) {
-  return hn::Set(Tag<T>(), value);
-}
-template <class T>
-TADWISE_INLINE Vector<T> load(const T* from) {
-  return hn::LoadU(Tag<T>(), from);
-}
-template <class T>
-TADWISE_INLINE void store(T* to, Vector<T> vector) {
-  hn::StoreU(vector, Tag<T>(), to);
-}
-
-// To stream it past the cache, the place must be aligned.
-template <bool Streams, class V>
-TADWISE_INLINE void write_vector(void* to, V vector) {
-  const auto words = hn::BitCast(Tag<uint32_t>(), vector);
-  auto* place = static_cast<uint32_t*>(to);
-  Streams ? hn::Stream(words, Tag<uint32_t>(), place) : store(place, words);
-}
-
-// Into the second cache, since requests for the first hold its few buffers until memory answers.
-// The address need not be valid.
+// Prefetches into the second-level cache, since a request for the first level holds one of its few
+// buffers until memory answers. The address need not be valid.
 TADWISE_INLINE void prefetch(const void* near, int64_t bytes_ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(near) + bytes_ahead),
                      0, 2);
@@ -62,7 +70,15 @@ TADWISE_INLINE void prefetch_to_write(const void* near, int64_t bytes_ahead) {
                      1, 3);
 }
 
-// The type of values that T holds.
+// Prefetches the lines of `Count` elements, `bytes_ahead` past `near`.
+template <int Count, class T>
+TADWISE_INLINE void prefetch_elements(const T* near, int64_t bytes_ahead) {
+  TADWISE_UNROLL
+  for (int line = 0; line < Count * int{sizeof(T)}; line += kCacheLineBytes)
+    prefetch(near, bytes_ahead + line);
+}
+
+// The DType of the values that the C++ type T holds.
 template <class T>
 constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
                           : tw::kSame<T, tw::f64> ? DType::f64
@@ -70,7 +86,7 @@ constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
                           : sizeof(T) == 8        ? DType::i64
                                                   : DType::i32;
 
-// Calls `function` with a zero of the type that holds values of `type`.
+// Calls `function` with a zero of the C++ type that holds values of `type`.
 template <class Function>
 TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
   if (type == DType::f32) return function(tw::f32{});
@@ -78,28 +94,5 @@ TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
   if (type == DType::i64) return function(tw::i64{});
   return type == DType::u64 ? function(tw::u64{}) : function(tw::i32{});
 }
-
-const ChainLoops& chain(DType type);
-Writer writer(DType type, DType dtype);
-Primitive primitive(Op op, DType type);
-Primitive math_primitive(Op op, DType type);
-Conversion to_stored(DType type, DType dtype);
-Conversion to_values(DType dtype, DType type);
-void write_indices(int64_t* out, int64_t first, const Grid& grid);
-Gather gather(int element_size);
-Scatter scatter(int element_size);
-Expand expand(int element_size);
-void copy(void* out, const void* in, size_t bytes);
-void copy_fetching(void* out, const void* in, size_t bytes);
-void stream(void* out, const void* in, size_t bytes, PartialLine& partial);
-void finish_streaming(PartialLine* partials, size_t count);
-PeaksLoop softmax_peaks(DType type);
-LogitsLoop softmax_logits(DType type, DType dtype, const DType* bias);
-TermsLoop softmax_terms(DType dtype, const DType* bias);
-const GradientLoops* softmax_gradient(DType dtype);
-const RowLoops& softmax_rows(DType type, SoftmaxForm form);
-const ColumnLoops& softmax_columns(DType type, SoftmaxForm form);
-const ColumnLoops* softmax_stored_columns(DType dtype);
-const Reducer* reducer(ReduceOp op, DType type);
 
 }  // namespace tadwise::cpu::TADWISE_ISA

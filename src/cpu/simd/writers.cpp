@@ -1,168 +1,190 @@
-// Writing results out, through the cache or past it.
+// Storing runs of results, through the cache or past it.
+//
+// A run is cut at the boundaries of the output's cache lines. For 200 bytes that start 16 bytes
+// into a line:
+//
+//   | 16 not ours, head of 48 | line of 64 | line of 64 | tail of 24, 40 not ours |
+//
+// The whole lines are stored by aligned vectors. Through the cache, the head and the tail are
+// stored as unaligned vectors that overlap their neighbours. Past the cache, the tail waits in a
+// PartialLine, for the head of the next run to complete it.
 #include <hwy/cache_control.h>
 
-#include "cpu/simd/pack.h"
-#include "cpu/tuning.h"
+#include "cpu/simd/narrow_floats.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-constexpr size_t kLine = 64;
+constexpr size_t kLineBytes = kCacheLineBytes;
 
-TADWISE_INLINE size_t place_in_line(const void* address) {
-  return reinterpret_cast<uintptr_t>(address) % kLine;
+TADWISE_INLINE size_t offset_in_line(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % kLineBytes;
 }
 
-TADWISE_INLINE void stream_line(std::byte* to, const std::byte* from) {
-  for (size_t at = 0; at < kLine / 4; at += kLanes<uint32_t>) {
-    hn::Stream(load(reinterpret_cast<const uint32_t*>(from) + at), Tag<uint32_t>(),
-               reinterpret_cast<uint32_t*>(to) + at);
-  }
+TADWISE_INLINE size_t bytes_to_next_line(const void* address) {
+  return (kLineBytes - offset_in_line(address)) % kLineBytes;
 }
 
-void write_out(PartialLine& partial) {
-  const size_t held = place_in_line(partial.end);
-  if (held != 0) std::memcpy(partial.end - held, partial.bytes, held);
+TADWISE_INLINE void copy_line_non_temporal(std::byte* to, const std::byte* from) {
+  TADWISE_UNROLL
+  for (size_t at = 0; at < kLineBytes; at += kVectorBytes)
+    store_non_temporal(to + at, load(reinterpret_cast<const uint8_t*>(from + at)));
+}
+
+// Gives up on completing a line, and stores its waiting bytes through the cache.
+void flush_line(PartialLine& partial) {
+  const size_t waiting = offset_in_line(partial.end);
+  if (waiting != 0) std::memcpy(partial.end - waiting, partial.bytes, waiting);
   partial.end = nullptr;
 }
 
-// Of bytes that lie within one line.
-void stream_part(std::byte* to, const std::byte* from, size_t bytes, PartialLine& partial) {
+// Stores a head or a tail: bytes that lie within one line of a non-temporal output.
+[[gnu::noinline]] void write_part_of_line(std::byte* to, const std::byte* from, size_t bytes,
+                                          PartialLine& partial) {
   if (bytes == 0) return;
-  const size_t held = place_in_line(to);
-  if (to != partial.end) write_out(partial);
-  if (held != 0 && partial.end == nullptr) {
+  const size_t offset = offset_in_line(to);
+  if (to != partial.end) flush_line(partial);
+  if (offset != 0 && partial.end == nullptr) {
+    // The start of this line is not ours to store, so the line can never be completed.
     std::memcpy(to, from, bytes);
     return;
   }
-  std::memcpy(partial.bytes + held, from, bytes);
-  partial.end = held + bytes < kLine ? to + bytes : nullptr;
-  if (partial.end == nullptr) stream_line(to - held, partial.bytes);
+  std::memcpy(partial.bytes + offset, from, bytes);
+  partial.end = offset + bytes < kLineBytes ? to + bytes : nullptr;
+  if (partial.end == nullptr) copy_line_non_temporal(to - offset, partial.bytes);
 }
 
-#if TADWISE_WIDE_X86
+#if TADWISE_HAS_HALF_CONVERSIONS
+// One cache line of results, in registers.
 template <class To, class From, bool Scales>
 struct Line {
-  static constexpr size_t kElements = kLine / sizeof(To);
-  static constexpr size_t kVectors = kLine / HWY_MAX_BYTES;
+  static constexpr size_t kElements = kLineBytes / sizeof(To);
+  static constexpr int kVectors = kLineBytes / kVectorBytes;
 
   TADWISE_INLINE Line(const From* values, From factor) {
-    const auto at = [&](size_t vector) {
-      const auto loaded = load(values + vector * kLanes<From>);
-      return Scales ? hn::Mul(loaded, all(factor)) : loaded;
+    const auto at = [&](int vector) {
+      const Vector<From> loaded = load(values + vector * kLanes<From>);
+      return Scales ? loaded * factor : loaded;
     };
-    for (size_t vector = 0; vector < kVectors; ++vector) {
+    TADWISE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
       if constexpr (tw::kSame<To, From>) {
-        words[vector] = hn::BitCast(Tag<uint32_t>(), at(vector));
+        words[vector] = as_lanes_of<uint32_t>(at(vector));
       } else {
-        words[vector] =
-            hn::BitCast(Tag<uint32_t>(), narrowed_to<To>(at(2 * vector), at(2 * vector + 1)));
+        words[vector] = as_lanes_of<uint32_t>(narrow_pair<To>(at(2 * vector), at(2 * vector + 1)));
       }
     }
   }
 
-  template <bool Streams>
-  TADWISE_INLINE void put(void* to) const {
-    for (size_t vector = 0; vector < kVectors; ++vector)
-      write_vector<Streams>(static_cast<std::byte*>(to) + vector * HWY_MAX_BYTES, words[vector]);
+  template <bool NonTemporal = false>
+  TADWISE_INLINE void store_to(void* to) const {
+    TADWISE_UNROLL
+    for (int vector = 0; vector < kVectors; ++vector) {
+      std::byte* place = static_cast<std::byte*>(to) + vector * kVectorBytes;
+      NonTemporal ? store_non_temporal(place, words[vector]) : store(place, words[vector]);
+    }
   }
 
   Vector<uint32_t> words[kVectors];
 };
 
-// The ends are made first, so that it can work in place.
+// The run must fill at least one line. Its two ends are computed before anything is stored, so that
+// it can work in place.
 template <class To, class From, bool Scales>
-void write_lines(To* out, const From* values, size_t count, From factor, PartialLine* partial,
-                 bool fetches) {
-  using Made = Line<To, From, Scales>;
-  const Made first(values, factor);
-  const Made last(values + count - Made::kElements, factor);
-  const size_t head = (kLine - place_in_line(out)) % kLine / sizeof(To);
-  const size_t tail = (count - head) % Made::kElements;
-  if (partial == nullptr) {
-    for (size_t at = head; at < count - tail; at += Made::kElements) {
-      if (fetches) prefetch_to_write(out + at, kStorePrefetchBytes);
-      Made(values + at, factor).template put<false>(out + at);
+TADWISE_FLATTEN void write_lines(const Destination to, const From* values, size_t count,
+                                 From factor) {
+  using Results = Line<To, From, Scales>;
+  auto* out = reinterpret_cast<To*>(to.address);
+  const Results first(values, factor);
+  const Results last(values + count - Results::kElements, factor);
+  const size_t head = bytes_to_next_line(out) / sizeof(To);
+  const size_t tail = (count - head) % Results::kElements;
+  if (to.mode != StoreMode::non_temporal) {
+    for (size_t at = head; at < count - tail; at += Results::kElements) {
+      if (to.mode == StoreMode::prefetched) prefetch_to_write(out + at, kStorePrefetchBytes);
+      Results(values + at, factor).store_to(out + at);
     }
-    first.template put<false>(out);
-    return last.template put<false>(out + count - Made::kElements);
+    first.store_to(out);
+    return last.store_to(out + count - Results::kElements);
   }
-  alignas(kLine) std::byte ends[2 * kLine];
-  first.template put<false>(ends);
-  last.template put<false>(ends + kLine);
-  stream_part(reinterpret_cast<std::byte*>(out), ends, head * sizeof(To), *partial);
-  for (size_t at = head; at < count - tail; at += Made::kElements)
-    Made(values + at, factor).template put<true>(out + at);
-  stream_part(reinterpret_cast<std::byte*>(out + count - tail),
-              ends + 2 * kLine - tail * sizeof(To), tail * sizeof(To), *partial);
+  alignas(kLineBytes) std::byte ends[2 * kLineBytes];
+  first.store_to(ends);
+  last.store_to(ends + kLineBytes);
+  write_part_of_line(to.address, ends, head * sizeof(To), *to.partial_line);
+  for (size_t at = head; at < count - tail; at += Results::kElements)
+    Results(values + at, factor).template store_to<true>(out + at);
+  write_part_of_line(reinterpret_cast<std::byte*>(out + count - tail),
+                     ends + 2 * kLineBytes - tail * sizeof(To), tail * sizeof(To),
+                     *to.partial_line);
 }
 
-template <class To, class From, class Method = To>
-void write(void* target, const void* source, size_t count, double factor, PartialLine* partial,
-           bool fetches) {
-  auto* out = static_cast<To*>(target);
+// `Rounding` is To, or HardwareBf16 in place of bf16.
+template <class To, class From, class Rounding = To>
+void write_floats(const Destination& to, const void* source, size_t count, double factor) {
   const auto* values = static_cast<const From*>(source);
   const auto scale = static_cast<From>(factor);
-  if (count * sizeof(To) < kLine) {
+  if (count * sizeof(To) < kLineBytes) {
+    To* out = reinterpret_cast<To*>(to.address);
     for (size_t i = 0; i < count; ++i) out[i] = tw::convert<To>(values[i] * scale);
+  } else if (factor == 1) {
+    write_lines<Rounding, From, false>(to, values, count, scale);
   } else {
-    (factor == 1 ? write_lines<Method, From, false>
-                 : write_lines<Method, From, true>)(static_cast<Method*>(target), values, count,
-                                                    scale, partial, fetches);
+    write_lines<Rounding, From, true>(to, values, count, scale);
   }
 }
 #endif
 
-template <bool Fetches>
-TADWISE_INLINE void copy_vectors(void* out, const void* in, size_t bytes) {
-  using Bytes = Pack<char, kPackBytes>;
-  if (bytes < 2 * sizeof(Bytes)) {
+template <bool Prefetches>
+TADWISE_INLINE void copy_vectors(void* target, const void* source, size_t bytes) {
+  auto* out = static_cast<uint8_t*>(target);
+  const auto* in = static_cast<const uint8_t*>(source);
+  // With vectors of only 16 bytes, the C library's copy is the faster one.
+  if (bytes < 2 * kVectorBytes || (kVectorBytes == 16 && !Prefetches)) {
     std::memmove(out, in, bytes);
     return;
   }
-  const auto move = [&](size_t at) {
-    const auto moved = load_pack<char, kPackBytes>(static_cast<const char*>(in) + at);
-    std::memcpy(static_cast<char*>(out) + at, &moved, sizeof moved);
-  };
-  move(0);
-  for (size_t at = sizeof(Bytes) - reinterpret_cast<uintptr_t>(out) % sizeof(Bytes);
-       at + sizeof(Bytes) < bytes; at += sizeof(Bytes)) {
-    if (Fetches) prefetch_to_write(static_cast<char*>(out) + at, kStorePrefetchBytes);
-    move(at);
+  store(out, load(in));
+  for (size_t at = kVectorBytes - reinterpret_cast<uintptr_t>(out) % kVectorBytes;
+       at + kVectorBytes < bytes; at += kVectorBytes) {
+    if (Prefetches) prefetch_to_write(out + at, kStorePrefetchBytes);
+    store(out + at, load(in + at));
   }
-  move(bytes - sizeof(Bytes));
+  store(out + bytes - kVectorBytes, load(in + bytes - kVectorBytes));
+}
+
+void copy_non_temporal(std::byte* to, const std::byte* from, size_t bytes, PartialLine& partial) {
+  size_t done = bytes_to_next_line(to);
+  write_part_of_line(to, from, done, partial);
+  for (; done + kLineBytes <= bytes; done += kLineBytes)
+    copy_line_non_temporal(to + done, from + done);
+  write_part_of_line(to + done, from + done, bytes - done, partial);
 }
 
 }  // namespace
 
 Writer writer([[maybe_unused]] DType type, [[maybe_unused]] DType dtype) {
-#if TADWISE_WIDE_X86
-  if (type == DType::f64 && dtype == DType::f64) return write<tw::f64, tw::f64>;
+#if TADWISE_HAS_HALF_CONVERSIONS
+  if (type == DType::f64 && dtype == DType::f64) return write_floats<tw::f64, tw::f64>;
   if (type != DType::f32) return nullptr;
-  if (dtype == DType::f32) return write<tw::f32, tw::f32>;
-  if (dtype == DType::f16) return write<tw::f16, tw::f32>;
-  if (dtype == DType::bf16 && has_native_bf16()) return write<tw::bf16, tw::f32, NativeBf16>;
-  if (dtype == DType::bf16) return write<tw::bf16, tw::f32>;
+  if (dtype == DType::f32) return write_floats<tw::f32, tw::f32>;
+  if (dtype == DType::f16) return write_floats<tw::f16, tw::f32>;
+  if (dtype == DType::bf16 && has_hardware_bf16())
+    return write_floats<tw::bf16, tw::f32, HardwareBf16>;
+  if (dtype == DType::bf16) return write_floats<tw::bf16, tw::f32>;
 #endif
   return nullptr;
 }
 
 void copy(void* out, const void* in, size_t bytes) { copy_vectors<false>(out, in, bytes); }
 
-void copy_fetching(void* out, const void* in, size_t bytes) { copy_vectors<true>(out, in, bytes); }
-
-void stream(void* out, const void* in, size_t bytes, PartialLine& partial) {
-  auto* to = static_cast<std::byte*>(out);
-  const auto* from = static_cast<const std::byte*>(in);
-  const size_t to_next_line = (kLine - place_in_line(to)) % kLine;
-  size_t done = to_next_line < bytes ? to_next_line : bytes;
-  stream_part(to, from, done, partial);
-  for (; done + kLine <= bytes; done += kLine) stream_line(to + done, from + done);
-  stream_part(to + done, from + done, bytes - done, partial);
+void write_bytes(const Destination& to, const void* in, size_t bytes) {
+  if (to.mode == StoreMode::prefetched) return copy_vectors<true>(to.address, in, bytes);
+  if (to.mode == StoreMode::cached || bytes < kLineBytes) return copy(to.address, in, bytes);
+  copy_non_temporal(to.address, static_cast<const std::byte*>(in), bytes, *to.partial_line);
 }
 
-void finish_streaming(PartialLine* partials, size_t count) {
-  for (size_t index = 0; index < count; ++index) write_out(partials[index]);
+void flush_lines(PartialLine* lines, size_t count) {
+  for (size_t index = 0; index < count; ++index) flush_line(lines[index]);
   hwy::FlushStream();
 }
 

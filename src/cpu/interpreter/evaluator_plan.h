@@ -1,0 +1,84 @@
+// What a consumer's planner decides for the interpreter. A consumer is whatever takes the program's
+// results: a map, a reduction, a softmax or a repeat.
+#pragma once
+
+#include "cpu/interpreter/cache_policy.h"
+
+namespace tadwise::cpu {
+
+// The interpreter evaluates a *block* at a time: rows along one axis of the layout, and columns
+// along another. A block's values are dense and row-major.
+struct BlockShape {
+  int row_axis;  // or kNoAxis, if a block is one row
+  int column_axis;
+  int capacity;  // the most elements that an evaluated block has
+  // The block's rows, if the next block lies beside it and continues them. Otherwise 1.
+  int continued_rows = 1;
+};
+
+// How far past a result's last element the consumer's loops read.
+enum class Overread : uint8_t {
+  none,
+  block,  // to the end of the block's last chunk
+  rows,   // to the end of each row's last chunk
+};
+
+struct ConsumerNeeds {
+  // The result stays in the input's dtype. This is only for a program that does nothing but load.
+  bool keeps_stored_dtype = false;
+  Overread overread = Overread::none;
+  bool prefetches_inputs = false;  // so the interpreter need not
+};
+
+inline DType result_type(const Computation& computation, const ConsumerNeeds& needs, int result) {
+  return needs.keeps_stored_dtype ? computation.code.loads[0].dtype
+                                  : computation.problem.program->result(result).type;
+}
+
+// Whether the consumer can skip the interpreter, and *view* blocks of so many columns: read them
+// from the program's one input, where that lies.
+inline bool can_view(const Computation& computation, const ConsumerNeeds& needs, int row_axis,
+                     int column_axis, int64_t columns) {
+  if (!computation.code.only_loads()) return false;
+  if (needs.overread != Overread::none && columns % kChunk != 0) return false;
+  const Bytecode::Load& load = computation.code.loads[0];
+  // Narrow rows with gaps between them are better packed.
+  return computation.problem.operands[load.slot].source == Source::memory &&
+         load.dtype == result_type(computation, needs, 0) &&
+         computation.stride(column_axis, load.slot) == 1 &&
+         (columns >= kChunk || computation.stride(row_axis, load.slot) == columns);
+}
+
+// How many of `rows` a block takes. It prefers a multiple of kChunk, since a block of whole chunks
+// can be read in place.
+inline int rows_that_fit(int64_t capacity, int64_t columns, int64_t rows) {
+  // The first two comparisons keep the product from overflowing.
+  if (rows <= capacity && rows * std::min(columns, capacity + 1) <= capacity)
+    return static_cast<int>(rows);
+  const auto fitting = static_cast<int>(std::max<int64_t>(capacity / columns, 1));
+  return fitting > kChunk ? fitting / kChunk * kChunk : fitting;
+}
+
+struct EvaluatorPlan {
+  const Computation computation;
+  const BlockShape shape;
+  const ConsumerNeeds needs;
+  const CachePolicy cache;
+
+  [[nodiscard]] DType result_type(int result) const {
+    return cpu::result_type(computation, needs, result);
+  }
+
+  // Where a block's elements lie in a slot.
+  [[nodiscard]] Grid grid_of(int slot, int rows, int columns) const {
+    return {rows, columns, computation.stride(shape.row_axis, slot),
+            computation.stride(shape.column_axis, slot)};
+  }
+
+  // The distance in elements from a block to the next, which lies beside it or below it.
+  [[nodiscard]] int64_t to_next_block(const Grid& grid) const {
+    return shape.continued_rows > 1 ? grid.columns : grid.rows * grid.row_stride;
+  }
+};
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,128 @@
+#include "cpu/interpreter/storer.h"
+
+#include "cpu/interpreter/access.h"
+
+namespace tadwise::cpu {
+namespace {
+
+// Bools need converting even to bools, since their values are i32.
+bool needs_conversion(DType type, DType dtype) { return type != dtype || type == DType::boolean; }
+
+bool is_on_line_boundary(const std::byte* address, int64_t bytes_further = 0) {
+  return (reinterpret_cast<uintptr_t>(address) + bytes_further) % kCacheLineBytes == 0;
+}
+
+}  // namespace
+
+Storer::Storer(const EvaluatorPlan& plan, std::byte* staging, Arena& arena)
+    : plan_(plan),
+      problem_(plan.computation.problem),
+      kernels_(plan.computation.kernels),
+      staging_(staging),
+      partial_lines_(arena.take_span<PartialLine>(
+          plan.cache.has_non_temporal_stores() ? problem_.output_count * plan.shape.continued_rows
+                                               : 0)) {}
+
+void Storer::start() const {
+  for (PartialLine& line : partial_lines_) line.end = nullptr;
+}
+
+void Storer::finish() const {
+  if (!partial_lines_.empty()) kernels_.flush_lines(partial_lines_.data(), partial_lines_.size());
+}
+
+std::byte* Storer::address_of(int slot, int64_t offset) const {
+  const Operand& operand = problem_.operands[slot];
+  return operand.data + offset * size_of(operand.dtype);
+}
+
+Destination Storer::destination(int slot, int row, std::byte* address, StoreMode mode) const {
+  mode = plan_.cache.mode_at(mode, address);
+  if (mode != StoreMode::non_temporal) return {address, mode, nullptr};
+  const int rows = plan_.shape.continued_rows;
+  return {address, mode,
+          &partial_lines_[(slot - problem_.input_count) * rows + (row < rows ? row : 0)]};
+}
+
+void Storer::store(int slot, int64_t offset, const Grid& grid, const void* values,
+                   DType type) const {
+  const DType dtype = problem_.operands[slot].dtype;
+  std::byte* address = address_of(slot, offset);
+  const int count = grid.rows * grid.columns;
+  if (is_one_run(grid)) {
+    return store_run(destination(slot, 0, address, plan_.cache.run_mode), dtype, values, type,
+                     count);
+  }
+  if (has_long_runs(grid))
+    return store_rows(slot, address, grid, static_cast<const std::byte*>(values), type);
+  if (needs_conversion(type, dtype)) {
+    kernels_.to_stored(type, dtype)(staging_, values, count);
+    values = staging_;
+  }
+  kernels_.unpack(size_of(dtype))(address, values, grid);
+}
+
+void Storer::store_run(const Destination& to, DType dtype, const void* values, DType type,
+                       int count) const {
+  if (needs_conversion(type, dtype)) {
+    if (const Writer write = kernels_.writer(type, dtype)) return write(to, values, count, 1);
+    const Conversion convert = kernels_.to_stored(type, dtype);
+    if (to.mode == StoreMode::cached) return convert(to.address, values, count);
+    convert(staging_, values, count);
+    values = staging_;
+  }
+  kernels_.write_bytes(to, values, static_cast<size_t>(count) * size_of(dtype));
+}
+
+void Storer::store_rows(int slot, std::byte* address, const Grid& grid, const std::byte* values,
+                        DType type) const {
+  const DType dtype = problem_.operands[slot].dtype;
+  const int64_t size = size_of(dtype);
+  const int64_t row_bytes = grid.columns * size;
+  const int64_t to_next_block = plan_.to_next_block(grid) * size;
+  for (int row = 0; row < grid.rows; ++row, address += grid.row_stride * size) {
+    const Destination to = destination(slot, row, address, plan_.cache.row_mode);
+    // A line that goes through the cache is read before it is written, so the next block's lines
+    // are prefetched. Of a non-temporal row, only the ends that no block continues go that way.
+    if (to.mode != StoreMode::non_temporal) {
+      prefetch_run(address, to_next_block, row_bytes);
+    } else if (plan_.shape.continued_rows == 1) {
+      for (const int64_t end : {to_next_block, to_next_block + row_bytes}) {
+        if (!is_on_line_boundary(address, end)) prefetch_run(address, end, 1);
+      }
+    }
+    store_run(to, dtype, values + int64_t{row} * grid.columns * value_size(type), type,
+              grid.columns);
+  }
+}
+
+bool Storer::store_scaled(int slot, int64_t offset, int count, const void* values, DType type,
+                          double factor) const {
+  const Writer write = kernels_.writer(type, problem_.operands[slot].dtype);
+  if (write == nullptr || plan_.computation.stride(plan_.shape.column_axis, slot) != 1)
+    return false;
+  write(destination(slot, 0, address_of(slot, offset), plan_.cache.run_mode), values, count,
+        factor);
+  return true;
+}
+
+std::optional<Argument> Storer::sink(int slot, int64_t offset, const Grid& grid) const {
+  const Computation& computation = plan_.computation;
+  const ChainLoops& chain = *computation.code.chain[computation.isa];
+  const int count = grid.rows * grid.columns;
+  if (count < chain.group || !is_one_run(grid)) return {};
+  // In place, later links or a last group that overlaps would read what had been overwritten.
+  if (computation.is_in_place && (problem_.output_count > 1 || count % chain.group != 0)) return {};
+  const DType dtype = problem_.operands[slot].dtype;
+  const Destination to = destination(slot, 0, address_of(slot, offset), plan_.cache.run_mode);
+  // A chain has no PartialLine.
+  if (to.mode == StoreMode::non_temporal &&
+      !(is_on_line_boundary(to.address) && count * size_of(dtype) % kCacheLineBytes == 0))
+    return {};
+  const LinkCode code = chain.sink(dtype, to.mode);
+  if (code == nullptr) return {};
+  return Argument{to.address, kEveryChunk,
+                  to.mode == StoreMode::prefetched ? kStorePrefetchBytes : 0, code};
+}
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,52 @@
+// Writes one thread's results to the outputs: it converts them, follows the output's strides, and
+// applies the plan's cache policy.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "cpu/interpreter/evaluator_plan.h"
+#include "cpu/runtime/arena.h"
+
+namespace tadwise::cpu {
+
+class Storer {
+ public:
+  // `staging` has room for a block of 8-byte values, and is used only during a store.
+  Storer(const EvaluatorPlan& plan, std::byte* staging, Arena& arena);
+  void start() const;
+  // Must come before another thread reads the outputs.
+  void finish() const;
+
+  // Stores dense values of `type` over a grid that starts at `offset` in the slot.
+  void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
+  // Stores dense values of `type` over a block of the plan's shape.
+  void store_block(int slot, const int64_t* offsets, int rows, int columns, const void* values,
+                   DType type) const {
+    store(slot, offsets[slot], plan_.grid_of(slot, rows, columns), values, type);
+  }
+  // Multiplies floats by a factor and stores them along a row, if one loop can do both. Otherwise
+  // it stores nothing, and returns false.
+  [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,
+                                  DType type, double factor) const;
+  // The value through which a chain can save a block straight to its output, if it can.
+  [[nodiscard]] std::optional<Argument> sink(int slot, int64_t offset, const Grid& grid) const;
+
+ private:
+  [[nodiscard]] std::byte* address_of(int slot, int64_t offset) const;
+  // `mode` is the policy's `run_mode` or `row_mode`.
+  [[nodiscard]] Destination destination(int slot, int row, std::byte* address,
+                                        StoreMode mode) const;
+  void store_run(const Destination& to, DType dtype, const void* values, DType type,
+                 int count) const;
+  void store_rows(int slot, std::byte* address, const Grid& grid, const std::byte* values,
+                  DType type) const;
+
+  const EvaluatorPlan& plan_;
+  const Problem& problem_;
+  const Kernels& kernels_;
+  std::byte* staging_;
+  std::span<PartialLine> partial_lines_;  // one for each continued row of each output
+};
+
+}  // namespace tadwise::cpu

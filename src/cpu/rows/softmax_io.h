@@ -1,0 +1,82 @@
+// How a softmax's workers read a block of logits, and write its results.
+#pragma once
+
+#include <cmath>
+
+#include "cpu/rows/softmax.h"
+
+namespace tadwise::cpu {
+
+// What is known of a row, or of a part of one, after the second pass. For a gradient, `max` is 0.
+struct RowSummary {
+  double max;
+  double sum;
+};
+
+// A block's values.
+struct SoftmaxValues {
+  const void* x;   // the logits, or y
+  const void* dy;  // null unless it is a gradient
+};
+
+class SoftmaxIo {
+ public:
+  SoftmaxIo(const SoftmaxPlan& plan, Arena& arena)
+      : plan_(plan),
+        evaluator_(plan.evaluator, arena),
+        results_(
+            arena.take(static_cast<size_t>(plan.evaluator.shape.capacity) * size_of(plan.type))) {}
+
+  Evaluator& evaluator() { return evaluator_; }
+  // A buffer for one block, from which `store_results` stores.
+  [[nodiscard]] std::byte* results() const { return results_; }
+
+  SoftmaxValues evaluate(const int64_t* offsets, int rows, int columns) {
+    evaluator_.evaluate(offsets, rows, columns);
+    return {evaluator_.result(0), plan_.problem.gradient ? evaluator_.result(1) : nullptr};
+  }
+
+  void store_results(const int64_t* offsets, int rows, int columns) const {
+    evaluator_.storer().store_block(plan_.problem.input_count, offsets, rows, columns, results_,
+                                    plan_.type);
+  }
+
+  // Stores terms times a factor along a row of the output, or returns false if it cannot.
+  [[nodiscard]] bool store_scaled(int64_t offset, int count, const void* terms,
+                                  double factor) const {
+    return evaluator_.storer().store_scaled(plan_.problem.input_count, offset, count, terms,
+                                            plan_.type, factor);
+  }
+
+  // If the call wants them, stores the log-sum-exps of `count` softmaxes along the last kept axis.
+  // `summary_at(index)` gives each one's RowSummary.
+  template <class SummaryAt>
+  void store_log_sum_exp(const int64_t* offsets, int count, const SummaryAt& summary_at) const {
+    if (plan_.problem.output_count < 2) return;
+    const int slot = plan_.problem.input_count + 1;
+    const int64_t stride = plan_.problem.layout.stride[plan_.axis - 1][slot];
+    for (int index = 0; index < count; ++index) {
+      const RowSummary row = summary_at(index);
+      const double value = row.max == HUGE_VAL ? row.max : row.max + std::log(row.sum);
+      evaluator_.storer().store(slot, offsets[slot] + index * stride, {1, 1, 0, 0}, &value,
+                                DType::f64);
+    }
+  }
+
+  // These read and write an array of the type in which the softmax is computed.
+  [[nodiscard]] double get(const void* values, int index) const {
+    return plan_.type == DType::f32 ? static_cast<const float*>(values)[index]
+                                    : static_cast<const double*>(values)[index];
+  }
+  void set(void* values, int index, double to) const {
+    if (plan_.type == DType::f32) static_cast<float*>(values)[index] = static_cast<float>(to);
+    if (plan_.type == DType::f64) static_cast<double*>(values)[index] = to;
+  }
+
+ private:
+  const SoftmaxPlan& plan_;
+  Evaluator evaluator_;
+  std::byte* results_;
+};
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,253 @@
+// Plans a softmax: along rows or down columns, the size of its blocks, and the loops that it uses.
+#include <numeric>
+
+#include "cpu/rows/softmax.h"
+
+namespace tadwise::cpu {
+namespace {
+
+class SoftmaxPlanner {
+ public:
+  SoftmaxPlanner(const Target& target, const SoftmaxProblem& problem)
+      : target_(target),
+        problem_(problem),
+        computation_(target, problem),
+        loads_(computation_.code.loads),
+        form_(problem.gradient ? (problem.log ? SoftmaxForm::log_gradient : SoftmaxForm::gradient)
+                               : (problem.log ? SoftmaxForm::log : SoftmaxForm::plain)),
+        type_(problem.program->result(0).type),
+        axis_(problem.layout.rank - 1),
+        kept_axis_(axis_ - 1),
+        length_(problem.layout.extent[axis_]),
+        work_(2 * computation_.work) {}
+
+  // Whether the output is denser along the last kept axis, and that axis is long enough for lanes.
+  [[nodiscard]] bool suits_columns() const {
+    const int output = problem_.input_count;
+    return problem_.layout.extent[kept_axis_] >=
+               std::min<int64_t>(SoftmaxTuning::kLeastColumns, length_) &&
+           computation_.stride(kept_axis_, output) < computation_.stride(axis_, output);
+  }
+
+  [[nodiscard]] SoftmaxPlan plan_rows() const {
+    const int capacity =
+        computation_.block_capacity(type_ == DType::f64   ? SoftmaxTuning::kRowBlockElements / 2
+                                    : has_narrow_output() ? SoftmaxTuning::kRowBlockHalves
+                                                          : SoftmaxTuning::kRowBlockElements);
+    const int rows_per_block = rows_that_fit(capacity, length_, problem_.layout.extent[kept_axis_]);
+    const bool is_flattened = flattens(rows_per_block, length_);
+    const LoopNest kept = kept_axes(rows_per_block);
+    const SoftmaxMethod method = method_for_rows(capacity, kept.steps());
+    const Partition tasks = cut_into_tasks(kept.steps(), work_);
+
+    SoftmaxRows rows{.loops = &computation_.kernels.softmax_rows(type_, form_),
+                     .find_maxima = computation_.kernels.softmax_row_max(type_),
+                     .stored = is_flattened ? StoredRowLoops{} : stored_row_loops(rows_per_block),
+                     .rows_per_block = rows_per_block,
+                     .blocks_per_row = divide_up(length_, capacity)};
+    const Launch launch = method == SoftmaxMethod::shared_rows
+                              ? share_rows(rows, kept.steps())
+                              : plan_launch(target_, tasks.count(), work_);
+    const EvaluatorPlan evaluator = plan_evaluator({kept_axis_, axis_, capacity},
+                                                   is_flattened ? Overread::block : Overread::none,
+                                                   !rows.saves_terms_in_output);
+    return {problem_,  method, form_, type_,  axis_, length_,
+            evaluator, kept,   tasks, launch, rows,  {}};
+  }
+
+  [[nodiscard]] SoftmaxPlan plan_columns() const {
+    SoftmaxColumns columns = choose_strips();
+    const bool continues_rows =
+        columns.is_short && columns.width < problem_.layout.extent[kept_axis_];
+    if (!columns.is_short) columns.width = width_for_threads(columns.width);
+    const BlockShape shape{axis_, kept_axis_, columns.width * columns.height,
+                           continues_rows ? columns.height : 1};
+    const LoopNest kept = kept_axes(columns.width);
+    const Partition tasks = cut_into_tasks(kept.steps(), work_);
+    return {problem_,
+            SoftmaxMethod::columns,
+            form_,
+            type_,
+            axis_,
+            length_,
+            plan_evaluator(shape, Overread::rows, true),
+            kept,
+            tasks,
+            plan_launch(target_, tasks.count(), work_),
+            {},
+            columns};
+  }
+
+ private:
+  [[nodiscard]] bool has_narrow_output() const {
+    return type_ == DType::f32 && size_of(problem_.output(0).dtype) < 4;
+  }
+
+  // Whether the logits are `x` or `x + bias`, from memory. Those are the first load and the last.
+  [[nodiscard]] bool only_adds_bias() const {
+    const std::vector<Node>& nodes = problem_.program->nodes;
+    const bool is_biased = nodes.size() == 3 && loads_.size() == 2 && nodes[2].op == Op::add;
+    return !problem_.gradient && (is_biased || (nodes.size() == 1 && loads_.size() == 1)) &&
+           problem_.operands[loads_.front().slot].source == Source::memory &&
+           problem_.operands[loads_.back().slot].source == Source::memory;
+  }
+
+  [[nodiscard]] LoopNest kept_axes(int indices_per_step) const {
+    LoopNest nest(problem_.layout);
+    nest.add_each(0, kept_axis_);
+    nest.add(kept_axis_, indices_per_step);
+    return nest;
+  }
+
+  [[nodiscard]] EvaluatorPlan plan_evaluator(const BlockShape& shape, Overread overread,
+                                             bool may_bypass_cache) const {
+    // The loops that take exponentials prefetch as they go.
+    const ConsumerNeeds needs{.overread = overread, .prefetches_inputs = !problem_.gradient};
+    return {computation_, shape, needs,
+            choose_cache_policy(target_, computation_, {work_, may_bypass_cache})};
+  }
+
+  [[nodiscard]] SoftmaxMethod method_for_rows(int capacity, int64_t rows) const {
+    if (2 * length_ <= capacity) return SoftmaxMethod::short_rows;
+    const bool leaves_threads_idle =
+        2 * rows <= target_.threads && work_ / rows >= SoftmaxTuning::kLeastSharedWork;
+    return leaves_threads_idle || length_ * size_of(type_) > SoftmaxTuning::kSavedBytes
+               ? SoftmaxMethod::shared_rows
+               : SoftmaxMethod::long_rows;
+  }
+
+  // Fills in the fields for shared rows, and returns the launch for `rows_per_launch` of them.
+  Launch share_rows(SoftmaxRows& rows, int64_t row_count) const {
+    const int64_t row_work = work_ / row_count;
+    rows.rows_per_launch = std::clamp<int64_t>(
+        SoftmaxTuning::kSavedBytes * target_.threads / (length_ * size_of(type_)), 1, row_count);
+    // With a part for each thread, each mostly finishes the part that it has in its cache.
+    rows.parts_per_row = std::clamp<int64_t>(
+        row_work / ThreadTuning::kWorkPerThread, 1,
+        std::min(rows.blocks_per_row, divide_up(target_.threads, rows.rows_per_launch)));
+    rows.saves_terms_in_output = form_ == SoftmaxForm::plain && problem_.output(0).dtype == type_ &&
+                                 computation_.stride(axis_, problem_.input_count) == 1;
+    return plan_launch(target_, rows.rows_per_launch * rows.parts_per_row,
+                       rows.rows_per_launch * row_work);
+  }
+
+  // There are such loops for `x`, `x + bias` and the plain gradient, along consecutive elements.
+  [[nodiscard]] StoredRowLoops stored_row_loops(int rows_per_block) const {
+    if (!only_adds_bias() && form_ != SoftmaxForm::gradient) return {};
+    for (const Bytecode::Load& load : loads_) {
+      if (computation_.stride(axis_, load.slot) != 1) return {};
+    }
+    const Kernels& kernels = computation_.kernels;
+    const DType dtype = loads_[0].dtype;
+    StoredRowLoops loops;
+    if (problem_.gradient) {
+      if (has_narrow_output() && dtype == loads_[1].dtype)
+        loops.gradient = kernels.softmax_gradient(dtype);
+      return loops;
+    }
+    const DType* bias = loads_.size() == 2 ? &loads_[1].dtype : nullptr;
+    // A base that is not the maximum may change the last bits, which a narrow result hides.
+    if (has_narrow_output() && form_ == SoftmaxForm::plain && problem_.output_count == 1)
+      loops.terms = kernels.softmax_terms(dtype, bias);
+    // The interpreter reads dense logits where they lie, with no copy.
+    const bool are_logits_dense =
+        bias == nullptr && dtype == type_ &&
+        (rows_per_block == 1 || computation_.stride(kept_axis_, loads_[0].slot) == length_);
+    if (!are_logits_dense) loops.logits = kernels.softmax_logits(type_, dtype, bias);
+    return loops;
+  }
+
+  // There are such loops for a narrow `x`, and for `x + bias` with one bias for all the columns.
+  [[nodiscard]] const ColumnLoops* stored_column_loops() const {
+    if (form_ != SoftmaxForm::plain || type_ != DType::f32 || !only_adds_bias()) return nullptr;
+    if (computation_.stride(kept_axis_, loads_[0].slot) != 1) return nullptr;
+    const bool gains = loads_.size() == 2 ? computation_.stride(kept_axis_, loads_[1].slot) == 0
+                                          : loads_[0].dtype != type_;
+    return gains ? computation_.kernels.softmax_stored_columns(loads_[0].dtype) : nullptr;
+  }
+
+  // A taller strip is made narrower, so that it can still be saved. But narrow strips use memory
+  // badly, so one that is too tall is wide instead, and is read twice.
+  [[nodiscard]] SoftmaxColumns choose_strips() const {
+    using Tuning = SoftmaxTuning;
+    const ColumnLoops* stored_loops = stored_column_loops();
+    const int64_t columns = problem_.layout.extent[kept_axis_];
+    const int64_t savable = Tuning::kSavedBytes / 2 / (length_ * size_of(type_));
+    const bool is_saved =
+        !problem_.gradient &&
+        savable >= std::min<int64_t>(round_up(columns, kChunk), Tuning::kLeastSavedColumns);
+    const bool is_low = length_ <= Tuning::kShortColumn && problem_.output_count == 1;
+    const bool is_viewed =
+        stored_loops != nullptr || can_view(computation_, {}, axis_, kept_axis_, kChunk);
+    const int most = is_viewed ? Tuning::kMostViewedElements : Tuning::kMostEvaluatedElements;
+    const int elements =
+        is_low ? std::clamp<int>(length_ * Tuning::kShortStrip, Tuning::kColumnBlockElements, most)
+        : is_viewed && !is_saved ? most
+                                 : Tuning::kColumnBlockElements;
+    const int capacity = computation_.block_capacity(elements * 4 / size_of(type_));
+    const bool is_short = is_low && length_ * kChunk <= capacity;
+    const int64_t wanted = is_short   ? capacity / length_
+                           : is_saved ? std::min<int64_t>(savable, Tuning::kMostSavedColumns)
+                                      : std::max(Tuning::kRereadColumns, capacity / kReadStreams);
+    const int width = strip_width(std::min<int64_t>(wanted, capacity), columns);
+    return {.loops = &computation_.kernels.softmax_columns(type_, form_),
+            .stored_loops = stored_loops,
+            .width = width,
+            .height = static_cast<int>(std::min<int64_t>(capacity / width, length_)),
+            .is_saved = is_saved,
+            .is_short = is_short};
+  }
+
+  // A few strips are made narrower, so that the threads get equal numbers of them. A block's height
+  // stays as it is, and so do the results' bits.
+  [[nodiscard]] int width_for_threads(int width) const {
+    const Layout& layout = problem_.layout;
+    const int64_t strips =
+        layout.count(0, kept_axis_) * divide_up(layout.extent[kept_axis_], width);
+    const int64_t threads =
+        std::min<int64_t>(target_.threads, work_ / ThreadTuning::kWorkPerThread);
+    if (strips >= 4 * threads) return width;
+    const int64_t pieces = threads / std::gcd(strips, threads);
+    const int per_line = std::max(kChunk, kCacheLineBytes / size_of(problem_.output(0).dtype));
+    return strip_width(round_up(divide_up(width, pieces), per_line), width);
+  }
+
+  // All the columns if that many are wanted. Otherwise whole cache lines of halves, or one chunk.
+  static int strip_width(int64_t wanted, int64_t columns) {
+    constexpr int kHalvesPerLine = kCacheLineBytes / 2;
+    if (wanted >= columns) return static_cast<int>(columns);
+    return static_cast<int>(std::min<int64_t>(
+        wanted >= kHalvesPerLine ? wanted / kHalvesPerLine * kHalvesPerLine : kChunk, columns));
+  }
+
+  const Target& target_;
+  const SoftmaxProblem& problem_;
+  Computation computation_;
+  const std::vector<Bytecode::Load>& loads_;
+  SoftmaxForm form_;
+  DType type_;
+  int axis_;
+  int kept_axis_;  // the last one
+  int64_t length_;
+  int64_t work_;
+};
+
+}  // namespace
+
+SoftmaxPlan plan_softmax(const Target& target, const SoftmaxProblem& problem) {
+  const SoftmaxPlanner planner(target, problem);
+  return planner.suits_columns() ? planner.plan_columns() : planner.plan_rows();
+}
+
+std::string_view method_of(const SoftmaxPlan& plan) {
+  switch (plan.method) {
+    case SoftmaxMethod::short_rows: return "softmax of short rows";
+    case SoftmaxMethod::long_rows: return "softmax of long rows";
+    case SoftmaxMethod::shared_rows: return "softmax of rows in parts";
+    case SoftmaxMethod::columns: break;
+  }
+  return plan.columns.is_short || plan.columns.is_saved ? "softmax of columns"
+                                                        : "softmax of columns, read twice";
+}
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,51 @@
+// The views of memory that the SIMD loops work on.
+//
+// Most loops take *values*: arrays of i32 (bools too, as 0 and 1), i64, u64, f32 or f64. A loop may
+// read and write past the end of a row, up to the next multiple of kChunk elements, unless its
+// comment calls it *exact*. That spares it a scalar tail, and the interpreter's buffers have room.
+#pragma once
+
+#include <cstdint>
+
+namespace tadwise::cpu {
+
+// A whole number of vectors, for every type of value on every instruction set.
+inline constexpr int kChunk = 16;
+
+inline constexpr int kCacheLineBytes = 64;
+inline constexpr int kLargestVectorBytes = 64;
+
+// How far ahead of its loads a thread prefetches, when it reads one run of memory.
+inline constexpr int kPrefetchBytes = 4096;
+
+// Rows and columns of elements, with any strides. The strides are counted in elements.
+struct Grid {
+  int rows;
+  int columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// Rows of consecutive elements.
+struct Block {
+  const void* data;
+  int rows;
+  int columns;
+  int64_t pitch;  // from one row to the next, in elements
+  // The data is unlikely to be in a cache, so prefetching gains more than it costs.
+  bool from_memory = false;
+  // The input is too large for a cache. Unlike `from_memory`, this depends on the shapes alone and
+  // not on the thread count, so it may decide the order of a sum.
+  bool is_large = false;
+  const void* row_bias = nullptr;  // a value to add to each row, for the loops that take one
+};
+
+// Where the block after the present one lies. A loop with much arithmetic prefetches it a line at a
+// time, so that memory is busy meanwhile. The address need not be valid.
+struct NextBlock {
+  uintptr_t address;
+  int64_t element_bytes;
+  int64_t row_bytes;
+};
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,111 @@
+// The loops that the interpreter is made of: operators, conversions, moves and stores.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "cpu/simd/interface/block.h"
+#include "ir/operators.h"
+
+namespace tadwise::cpu {
+
+// The code of one link of a chain. Its real signature depends on the instruction set.
+using LinkCode = void (*)();
+
+// An operand of a loop. The chunk that starts at element i is at data[i & mask], so a mask of 0
+// repeats one chunk, which is how a scalar is broadcast.
+struct Argument {
+  const void* data;
+  size_t mask;
+  int64_t prefetch_bytes = 0;  // how far past its accesses a chain prefetches, or 0 for not at all
+  LinkCode sink = nullptr;     // if set, `data` is an output, and a chain saves to it through this
+};
+
+// The mask of an Argument that is not broadcast.
+inline constexpr size_t kEveryChunk = ~size_t{0};
+
+// Applies one operator. It ignores the arguments past its arity.
+using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c,
+                           size_t count);
+// Exact. `out` may be `in`, if the two types have one size.
+using Conversion = void (*)(void* out, const void* in, size_t count);
+
+// Exact. Copies the grid's elements to a dense array, whose slack it may overwrite.
+using Pack = void (*)(void* dense, const void* strided, const Grid& grid);
+// Exact. Copies a dense array to the grid's elements.
+using Unpack = void (*)(void* strided, const void* dense, const Grid& grid);
+// Writes `values[i]` `counts[i]` times, until the values or the `room` run out, and returns how
+// many elements it wrote. It sets `finished` to the number of values that are done, and lowers the
+// count of a value that it had to break off.
+using Expand = int (*)(void* out, int room, const void* values, int64_t* counts, int count,
+                       int& finished);
+
+// How results get to memory.
+enum class StoreMode : uint8_t {
+  cached,        // ordinary stores
+  prefetched,    // ordinary stores, with each line prefetched kStorePrefetchBytes ahead
+  non_temporal,  // past the cache, which saves reading each line before it is overwritten
+};
+inline constexpr int kStorePrefetchBytes = 2048;
+
+// A non-temporal store of part of a cache line stalls the core. So the bytes at the end of a run
+// wait here, until the next run completes their line.
+struct PartialLine {
+  alignas(kCacheLineBytes) std::byte bytes[kCacheLineBytes];
+  std::byte* end;  // the output's address after the last waiting byte, or null if none wait
+};
+
+// Where and how a run of consecutive results is stored.
+struct Destination {
+  std::byte* address;
+  StoreMode mode;
+  PartialLine* partial_line;  // used only by StoreMode::non_temporal
+};
+
+// Exact. Multiplies floats by a factor, converts them and stores them, in one pass. It may work in
+// place.
+using Writer = void (*)(const Destination& to, const void* values, size_t count, double factor);
+
+// A *chain* runs several float operators on an accumulator that stays in the processor's registers.
+// The accumulator holds a *group* of kGroupVectors vectors. Each operator is a *link*, whose other
+// operand is the accumulator itself, a value in memory, or a temporary that holds one group.
+inline constexpr int kGroupVectors = 8;
+inline constexpr int kLargestGroup = kGroupVectors * kChunk;  // in elements
+inline constexpr int kTemporaries = 8;
+
+// Whether a chain that computes in `type` can load elements of `dtype`, converting as it goes.
+constexpr bool chain_converts(DType dtype, DType type) {
+  return dtype == type || (type == DType::f32 &&
+                           (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
+}
+
+struct LinkKind {
+  enum class Action : uint8_t {
+    apply,           // accumulator = accumulator op operand; Op::load just takes the operand
+    apply_reversed,  // accumulator = operand op accumulator
+    save,            // operand = accumulator
+    end,
+  } action;
+  enum class Operand : uint8_t { accumulator, value, temporary } operand;
+  Op op;
+  DType dtype;  // in which the operand is stored, if it is a value
+};
+
+struct Link {
+  LinkCode code;
+  int operand;  // the number of the value or of the temporary
+};
+
+struct ChainLoops {
+  int group;  // in elements
+  // Null for an operator that chains do not have.
+  LinkCode (*code_of)(const LinkKind& kind);
+  // A link that saves straight to an output of `dtype`, or null if there is none. A non-temporal
+  // one takes only whole, aligned cache lines.
+  LinkCode (*sink)(DType dtype, StoreMode mode);
+  // Exact, except that it always does at least one group. No value may be both read and saved to.
+  void (*run)(const Link* links, const Argument* values, size_t count);
+};
+
+}  // namespace tadwise::cpu

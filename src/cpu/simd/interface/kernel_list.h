@@ -1,0 +1,52 @@
+// The list of what simd/ offers, as TADWISE_KERNEL(result, name, parameters). It is expanded into
+// the members of Kernels, into declarations for each instruction set, and into their tables. So a
+// new loop needs only a line here and its definition. The file has no include guard for that
+// reason.
+//
+// Most entries select a loop. `type` is a type of values, and `dtype` is how elements are stored.
+
+// clang-format off
+// chain.cpp
+TADWISE_KERNEL(const ChainLoops&, chain, (DType type))
+
+// primitives.cpp. `type` is that of the operator's arguments.
+TADWISE_KERNEL(Primitive, primitive, (Op op, DType type))
+
+// conversions.cpp
+TADWISE_KERNEL(Conversion, to_stored, (DType type, DType dtype))
+TADWISE_KERNEL(Conversion, to_values, (DType dtype, DType type))
+
+// moves.cpp
+TADWISE_KERNEL(Pack, pack, (int element_size))
+TADWISE_KERNEL(Unpack, unpack, (int element_size))
+TADWISE_KERNEL(Expand, expand, (int element_size))
+// Fills a dense array with the offset of each of the grid's elements, counted from `first`.
+TADWISE_KERNEL(void, write_indices, (int64_t* out, int64_t first, const Grid& grid))
+
+// writers.cpp
+// Null for all but the common pairs of types.
+TADWISE_KERNEL(Writer, writer, (DType type, DType dtype))
+// Exact. The two places must be the same or apart. It stands in for glibc's memcpy, which copies
+// blocks of a few pages by string instructions that are slow on some CPUs.
+TADWISE_KERNEL(void, copy, (void* out, const void* in, size_t bytes))
+// Exact. Copies in the destination's mode.
+TADWISE_KERNEL(void, write_bytes, (const Destination& to, const void* in, size_t bytes))
+// Must follow a thread's non-temporal stores, before another thread reads what they wrote.
+TADWISE_KERNEL(void, flush_lines, (PartialLine* lines, size_t count))
+
+// reducers.cpp. `type` may also be a narrow dtype, and the result is then null unless the reducer
+// can read that dtype as it is stored.
+TADWISE_KERNEL(const Reducer*, reducer, (ReduceOp op, DType type))
+
+// softmax_*.cpp. Those that take a `dtype` give null for all but the common ones. `bias` points to
+// the bias's dtype, or is null if there is no bias.
+TADWISE_KERNEL(RowMaxLoop, softmax_row_max, (DType type))
+TADWISE_KERNEL(const RowLoops&, softmax_rows, (DType type, SoftmaxForm form))
+TADWISE_KERNEL(LogitsLoop, softmax_logits, (DType type, DType dtype, const DType* bias))
+TADWISE_KERNEL(TermsLoop, softmax_terms, (DType dtype, const DType* bias))
+TADWISE_KERNEL(const GradientLoops*, softmax_gradient, (DType dtype))
+TADWISE_KERNEL(const ColumnLoops&, softmax_columns, (DType type, SoftmaxForm form))
+// The plain form in f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops
+// never write to x, and the number of columns must be a multiple of kChunk.
+TADWISE_KERNEL(const ColumnLoops*, softmax_stored_columns, (DType dtype))
+// clang-format on

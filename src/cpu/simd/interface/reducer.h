@@ -1,0 +1,92 @@
+// The loops of reductions. All of them read their input exactly.
+#pragma once
+
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "cpu/simd/interface/block.h"
+
+namespace tadwise::cpu {
+
+// How many runs of memory a thread reads side by side. One run keeps too few loads in flight.
+inline constexpr int kReadStreams = 8;
+
+// The inner loops of a *fold*: a reduction by one associative operator, such as a sum or a maximum.
+// rows/fold.cpp cuts a block into calls of these. A fold's data passes through three types:
+//
+//   element   what the input holds                                         bf16, in a sum of bf16
+//   lane      a partial result in a vector, of a short batch of elements   f32
+//   total     the result so far for one output, which batches go into      f64
+//
+// These loops are called often and do little each time, so they take a block's fields in registers
+// and not as a Block. A `prefetch_bytes` says how far past each load a loop prefetches.
+struct FoldLoops {
+  int element_size;
+  int lane_size;
+  int total_size;
+  int lanes;  // in a vector
+  int longest_short_row;
+
+  // Converts `count` elements, at least a vector of them. Null if elements are lanes already.
+  void (*load_lanes)(void* lanes, const void* elements, int count, int64_t prefetch_bytes);
+  // Folds each row to one vector. The first `whole` columns, a multiple of `lanes`, are loaded as
+  // whole vectors. At most a vector's worth remains, and is taken from the vector that ends where
+  // the row does, which must be readable.
+  void (*along_rows)(void* vectors, const void* elements, int rows, int columns, int64_t pitch,
+                     int whole, int64_t prefetch_bytes);
+  // Folds kReadStreams runs, which start `apart` elements from one another, to a vector each. Each
+  // run has `steps` vectors.
+  void (*along_streams)(void* vectors, const void* elements, int64_t apart, int steps,
+                        int64_t prefetch_bytes);
+  // Folds each column to one lane. There must be at least a vector of columns.
+  void (*down_columns)(void* lanes, const void* elements, int rows, int columns, int64_t pitch,
+                       int64_t prefetch_bytes);
+
+  // Folds each row of a block of lanes to one lane. Rows have at most `longest_short_row`.
+  void (*fold_short_rows)(void* folded, const void* lanes, int rows, int columns, int64_t pitch,
+                          int64_t prefetch_bytes);
+  // Folds each of `count` vectors to one lane.
+  void (*fold_vectors)(void* lanes, const void* vectors, int count);
+  // Folds kReadStreams vectors into the first of them.
+  void (*join_streams)(void* vectors);
+
+  void (*reset)(void* totals, int count);
+  // Adds lane i to total i.
+  void (*add_lanes)(void* totals, const void* lanes, int count);
+  // Adds all the lanes of vector i to total i * `stride`.
+  void (*add_vectors)(void* totals, int64_t stride, const void* vectors, int count);
+  void (*merge)(void* totals, const void* later, int count);
+};
+
+// One reduction of one type. It works on arrays of states, with a state for each output. Blocks
+// come in rising order, and `position` is that of a block's first element among those reduced.
+//
+// A reducer has either `add_rows` and `add_columns`, or a `fold`. The functions of rows/fold.h add
+// blocks to the states of both kinds.
+struct Reducer {
+  int state_size;
+  DType result_type;
+  void (*reset)(void* states, int count);
+  void (*merge)(void* states, const void* later, int count);
+  // `length` is the number of elements that each state has taken.
+  void (*finish)(void* results, const void* states, int count, int64_t length);
+
+  void (*add_rows)(void* states, const Block& x, int64_t position) = nullptr;
+  void (*add_columns)(void* states, const Block& x, int64_t position) = nullptr;
+
+  const FoldLoops* fold = nullptr;
+  // If set, a row or column that fits in one lane needs no state, and this makes its result. It
+  // returns false if a lane may have overflowed.
+  bool (*finish_lanes)(void* results, const void* lanes, int count) = nullptr;
+  // Set for argmax and argmin, whose `fold` only finds the best key of each row or column. This
+  // looks for the position of each key that beats its state.
+  void (*find_keys)(void* states, const void* keys, const Block& x, bool by_column,
+                    int64_t position) = nullptr;
+
+  // Some fast loops can overflow or underflow on the way. If `is_out_of_range` finds such a state,
+  // the states must be computed again by the slower `fallback`, whose states have the same layout.
+  bool (*is_out_of_range)(const void* states, int count) = nullptr;
+  const Reducer* fallback = nullptr;
+};
+
+}  // namespace tadwise::cpu

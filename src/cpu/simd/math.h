@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cpu/simd/target.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+// The loop for a float function that needs a math library, or null if `op` is not such a function.
+Primitive math_primitive(Op op, DType type);
+
+}  // namespace tadwise::cpu::TADWISE_ISA

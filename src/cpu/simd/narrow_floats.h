@@ -1,0 +1,139 @@
+// Vectors of f32 from f16, bf16 and u8 in memory, and back to f16 and bf16. Each conversion gives
+// what tw::convert gives for a single element.
+#pragma once
+
+#include "cpu/simd/vectors.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+// Loads a vector's worth of elements, as floats of type T that hold them exactly.
+template <class T>
+TADWISE_INLINE Vector<T> load_widened(const T* from) {
+  return load(from);
+}
+
+#if TADWISE_HAS_HALF_CONVERSIONS
+// These go through Highway because GCC would widen half a vector at a time.
+template <class Narrow>
+TADWISE_INLINE auto load_for_floats(const void* from) {
+  return hn::LoadU(hn::FixedTag<Narrow, kLanes<float>>(), static_cast<const Narrow*>(from));
+}
+
+template <class T>
+TADWISE_INLINE Vector<T> load_widened(const tw::f16* from) {
+  return from_highway<Vector<T>>(
+      hn::PromoteTo(TagOf<Vector<T>>(), load_for_floats<hwy::float16_t>(from)));
+}
+
+template <class T>
+TADWISE_INLINE Vector<T> load_widened(const tw::bf16* from) {
+  const auto halves = load_for_floats<uint16_t>(from);
+#if TADWISE_HAS_AVX512
+  // One shuffle puts each element in the upper half of its lane.
+  const auto sources = lane_numbers<int32_t, kLanes<T>>() << 16;
+  return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, to_highway(sources).raw,
+                                                            _mm512_castsi256_si512(halves.raw)));
+#else
+  return from_highway<Vector<T>>(
+      hn::ShiftLeft<16>(hn::PromoteTo(TagOf<Vector<int32_t>>(), halves)));
+#endif
+}
+
+template <class T>
+TADWISE_INLINE Vector<T> load_widened(const tw::u8* from) {
+  return convert_lanes<T>(from_highway<Vector<int32_t>>(
+      hn::PromoteTo(TagOf<Vector<int32_t>>(), load_for_floats<uint8_t>(from))));
+}
+#else
+// Widening f16 takes a dozen instructions here, which is too many to repeat at every load.
+[[gnu::noinline]] inline Vector<float> widen_f16(Vector<int32_t> bits) {
+  constexpr int32_t kRebias = (127 - 15) << 23;
+  constexpr int32_t kSmallestNormal = kRebias + (1 << 23);
+  const Vector<int32_t> magnitude = bits & 0x7FFF;
+  const Vector<int32_t> shifted = magnitude << 13;
+  // A subnormal is given a leading 1, which is then subtracted.
+  const Vector<float> subnormal =
+      as_lanes_of<float>(shifted + kSmallestNormal) - tw::bit_cast<float>(kSmallestNormal);
+  Vector<int32_t> wide = magnitude < 0x400 ? as_lanes_of<int32_t>(subnormal) : shifted + kRebias;
+  wide |= (magnitude >= 0x7C00) & 0x7F800000;
+  return as_lanes_of<float>(wide | ((bits != magnitude) & INT32_MIN));
+}
+
+// Interleaving with zeros widens the lanes of the lower half of a 16-byte vector.
+TADWISE_INLINE Vector<int32_t> widen_16_bit_lanes(Vector<uint16_t> lanes) {
+  return as_lanes_of<int32_t>(
+      __builtin_shufflevector(lanes, Vector<uint16_t>{}, 0, 8, 1, 9, 2, 10, 3, 11));
+}
+
+template <class T, class Half>
+requires(tw::kIsNarrow<Half> &&
+         sizeof(Half) == 2) TADWISE_INLINE Vector<T> load_widened(const Half* from) {
+  uint64_t four;
+  std::memcpy(&four, from, sizeof four);
+  const Vector<int32_t> bits = widen_16_bit_lanes(as_lanes_of<uint16_t>(Vector<uint64_t>{four, 0}));
+  if constexpr (tw::kSame<Half, tw::f16>) return widen_f16(bits);
+  return as_lanes_of<T>(as_lanes_of<uint32_t>(bits) << 16);
+}
+
+template <class T>
+TADWISE_INLINE Vector<T> load_widened(const tw::u8* from) {
+  uint32_t four;
+  std::memcpy(&four, from, sizeof four);
+  const auto bytes = as_lanes_of<uint8_t>(Vector<uint32_t>{four, 0, 0, 0});
+  const auto pairs = __builtin_shufflevector(bytes, Vector<uint8_t>{}, 0, 16, 1, 17, 2, 18, 3, 19,
+                                             4, 20, 5, 21, 6, 22, 7, 23);
+  return convert_lanes<T>(widen_16_bit_lanes(as_lanes_of<uint16_t>(pairs)));
+}
+#endif
+
+#if TADWISE_HAS_HALF_CONVERSIONS
+// Stands for bf16 in loops that round with the CPU's own instruction.
+struct HardwareBf16 {
+  tw::bf16 stored;
+};
+
+TADWISE_INLINE bool has_hardware_bf16() {
+#if TADWISE_HAS_AVX512
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+// Rounds two vectors of floats to one of f16, bf16 or HardwareBf16.
+template <class Half>
+TADWISE_INLINE Vector<int16_t> narrow_pair(Vector<float> low, Vector<float> high) {
+  const TagOf<Vector<int16_t>> halves;
+  if constexpr (tw::kSame<Half, tw::f16>) {
+    const auto narrow = [&](Vector<float> x) {
+      return hn::BitCast(
+          hn::FixedTag<int16_t, kLanes<float>>(),
+          hn::DemoteTo(hn::FixedTag<hwy::float16_t, kLanes<float>>(), to_highway(x)));
+    };
+    return from_highway<Vector<int16_t>>(hn::Combine(halves, narrow(high), narrow(low)));
+  } else {
+#if TADWISE_HAS_AVX512
+    if constexpr (tw::kSame<Half, HardwareBf16>) {
+      // The instruction flushes subnormals to zero, so vectors that hold one go on below.
+      constexpr int kSubnormal = 0x20;
+      if (_kortestz_mask16_u8(_mm512_fpclass_ps_mask(low, kSubnormal),
+                              _mm512_fpclass_ps_mask(high, kSubnormal)) != 0) [[likely]] {
+        Vector<int16_t> both;
+        asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both) : "v"(high), "v"(low));
+        return both;
+      }
+    }
+#endif
+    // Highway's conversion to bf16 truncates, so the upper halves are first rounded to even.
+    const auto round = [&](Vector<float> x) {
+      const auto bits = as_lanes_of<uint32_t>(x);
+      const Vector<uint32_t> rounded = bits + (((bits >> 16) & 1) + 0x7FFF);
+      // NOLINTNEXTLINE(misc-redundant-expression)
+      return to_highway(as_lanes_of<int16_t>(x == x ? rounded : splat(0x7FFF0000U)));
+    };
+    return from_highway<Vector<int16_t>>(hn::ConcatOdd(halves, round(high), round(low)));
+  }
+}
+#endif
+
+}  // namespace tadwise::cpu::TADWISE_ISA

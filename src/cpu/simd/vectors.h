@@ -1,0 +1,204 @@
+// The vectors in which the loops are written: the compiler's own. They have C++'s operators, lane
+// by lane; a scalar operand is broadcast; and `mask ? a : b` selects. So one formula serves every
+// type, width and instruction set. What has no operator is a function here, which calls Highway if
+// Highway has the instruction set, and is a loop over the lanes otherwise.
+#pragma once
+
+#include <utility>
+
+#include "cpu/simd/target.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr int kVectorBytes = HWY_MAX_BYTES < 16 ? 16 : HWY_MAX_BYTES;
+static_assert(kVectorBytes <= kLargestVectorBytes);
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int Count>
+struct VectorType {
+  // NOLINTNEXTLINE(modernize-use-using): an alias would drop the attribute
+  typedef T Type __attribute__((vector_size(sizeof(T) * Count)));
+};
+template <class T, int Count = kLanes<T>>
+using Vector = typename VectorType<T, Count>::Type;
+
+template <class V>
+using LaneOf = std::remove_cvref_t<decltype(std::declval<V>()[0])>;
+template <class V>
+inline constexpr int kLanesOf = sizeof(V) / sizeof(LaneOf<V>);
+
+template <class T, int Count = kLanes<T>>
+TADWISE_INLINE Vector<T, Count> splat(T value) {
+  return value - Vector<T, Count>{};  // adding would turn -0 into 0
+}
+
+// Loads and stores need no alignment.
+template <class T, int Count = kLanes<T>>
+TADWISE_INLINE Vector<T, Count> load(const T* from) {
+  Vector<T, Count> vector;
+  std::memcpy(&vector, from, sizeof vector);
+  return vector;
+}
+template <class V>
+TADWISE_INLINE void store(void* to, V vector) {
+  std::memcpy(to, &vector, sizeof vector);
+}
+
+// The vector's bits, as lanes of another type.
+template <class To, class V>
+TADWISE_INLINE auto as_lanes_of(V vector) {
+  return __builtin_bit_cast(Vector<To, sizeof vector / sizeof(To)>, vector);
+}
+
+// The vector 0, 1, 2, ...
+template <class T, int Count>
+TADWISE_INLINE Vector<T, Count> lane_numbers() {
+  return []<size_t... Lane>(std::index_sequence<Lane...>) {
+    return Vector<T, Count>{static_cast<T>(Lane)...};
+  }
+  (std::make_index_sequence<Count>());
+}
+
+#if TADWISE_HAS_HIGHWAY
+// Highway's description of the vector type V.
+template <class V>
+using TagOf = hn::FixedTag<LaneOf<V>, kLanesOf<V>>;
+
+template <class V>
+TADWISE_INLINE auto to_highway(V vector) {
+  return hn::Vec<TagOf<V>>{__builtin_bit_cast(decltype(hn::Zero(TagOf<V>()).raw), vector)};
+}
+template <class V, class HighwayVector>
+TADWISE_INLINE V from_highway(HighwayVector vector) {
+  return __builtin_bit_cast(V, vector.raw);
+}
+#endif
+
+// Converts each lane as static_cast does.
+template <class To, class V>
+TADWISE_INLINE auto convert_lanes(V vector) {
+  using Converted = Vector<To, kLanesOf<V>>;
+#if TADWISE_HAS_HIGHWAY
+  // GCC would widen floats half a vector at a time.
+  if constexpr (tw::kSame<To, double> && tw::kSame<LaneOf<V>, float> && sizeof(V) >= 16)
+    return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
+#endif
+  return __builtin_convertvector(vector, Converted);
+}
+
+// For scalars and vectors. If either operand is NaN, the result is `b`.
+template <class V>
+TADWISE_INLINE V max(V a, V b) {
+  return a > b ? a : b;
+}
+template <class V>
+TADWISE_INLINE V min(V a, V b) {
+  return a < b ? a : b;
+}
+
+// Clamps of floats, which pass a NaN on. With a constant limit, GCC would make `max` a comparison
+// and a blend.
+template <class V>
+TADWISE_INLINE V at_least(V x, LaneOf<V> least) {
+#if TADWISE_HAS_ORDERED_MAX
+  return from_highway<V>(hn::Max(to_highway(splat(least)), to_highway(x)));
+#else
+  return max(splat(least), x);
+#endif
+}
+template <class V>
+TADWISE_INLINE V at_most(V x, LaneOf<V> most) {
+#if TADWISE_HAS_ORDERED_MAX
+  return from_highway<V>(hn::Min(to_highway(splat(most)), to_highway(x)));
+#else
+  return min(splat(most), x);
+#endif
+}
+
+template <class V>
+TADWISE_INLINE V abs(V x) {
+  using T = LaneOf<V>;
+  return as_lanes_of<T>(as_lanes_of<tw::BitsOf<T>>(x) & ~tw::real::kSignBit<T>);
+}
+
+template <class V>
+TADWISE_INLINE V copy_sign(V magnitude, V sign) {
+  using T = LaneOf<V>;
+  return as_lanes_of<T>(as_lanes_of<tw::BitsOf<T>>(abs(magnitude)) |
+                        (as_lanes_of<tw::BitsOf<T>>(sign) & tw::real::kSignBit<T>));
+}
+
+// a * b + c, rounded once where the instruction set can do that, and twice elsewhere.
+template <class V>
+TADWISE_INLINE V mul_add(V a, V b, V c) {
+#if TADWISE_HAS_FMA
+  return from_highway<V>(hn::MulAdd(to_highway(a), to_highway(b), to_highway(c)));
+#else
+  return a * b + c;
+#endif
+}
+
+template <class V>
+TADWISE_INLINE V square_root(V x) {
+#if TADWISE_HAS_HIGHWAY
+  return from_highway<V>(hn::Sqrt(to_highway(x)));
+#else
+  V roots;
+  TADWISE_UNROLL
+  for (int lane = 0; lane < kLanesOf<V>; ++lane)
+    roots[lane] = sizeof x[0] == 4 ? __builtin_sqrtf(x[lane]) : __builtin_sqrt(x[lane]);
+  return roots;
+#endif
+}
+
+// The first lane in which a comparison held, or -1 if it held in none.
+template <class Mask>
+TADWISE_INLINE int first_true(Mask mask) {
+#if TADWISE_HAS_HIGHWAY
+  const auto lanes = as_lanes_of<hwy::SignedFromSize<sizeof mask[0]>>(mask);
+  return static_cast<int>(hn::FindFirstTrue(TagOf<std::remove_const_t<decltype(lanes)>>(),
+                                            hn::MaskFromVec(to_highway(lanes))));
+#else
+  const auto words = as_lanes_of<uint64_t>(mask);
+  if ((words[0] | words[1]) == 0) return -1;
+  int lane = 0;
+  while (mask[lane] == 0) ++lane;
+  return lane;
+#endif
+}
+template <class Mask>
+TADWISE_INLINE bool any_true(Mask mask) {
+  return first_true(mask) >= 0;
+}
+
+// Lane i of the result is table[indices[i]]. It may read a whole vector of the table.
+template <class T>
+TADWISE_INLINE Vector<T> look_up(const T* table, const hwy::MakeSigned<T>* indices) {
+#if TADWISE_HAS_HIGHWAY
+  return from_highway<Vector<T>>(hn::TableLookupLanes(
+      to_highway(load(table)), hn::SetTableIndices(TagOf<Vector<T>>(), indices)));
+#else
+  Vector<T> found;
+  TADWISE_UNROLL
+  for (int lane = 0; lane < kLanes<T>; ++lane) found[lane] = table[indices[lane]];
+  return found;
+#endif
+}
+
+// Stores a whole vector past the cache, to an address that is aligned to it. Where Highway lacks
+// the instruction set, this is an ordinary store.
+template <class V>
+TADWISE_INLINE void store_non_temporal(void* to, V vector) {
+#if TADWISE_HAS_HIGHWAY
+  hn::Stream(to_highway(as_lanes_of<uint32_t>(vector)), TagOf<Vector<uint32_t>>(),
+             static_cast<uint32_t*>(to));
+#else
+  store(to, vector);
+#endif
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA
