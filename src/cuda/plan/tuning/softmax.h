@@ -1,59 +1,60 @@
 // The tuning of softmax, for rows and columns that are held on the chip.
+// common.h explains the measurements beside the numbers.
 #pragma once
 
 namespace tadwise::cuda {
 
 struct SoftmaxTuning {
   // The threads of a usual block, and of the largest. A longer row takes more blocks.
-  int threads = 256;
-  int most_threads = 512;
+  int threads = 256;       // halved 1.00, doubled 1.03
+  int most_threads = 512;  // halved 1.00, doubled 1.60
   // A cluster may have any size up to this. Larger ones leave SMs of their group idle, unless they
   // have the largest size.
-  int small_cluster = 8;
+  int small_cluster = 8;  // halved 1.09, doubled 1.04
   // A softmax is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
   // An expression of no more instructions than this may be evaluated again in each pass.
   int repeatable_cost = 6;
 
   // The 32-bit registers in which a thread holds its steps, by choice.
-  int held_registers = 32;
+  int held_registers = 32;  // halved 1.02, doubled 1.00
   // The most registers in which a thread holds its steps.
-  int most_held_registers = 64;
+  int most_held_registers = 64;  // halved 0.99, doubled 1.34
   // With its steps in so few registers, two of the largest blocks fit an SM.
-  int two_block_registers = 40;
+  int two_block_registers = 40;  // doubled 1.03
   // With its steps in so few registers, three usual blocks fit an SM.
   int three_block_registers = 48;
   // The registers that a thread needs beside its steps.
-  int spare_registers = 28;
+  int spare_registers = 28;  // halved 1.00, doubled 1.01
   // The further registers that it needs for doubles, edges, columns, or loads in several rounds.
-  int extra_registers = 12;
+  int extra_registers = 12;  // halved 0.98, doubled 0.98
   // The fewest registers beside its steps with which a plain softmax of a row does not spill.
-  int least_spare_registers = 24;
+  int least_spare_registers = 24;  // halved 1.04, doubled 1.06
   // A row longer than this is bound by registers, and not by memory alone.
-  int long_row = 16384;
+  int long_row = 16384;  // halved 0.88
 
   // One thread takes a whole column up to this long.
-  int short_column = 32;
+  int short_column = 32;  // halved 0.98, doubled 1.07
   // Where vectors do not divide their axis, columns of 16-bit floats up to this long use striped
   // ones.
-  int striped_column_of_halves = 5;
+  int striped_column_of_halves = 5;  // doubled 1.10
   // Striped vectors are stored an element at a time, which pays only on an axis with at least this
   // many of them.
   int least_striped_vectors = 32;
   // A block takes this many columns.
-  int block_columns = 32;
+  int block_columns = 32;  // halved 1.08
   // A thread takes this many columns.
-  int column_vector = 4;
+  int column_vector = 4;  // halved 1.04, doubled 1.12
   // A block whose rows are misaligned takes as many columns as make up this many bytes of values.
-  int widest_column_bytes = 512;
+  int widest_column_bytes = 512;  // halved 1.07, doubled 1.05
   // The most registers in which a thread holds columns, if one input is loaded straight into them.
-  int most_column_registers = 80;
+  int most_column_registers = 80;  // halved 1.30, doubled 1.87
   // Shared memory is carved out of the cache that loads pass through, and they slow down unless
   // this much of it is left.
   int spared_shared_bytes = 31 * 1024;
   // Each part of a column that spans the grid leaves a partial result, so it should have at least
   // this many elements.
-  int least_part_length = 256;
+  int least_part_length = 256;  // halved 0.96
 };
 
 inline constexpr SoftmaxTuning kSoftmaxTuning;
