@@ -68,7 +68,7 @@ tadwise_tensor tensor(Array* array);
 
 /* Waits, and brings the device's copy back. */
 Array* download(Array* array);
-/* The same for an output, whose guard bytes must be intact. */
+/* Downloads an output, and checks that its guard bytes are intact. */
 Array* fetch(Array* array);
 void expect_untouched(Array* array);
 

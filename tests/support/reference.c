@@ -137,7 +137,8 @@ static Number mean_of(const Number* row, int64_t length) {
   return rough + rest / length;
 }
 
-/* Also gives the size that the error is relative to. It overwrites the row with its terms. */
+/* Reduces a row, and gives the size that the error is relative to. It overwrites the row with its
+ * terms. */
 static Number real_total(Number* row, int64_t length, tadwise_reduce_op op, Number* scale) {
   const Number peak = op == TADWISE_LOGSUMEXP ? extreme_of(row, length, true, false) : 0;
   const Number mean = op == TADWISE_VARIANCE ? mean_of(row, length) : 0;

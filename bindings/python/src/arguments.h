@@ -29,34 +29,52 @@ inline bool is_huge_integer(nb::handle object) {
   throw nb::python_error();
 }
 
-// `last` is the highest op that the function takes: TADWISE_AMIN or TADWISE_ARGMIN.
-inline tadwise_reduce_op op_from(nb::handle op, tadwise_reduce_op last) {
-  static constexpr std::pair<std::string_view, tadwise_reduce_op> kOps[] = {
-      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},
-      {"min", TADWISE_MIN},           {"prod", TADWISE_PROD},
-      {"asum", TADWISE_ASUM},         {"amax", TADWISE_AMAX},
-      {"amin", TADWISE_AMIN},         {"mean", TADWISE_MEAN},
-      {"norm2", TADWISE_NORM2},       {"logsumexp", TADWISE_LOGSUMEXP},
-      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX},
-      {"argmin", TADWISE_ARGMIN}};
+struct ReduceOpName {
+  std::string_view name;
+  tadwise_reduce_op code;
+  bool keeps_dtype;  // so reduce_same takes it, as well as reduce_expr
+};
+
+inline constexpr ReduceOpName kReduceOps[] = {
+    {"sum", TADWISE_SUM, true},
+    {"max", TADWISE_MAX, true},
+    {"min", TADWISE_MIN, true},
+    {"prod", TADWISE_PROD, true},
+    {"asum", TADWISE_ASUM, true},
+    {"amax", TADWISE_AMAX, true},
+    {"amin", TADWISE_AMIN, true},
+    {"mean", TADWISE_MEAN, false},
+    {"norm2", TADWISE_NORM2, false},
+    {"logsumexp", TADWISE_LOGSUMEXP, false},
+    {"variance", TADWISE_VARIANCE, false},
+    {"argmax", TADWISE_ARGMAX, false},
+    {"argmin", TADWISE_ARGMIN, false},
+};
+
+inline std::string in_quotes(std::string_view name) { return '\'' + std::string(name) + '\''; }
+
+// The names of the ops that keep their dtype, or of the others, for a message.
+inline std::string op_names(bool keeps_dtype) {
+  std::string names;
+  for (const ReduceOpName& op : kReduceOps) {
+    if (op.keeps_dtype == keeps_dtype) names += (names.empty() ? "" : ", ") + in_quotes(op.name);
+  }
+  return names;
+}
+
+enum class TakenOps : uint8_t { all, that_keep_dtype };
+
+inline tadwise_reduce_op op_from(nb::handle op, TakenOps taken) {
   const std::string_view given = text_of(op, "op");
-  bool is_known = false;
-  for (const auto& [name, code] : kOps) {
-    if (name == given && code <= last) return code;
-    is_known |= name == given;
-  }
-  const auto quoted = [](std::string_view name) { return '\'' + std::string(name) + '\''; };
-  std::string message = is_known ? "for the op " + quoted(given) + ", write reduce_expr('x', " +
-                                       quoted(given) + ", x=x); reduce_same takes "
-                                 : "unknown op " + quoted(given) + "; the ops are ";
-  for (const auto& [name, code] : kOps) {
-    if (code > last && is_known) break;
-    if (code > last && code == TADWISE_MEAN)
-      message += "; reduce_expr also takes ";
-    else if (code != TADWISE_SUM)
-      message += ", ";
-    message += quoted(name);
-  }
+  const auto* found = std::ranges::find(kReduceOps, given, &ReduceOpName::name);
+  const bool is_known = found != std::end(kReduceOps);
+  if (is_known && (found->keeps_dtype || taken == TakenOps::all)) return found->code;
+  const std::string message =
+      is_known
+          ? "for the op " + in_quotes(given) + ", write reduce_expr('x', " + in_quotes(given) +
+                ", x=x); reduce_same takes " + op_names(true)
+          : "unknown op " + in_quotes(given) + "; the ops are " + op_names(true) +
+                (taken == TakenOps::all ? ", " : "; reduce_expr also takes ") + op_names(false);
   throw nb::value_error(message.c_str());
 }
 

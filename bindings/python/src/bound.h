@@ -174,7 +174,7 @@ class Bound {
   nb::object original_;  // the caller's expression, if a rewritten one has taken its place
   PyObject* values_[Operands::kMostEach];
   uint32_t numbers_ = 0;   // a bit for each input that is a Python number
-  uint32_t integers_ = 0;  // and for each of those that is an integer
+  uint32_t integers_ = 0;  // a bit for each input that is a Python integer
 };
 
 }  // namespace binding

@@ -64,7 +64,7 @@ nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb:
   if (count < 1 || count >= Operands::kMostEach) throw nb::value_error("op must hold 1 to 31 ops");
   tadwise_reduce_op ops[Operands::kMostEach];
   for (int index = 0; index < count; ++index)
-    ops[index] = op_from(is_list(op) ? op[index] : op, TADWISE_ARGMIN);
+    ops[index] = op_from(is_list(op) ? op[index] : op, TakenOps::all);
   bound.set_outputs(out, count);
   const Axes axes(axis);
   bound.need_outputs(

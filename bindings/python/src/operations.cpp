@@ -145,7 +145,7 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   Operands operands(stream);
   const Operand& source = operands.add_input(x, "x");
   operands.set_output(0, out, "out");
-  const tadwise_reduce_op op = op_from(op_name, TADWISE_AMIN);
+  const tadwise_reduce_op op = op_from(op_name, TakenOps::that_keep_dtype);
   const Axes axes(axis);
   need_output(operands, 0, axes.reduce(source.shape, keepdims), dtype, source.descriptor->dtype);
   if (operands.outputs()->dtype != source.descriptor->dtype) {
