@@ -1,4 +1,5 @@
 /* The host's own state is neither relied on nor changed. */
+#include <cpuid.h>
 #include <dlfcn.h>
 #include <fenv.h>
 #include <float.h>
@@ -56,6 +57,41 @@ TEST(subnormals_still_work_after_a_call) {
   assert_true(run_all(new_workload(10), stream));
   volatile double least = DBL_MIN;
   assert_true(least / 2 != 0);
+}
+
+/* XGETBV with ECX = 1 gives a bit for each group of registers that is in use. */
+static bool upper_halves_are_in_use(void) {
+  enum { kYmmUpperHalves = 1 << 2, kZmmUpperHalves = 1 << 6 };
+  unsigned in_use = 0;
+  __asm__ volatile("xgetbv" : "=a"(in_use) : "c"(1) : "edx");
+  return (in_use & (kYmmUpperHalves | kZmmUpperHalves)) != 0;
+}
+
+/* While they are in use, SSE code runs slowly, in the library and in its caller. */
+TEST(the_upper_halves_of_the_avx_registers_are_left_clear) {
+  only_on(TADWISE_CPU);
+#ifndef __OPTIMIZE__
+  skip(); /* GCC clears them only when it optimises */
+#endif
+  enum { kStateLeaf = 0xD, kHasXgetbv1 = 1 << 2 };
+  unsigned features = 0;
+  unsigned other = 0;
+  if (!__get_cpuid_count(kStateLeaf, 1, &features, &other, &other, &other) ||
+      (features & kHasXgetbv1) == 0)
+    skip();
+  const tadwise_expr* expr = compile("x", NULL, "x * x + 1");
+  for (int columns = 2; columns <= 1024; columns *= 2) {
+    describe("a row of %d", columns);
+    const tadwise_tensor x = tensor(filled(input(TADWISE_F32, SHAPE(1, columns), DENSE), 1));
+    const tadwise_tensor y = tensor(output(TADWISE_F32, SHAPE(1, columns), DENSE));
+    const tadwise_status applied = tadwise_element_apply(stream, expr, &x, 1, &y, 1, NULL);
+    const bool after_expression = upper_halves_are_in_use();
+    const tadwise_status normalised = tadwise_softmax_bias(stream, &x, NULL, 1, 0, &y, NULL);
+    const bool after_softmax = upper_halves_are_in_use();
+    assert_true(applied == TADWISE_OK && normalised == TADWISE_OK);
+    assert_false(after_expression);
+    assert_false(after_softmax);
+  }
 }
 
 TEST(a_decimal_comma_locale) {
@@ -124,6 +160,7 @@ TEST(memory_stays_flat_over_a_million_calls) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(a_hostile_floating_point_mode), ENTRY(subnormals_still_work_after_a_call),
+                    ENTRY(the_upper_halves_of_the_avx_registers_are_left_clear),
                     ENTRY(a_decimal_comma_locale),
                     ENTRY(signal_handlers_the_stack_limit_and_the_context_are_left_alone),
                     ENTRY(memory_stays_flat_over_a_million_calls))

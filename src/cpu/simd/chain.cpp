@@ -221,6 +221,7 @@ struct Chain {
     for (size_t index = 0; index < last + kGroup; index += kGroup)
       first(links, values, min(index, last), temporaries, none, none, none, none, none, none, none,
             none);
+    clear_upper_halves();
   }
 
   static constexpr ChainLoops kLoops = {kGroup, code_of, sink, run};

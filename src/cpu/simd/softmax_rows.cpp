@@ -132,16 +132,17 @@ struct AlongRows {
     return load(lanes);
   }
 
-  [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, const T* dy, int count, V row_max) {
+  [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, const T* dy, int count, T row_max) {
     const V made = F::term(load_padded(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>()),
-                           load_padded(dy, count, 0), row_max);
+                           load_padded(dy, count, 0), splat(row_max));
     if (Form == SoftmaxForm::plain) std::memcpy(terms, &made, count * sizeof(T));
     return fold_lanes<Add<T>>(made);
   }
 
   [[gnu::noinline]] static void finish_tiny_row(T* out, const T* x, const T* dy, int count,
-                                                V row_max, V factor) {
-    const V made = F::result(load_padded(x, count, 0), load_padded(dy, count, 0), row_max, factor);
+                                                T row_max, T factor) {
+    const V made = F::result(load_padded(x, count, 0), load_padded(dy, count, 0), splat(row_max),
+                             splat(factor));
     std::memcpy(out, &made, count * sizeof(T));
   }
 
@@ -168,8 +169,8 @@ struct AlongRows {
     };
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)
-        sums[row] = sum_tiny_row(terms_from(first), x + first, dy_from(dy, first), columns,
-                                 splat(maxima[row]));
+        sums[row] =
+            sum_tiny_row(terms_from(first), x + first, dy_from(dy, first), columns, maxima[row]);
       return;
     }
     Sums::fold_each(sums, rows, [&](int row) {
@@ -202,7 +203,8 @@ struct AlongRows {
       const V row_max = splat(maxima[row]);
       const V factor = splat(factors[row]);
       if (columns < kStep) {
-        finish_tiny_row(out + first, x + first, dy_from(dy, first), columns, row_max, factor);
+        finish_tiny_row(out + first, x + first, dy_from(dy, first), columns, maxima[row],
+                        factors[row]);
       } else {
         finish_row(out + first, x + first, dy_from(dy, first), columns, row_max, factor);
       }

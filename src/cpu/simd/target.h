@@ -78,6 +78,16 @@ TADWISE_INLINE void prefetch_elements(const T* near, int64_t bytes_ahead) {
     prefetch(near, bytes_ahead + line);
 }
 
+// SSE code, such as the rest of the library, is slow while the upper halves of the AVX registers
+// are in use. GCC clears them when a function returns, unless it has vector parameters, and it does
+// not clear them in that function's caller. So such a function is inlined, or its caller calls
+// this.
+TADWISE_INLINE void clear_upper_halves() {
+#ifdef __AVX__
+  _mm256_zeroupper();
+#endif
+}
+
 // The DType of the values that the C++ type T holds.
 template <class T>
 constexpr DType kTypeOf = tw::kSame<T, tw::f32>   ? DType::f32
