@@ -20,6 +20,10 @@ function(tadwise_compile_as_one_unit name)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_BUILD_TYPE STREQUAL "Release")
     target_compile_options(${name} PRIVATE -O2 --param=max-inline-insns-auto=100
                            --param=inline-unit-growth=100 -fvect-cost-model=dynamic)
+    # GCC would clear and copy a plan's structs with `rep stos` and `rep movs`, which are slow to start.
+    if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+      target_compile_options(${name} PRIVATE -mstringop-strategy=libcall)
+    endif()
   endif()
 endfunction()
 

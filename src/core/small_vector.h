@@ -16,10 +16,7 @@ class SmallVector {
   // Makes room for `count` more values, which the caller sets, and returns the first of them.
   T* grow(size_t count) {
     const size_t old_size = size_;
-    if (old_size + count > Inline) {
-      if (heap_.empty()) heap_.assign(begin(), end());
-      heap_.resize(old_size + count);
-    }
+    if (old_size + count > Inline) resize_heap(old_size + count);
     size_ += count;
     return begin() + old_size;
   }
@@ -35,6 +32,12 @@ class SmallVector {
   const T& operator[](size_t index) const { return begin()[index]; }
 
  private:
+  // Out of line, so that `grow` is small enough to be inlined.
+  [[gnu::noinline]] void resize_heap(size_t size) {
+    if (heap_.empty()) heap_.assign(begin(), end());
+    heap_.resize(size);
+  }
+
   size_t size_ = 0;
   std::vector<T> heap_;
   alignas(T) std::byte inline_[Inline * sizeof(T)];

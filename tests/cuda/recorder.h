@@ -37,8 +37,7 @@ class Recorder {
       if (!is_possible(launch.shape))
         throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
       const KernelSpec& kernel = plan.kernels[launch.kernel];
-      const KernelKey key = kernel.key();
-      std::string& source = sources[{key.begin(), key.end()}];
+      std::string& source = sources[std::string(KernelKey(kernel).bytes())];
       if (source.empty()) source = concat("// ", label_, '\n', generate_source(kernel));
       launches.push_back({kernel.family().kernel_name, source, launch.shape});
       families.insert(kernel.family().kernel_name);
@@ -51,7 +50,7 @@ class Recorder {
   size_t scratch_bytes = 0;
 
   // Of all the cases so far. A source's first line names the case that first needed it.
-  std::map<std::vector<int32_t>, std::string> sources;  // by key
+  std::map<std::string, std::string> sources;  // by key
   std::set<std::string> families;
   size_t most_parameter_bytes = 0;
 

@@ -1,7 +1,7 @@
 #include "cuda/plan/kernel_spec.h"
 
 #include <algorithm>
-#include <bit>
+#include <cstring>
 
 #include "core/error.h"
 #include "cuda/plan/fields.h"
@@ -34,18 +34,22 @@ Family family_of(const tw::RaggedConfig& /*config*/) {
   return {"tadwise_ragged", "index/ragged.cuh", "RaggedConfig", "RaggedParameters"};
 }
 
+// Copies the bytes of every scalar in `field` to `next`, and returns their end. Padding and the
+// unused part of a list are left out, since they may hold anything.
 template <class Field>
-void add_to_key(KernelKey& key, const Field& field) {
+[[gnu::flatten]] char* pack(char* next, const Field& field) {
   if constexpr (std::is_scalar_v<Field>) {
-    key.push_back(static_cast<int32_t>(field));
+    std::memcpy(next, &field, sizeof field);
+    next += sizeof field;
   } else if constexpr (ListField<Field>) {
-    key.push_back(field.size);
-    for (int index = 0; index < field.size; ++index) add_to_key(key, field.at[index]);
+    next = pack(next, field.size);
+    for (int index = 0; index < field.size; ++index) next = pack(next, field.at[index]);
   } else {
     visit_fields(field, [&](const char* /*names*/, const auto&... fields) {
-      (add_to_key(key, fields), ...);
+      ((next = pack(next, fields)), ...);
     });
   }
+  return next;
 }
 
 std::string team_method(const tw::TeamConfig& team) {
@@ -61,18 +65,18 @@ Family KernelSpec::family() const {
   return std::visit([](const auto& of_family) { return family_of(of_family); }, config);
 }
 
-KernelKey KernelSpec::key() const {
+KernelKey::KernelKey(const KernelSpec& kernel) {
   // The binding does not compile if the spec gains a field that is not named here.
-  const auto& [its_program, its_loader, its_dtypes, its_config, threads, blocks, outlined] = *this;
-  KernelKey key;
-  for (const int32_t word : std::bit_cast<std::array<int32_t, 4>>(its_program->fingerprint))
-    key.push_back(word);
-  add_to_key(key, its_config.index());
-  std::visit([&](const auto& of_family) { add_to_key(key, of_family); }, its_config);
-  add_to_key(key, its_loader);
-  add_to_key(key, its_dtypes);
-  for (const int value : {threads, blocks, outlined ? 1 : 0}) key.push_back(value);
-  return key;
+  const auto& [program, loader, dtypes, config, max_threads, min_blocks, is_outlined] = kernel;
+  std::memcpy(bytes_, &program->fingerprint, sizeof program->fingerprint);
+  char* next = bytes_ + sizeof program->fingerprint;
+  next = pack(next, static_cast<uint8_t>(config.index()));
+  next = std::visit([next](const auto& of_family) { return pack(next, of_family); }, config);
+  next = pack(next, loader);
+  next = pack(next, dtypes);
+  next = pack(next, max_threads);
+  next = pack(next, min_blocks);
+  size_ = pack(next, is_outlined) - bytes_;
 }
 
 std::string KernelSpec::method() const {

@@ -5,7 +5,6 @@
 #include <string_view>
 #include <variant>
 
-#include "core/small_vector.h"
 #include "cuda/kernels/base/config.h"
 #include "cuda/plan/loop_nest.h"
 
@@ -30,9 +29,6 @@ struct ThreadBudget {
   int registers;    // that it should make do with, if the expression is small
 };
 
-// Equal keys mean equal sources. A warm call looks its kernel up by the key alone.
-using KernelKey = SmallVector<int32_t, 128>;
-
 struct KernelSpec {
   const Program* program;
   tw::LoaderConfig loader;
@@ -43,9 +39,21 @@ struct KernelSpec {
   bool is_outlined;  // the expression is a function that is called, and not inlined
 
   [[nodiscard]] Family family() const;
-  [[nodiscard]] KernelKey key() const;
   // A few plain words on how the kernel works, for TADWISE_VERBOSE.
   [[nodiscard]] std::string method() const;
+};
+
+// Equal keys mean equal sources. A warm call looks its kernel up by the key alone.
+class KernelKey {
+ public:
+  explicit KernelKey(const KernelSpec& kernel);
+
+  [[nodiscard]] std::string_view bytes() const { return {bytes_, size_}; }
+
+ private:
+  // The program's fingerprint, and then the spec's other fields without their padding.
+  char bytes_[sizeof(Program::fingerprint) + sizeof(KernelSpec)];
+  size_t size_;
 };
 
 KernelSpec make_kernel(const LoopNest& nest, const tw::LoaderConfig& loader,

@@ -65,12 +65,10 @@ std::shared_ptr<const LoadedKernel> KernelCache::evict_oldest(Entries& entries) 
 std::shared_ptr<const LoadedKernel> KernelCache::get(const KernelSpec& kernel, Target target,
                                                      const DeviceProperties& device,
                                                      bool is_captured, CallReport& report) {
-  const KernelKey words = kernel.key();
-  const std::string_view key(reinterpret_cast<const char*>(words.begin()),
-                             words.size() * sizeof words[0]);
-  if (auto loaded = find(key, target.arch, is_captured)) return loaded;
+  const KernelKey key(kernel);
+  if (auto loaded = find(key.bytes(), target.arch, is_captured)) return loaded;
   const std::scoped_lock loading(loading_mutex_);
-  if (auto loaded = find(key, target.arch, is_captured)) return loaded;
+  if (auto loaded = find(key.bytes(), target.arch, is_captured)) return loaded;
 
   const std::string image = image_of(kernel, target, report);
   std::shared_ptr<const LoadedKernel> loaded;
@@ -87,7 +85,7 @@ std::shared_ptr<const LoadedKernel> KernelCache::get(const KernelSpec& kernel, T
   std::shared_ptr<const LoadedKernel> evicted;  // unloaded after the lock is let go
   const std::scoped_lock lock(entries_mutex_);
   Entries& entries = entries_by_arch_[target.arch];
-  entries.emplace(key, Entry{loaded, ++clock_, is_captured});
+  entries.emplace(key.bytes(), Entry{loaded, ++clock_, is_captured});
   if (!is_captured) evicted = evict_oldest(entries);
   return loaded;
 }
