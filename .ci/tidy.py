@@ -24,7 +24,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def options_of(command: str) -> tuple[str, ...]:
     words = shlex.split(command)
-    kept = [word for word in words if word.startswith(("-I", "-D", "-m", "-std"))]
+    # Only the options that change what is parsed, since clang does not know all of GCC's others.
+    kept = [word for word in words if word.startswith(("-I", "-D", "-march", "-maes", "-std"))]
     return (
         *kept,
         *(f"-isystem{words[at + 1]}" for at, word in enumerate(words) if word == "-isystem"),
