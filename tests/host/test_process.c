@@ -67,7 +67,7 @@ static bool upper_halves_are_in_use(void) {
   return (in_use & (kYmmUpperHalves | kZmmUpperHalves)) != 0;
 }
 
-/* While they are in use, SSE code runs slowly, in the library and in its caller. */
+/* SSE code, in the library and in its caller, runs slowly while the upper halves are in use. */
 TEST(the_upper_halves_of_the_avx_registers_are_left_clear) {
   only_on(TADWISE_CPU);
 #ifndef __OPTIMIZE__

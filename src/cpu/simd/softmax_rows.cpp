@@ -132,6 +132,8 @@ struct AlongRows {
     return load(lanes);
   }
 
+  // The two functions for tiny rows take scalars, and not vectors, so that GCC clears the AVX
+  // registers' upper halves when they return (see `clear_upper_halves`).
   [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, const T* dy, int count, T row_max) {
     const V made = F::term(load_padded(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>()),
                            load_padded(dy, count, 0), splat(row_max));
@@ -200,13 +202,12 @@ struct AlongRows {
       });
     }
     for (int row = 0, first = 0; row < rows; ++row, first += columns) {
-      const V row_max = splat(maxima[row]);
-      const V factor = splat(factors[row]);
       if (columns < kStep) {
         finish_tiny_row(out + first, x + first, dy_from(dy, first), columns, maxima[row],
                         factors[row]);
       } else {
-        finish_row(out + first, x + first, dy_from(dy, first), columns, row_max, factor);
+        finish_row(out + first, x + first, dy_from(dy, first), columns, splat(maxima[row]),
+                   splat(factors[row]));
       }
     }
   }

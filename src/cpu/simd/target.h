@@ -80,8 +80,8 @@ TADWISE_INLINE void prefetch_elements(const T* near, int64_t bytes_ahead) {
 
 // SSE code, such as the rest of the library, is slow while the upper halves of the AVX registers
 // are in use. GCC clears them when a function returns, unless it has vector parameters, and it does
-// not clear them in that function's caller. So such a function is inlined, or its caller calls
-// this.
+// not clear them in that function's caller. So call this after a function that takes vectors,
+// returns none, and is not inlined.
 TADWISE_INLINE void clear_upper_halves() {
 #ifdef __AVX__
   _mm256_zeroupper();
