@@ -92,6 +92,7 @@ void tadwise_handle_destroy(tadwise_handle* handle);
  *                       The environment variable TADWISE_NUM_THREADS gives a new handle's.
  *   "isa"               "auto"; "baseline", "avx2" or "avx512"; or on a GPU "sm_75" and the like
  *   "cache_dir"         where compiled kernels are kept; "" for nowhere
+ *   "batch_invariant"   "1" makes the bits of a row's results independent of the other rows; or "0"
  *   "scratch_peak"      the most extra bytes that a call has taken since it was set to "0"
  *   "name", "kernels_compiled"   read-only
  *   "launches"          read-only: how many kernels it has launched; on the CPU, passes over memory
@@ -111,7 +112,7 @@ tadwise_status tadwise_stream_wrap(tadwise_handle* handle, void* native, tadwise
                                    tadwise_error* error);
 /* The cudaStream_t; NULL on the CPU. */
 void* tadwise_stream_native(const tadwise_stream* stream);
-/* Waits for the queued work. It reports, once, repeat counts on the GPU that were wrong. */
+/* Waits for the queued work. It reports, once, wrong repeat counts or indices that a GPU found. */
 tadwise_status tadwise_stream_synchronize(tadwise_stream* stream, tadwise_error* error);
 /* Later work on `stream` waits for the work now queued on `other`. */
 tadwise_status tadwise_stream_wait(tadwise_stream* stream, tadwise_stream* other,
@@ -227,6 +228,29 @@ tadwise_status tadwise_reduce_expr(tadwise_stream* stream, const tadwise_expr* e
                                    const int32_t* axes, int32_t axis_count,
                                    const tadwise_reduce_op* ops, const tadwise_tensor* outputs,
                                    int32_t output_count, tadwise_error* error);
+
+/* Any formula, since version 1.1. */
+
+/* Evaluates an expression that may reduce and scan, with NumPy's meaning for keepdims=True:
+ *   ("x, w", NULL, "x * rsqrt(mean(x * x) + 1e-6) * w")
+ * `axes` are those of each such function that names none. Outputs may differ in shape. */
+tadwise_status tadwise_apply(tadwise_stream* stream, const tadwise_expr* expr,
+                             const tadwise_tensor* inputs, int32_t input_count, const int32_t* axes,
+                             int32_t axis_count, const tadwise_tensor* outputs,
+                             int32_t output_count, tadwise_error* error);
+
+typedef struct tadwise_result {
+  tadwise_dtype dtype;
+  int32_t ndim;
+  int64_t shape[32];
+} tadwise_result;
+
+/* What a binding should allocate for each output of tadwise_apply. It reads no data. `shape` takes
+ * part in broadcasting as an input's would; pass NULL and 0 where the inputs say it all. */
+tadwise_status tadwise_apply_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
+                                     int32_t input_count, const int32_t* axes, int32_t axis_count,
+                                     const int64_t* shape, int32_t ndim, tadwise_result* results,
+                                     int32_t output_count, tadwise_error* error);
 
 #ifdef __cplusplus
 }

@@ -32,6 +32,9 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] std::string get(std::string_view key) const;
   [[nodiscard]] std::string cache_dir() const;
   [[nodiscard]] virtual int threads() const { return threads_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_batch_invariant() const {
+    return is_batch_invariant_.load(std::memory_order_relaxed);
+  }
   // Whether TADWISE_VERBOSE was set when the handle was made.
   [[nodiscard]] bool is_verbose() const { return is_verbose_; }
   // Adds a finished call to the keys "launches" and "scratch_peak".
@@ -52,6 +55,7 @@ class Device : public std::enable_shared_from_this<Device> {
   int32_t id_;
   bool is_verbose_;
   std::atomic<int> threads_;
+  std::atomic<bool> is_batch_invariant_{false};
   std::atomic<int64_t> launches_{0};
   std::atomic<size_t> scratch_peak_{0};
   std::string cache_dir_;
@@ -70,10 +74,14 @@ class Stream {
   // before it queues the first launch, so it cannot fail halfway.
   virtual void run(std::span<const AnyProblem> problems, CallReport& report) = 0;
 
+  // Whether `run` takes the problem. If not, the caller states it again as simpler ones: first
+  // without its sums over the rows, and then as reductions and maps.
+  virtual bool can_fuse(const RowsProblem& problem) = 0;
+
   virtual bool is_capturing() = 0;
   [[nodiscard]] virtual void* native() const = 0;
   virtual void wait_until_idle() = 0;
-  // Waits, and reports bad counts.
+  // Waits, and reports bad counts and indices.
   virtual void synchronize() = 0;
   virtual void wait_for(Stream& other) = 0;
 

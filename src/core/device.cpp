@@ -10,8 +10,8 @@ namespace tadwise {
 namespace {
 
 [[noreturn]] void refuse_key(std::string_view key) {
-  refuse("unknown key \"", key, "\"; the keys are threads, isa, cache_dir, scratch_peak, name, ",
-         "kernels_compiled and launches");
+  refuse("unknown key \"", key, "\"; the keys are threads, isa, cache_dir, batch_invariant, ",
+         "scratch_peak, name, kernels_compiled and launches");
 }
 
 }  // namespace
@@ -32,6 +32,10 @@ void Device::set(std::string_view key, std::string_view value) {
     std::string directory(value);
     const std::scoped_lock lock(process_mutex());
     cache_dir_.swap(directory);
+  } else if (key == "batch_invariant") {
+    if (value != "0" && value != "1")
+      refuse("batch_invariant is \"", value, "\", but must be \"0\" or \"1\"");
+    is_batch_invariant_ = value == "1";
   } else if (key == "scratch_peak") {
     if (value != "0") refuse("scratch_peak can only be set to \"0\", not to \"", value, "\"");
     scratch_peak_ = 0;
@@ -46,6 +50,7 @@ std::string Device::get(std::string_view key) const {
   if (key == "threads") return concat(threads());
   if (key == "isa") return isa();
   if (key == "cache_dir") return cache_dir();
+  if (key == "batch_invariant") return is_batch_invariant() ? "1" : "0";
   if (key == "scratch_peak") return concat(scratch_peak_.load());
   if (key == "name") return name();
   if (key == "kernels_compiled") return concat(kernels_compiled());

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "core/dtype.h"
+#include "core/error.h"
 #include "core/layout.h"
 #include "core/reduce_op.h"
 
@@ -16,7 +17,17 @@ struct Program;
 enum class Source : uint8_t {
   memory,  // the element at `data` plus the layout's offset
   value,   // a host scalar: `bits` holds one element in its low bytes, and every stride is 0
-  index,   // index(k): the i64 `bits` plus the layout's offset
+  index,   // index(k), or a position: the i64 `bits` plus the layout's offset
+  table,   // memory that a gather reads: at the layout's offset, plus its index times a stride
+};
+
+// The axis along which a table is gathered. The layout's stride for that axis is 0.
+struct TableAxis {
+  int64_t extent;  // if it is 0, there is still an element to read at index 0
+  int64_t stride;
+  // An index out of range reads index 0 instead. If the table is checked, that is also reported, by
+  // `fail_index_out_of_range`.
+  bool is_checked;
 };
 
 struct Operand {
@@ -24,17 +35,24 @@ struct Operand {
   DType dtype;
   std::byte* data;  // where every coordinate is 0
   uint64_t bits;
+  TableAxis table;
 
   // Moves its origin by so many elements.
   void advance(int64_t offset) {
-    if (source == Source::memory) data += offset * size_of(dtype);
+    if (source == Source::memory || source == Source::table) data += offset * size_of(dtype);
     if (source == Source::index) bits += static_cast<uint64_t>(offset);
   }
 };
 
+[[noreturn]] inline void fail_index_out_of_range(int64_t index, int64_t extent) {
+  refuse("gather was given the index ", index, ", which is out of range for the extent ", extent,
+         "; for a value in its place, write fill=");
+}
+
 // A program evaluated over a layout. Slots hold its inputs (index(k) among them), then the outputs.
 // An output is apart from every input, or is one exactly (address, element size and strides); so an
-// element's inputs must be read before any of its outputs is written.
+// element's inputs must be read before any of its outputs is written. A table is apart from every
+// output.
 //
 // By itself it is a map: result i is converted to output i. All axes are kept, sorted by the first
 // output's strides, which are positive. A copy within one dtype comes as the signed integer of that
@@ -45,6 +63,9 @@ struct Problem {
   int output_count;
   Operand operands[kMaxSlots];
   Layout layout;
+  // The bits of a row's results may not depend on how many rows there are, on the row's place among
+  // them, or on its alignment. That concerns only rows along a last axis of unit stride.
+  bool is_batch_invariant;
 
   [[nodiscard]] const Operand& output(int index) const { return operands[input_count + index]; }
 };
@@ -67,6 +88,25 @@ struct ReduceProblem : Problem {
   int primary_input;  // the slot of the largest input
 };
 
+// A program with reductions along the row, which is all the axes after the kept ones. A reduction's
+// argument may depend on earlier reductions, but a gather's index depends on none. Output i takes
+// result i, and is one of these:
+//
+//   the result of a `sum_rows` node   its strides are 0 along the kept axes. No node uses the
+//   result. in the program's `row_slots`      its strides are 0 along the row, as those of such an
+//   input are any other                         it has an element for each of the layout's
+//
+// Only the last kind may be an input exactly. The axes are sorted and flipped by the strides of
+// slot `primary`, save that argmax and argmin leave the row's in the caller's order and direction.
+struct RowsProblem : Problem {
+  int primary;  // the first output of the last kind; or if there is none, the largest input
+};
+
+// A map whose program has scans along the one axis after the kept ones, which is never flipped. No
+// scan and no gather's index depends on a scan. The kept axes are sorted and flipped by the first
+// output's strides.
+struct ScanProblem : Problem {};
+
 struct Counts {
   const std::byte* data;
   DType dtype;  // an integer
@@ -85,8 +125,9 @@ struct RepeatProblem : Problem {
 
 // One step of a call. A plain Problem is a map. Counts by themselves are on a GPU, and are only to
 // be checked: a negative count or a wrong total is reported by the stream's next `synchronize`.
-using AnyProblem = std::variant<const Problem*, const SoftmaxProblem*, const ReduceProblem*,
-                                const RepeatProblem*, const Counts*>;
+using AnyProblem =
+    std::variant<const Problem*, const SoftmaxProblem*, const ReduceProblem*, const RowsProblem*,
+                 const ScanProblem*, const RepeatProblem*, const Counts*>;
 
 // Joins lambdas into one visitor of a variant.
 template <class... Visitors>

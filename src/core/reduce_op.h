@@ -18,6 +18,9 @@ enum class ReduceOp : unsigned char {
   variance,
   argmax,
   argmin,
+  // The sum of exp(x - max(x)), which is a softmax's denominator. It is 0 for a row of only -inf,
+  // and NaN for one that holds +inf.
+  sum_exp,
   count,  // how many reductions there are
 };
 

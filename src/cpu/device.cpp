@@ -87,10 +87,14 @@ class CpuStream final : public Stream {
         [&](const SoftmaxProblem* problem) { execute(plan_softmax(target, *problem)); },
         [&](const ReduceProblem* problem) { execute(plan_reduce(target, *problem)); },
         [&](const RepeatProblem* problem) { execute(plan_repeat(target, *problem)); },
+        [](const RowsProblem* /*problem*/) { __builtin_unreachable(); },
+        [](const ScanProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "the CPU has no scans"); },
         // Counts in host memory are checked with the call's other arguments.
         [](const Counts* /*counts*/) {}};
     for (const AnyProblem& problem : problems) std::visit(solve, problem);
   }
+
+  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
 
   bool is_capturing() override { return false; }
   [[nodiscard]] void* native() const override { return nullptr; }

@@ -74,12 +74,30 @@ enum class Op : uint8_t {
   isnan,
   isinf,
   isfinite,
+  asinh,
+  acosh,
+  atanh,
+  hypot,
+  cbrt,
+  erfc,
+  fmod,
+  fmin,
+  fmax,
+  nextafter,
+  gather,
+  uniform,
+  normal_quantile,
+  scaled_exp,
+  reduce,
+  sum_rows,
+  scan,
+  element_count,
   count,  // how many operators there are
 };
 
 // An operator's arguments all have one type, but for the bool that `where` takes first.
 enum class Signature : uint8_t {
-  special,     // load, literal, cast, where
+  special,     // ir/program.h describes each of these
   numeric,     // integers or floats, to the same
   comparison,  // integers or floats, to a bool
   bitwise,     // bools or integers, to the same
@@ -92,7 +110,7 @@ enum class Signature : uint8_t {
 // How an expression's text asks for an operator.
 enum class Spelling : uint8_t {
   function,  // by its name, as in exp(x)
-  other,     // by a symbol, a dtype's name or an input's name
+  other,     // by a symbol or a name, or as part of another function
 };
 
 struct OperatorInfo {
@@ -167,10 +185,34 @@ inline constexpr auto kOperators = std::to_array<OperatorInfo>({
     {Op::isnan, "isnan", 1, Signature::predicate, Spelling::function, 1},
     {Op::isinf, "isinf", 1, Signature::predicate, Spelling::function, 1},
     {Op::isfinite, "isfinite", 1, Signature::predicate, Spelling::function, 1},
+    {Op::asinh, "asinh", 1, Signature::real, Spelling::function, 50},
+    {Op::acosh, "acosh", 1, Signature::real, Spelling::function, 50},
+    {Op::atanh, "atanh", 1, Signature::real, Spelling::function, 40},
+    {Op::hypot, "hypot", 2, Signature::real, Spelling::function, 25},
+    {Op::cbrt, "cbrt", 1, Signature::real, Spelling::function, 15},
+    {Op::erfc, "erfc", 1, Signature::real, Spelling::function, 35},
+    // Typing spells these three with other operators for integers, so back ends see only floats.
+    {Op::fmod, "fmod", 2, Signature::numeric, Spelling::function, 100},
+    {Op::fmin, "fmin", 2, Signature::numeric, Spelling::function, 1},
+    {Op::fmax, "fmax", 2, Signature::numeric, Spelling::function, 1},
+    {Op::nextafter, "nextafter", 2, Signature::real, Spelling::function, 15},
+    {Op::gather, "gather", 1, Signature::special, Spelling::other, 4},
+    {Op::uniform, "uniform", 2, Signature::special, Spelling::other, 15},
+    {Op::normal_quantile, "normal_quantile", 1, Signature::real, Spelling::other, 40},
+    {Op::scaled_exp, "scaled_exp", 3, Signature::real, Spelling::other, 4},
+    {Op::reduce, "reduce", 1, Signature::special, Spelling::other, 2},
+    {Op::sum_rows, "sum_rows", 1, Signature::special, Spelling::other, 1},
+    {Op::scan, "scan", 1, Signature::special, Spelling::other, 4},
+    {Op::element_count, "element_count", 1, Signature::special, Spelling::other, 0},
 });
 static_assert(is_indexed_by(kOperators, &OperatorInfo::op));
 static_assert(kOperators.size() == static_cast<size_t>(Op::count));
 
 constexpr const OperatorInfo& info_of(Op op) { return kOperators[static_cast<size_t>(op)]; }
+
+// Whether an element of the operator's value depends on other elements of its argument.
+constexpr bool is_collective(Op op) {
+  return op == Op::reduce || op == Op::sum_rows || op == Op::scan;
+}
 
 }  // namespace tadwise

@@ -1,5 +1,7 @@
 #include "ir/program_builder.h"
 
+#include <bit>
+
 #include "core/hash.h"
 #include "core/lazy.h"
 
@@ -15,9 +17,9 @@ DType exact_type_for(DType dtype) {
 // Naming every field here makes the compiler refuse a Node with a field that the hash leaves out.
 // Two different programs would then share a kernel.
 void add_to_hash(Hash& hash, const Node& node) {
-  const auto& [op, type, dtype, arguments, bits] = node;
+  const auto& [op, type, dtype, reducer, arguments, bits] = node;
   hash.add(static_cast<uint64_t>(op)).add(static_cast<uint64_t>(type));
-  hash.add(static_cast<uint64_t>(dtype)).add(bits);
+  hash.add(static_cast<uint64_t>(dtype)).add(static_cast<uint64_t>(reducer)).add(bits);
   for (const uint16_t argument : arguments) hash.add(argument);
 }
 
@@ -30,21 +32,42 @@ int ProgramBuilder::add(const Node& node) {
 }
 
 int ProgramBuilder::load(int slot, DType dtype, DType type) {
-  return add({Op::load, type, dtype, {}, static_cast<uint64_t>(slot)});
+  return add({Op::load, type, dtype, {}, {}, static_cast<uint64_t>(slot)});
 }
 
 int ProgramBuilder::literal(uint64_t bits, DType type) {
-  return add({Op::literal, type, type, {}, size_of(type) == 8 ? bits : bits & 0xFFFFFFFF});
+  return add({Op::literal, type, type, {}, {}, size_of(type) == 8 ? bits : bits & 0xFFFFFFFF});
+}
+
+int ProgramBuilder::real(double value, DType type) {
+  return literal(type == DType::f64 ? std::bit_cast<uint64_t>(value)
+                                    : std::bit_cast<uint32_t>(static_cast<float>(value)),
+                 type);
+}
+
+int ProgramBuilder::gather(int slot, DType dtype, DType type, int index) {
+  return add(
+      {Op::gather, type, dtype, {}, {static_cast<uint16_t>(index)}, static_cast<uint64_t>(slot)});
+}
+
+int ProgramBuilder::collect(Op op, ReduceOp reducer, DType type, int argument, uint64_t axes) {
+  return add({op, type, type, reducer, {static_cast<uint16_t>(argument)}, axes});
+}
+
+int ProgramBuilder::copy(Node node, std::span<const int> renumbered) {
+  for (int at = 0; at < info_of(node.op).arity; ++at)
+    node.arguments[at] = static_cast<uint16_t>(renumbered[node.arguments[at]]);
+  return add(node);
 }
 
 int ProgramBuilder::cast(int argument, DType dtype, DType type) {
   if (nodes_[argument].type == dtype && dtype == type) return argument;
-  return add({Op::cast, type, dtype, {static_cast<uint16_t>(argument)}, 0});
+  return add({Op::cast, type, dtype, {}, {static_cast<uint16_t>(argument)}, 0});
 }
 
 int ProgramBuilder::apply(Op op, DType type, int first, int second, int third) {
   const auto index = [](int node) { return static_cast<uint16_t>(node); };
-  return add({op, type, type, {index(first), index(second), index(third)}, 0});
+  return add({op, type, type, {}, {index(first), index(second), index(third)}, 0});
 }
 
 void ProgramBuilder::finish(const std::vector<int>& results, Program& program) const {
@@ -66,14 +89,15 @@ void ProgramBuilder::finish(const std::vector<int>& results, Program& program) c
     renumbered[index] = static_cast<uint16_t>(program.nodes.size());
     program.nodes.push_back(node);
     program.cost += info.cost * (node.type == DType::f64 && info.cost > 2 ? 3 : 1);
-    if (node.op == Op::load) program.loaded_slots |= uint64_t{1} << node.bits;
+    if ((node.op == Op::load || node.op == Op::gather) && node.bits < 64)
+      program.loaded_slots |= uint64_t{1} << node.bits;
     add_to_hash(hash, node);
   }
   for (const int result : results) {
     program.results.push_back(renumbered[result]);
     hash.add(renumbered[result]);
   }
-  program.fingerprint = hash.add(results.size()).digest();
+  program.fingerprint = hash.add(results.size()).add(program.row_slots).digest();
 }
 
 const Program& identity_program(DType dtype) {

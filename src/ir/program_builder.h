@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "ir/program.h"
@@ -12,10 +13,17 @@ class ProgramBuilder {
  public:
   int load(int slot, DType dtype, DType type);
   int literal(uint64_t bits, DType type);
+  int real(double value, DType type);
+  int gather(int slot, DType dtype, DType type, int index);
+  // A reduction, a scan or an element count.
+  int collect(Op op, ReduceOp reducer, DType type, int argument, uint64_t axes = 0);
+  // A node of another program, whose nodes have the numbers `renumbered` in this one.
+  int copy(Node node, std::span<const int> renumbered);
   int cast(int argument, DType dtype, DType type);
   int apply(Op op, DType type, int first, int second = 0, int third = 0);
 
   [[nodiscard]] const Node& node(int index) const { return nodes_[index]; }
+  // The program's `row_slots` must be set before this.
   void finish(const std::vector<int>& results, Program& program) const;
 
  private:

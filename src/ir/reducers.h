@@ -22,6 +22,7 @@ enum class Reduced : uint8_t {
 struct ReducerInfo {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
   static constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  static constexpr tadwise_reduce_op kNoCode = -1;  // for a reducer that callers cannot name
 
   ReduceOp op;
   std::string_view name;   // the enumerator's
@@ -44,6 +45,7 @@ inline constexpr auto kReducers = std::to_array<ReducerInfo>({
     {ReduceOp::variance, "variance", TADWISE_VARIANCE, Reduced::real, ReducerInfo::kNan},
     {ReduceOp::argmax, "argmax", TADWISE_ARGMAX, Reduced::position, ReducerInfo::kNan},
     {ReduceOp::argmin, "argmin", TADWISE_ARGMIN, Reduced::position, ReducerInfo::kNan},
+    {ReduceOp::sum_exp, "sum_exp", ReducerInfo::kNoCode, Reduced::real, 0},
 });
 static_assert(is_indexed_by(kReducers, &ReducerInfo::op));
 static_assert(kReducers.size() == static_cast<size_t>(ReduceOp::count));

@@ -13,7 +13,7 @@ namespace tadwise {
 namespace {
 
 void describe(Operand& operand, const View& view, bool is_input) {
-  operand = {Source::memory, view.dtype, view.data, 0};
+  operand = {Source::memory, view.dtype, view.data, 0, {}};
   if (is_input && view.shape.rank == 0 && view.device_type == TADWISE_CPU) {
     operand.source = Source::value;
     std::memcpy(&operand.bits, view.data, size_of(view.dtype));
@@ -176,9 +176,10 @@ void Call::state(Problem& problem, int input_count) const {
     describe(problem.operands[slot], views_[slot], true);
   }
   for (size_t index = 0; index < index_axes_.size(); ++index) {
-    problem.operands[slot++] = {Source::index, DType::i64, nullptr, 0};
+    problem.operands[slot++] = {Source::index, DType::i64, nullptr, 0, {}};
   }
   problem.program = program_;
+  problem.is_batch_invariant = stream_.device().is_batch_invariant();
   problem.input_count = slot;
   problem.output_count = count_ - input_count_;
   for (int output = input_count_; output < count_; ++output) {
@@ -277,6 +278,7 @@ void state_copy(Problem& problem, const View& from, const View& to) {
   const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
   problem.program = &identity_program(dtype);
   problem.input_count = problem.output_count = 1;
+  problem.is_batch_invariant = false;
   describe(problem.operands[0], from, true);
   describe(problem.operands[1], to, false);
   if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;

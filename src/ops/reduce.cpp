@@ -17,14 +17,16 @@ std::string public_name(const ReducerInfo& info) {
 
 [[noreturn]] void refuse_op(tadwise_reduce_op code) {
   std::string ops;
-  for (const ReducerInfo& info : kReducers)
-    ops += concat(ops.empty() ? "" : ", ", public_name(info), " (", info.code, ')');
+  for (const ReducerInfo& info : kReducers) {
+    if (info.code != ReducerInfo::kNoCode)
+      ops += concat(ops.empty() ? "" : ", ", public_name(info), " (", info.code, ')');
+  }
   refuse("unknown op ", code, "; the ops are ", ops);
 }
 
 const ReducerInfo& read_op(tadwise_reduce_op code) {
   const auto* info = std::ranges::find(kReducers, code, &ReducerInfo::code);
-  if (info == kReducers.end()) refuse_op(code);
+  if (info == kReducers.end() || code == ReducerInfo::kNoCode) refuse_op(code);
   return *info;
 }
 

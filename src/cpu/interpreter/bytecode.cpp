@@ -230,13 +230,11 @@ void repeat_first_as(void* chunk) {
 }  // namespace
 
 const Bytecode& bytecode_of(const Program& program) {
-  const Lowered* existing = program.lowered.load(std::memory_order_acquire);
-  if (existing == nullptr) {
+  return program.for_cpu.get<Bytecode>([&] {
     auto code = std::make_unique<Bytecode>();
     Assembler(program, *code).run();
-    if (program.lowered.compare_exchange_strong(existing, code.get())) existing = code.release();
-  }
-  return static_cast<const Bytecode&>(*existing);
+    return code;
+  });
 }
 
 void repeat_first(void* chunk, int element_size) {

@@ -50,11 +50,14 @@ int Plan::largest_cluster() const {
 
 Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems) {
   Plan plan;
-  const Overloaded add{[&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
-                       [&](const SoftmaxProblem* problem) { plan_softmax(plan, device, *problem); },
-                       [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
-                       [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
-                       [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
+  const Overloaded add{
+      [&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
+      [&](const SoftmaxProblem* problem) { plan_softmax(plan, device, *problem); },
+      [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
+      [](const RowsProblem*) {},
+      [](const ScanProblem*) { fail(TADWISE_UNSUPPORTED, "the GPU has no scans"); },
+      [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
+      [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
   for (const AnyProblem& problem : problems) std::visit(add, problem);
   return plan;
 }

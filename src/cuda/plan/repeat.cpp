@@ -30,8 +30,8 @@ DeviceCounts on_device(Plan& plan, const Counts& counts) {
 void state_table(Problem& problem, const Counts& counts, bool wide_index) {
   problem.program = &identity_program(DType::i64);
   problem.input_count = problem.output_count = 1;
-  problem.operands[0] = {Source::index, DType::i64, nullptr, 0};
-  problem.operands[1] = {Source::memory, wide_index ? DType::i64 : DType::i32, nullptr, 0};
+  problem.operands[0] = {Source::index, DType::i64, nullptr, 0, {}};
+  problem.operands[1] = {Source::memory, wide_index ? DType::i64 : DType::i32, nullptr, 0, {}};
   Layout& layout = problem.layout;
   layout.rank = layout.kept_rank = 1;
   layout.slot_count = 2;

@@ -34,6 +34,8 @@ class CudaStream final : public GpuStream {
     executor.load_kernels(executor.plan({&problem, 1}));
   }
 
+  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
+
   Stream& host_stream() override { return gpu_.host_stream(); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
