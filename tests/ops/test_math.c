@@ -11,6 +11,11 @@ static Number exact_softplus(Number x) { return x > 100 ? x : log1pl(expl(x)); }
 static Number exact_isnan(Number x) { return isnan(x) != 0; }
 static Number exact_isinf(Number x) { return isinf(x) != 0; }
 static Number exact_isfinite(Number x) { return isfinite(x) != 0; }
+/* C leaves the order of the zeros open, and the language puts -0 first. */
+static Number exact_fmin(Number a, Number b) {
+  return isnan(b) || a < b || (a == b && signbit(a)) ? a : b;
+}
+static Number exact_fmax(Number a, Number b) { return -exact_fmin(-a, -b); }
 static Number exact_logaddexp(Number a, Number b) {
   return isnan(a) || isnan(b) ? NAN : fmaxl(a, b) + log1pl(a == b ? 1 : expl(-fabsl(a - b)));
 }
@@ -46,6 +51,15 @@ static const Function kFunctions[] = {
     C_FUNCTION(cosh),
     C_FUNCTION(tanh),
     C_FUNCTION(erf),
+    C_FUNCTION(erfc),
+    C_FUNCTION(asinh),
+    C_FUNCTION(acosh),
+    C_FUNCTION(atanh),
+    C_FUNCTION(cbrt),
+    {"hypot(a, b)", NULL, hypotl, 4},
+    {"fmod(a, b)", NULL, fmodl, 0},
+    {"fmin(a, b)", NULL, exact_fmin, 0},
+    {"fmax(a, b)", NULL, exact_fmax, 0},
     {"pow(a, b)", NULL, powl, 4},
     {"atan2(a, b)", NULL, atan2l, 4},
     {"sigmoid(a)", exact_sigmoid, NULL, 6},

@@ -92,7 +92,7 @@ class Assembler {
       Facts& of_source = facts_[node.arguments[0]];
       if (source.op != Op::load || source.dtype != DType::u8 || of_source.uses != 1) continue;
       of_source.uses = 0;
-      node = {Op::load, DType::f32, DType::u8, {}, source.bits};
+      node = {Op::load, DType::f32, DType::u8, {}, {}, source.bits};
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/problem.h"
 #include "cpu/interpreter/bytecode.h"
 #include "cpu/interpreter/walker.h"
 

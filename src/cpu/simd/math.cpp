@@ -69,6 +69,30 @@ TADWISE_INLINE void for_vectors(void* out, Argument a, Argument b, Argument c, s
   }
 }
 
+// The Chebyshev interpolants of the normal quantile's f, as polynomials in sqrt(w + 1) - 2.5, from
+// the highest power down.
+template <class T>
+constexpr T kQuantileSeries[] = {
+    -2.7229268210397604e-12, -1.1201652500167066e-12, 7.2471956803543848e-11,
+    1.3560816325189707e-11,  -9.0663323114479958e-10, 5.6220019426806655e-11,
+    7.0717188592047502e-9,   -2.4927202181501475e-9,  -3.8236339657004594e-8,
+    2.7383386509863349e-8,   1.4843873220270015e-7,   -1.8276225782950022e-7,
+    -3.9543117763085906e-7,  8.6120033431077831e-7,   4.8760923460554707e-7,
+    -2.9690371798225832e-6,  1.6218701715090035e-6,   6.9972893689627019e-6,
+    -1.3076147507103774e-5,  -6.0647340005908549e-6,  4.848661112918856e-5,
+    -3.917708951373424e-5,   -1.0789585113853131e-4,  2.5477842475053602e-4,
+    4.2434711552925371e-5,   -8.6680389327491622e-4,  8.8993058099668214e-4,
+    1.6988706835032512e-3,   -4.821355047916682e-3,   5.3102860711146957e-4,
+    0.014191764802303255,    -0.020196310977950631,   -0.01484374902143446,
+    0.089059202893893481,    -0.13956694373373179,    0.088768673272271832,
+    2.9712306792470479,      6.0324314091355406};
+template <>
+constexpr float kQuantileSeries<float>[] = {
+    7.2106927e-7F,  -8.86790268e-6F, 3.01439874e-6F, 1.07159303e-4F,  -1.25255232e-4F,
+    -5.4619005e-4F, 1.04993414e-3F,  1.29529623e-3F, -4.91066918e-3F, 8.33415117e-4F,
+    0.0142158438F,  -0.0203253069F,  -0.0148445949F, 0.0890870837F,   -0.139567634F,
+    0.0887663308F,  2.97123074F,     6.03243144F};
+
 // These choose among the overloads of a libm function's name.
 using Unary = double (*)(double);
 using Binary = double (*)(double, double);
@@ -146,6 +170,25 @@ struct MathLoops {
     return a;
   }
 
+  // The quantile is (u - 1/2) f(w), with w = -log(4 u (1 - u)), as in Giles's "Approximating the
+  // erfinv function". The first factor is exact, so nothing cancels near the median. A uniform u is
+  // at least 2^-24 from 0 and 1, so w is below 15.3, and one polynomial covers all of f.
+  TADWISE_FLATTEN static void normal_quantile(void* out, const Argument& a, const Argument& /*b*/,
+                                              const Argument& /*c*/, size_t count) {
+    static constinit LibraryFunction<T> log = TADWISE_LIBM(Unary, log);
+    for_vectors<T>(out, a, a, a, count, [](V u, V /*unused*/, V /*unused*/) {
+      const V product = 4 * u * (1 - u);
+      return log(product, product);
+    });
+    for_vectors<T>(out, a, {out, kEveryChunk}, a, count, [](V u, V minus_w, V /*unused*/) {
+      const V t = square_root(1 - minus_w) - T{2.5};
+      V f = {};
+      for (const T coefficient : kQuantileSeries<T>) f = mul_add(f, t, splat(coefficient));
+      return (u - T{0.5}) * f;
+    });
+  }
+
+  TADWISE_INLINE static T fmod(T /*a*/, T /*b*/, T remainder) { return remainder; }
   TADWISE_INLINE static T modulo(T /*a*/, T b, T remainder) {
     return tw::real::floored_remainder(b, remainder);
   }
@@ -178,12 +221,20 @@ struct MathLoops {
       TADWISE_LIBM_CASE(Unary, sinh)
       TADWISE_LIBM_CASE(Unary, cosh)
       TADWISE_LIBM_CASE(Unary, erf)
+      TADWISE_LIBM_CASE(Unary, erfc)
+      TADWISE_LIBM_CASE(Unary, asinh)
+      TADWISE_LIBM_CASE(Unary, acosh)
+      TADWISE_LIBM_CASE(Unary, atanh)
+      TADWISE_LIBM_CASE(Unary, cbrt)
+      TADWISE_LIBM_CASE(Binary, hypot)
       TADWISE_LIBM_CASE(Binary, atan2)
       TADWISE_LIBM_CASE(Binary, pow)
+      case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;
       case Op::fma: return loop_of<fma>;
       case Op::gelu: return loop_of<gelu>;
+      case Op::normal_quantile: return normal_quantile;
       case Op::softplus: return softplus;
       case Op::logaddexp: return logaddexp;
       default: return nullptr;

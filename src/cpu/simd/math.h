@@ -7,4 +7,8 @@ namespace tadwise::cpu::TADWISE_ISA {
 // The loop for a float function that needs a math library, or null if `op` is not such a function.
 Primitive math_primitive(Op op, DType type);
 
+// The loop for Op::uniform.
+void draw_uniform(void* out, const Argument& seeds, const Argument& counters,
+                  const Argument& unused, size_t count);
+
 }  // namespace tadwise::cpu::TADWISE_ISA

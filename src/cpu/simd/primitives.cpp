@@ -67,9 +67,22 @@ Primitive integer_primitive(Op op) {
   }
 }
 
+// Among floats of one sign, neighbours have neighbouring bits.
+template <class T>
+TADWISE_INLINE T next_after(T from, T toward) {
+  using Bits = tw::BitsOf<T>;
+  const Bits step = (from < toward) == (from > 0) ? 1 : ~Bits{0};
+  const T next = from == 0 ? tw::real::copysign(tw::bit_cast<T>(Bits{1}), toward)
+                           : tw::bit_cast<T>(tw::bit_cast<Bits>(from) + step);
+  return from == toward ? toward : __builtin_isunordered(from, toward) ? from + toward : next;
+}
+
 template <class T>
 Primitive float_primitive(Op op) {
   switch (op) {
+    TADWISE_CASE(fmin, tw::real::min(a != a ? b : a, b != b ? a : b))
+    TADWISE_CASE(fmax, tw::real::max(a != a ? b : a, b != b ? a : b))
+    TADWISE_CASE(nextafter, next_after(a, b))
     TADWISE_CASE(sign, tw::real::sign(a))
     TADWISE_CASE(copysign, tw::real::copysign(a, b))
     TADWISE_CASE(floor, TADWISE_BUILTIN(floor))
@@ -110,6 +123,7 @@ Primitive primitive_for(Op op) {
 }  // namespace
 
 Primitive primitive(Op op, DType type) {
+  if (op == Op::uniform) return draw_uniform;
   return with_value_type(type, [op]<class T>(T) { return primitive_for<T>(op); });
 }
 

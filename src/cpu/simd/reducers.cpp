@@ -17,7 +17,8 @@ const Reducer* reducer(ReduceOp op, DType type) {
     case ReduceOp::argmax: return position_reducer(Direction::highest, type);
     case ReduceOp::argmin: return position_reducer(Direction::lowest, type);
     case ReduceOp::variance: return variance_reducer(type);
-    case ReduceOp::logsumexp: return log_sum_exp_reducer(type);
+    case ReduceOp::logsumexp:
+    case ReduceOp::sum_exp: return exponential_reducer(op, type);
     case ReduceOp::count: break;
   }
   return nullptr;

@@ -17,7 +17,7 @@ const Reducer* position_reducer(Direction direction, DType type);
 // reduce_variance.cpp
 const Reducer* variance_reducer(DType type);
 
-// reduce_log_sum_exp.cpp
-const Reducer* log_sum_exp_reducer(DType type);
+// reduce_exponentials.cpp: logsumexp and sum_exp.
+const Reducer* exponential_reducer(ReduceOp op, DType type);
 
 }  // namespace tadwise::cpu::TADWISE_ISA

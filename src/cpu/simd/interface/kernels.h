@@ -2,7 +2,7 @@
 // instruction set.
 #pragma once
 
-#include "core/problem.h"
+#include "core/reduce_op.h"
 #include "cpu/simd/interface/elementwise.h"
 #include "cpu/simd/interface/reducer.h"
 #include "cpu/simd/interface/softmax.h"

@@ -1,0 +1,159 @@
+// The log-sum-exp, and the sum of exp(x - max). The state of both is the sum of exp(x - origin),
+// and the maximum. Each piece of a row, or of a vector of columns, is read twice: for its maximum,
+// which may move the origin, and then for its terms.
+//
+// The origin moves only when an element is far above it, so that rising data does not round the sum
+// at every step. It is always finite, so only a NaN or +inf makes a term that is not.
+#include "cpu/simd/exp.h"
+#include "cpu/simd/monoids.h"
+#include "cpu/simd/reducers.h"
+#include "cpu/simd/state_reducer.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+namespace {
+
+template <class T>
+struct ExponentialSum {
+  using V = Vector<T>;
+  static constexpr int kStep = kLanes<T>;
+  // Each lane adds a batch of groups of four vectors.
+  static constexpr int kPiece = tw::kBatchLength * 4 * kStep;
+  // How far above the origin an element may be before the origin moves.
+  static constexpr T kMargin = 8;
+
+  T origin = Max<T>::identity();
+  T highest = Max<T>::identity();  // it may miss a NaN, which then shows in the sum
+  tw::CompensatedSum sum;
+
+  // The origin stays below +inf, whose term is then +inf and not NaN.
+  TADWISE_INLINE void raise(T candidate) {
+    highest = max(candidate, highest);
+    if (highest - origin > kMargin) move_origin(min(highest, tw::real::largest<T>()));
+  }
+  [[gnu::noinline]] void move_origin(T higher) {
+    sum = sum.times(__builtin_exp(static_cast<double>(origin) - higher));
+    origin = higher;
+  }
+  TADWISE_INLINE void add_terms(double terms) {
+    sum.add(terms);
+    sum.end_batch();
+  }
+
+  // The exponential's argument is clamped, so that +inf has a finite term. `highest` shows it.
+  TADWISE_INLINE static V term(V x, V origins) {
+    return Exponential<T>::fast_exp(at_most(x - origins, 2 * kMargin));
+  }
+
+  // `count` elements, which are fewer than a vector, and -inf in the other lanes.
+  TADWISE_INLINE static V load_padded(const T* from, int count) {
+    T lanes[kStep];
+    for (int lane = 0; lane < kStep; ++lane)
+      lanes[lane] = lane < count ? from[lane] : -tw::real::infinity<T>();
+    return load(lanes);
+  }
+
+  // Folds `of(vector)` over a piece: its whole vectors, and then `rest`.
+  template <class Monoid, class Of>
+  TADWISE_INLINE static T fold_piece(const T* x, int whole, V rest, const Of& of) {
+    V lanes = of(rest);
+    int i = 0;
+    const auto at = [&](int k) { return of(load(x + i + k * kStep)); };
+    for (; i + 4 * kStep <= whole; i += 4 * kStep) {
+      prefetch_elements<4 * kStep>(x + i, kPiece * sizeof(T));
+      lanes = Monoid::combine(lanes, combine_four<Monoid>(at(0), at(1), at(2), at(3)));
+    }
+    TADWISE_NO_UNROLL
+    for (; i < whole; i += kStep) lanes = Monoid::combine(lanes, at(0));
+    return fold_lanes<Monoid>(lanes);
+  }
+
+  [[gnu::noinline]] TADWISE_FLATTEN void add_row(const T* x, int count, int64_t /*position*/) {
+    for (; count > 0; count -= kPiece, x += kPiece) {
+      const int length = min(count, kPiece);
+      const int whole = length / kStep * kStep;
+      const V rest = load_padded(x + whole, length - whole);
+      raise(fold_piece<Max<T>>(x, whole, rest, [](V values) { return values; }));
+      const V origins = splat(origin);
+      add_terms(
+          fold_piece<Add<T>>(x, whole, rest, [&](V values) { return term(values, origins); }));
+    }
+  }
+
+  // Adds a batch of rows to the states of at most a vector of columns.
+  [[gnu::noinline]] static void add_batch(ExponentialSum* states, const T* top, int rows,
+                                          int columns, int64_t pitch) {
+    V values[tw::kBatchLength];
+    V maxima = splat(Max<T>::identity());
+    for (int row = 0; row < rows; ++row, top += pitch) {
+      values[row] = columns == kStep ? load(top) : load_padded(top, columns);
+      maxima = max(values[row], maxima);
+    }
+    T lanes[kStep];
+    store(lanes, maxima);
+    for (int lane = 0; lane < columns; ++lane) {
+      states[lane].raise(lanes[lane]);
+      lanes[lane] = states[lane].origin;
+    }
+    const V origins = load(lanes);
+    V terms = {};
+    for (int row = 0; row < rows; ++row) terms += term(values[row], origins);
+    store(lanes, terms);
+    for (int lane = 0; lane < columns; ++lane) states[lane].add_terms(lanes[lane]);
+  }
+
+  void merge(const ExponentialSum& later) {
+    if (later.origin > origin) move_origin(later.origin);
+    highest = max(later.highest, highest);
+    add_terms(later.sum.result() * __builtin_exp(static_cast<double>(later.origin) - origin));
+  }
+
+  [[nodiscard]] double result(int64_t /*length*/) const {
+    const double logarithm = __builtin_log(sum.result());
+    return (highest == tw::real::infinity<T>() ? highest : origin) + logarithm;
+  }
+};
+
+template <class T, ReduceOp Which>
+struct ExponentialLoops : StateLoops<T, ExponentialSum<T>> {
+  using State = ExponentialSum<T>;
+
+  static void add_columns(void* states, const Block& x, int64_t /*position*/) {
+    for (int row = 0; row < x.rows; row += tw::kBatchLength) {
+      for (int column = 0; column < x.columns; column += kLanes<T>) {
+        State::add_batch(static_cast<State*>(states) + column,
+                         static_cast<const T*>(x.data) + row * x.pitch + column,
+                         min(x.rows - row, tw::kBatchLength), min(x.columns - column, kLanes<T>),
+                         x.pitch);
+      }
+    }
+  }
+
+  static void finish(void* results, const void* states, int count, int64_t length) {
+    for (int i = 0; i < count; ++i) {
+      const State& state = static_cast<const State*>(states)[i];
+      // The last term is NaN if the maximum is +inf, as exp(inf - inf) is.
+      const double highest = state.highest;
+      static_cast<double*>(results)[i] =
+          Which == ReduceOp::logsumexp
+              ? state.result(length)
+              : state.sum.result() * __builtin_exp(state.origin - highest) + highest * 0;
+    }
+  }
+};
+
+template <class T>
+const Reducer* exponential_reducer_of(ReduceOp op) {
+  using State = ExponentialSum<T>;
+  return op == ReduceOp::logsumexp
+             ? &kStateReducer<T, State, ExponentialLoops<T, ReduceOp::logsumexp>>
+             : &kStateReducer<T, State, ExponentialLoops<T, ReduceOp::sum_exp>>;
+}
+
+}  // namespace
+
+const Reducer* exponential_reducer(ReduceOp op, DType type) {
+  if (type == DType::f32) return exponential_reducer_of<float>(op);
+  return type == DType::f64 ? exponential_reducer_of<double>(op) : nullptr;
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA
