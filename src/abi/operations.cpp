@@ -99,6 +99,28 @@ TADWISE_EXPORT tadwise_status tadwise_element_apply(tadwise_stream* stream,
   });
 }
 
+TADWISE_EXPORT tadwise_status tadwise_apply(tadwise_stream* stream, const tadwise_expr* expr,
+                                            const tadwise_tensor* inputs, int32_t input_count,
+                                            const int32_t* axes, int32_t axis_count,
+                                            const tadwise_tensor* outputs, int32_t output_count,
+                                            tadwise_error* error) {
+  return run_call("tadwise_apply", stream, error, [&](Call& call) {
+    apply(call, expr, {inputs, input_count}, {axes, axis_count}, {outputs, output_count});
+  });
+}
+
+TADWISE_EXPORT tadwise_status tadwise_apply_results(const tadwise_expr* expr,
+                                                    const tadwise_tensor* inputs,
+                                                    int32_t input_count, const int32_t* axes,
+                                                    int32_t axis_count, const int64_t* shape,
+                                                    int32_t ndim, tadwise_result* results,
+                                                    int32_t output_count, tadwise_error* error) {
+  return guarded("apply_results", error, [&] {
+    apply_results(expr, {inputs, input_count}, {axes, axis_count}, shape, ndim, results,
+                  output_count);
+  });
+}
+
 TADWISE_EXPORT tadwise_status tadwise_softmax_bias(tadwise_stream* stream, const tadwise_tensor* x,
                                                    const tadwise_tensor* bias, int32_t axis,
                                                    uint32_t flags, const tadwise_tensor* out,

@@ -22,6 +22,11 @@ class SmallVector {
   }
   void push_back(const T& value) { std::memcpy(static_cast<void*>(grow(1)), &value, sizeof value); }
 
+  void clear() {
+    size_ = 0;
+    heap_.clear();
+  }
+
   [[nodiscard]] size_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
   T* begin() { return size_ > Inline ? heap_.data() : reinterpret_cast<T*>(inline_); }

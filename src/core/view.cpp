@@ -81,16 +81,20 @@ DType read_dtype(tadwise_dtype code, ArgumentName name) {
          code >> 16, " lanes");
 }
 
-void View::read(const tadwise_tensor* tensor, const char* text, int index) {
+void View::read_without_data(const tadwise_tensor* tensor, const char* text, int index) {
   name = {text, index};
   if (tensor == nullptr) refuse(name, " is NULL");
   dtype = read_dtype(tensor->dtype, {text, index});
-  device_type = tensor->device_type;
-  device_id = tensor->device_id;
-  if (!is_device_type(device_type)) refuse(name, " has the unknown device type ", device_type);
   read_shape(*this, *tensor);
   measure();
   data = nullptr;
+}
+
+void View::read(const tadwise_tensor* tensor, const char* text, int index) {
+  read_without_data(tensor, text, index);
+  device_type = tensor->device_type;
+  device_id = tensor->device_id;
+  if (!is_device_type(device_type)) refuse(name, " has the unknown device type ", device_type);
   if (count == 0) return;
 
   if (tensor->data == nullptr) refuse(name, " has shape ", shape, " and NULL data");

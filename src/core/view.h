@@ -42,6 +42,8 @@ struct View {
 
   // Refuses what no real tensor can be.
   void read(const tadwise_tensor* tensor, const char* text, int index = -1);
+  // Does all of that but look at the device and the data.
+  void read_without_data(const tadwise_tensor* tensor, const char* text, int index = -1);
   // Sets `count`, `lowest` and `highest` from the shape and the strides.
   void measure();
 

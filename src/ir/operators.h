@@ -92,6 +92,7 @@ enum class Op : uint8_t {
   sum_rows,
   scan,
   element_count,
+  softmax,
   count,  // how many operators there are
 };
 
@@ -204,6 +205,8 @@ inline constexpr auto kOperators = std::to_array<OperatorInfo>({
     {Op::sum_rows, "sum_rows", 1, Signature::special, Spelling::other, 1},
     {Op::scan, "scan", 1, Signature::special, Spelling::other, 4},
     {Op::element_count, "element_count", 1, Signature::special, Spelling::other, 0},
+    // Typing spells this with reductions, so no program holds it.
+    {Op::softmax, "softmax", 1, Signature::special, Spelling::other, 0},
 });
 static_assert(is_indexed_by(kOperators, &OperatorInfo::op));
 static_assert(kOperators.size() == static_cast<size_t>(Op::count));

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/dtype.h"
+#include "ir/formula.h"
+#include "ir/softmax.h"
 #include "lang/constant.h"
 #include "lang/lexer.h"
 
@@ -16,22 +18,32 @@ inline constexpr int kMaxTextBytes = 64 * 1024;
 inline constexpr int kMaxNesting = 200;
 inline constexpr int kMaxOperations = 2048;
 
+// Its operator is one of a program's. But a gather has a second argument, its fill, unless it is
+// checked; and `softmax` stands for the whole function.
 struct Term {
   Op op;
   Place place;
   std::array<int, 3> arguments{};  // earlier terms
-  int slot = 0;                    // of a load: an input, or past those an entry of `index_axes`
+  Binding binding = {};            // of a load or a gather
   DType dtype = DType::boolean;    // of a cast
-  Constant constant;               // of a literal
+  Constant constant = {};          // of a literal
+  ReduceOp reducer = ReduceOp::sum;
+  int axes = 0;  // of a reduction, a scan, a softmax or an element count: its place in the graph's
+  SoftmaxForm softmax = {};
+
+  [[nodiscard]] int arity() const {
+    return op == Op::gather && !binding.is_checked ? 2 : info_of(op).arity;
+  }
 };
 
 struct Graph {
   std::vector<std::string> input_names;
-  std::vector<int> index_axes;  // each k of index(k), as written
+  std::vector<WrittenAxes> axes;
   std::vector<Term> terms;
   std::vector<int> results;
   std::vector<int> updated_inputs;  // for each result, the input of the same name, or -1
   std::vector<bool> is_live;        // for each term, whether a result depends on it
+  std::string first_reduction;      // the name of the text's first reduction or scan, if it has one
 };
 
 Graph parse(std::string_view inputs, std::string_view outputs, std::string_view body);

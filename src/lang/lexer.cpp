@@ -29,8 +29,9 @@ constexpr Habit kHabits[] = {
     {"?", "write 'a if condition else b', or where(condition, a, b)"},
     {"::", "write a function's name alone, as in exp(x)"},
     {"/*", "start a comment with '#'"},
-    {".", "write a function's name alone, as in exp(x), with no 'np.' or 'math.' before it"},
-    {"[", "expressions work on one element; slice the tensor before the call"},
+    {"[",
+     "for elements by their index, write gather(x, i, axis=0); for several axes, write axis=(0, "
+     "1); and for a range, slice the tensor before the call"},
     {"@", "there are no matrix products; '*' multiplies elements"},
     {"\u2212", "write the ASCII minus sign '-'"},
     {"\u2013", "write the ASCII minus sign '-'"},
@@ -146,6 +147,7 @@ class Lexer {
     if (c == ';') return emit(TokenKind::end_of_statement, 1);
     if (is_digit(c) || (c == '.' && is_digit(peek(1)))) return number();
     if (is_name_character(0)) return name();
+    if (c == '.') reject_attribute();
     if (const Habit* habit = habit_at(0)) {
       reject(place_, "'", habit->text, "' is not part of the language: ", habit->advice);
     }
@@ -156,6 +158,17 @@ class Lexer {
     }
     if (c < ' ' || c == 0x7F) reject(place_, "unexpected control character ", int{c});
     reject(place_, "unexpected character '", c, "'");
+  }
+
+  // For np.exp(x) and for x.mean().
+  [[noreturn]] void reject_attribute() const {
+    constexpr size_t kLongestFunction = 16;
+    size_t length = 0;
+    while (length < kLongestFunction && (is_letter(peek(1 + length)) || is_digit(peek(1 + length))))
+      ++length;
+    const bool is_call = length > 0 && peek(1 + length) == '(';
+    reject(place_, "'.' is not part of the language: write a function's name alone, as in ",
+           is_call ? rest_.substr(1, length) : "exp", "(x), with no 'np.' or 'x.' before it");
   }
 
   void name() {

@@ -4,7 +4,7 @@
 
 #include "core/float_mode.h"
 #include "core/layout.h"
-#include "lang/graph_builder.h"
+#include "lang/functions.h"
 
 namespace tadwise {
 namespace {
@@ -60,7 +60,7 @@ struct Pending {
     condition,    // after 'if'; operands: the value if true
     alternative,  // after 'else'; operands: the value if true, and the condition
     parenthesis,
-    call,  // operands: the earlier arguments
+    call,
   };
 
   Kind kind;
@@ -68,6 +68,7 @@ struct Pending {
   const Token* token;  // the operator, or the function's name
   Op op = Op::load;
   std::vector<int> operands = {};
+  FunctionCall call = {};  // its arguments so far
 
   // Whether it counts towards kMaxNesting. A run of left-associative operators does not pile up.
   [[nodiscard]] bool nests() const {
@@ -103,6 +104,7 @@ class Parser {
 
  private:
   using Kind = Pending::Kind;
+  static constexpr size_t kMostKeywords = 8;  // of one call; no function takes as many
 
   [[nodiscard]] const Token& peek() const { return tokens_[next_]; }
   const Token& take() { return tokens_[next_++]; }
@@ -164,7 +166,8 @@ class Parser {
     return !pending_.empty() && pending_.back().kind == kind;
   }
 
-  // Pushes prefix operators and opening brackets, up to a number, a name or an empty call.
+  // Pushes prefix operators and opening brackets, up to a number, a name or a call with no
+  // value in it.
   int operand() {
     while (true) {
       const Token& token = peek();
@@ -182,8 +185,8 @@ class Parser {
       } else if (token.kind == TokenKind::name) {
         take();
         if (!accept("(")) return builder_.variable(token);
-        push({Kind::call, kBracket, &token});
-        if (accept(")")) return builder_.call(token, pop().operands);
+        push({.kind = Kind::call, .precedence = kBracket, .token = &token, .call = {&token}});
+        if (!start_argument()) return add_call(builder_, pop().call);
       } else {
         expected("a name, a number or '('");
       }
@@ -234,14 +237,69 @@ class Parser {
       pop();
       return value;
     }
-    pending_.back().operands.push_back(value);
-    const bool has_comma = accept(",");
-    if (accept(")")) {
-      const Pending call = pop();
-      return builder_.call(*call.token, call.operands);
+    FunctionCall& call = pending_.back().call;
+    if (call.keywords.empty()) {
+      call.arguments.push_back(value);
+    } else {
+      call.keywords.back().value = value;
     }
-    if (!has_comma) expected("',' or ')'");
-    return operand();
+    end_argument();
+    return start_argument() ? operand() : add_call(builder_, pop().call);
+  }
+
+  void end_argument() {
+    if (!accept(",") && peek().text != ")") expected("',' or ')'");
+  }
+
+  // Reads up to the next value among a call's arguments. If there is none, it takes the closing
+  // bracket and returns false.
+  bool start_argument() {
+    FunctionCall& call = pending_.back().call;
+    while (!accept(")")) {
+      if (peek().kind != TokenKind::name || tokens_[next_ + 1].text != "=") {
+        if (!call.keywords.empty()) expected("a keyword, since one came before");
+        return true;
+      }
+      const Token& name = take();
+      take();
+      for (const auto& earlier : call.keywords) {
+        if (earlier.name->text == name.text) reject(name.place, name, " is given twice");
+      }
+      if (call.keywords.size() == kMostKeywords) reject(name.place, "there are too many keywords");
+      call.keywords.push_back({&name, 0});
+      // The misspelt ones are read as axes too, so that the function can give its advice.
+      if (name.text != "axis" && name.text != "axes" && !name.text.starts_with("dim")) return true;
+      call.axes = axes();
+      end_argument();
+    }
+    return false;
+  }
+
+  // Reads None, one axis, or a tuple of them.
+  WrittenAxes axes() {
+    if (peek().text == "None") {
+      take();
+      return {WrittenAxes::Kind::all};
+    }
+    if (!accept("(")) return {WrittenAxes::Kind::listed, {axis()}};
+    WrittenAxes tuple{WrittenAxes::Kind::listed};
+    while (!accept(")")) {
+      if (tuple.listed.size() == kMaxRank) reject(peek().place, "there are too many axes");
+      tuple.listed.push_back(axis());
+      end_argument();
+    }
+    return tuple;
+  }
+
+  int axis() {
+    const Place place = peek().place;
+    const bool is_negative = !accept("+") && accept("-");
+    if (peek().kind > TokenKind::number) expected("an axis, a tuple of axes or None");
+    const Token& token = take();
+    int term = token.kind == TokenKind::name ? builder_.variable(token)
+                                             : builder_.literal(token.number, place);
+    if (is_negative) term = builder_.apply(Op::negate, place, {term});
+    return axis_number(builder_.term(term), place, "'axis='");
   }
 
   // Applies the pending operators of at least this precedence, with `value` as the last operand.

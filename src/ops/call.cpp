@@ -1,24 +1,18 @@
 #include "ops/call.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.h"
 #include "core/lazy.h"
 #include "core/overlap.h"
 #include "core/simplify.h"
 #include "ir/program_builder.h"
+#include "ops/slots.h"
 
 namespace tadwise {
 namespace {
 
-void describe(Operand& operand, const View& view, bool is_input) {
-  operand = {Source::memory, view.dtype, view.data, 0, {}};
-  if (is_input && view.shape.rank == 0 && view.device_type == TADWISE_CPU) {
-    operand.source = Source::value;
-    std::memcpy(&operand.bits, view.data, size_of(view.dtype));
-  }
-}
+constexpr Binding kFirstInput{};
 
 // Within one dtype a copy keeps the bits, so any dtype of that size will do.
 DType dtype_to_copy_as(DType from, DType to) {
@@ -80,11 +74,17 @@ void check_list(TensorList list, const char* name, int expected_count) {
   if (list.count > 0 && list.tensors == nullptr) refuse(name, " is NULL");
 }
 
-void check_broadcasts(const View& from, const View& to) {
-  if (!broadcasts_to(from.shape, to.shape)) {
-    refuse(from.name, " shape ", from.shape, " does not broadcast to ", to.name, " shape ",
-           to.shape);
+void check_output_count(const Expression& expression, int32_t output_count) {
+  if (output_count != expression.output_count()) {
+    refuse("the expression has ", expression.output_count(), " outputs, but output_count is ",
+           output_count);
   }
+}
+
+void check_elementwise(const Expression& expression, const char* instead) {
+  if (expression.first_reduction().empty()) return;
+  refuse("the expression has '", expression.first_reduction(),
+         "', but this call takes no reduction or scan in its text; use ", instead);
 }
 
 const Expression& or_identity(const Expression* expression) {
@@ -128,14 +128,20 @@ void Call::add_outputs(TensorList list, int expected_count) {
   }
 }
 
-void Call::type(const Expression& expression, CallTypes& types, int rank) {
+const TypedExpression& Call::type(const Expression& expression, CallTypes& types) {
   for (int slot = 0; slot < input_count_; ++slot) {
     types.set_input(slot, views_[slot].dtype, views_[slot].shape.rank);
   }
-  program_ = &expression.typed_for(types, uncached_program_).program;
-  computes_ = true;
-  index_axes_ = expression.index_axes();
-  for (const int axis : index_axes_) normalize_axis(axis, rank, "index axis");
+  const TypedExpression& typed = expression.typed_for(types, uncached_typing_);
+  formula_ = &typed.formula;
+  program_ = &formula_->program;
+  input_slots_ = formula_->slots;
+  // An index out of range reads a table's first element, so an empty one needs a stand-in.
+  for (uint32_t tables = formula_->table_inputs; tables != 0; tables &= tables - 1) {
+    View& table = views_[std::countr_zero(tables)];
+    if (table.count == 0) table.data = allocate_temporary(sizeof(uint64_t));
+  }
+  return typed;
 }
 
 void Call::type_as_copy() {
@@ -144,9 +150,14 @@ void Call::type_as_copy() {
   const DType dtype = dtype_to_copy_as(from.dtype, to.dtype);
   if (from.dtype == to.dtype) from.dtype = to.dtype = dtype;
   program_ = &identity_program(dtype);
+  input_slots_ = {&kFirstInput, 1};
 }
 
 void Call::resolve_overlap(int in_place_outputs) {
+  resolve_overlap([&](int /*input*/, int output) { return output < in_place_outputs; });
+}
+
+bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
   for (int output = input_count_; output < count_; ++output) {
     refuse_overlap(self_overlap(views_[output]), views_[output], views_[output]);
     for (int other = input_count_; other < output; ++other) {
@@ -154,37 +165,39 @@ void Call::resolve_overlap(int in_place_outputs) {
     }
   }
   const bool on_cpu = stream_.device().type() == TADWISE_CPU;
-  for (View& input : inputs()) {
+  const uint32_t tables = formula_ == nullptr ? 0 : formula_->table_inputs;
+  bool copies = false;
+  for (int number = 0; number < input_count_; ++number) {
+    View& input = views_[number];
     // These are read before the back end writes anything.
     if (input.device_type == TADWISE_CPU && (input.shape.rank == 0 || !on_cpu)) continue;
     for (int output = 0; output < count_ - input_count_; ++output) {
       const View& target = views_[input_count_ + output];
-      if (output < in_place_outputs && is_in_place(input, target)) break;
+      if (is_in_place(input, target) && (tables >> number & 1) == 0 &&
+          may_overwrite(number, output))
+        break;
       if (mutual_overlap(input, target) == Overlap::none) continue;
       View aside = input.packed();
       aside.data = allocate_temporary(aside.span_bytes());
       arrange_copy(input, aside);
       input = aside;
+      copies = true;
       break;
     }
   }
+  return copies;
 }
 
-void Call::state(Problem& problem, int input_count) const {
-  int slot = 0;
-  for (; slot < (input_count < 0 ? input_count_ : input_count); ++slot) {
-    describe(problem.operands[slot], views_[slot], true);
-  }
-  for (size_t index = 0; index < index_axes_.size(); ++index) {
-    problem.operands[slot++] = {Source::index, DType::i64, nullptr, 0, {}};
-  }
+void Call::state(Problem& problem, const Shape& shape) const {
   problem.program = program_;
   problem.is_batch_invariant = stream_.device().is_batch_invariant();
-  problem.input_count = slot;
+  problem.input_count = static_cast<int>(input_slots_.size());
   problem.output_count = count_ - input_count_;
-  for (int output = input_count_; output < count_; ++output) {
-    describe(problem.operands[slot++], views_[output], false);
-  }
+  const SlotFiller filler{{views_, views_ + input_count_}, {}, shape};
+  int slot = 0;
+  for (const Binding& binding : input_slots_) problem.operands[slot++] = filler.operand_of(binding);
+  for (int output = input_count_; output < count_; ++output)
+    problem.operands[slot++] = operand_of(views_[output], false);
   problem.layout.slot_count = slot;
   problem.layout.rank = 0;
 }
@@ -193,11 +206,11 @@ void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
   Layout& layout = problem.layout;
   layout.extent[layout.rank] = shape.extent[axis];
   int64_t* stride = layout.stride[layout.rank++];
-  const int tensor_inputs = problem.input_count - static_cast<int>(index_axes_.size());
-  for (int input = 0; input < tensor_inputs; ++input) {
-    *stride++ = views_[input].broadcast_stride(axis, shape.rank);
-  }
-  for (const int k : index_axes_) *stride++ = k == axis || k + shape.rank == axis ? 1 : 0;
+  const SlotFiller filler{{views_, views_ + input_count_}, {}, shape};
+  // An input that is only gathered need not broadcast to the shape.
+  for (int slot = 0; slot < problem.input_count; ++slot)
+    *stride++ =
+        (program_->loaded_slots >> slot & 1) != 0 ? filler.stride_of(input_slots_[slot], axis) : 0;
   for (int output = input_count_; output < count_; ++output)
     *stride++ = views_[output].stride[axis];
 }
@@ -206,14 +219,14 @@ void Call::arrange_copy(const View& from, const View& to) {
   state_copy(*arranged_copies_.emplace_back(std::make_unique_for_overwrite<Problem>()), from, to);
 }
 
-void Call::run(std::initializer_list<AnyProblem> problems) {
+void Call::run(std::span<const AnyProblem> problems) {
   if (arranged_copies_.empty()) {
-    if (problems.size() > 0) stream_.run(problems, report_);
+    if (!problems.empty()) stream_.run(problems, report_);
     return;
   }
   std::vector<AnyProblem> all;
   for (const auto& copy : arranged_copies_) all.emplace_back(copy.get());
-  all.insert(all.end(), problems);
+  all.insert(all.end(), problems.begin(), problems.end());
   stream_.run(all, report_);
   arranged_copies_.clear();
 }
@@ -221,7 +234,7 @@ void Call::run(std::initializer_list<AnyProblem> problems) {
 void Call::run_map() {
   const Shape& shape = views_[input_count_].shape;
   Problem problem;
-  state(problem);
+  state(problem, shape);
   for (int axis = 0; axis < shape.rank; ++axis) add_axis(problem, shape, axis);
   problem.layout.kept_rank = shape.rank;
   simplify(problem, problem.input_count);
@@ -248,30 +261,10 @@ std::byte* Call::allocate_temporary(size_t bytes) {
 std::string Call::summary() const {
   const Device& device = stream_.device();
   return concat(device.type() == TADWISE_CPU ? "cpu" : concat("cuda:", device.id()), operands_text_,
-                " arithmetic=", computes_ ? arithmetic_types(*program_) : "none", " method=\"",
-                report_.methods.empty() ? "nothing to do" : report_.methods,
+                " arithmetic=", formula_ != nullptr ? arithmetic_types(*program_) : "none",
+                " method=\"", report_.methods.empty() ? "nothing to do" : report_.methods,
                 "\" launches=", report_.launches, " scratch=", scratch_bytes(),
                 " compiled=", report_.kernels_compiled);
-}
-
-void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
-  Shape kept_as_1;
-  Shape dropped;
-  kept_as_1.rank = shape.rank;
-  dropped.rank = 0;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    kept_as_1.extent[axis] = contains(reduced, axis) ? 1 : shape.extent[axis];
-    if (!contains(reduced, axis)) dropped.extent[dropped.rank++] = shape.extent[axis];
-  }
-  if (output.shape == kept_as_1) return;
-  if (output.shape != dropped) {
-    refuse(output.name, " shape ", output.shape, " must be ", dropped, " or ", kept_as_1,
-           ", to reduce shape ", shape);
-  }
-  for (int axis = shape.rank - 1, from = dropped.rank; axis >= 0; --axis) {
-    output.stride[axis] = contains(reduced, axis) ? 0 : output.stride[--from];
-  }
-  output.shape.assign(kept_as_1);
 }
 
 void state_copy(Problem& problem, const View& from, const View& to) {
@@ -279,8 +272,8 @@ void state_copy(Problem& problem, const View& from, const View& to) {
   problem.program = &identity_program(dtype);
   problem.input_count = problem.output_count = 1;
   problem.is_batch_invariant = false;
-  describe(problem.operands[0], from, true);
-  describe(problem.operands[1], to, false);
+  problem.operands[0] = operand_of(from, true);
+  problem.operands[1] = operand_of(to, false);
   if (from.dtype == to.dtype) problem.operands[0].dtype = problem.operands[1].dtype = dtype;
   Layout& layout = problem.layout;
   layout.slot_count = 2;

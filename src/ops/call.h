@@ -1,6 +1,7 @@
 // The steps that every operation shares, from descriptors to a problem.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -11,16 +12,15 @@
 
 namespace tadwise {
 
-// A set of axes, as bits.
-using AxisSet = uint32_t;
-constexpr bool contains(AxisSet set, int axis) { return (set >> axis & 1) != 0; }
-
 // Whether a tensor may be in TADWISE_CPU memory although the stream is a GPU's.
 enum class HostMemory : uint8_t { never, if_rank_0, always };
 
 void check_device(Stream& stream, const View& view, HostMemory host_memory);
 void check_list(TensorList list, const char* name, int expected_count);
-void check_broadcasts(const View& from, const View& to);
+void check_output_count(const Expression& expression, int32_t output_count);
+
+// Refuses an expression that only tadwise_apply can evaluate.
+void check_elementwise(const Expression& expression, const char* instead = "tadwise_apply");
 
 // The expression that a NULL one stands for.
 const Expression& or_identity(const Expression* expression);
@@ -49,9 +49,8 @@ class Call {
   std::span<View> inputs() { return {views_, views_ + input_count_}; }
   std::span<View> outputs() { return {views_ + input_count_, views_ + count_}; }
 
-  // Types the expression for the inputs; `types` has what concerns the outputs. It also checks
-  // index(k) against the rank that the expression runs over.
-  void type(const Expression& expression, CallTypes& types, int rank);
+  // Types the expression for the inputs; `types` has what concerns the outputs.
+  const TypedExpression& type(const Expression& expression, CallTypes& types);
   // For the operations that only move their first input's elements.
   void type_as_copy();
 
@@ -59,13 +58,19 @@ class Call {
   // The first `in_place_outputs` may be an input exactly. Nothing is refused after this.
   void resolve_overlap(int in_place_outputs);
 
-  // Fills in the program and the operands, and starts an empty layout.
-  void state(Problem& problem, int input_count = -1) const;
-  // Appends `axis` of `shape`, to which the operands broadcast, to the layout.
+  // Does that, where `may_overwrite(input, output)` says which outputs may be which inputs exactly.
+  // Returns whether any input is to be copied.
+  bool resolve_overlap(const std::function<bool(int, int)>& may_overwrite);
+
+  // Fills in the whole expression's program and its operands, and starts an empty layout. `shape`
+  // is the call's.
+  void state(Problem& problem, const Shape& shape) const;
+  // Appends `axis` of that shape, to which the operands broadcast, to the layout.
   void add_axis(Problem& problem, const Shape& shape, int axis) const;
 
   // Has the stream plan and run the problems, after the copies that were arranged before.
-  void run(std::initializer_list<AnyProblem> problems);
+  void run(std::span<const AnyProblem> problems);
+  void run(std::initializer_list<AnyProblem> problems) { run({problems.begin(), problems.size()}); }
   // Runs the problem in which every operand broadcasts to the first output.
   void run_map();
   // Fills each of `outputs` with its entry in `values`, converted.
@@ -86,9 +91,9 @@ class Call {
   CallReport report_;
   std::string operands_text_;  // as the caller gave them, if the call is verbose
   const Program* program_ = nullptr;
-  bool computes_ = false;  // whether the program comes from an expression, and is no mere copy
-  std::span<const int> index_axes_;
-  std::unique_ptr<Expression::Entry> uncached_program_;
+  std::span<const Binding> input_slots_;  // the program's
+  const Formula* formula_ = nullptr;      // unless the call is a mere copy
+  std::unique_ptr<Expression::Typings::Entry> uncached_typing_;
   std::vector<std::unique_ptr<Scratch>> temporaries_;
   size_t temporary_bytes_ = 0;
   std::vector<std::unique_ptr<Problem>> arranged_copies_;
@@ -96,10 +101,6 @@ class Call {
   int count_ = 0;
   View views_[kMaxOperands];
 };
-
-// Gives `output`, which has the `reduced` axes of `shape` dropped or kept as 1, the rank of
-// `shape`.
-void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);
 
 // States the map that converts and broadcasts one view to another, which it does not overlap.
 void state_copy(Problem& problem, const View& from, const View& to);

@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/overlap.h"
 #include "ops/call.h"
+#include "ops/shapes.h"
 
 namespace tadwise {
 namespace {

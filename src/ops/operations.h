@@ -31,6 +31,12 @@ void element_apply(Call& call, const Expression* expression, TensorList inputs, 
 void result_dtypes(const Expression* expression, TensorList inputs, tadwise_dtype* dtypes,
                    int32_t output_count);
 
+void apply(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
+           TensorList outputs);
+void apply_results(const Expression* expression, TensorList inputs, AxisList axes,
+                   const int64_t* given_extents, int32_t given_rank, tadwise_result* results,
+                   int32_t output_count);
+
 void softmax_bias(Call& call, const tadwise_tensor* x, const tadwise_tensor* bias, int32_t axis,
                   uint32_t flags, const tadwise_tensor* out);
 void softmax_expr(Call& call, const Expression* expression, TensorList inputs, int32_t axis,

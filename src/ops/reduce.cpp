@@ -4,6 +4,8 @@
 #include "core/simplify.h"
 #include "ir/reducers.h"
 #include "ops/call.h"
+#include "ops/shapes.h"
+#include "ops/slots.h"
 
 namespace tadwise {
 namespace {
@@ -30,99 +32,43 @@ const ReducerInfo& read_op(tadwise_reduce_op code) {
   return *info;
 }
 
-AxisSet read_axes(AxisList list, int rank) {
-  if (list.count == TADWISE_ALL_AXES) return static_cast<AxisSet>((uint64_t{1} << rank) - 1);
-  if (list.count < 0) refuse("axis_count ", list.count, " is negative, and not TADWISE_ALL_AXES");
-  if (list.count > 0 && list.axes == nullptr) refuse("axes is NULL, with axis_count ", list.count);
-  if (list.count > kMaxRank) refuse("axis_count ", list.count, " is above the rank, ", rank);
-  AxisSet set = 0;
-  for (const int32_t given : std::span(list.axes, list.count)) {
-    const int axis = normalize_axis(given, rank);
-    if (contains(set, axis)) refuse("axis ", axis, " is repeated in axes");
-    set |= AxisSet{1} << axis;
-  }
-  return set;
-}
-
-void broadcast_shapes(std::span<const View> inputs, Shape& shape) {
-  shape.rank = 0;
-  for (const View& input : inputs) shape.rank = std::max(shape.rank, input.shape.rank);
-  std::fill_n(shape.extent, shape.rank, 1);
-  for (const View& input : inputs) {
-    int64_t* extents = shape.extent + (shape.rank - input.shape.rank);
-    for (int axis = 0; axis < input.shape.rank; ++axis) {
-      if (extents[axis] == 1) extents[axis] = input.shape.extent[axis];
-    }
-    if (!broadcasts_to(input.shape, shape)) {
-      refuse(input.name, " shape ", input.shape, " does not broadcast with the shape ", shape,
-             " of the inputs before it");
-    }
-  }
-}
-
-// How many elements each output takes in. An empty output may make it saturate.
-int64_t reduced_count(const Shape& shape, AxisSet reduced) {
-  double total = 1;
-  uint64_t count = 1;
-  bool empty = false;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    const int64_t extent = shape.extent[axis];
-    if (contains(reduced, axis) && extent == 0) return 0;
-    if (contains(reduced, axis)) count *= extent;
-    empty |= extent == 0;
-    total *= static_cast<double>(extent);
-  }
-  if (empty) return 1;
-  if (total > 0x1p60) refuse("the inputs broadcast to shape ", shape, ", whose count overflows");
-  return static_cast<int64_t>(count);
-}
-
-void check_position_output(const View& output, int64_t count) {
-  if (!is_integer(output.dtype)) {
-    refuse(output.name, " has dtype ", name_of(output.dtype),
-           ", but ARGMAX and ARGMIN need an integer");
-  }
-  if (count == 0) refuse("ARGMAX and ARGMIN have no result for an empty reduction");
-  const int value_bits = 8 * size_of(output.dtype) - (is_signed(output.dtype) ? 1 : 0);
-  if (value_bits < 63 && count - 1 >= int64_t{1} << value_bits) {
-    refuse(output.name, " dtype ", name_of(output.dtype), " cannot hold the last index, ",
-           count - 1);
-  }
-}
-
 // Conversion takes the infinities to the output's own extremes, except that -inf would be a true
 // bool.
 double result_of_nothing(ReduceOp op, DType dtype) {
   return op == ReduceOp::max && dtype == DType::boolean ? 0 : info_of(op).of_nothing;
 }
 
-int largest_input(std::span<const View> inputs) {
-  return static_cast<int>(std::ranges::max_element(inputs, {}, &View::span_bytes) - inputs.begin());
-}
-
 void run(Call& call, const Expression& expression, AxisList axes, const tadwise_reduce_op* ops) {
-  Shape shape;
-  broadcast_shapes(call.inputs(), shape);
-  const AxisSet reduced = read_axes(axes, shape.rank);
-  const int64_t count = reduced_count(shape, reduced);
-
   ReduceProblem problem;
   CallTypes types;
   types.no_bool_results = true;
   bool keeps_order = false;
-  for (View& output : call.outputs()) {
+  for (const View& output : call.outputs()) {
     const uint32_t index = types.result_count++;
     const ReduceOp op = problem.ops[index] = read_op(ops[index]).op;
-    restore_reduced_axes(output, shape, reduced);
-    if (finds_position(op)) {
-      check_position_output(output, count);
-      keeps_order = true;
-    } else {
-      types.note_output(output.dtype);
-      if (info_of(op).gives == Reduced::real) types.real_results |= 1U << index;
-    }
+    keeps_order |= finds_position(op);
+    if (!finds_position(op)) types.note_output(output.dtype);
+    if (info_of(op).gives == Reduced::real) types.real_results |= 1U << index;
   }
-  call.type(expression, types, shape.rank);
+  const Formula& formula = call.type(expression, types).formula;
+  if (formula.slots.size() + call.outputs().size() > kMaxSlots) {
+    fail(TADWISE_UNSUPPORTED, "the operands, gathers, indices and extents are more than ",
+         kMaxSlots, " together; tadwise_apply takes any number");
+  }
+
+  Shape shape;
+  set_unit_shape(shape, highest_rank(call.inputs()));
+  broadcast_inputs(shape, formula, call.inputs(), all_but_tables(formula));
+  check_count(shape);
+  check_coordinates(formula, call.inputs(), shape);
+  const AxisSet reduced = read_axes(axes, shape.rank);
+  // With no outputs to fill, only whether the count is 0 matters.
+  const bool is_empty = (empty_axes(shape) & reduced) != 0;
+  const int64_t count = is_empty ? 0 : empty_axes(shape) != 0 ? 1 : count_along(shape, reduced);
+  for (size_t index = 0; index < call.outputs().size(); ++index) {
+    restore_reduced_axes(call.outputs()[index], shape, reduced);
+    if (finds_position(problem.ops[index])) check_position_output(call.outputs()[index], count);
+  }
   if (call.outputs().front().count == 0) return;
   call.resolve_overlap(0);
   if (count == 0) {
@@ -132,14 +78,14 @@ void run(Call& call, const Expression& expression, AxisList axes, const tadwise_
     return call.fill(call.outputs(), identities);
   }
 
-  call.state(problem);
+  call.state(problem, shape);
   for (const bool in_reduced : {false, true}) {
     problem.layout.kept_rank = problem.layout.rank;
     for (int axis = 0; axis < shape.rank; ++axis) {
       if (contains(reduced, axis) == in_reduced) call.add_axis(problem, shape, axis);
     }
   }
-  problem.primary_input = largest_input(call.inputs());
+  problem.primary_input = largest_input(problem);
   simplify(problem, problem.primary_input, true, keeps_order ? kKeepOrder : problem.primary_input);
   call.run({&problem});
 }
@@ -163,6 +109,7 @@ void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, Axis
 void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs) {
   const Expression& values = or_identity(expression);
+  check_elementwise(values);
   if (values.input_count() == 0) refuse("the expression has no inputs, so no shape to reduce");
   if (outputs.count < 1) refuse("output_count is ", outputs.count, ", but must be 1 or more");
   if (ops == nullptr) refuse("ops is NULL");

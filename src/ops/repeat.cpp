@@ -72,7 +72,7 @@ Counts check_counts(Stream& stream, const View& view, int64_t length, int64_t to
 
 void run_ragged(Call& call, const Shape& shape, int axis, const Counts& counts) {
   RepeatProblem problem;
-  call.state(problem, 1);
+  call.state(problem, shape);
   // Sorted by the output's strides, the axes that are outside the repeated one come first.
   const View& out = call.outputs().front();
   const auto add_axes = [&](bool outside) {
@@ -134,7 +134,7 @@ void repeat_tads(Call& call, const tadwise_tensor* x, int32_t given_axis,
   }
 
   Problem problem;
-  call.state(problem, 1);
+  call.state(problem, shape);
   for (int next = 0; next < shape.rank; ++next) {
     call.add_axis(problem, shape, next);
     if (next == axis) split_last_axis(problem.layout, total / length, true);
@@ -161,7 +161,7 @@ void tile(Call& call, const tadwise_tensor* x, const tadwise_tensor* out) {
   call.resolve_overlap(1);
 
   Problem problem;
-  call.state(problem);
+  call.state(problem, shape);
   for (int axis = 0; axis < shape.rank; ++axis) {
     call.add_axis(problem, shape, axis);
     split_last_axis(problem.layout, period(axis), false);

@@ -3,7 +3,8 @@
 #include "core/error.h"
 #include "core/lazy.h"
 #include "core/simplify.h"
-#include "ops/call.h"
+#include "ops/passes.h"
+#include "ops/shapes.h"
 
 namespace tadwise {
 namespace {
@@ -32,13 +33,27 @@ void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t 
   const Shape& shape = out.shape;
   const int axis = normalize_axis(given_axis, shape.rank);
   View* logsumexp = call.outputs().size() > 1 ? &call.outputs().back() : nullptr;
-  if (logsumexp != nullptr) restore_reduced_axes(*logsumexp, shape, AxisSet{1} << axis);
+  if (logsumexp != nullptr) restore_reduced_axes(*logsumexp, shape, only(axis));
 
   CallTypes types;
   types.result_count = expression.output_count();
   types.real_results = ~0U;
   for (const View& output : call.outputs()) types.note_output(output.dtype);
-  call.type(expression, types, shape.rank);
+  if (call.stream().device().type() != TADWISE_CPU && false) {
+    types.softmax = {.kind = expression.output_count() == 2 ? SoftmaxCall::Kind::gradient
+                             : logsumexp != nullptr ? SoftmaxCall::Kind::softmax_and_log_sum_exp
+                                                    : SoftmaxCall::Kind::softmax,
+                     .form = {.log = (flags & TADWISE_SOFTMAX_LOG) != 0,
+                              .zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0}};
+    const TypedExpression& typed = call.type(expression, types);
+    check_inputs_fit(typed.formula, call.inputs(), out);
+    return run_formula(call, typed, shape, only(axis));
+  }
+
+  // The rest is for a back end that still takes a SoftmaxProblem.
+  const Formula& formula = call.type(expression, types).formula;
+  check_inputs_fit(formula, call.inputs(), out);
+  if (formula.slots.size() + 2 > kMaxSlots) fail(TADWISE_UNSUPPORTED, "there are too many gathers");
   call.resolve_overlap(1);
   if (out.count == 0) {
     const double of_nothing = -HUGE_VAL;
@@ -47,7 +62,7 @@ void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t 
   }
 
   SoftmaxProblem problem;
-  call.state(problem);
+  call.state(problem, shape);
   for (int kept = 0; kept < shape.rank; ++kept) {
     if (kept != axis) call.add_axis(problem, shape, kept);
   }
@@ -79,14 +94,14 @@ void softmax_bias(Call& call, const tadwise_tensor* x, const tadwise_tensor* bia
 void softmax_expr(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
                   uint32_t flags, const tadwise_tensor* out, const tadwise_tensor* logsumexp) {
   const Expression& logits = or_identity(expression);
+  check_elementwise(logits);
   if (logits.output_count() != 1) {
     refuse("the expression has ", logits.output_count(),
            " outputs, but the logits must be its one");
   }
   call.add_inputs(inputs, logits.input_count());
-  const View& result = call.add_output(out, "out");
+  call.add_output(out, "out");
   if (logsumexp != nullptr) call.add_output(logsumexp, "logsumexp");
-  for (const View& input : call.inputs()) check_broadcasts(input, result);
   run(call, logits, axis, flags);
 }
 

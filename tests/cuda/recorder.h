@@ -89,6 +89,7 @@ class RecordingStream final : public GpuStream {
   void run(std::span<const AnyProblem> problems, CallReport& /*report*/) override {
     recorder_.record(problems);
   }
+  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
   void load_kernels(AnyProblem /*problem*/, CallReport& /*report*/) override {}
   Stream& host_stream() override { return *this; }
   std::byte* allocate_scratch(size_t bytes) override {

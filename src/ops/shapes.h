@@ -1,0 +1,63 @@
+// The rules for a call's shape and axes that several operations share.
+#pragma once
+
+#include <span>
+
+#include "core/view.h"
+#include "ir/formula.h"
+#include "ops/operations.h"
+
+namespace tadwise {
+
+AxisSet read_axes(AxisList list, int rank);
+
+// The axes of a call of that rank along which the shape, which broadcasts to it, is not 1.
+AxisSet domain_of(const Shape& shape, int rank);
+
+// The axes of extent 0.
+AxisSet empty_axes(const Shape& shape);
+
+// The product of the extents along those axes.
+int64_t count_along(const Shape& shape, AxisSet axes);
+
+int highest_rank(std::span<const View> views);
+
+// A shape of only 1s.
+void set_unit_shape(Shape& shape, int rank);
+
+// Broadcasts `shape`, which has the higher rank, with that of `operand`.
+void broadcast_with(Shape& shape, const Shape& operand, ArgumentName name);
+
+// Broadcasts `shape` with the inputs in `direct` (a bit for each), and with the result of each
+// gather. It refuses a table that lacks its axis, and an index whose input has another rank.
+void broadcast_inputs(Shape& shape, const Formula& formula, std::span<const View> inputs,
+                      uint32_t direct);
+
+// The inputs that give a 1.0 call its shape: all but those that are only gathered.
+inline uint32_t all_but_tables(const Formula& formula) {
+  return formula.direct_inputs | ~formula.table_inputs;
+}
+
+void check_broadcasts(const View& from, const View& to);
+
+// Refuses inputs that do not fit a call whose shape is that of `output`.
+void check_inputs_fit(const Formula& formula, std::span<const View> inputs, const View& output);
+
+// Refuses a shape with too many elements to count.
+void check_count(const Shape& shape);
+
+// Refuses index(k) and extent(k) along an axis that the call lacks, or that only a gathered table
+// has an extent along.
+void check_coordinates(const Formula& formula, std::span<const View> inputs, const Shape& shape);
+
+// Refuses an output that cannot hold a position among `count` elements.
+void check_position_output(const View& output, int64_t count);
+
+// Gives `output`, which has the `reduced` axes of `shape` dropped or kept as 1, the rank of
+// `shape`.
+void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);
+
+// Gives `output`, which must have the shape `value` with some of its 1s left out, that shape.
+void restore_unit_axes(View& output, const Shape& value);
+
+}  // namespace tadwise
