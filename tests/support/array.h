@@ -3,6 +3,7 @@
  * past it; an output is poisoned, and has guard bytes around it and in its gaps. */
 #pragma once
 
+#include "support/harness.h"
 #include "support/number.h"
 
 enum { kMostAxes = 32 };

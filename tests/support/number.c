@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 _Static_assert(LDBL_MANT_DIG >= 64, "the reference needs a long double that holds any i64");
 

@@ -1,7 +1,10 @@
 /* The reference's numbers. A long double holds every value of every dtype exactly. */
 #pragma once
 
-#include "support/harness.h"
+#include <math.h>
+#include <stdbool.h>
+
+#include "tadwise/tadwise.h"
 
 typedef long double Number;
 
