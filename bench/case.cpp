@@ -24,9 +24,10 @@ std::vector<int64_t> integers(const std::string& text) {
 
 tadwise_dtype dtype_named(const std::string& name) {
   static const std::map<std::string, tadwise_dtype> kDTypes = {
-      {"f32", TADWISE_F32},   {"f64", TADWISE_F64}, {"f16", TADWISE_F16},
-      {"bf16", TADWISE_BF16}, {"i8", TADWISE_I8},   {"u8", TADWISE_U8},
-      {"i32", TADWISE_I32},   {"i64", TADWISE_I64}, {"f8_e4m3fn", TADWISE_F8_E4M3FN}};
+      {"f32", TADWISE_F32},   {"f64", TADWISE_F64},   {"f16", TADWISE_F16},
+      {"bf16", TADWISE_BF16}, {"i8", TADWISE_I8},     {"u8", TADWISE_U8},
+      {"i32", TADWISE_I32},   {"i64", TADWISE_I64},   {"f8_e4m3fn", TADWISE_F8_E4M3FN},
+      {"i16", TADWISE_I16},   {"bool", TADWISE_BOOL}, {"f8_e5m2", TADWISE_F8_E5M2}};
   return kDTypes.at(name);
 }
 
@@ -69,6 +70,43 @@ std::vector<Operand> read_inputs(const std::string& field, int64_t divisor) {
   return inputs;
 }
 
+// Each is `name=dtype[shape]`, and then a view or the limit of its indices. The divisor shrinks the
+// leading extents of those of the highest rank, and the indices into them.
+std::vector<Operand> read_step_inputs(const std::string& field, int64_t divisor) {
+  const std::vector<std::string> texts = split(field, ' ');
+  const auto shape_in = [](const std::string& text) {
+    return integers(text.substr(text.find('[') + 1, text.find(']') - text.find('[') - 1));
+  };
+  size_t rank = 1;
+  for (const std::string& text : texts) rank = std::max(rank, shape_in(text).size());
+
+  std::vector<Operand> inputs;
+  std::map<int64_t, int64_t> shrunk_extents;
+  for (const std::string& text : texts) {
+    std::vector<int64_t> shape = shape_in(text);
+    if (shape.size() == rank) {
+      int64_t& shrunk = shrunk_extents[shape[0]];
+      shape[0] = shrunk = std::max<int64_t>(shape[0] / divisor, 1);
+    }
+    const size_t dtype = text.find('=') + 1;
+    Operand& input = inputs.emplace_back(
+        Operand::dense(dtype_named(text.substr(dtype, text.find('[') - dtype)), shape));
+    input.name = text.substr(0, dtype - 1);
+    const std::string rest = text.substr(text.find(']') + 1);
+    if (rest.starts_with('<')) {
+      input.index_limit = std::stoll(rest.substr(1));
+      input.index_draw = rest.back();
+    } else {
+      apply_view(input, rest);
+    }
+  }
+  for (Operand& input : inputs) {
+    if (shrunk_extents.contains(input.index_limit))
+      input.index_limit = shrunk_extents[input.index_limit];
+  }
+  return inputs;
+}
+
 }  // namespace
 
 void check(tadwise_status status, const tadwise_error& error) {
@@ -81,6 +119,12 @@ int64_t product(const std::vector<int64_t>& extents) {
   return count;
 }
 
+std::string names_of(const std::vector<Operand>& operands) {
+  std::string names;
+  for (const Operand& operand : operands) names += operand.name + ",";
+  return names;
+}
+
 uint32_t scramble(int64_t index) {
   uint32_t bits = static_cast<uint32_t>(index) * 2654435761U;
   bits = (bits ^ bits >> 15) * 1540483477U;
@@ -88,7 +132,7 @@ uint32_t scramble(int64_t index) {
 }
 
 Operand Operand::dense(tadwise_dtype dtype, std::vector<int64_t> shape) {
-  Operand operand{dtype, shape, shape, 0, 1, nullptr};
+  Operand operand{dtype, shape, shape, 0, 1, nullptr, "", 0, 0};
   for (auto axis = std::ssize(shape) - 1; axis >= 0; operand.stored *= shape[axis--])
     operand.strides[axis] = operand.stored;
   return operand;
@@ -109,7 +153,12 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
   const std::vector<std::string> fields = split(row, '\t');
   id = fields.at(0);
   operation = fields.at(1);
-  inputs = read_inputs(fields.at(2), device_type == TADWISE_CPU ? std::stoll(fields.at(5)) : 1);
+  const int64_t divisor = device_type == TADWISE_CPU ? std::stoll(fields.at(5)) : 1;
+  if (is_step()) {
+    read_step(fields, divisor);
+    return;
+  }
+  inputs = read_inputs(fields.at(2), divisor);
   for (const Operand& input : inputs) {
     if (input.shape.size() > shape.size())
       shape.insert(shape.begin(), input.shape.size() - shape.size(), 1);
@@ -128,11 +177,39 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
   for (size_t at = statements.size() - outputs.size(); at < statements.size(); ++at) {
     names += statements[at].substr(0, statements[at].find('=')) + ",";
   }
+  compile(std::string("a,b,c,d,", 2 * inputs.size()), names);
+}
+
+void Case::read_step(const std::vector<std::string>& fields, int64_t divisor) {
+  inputs = read_step_inputs(fields.at(2), divisor);
+  body = fields.at(3);
+  axes = {-1};
+  const std::vector<std::string> listed = split(fields.at(4), ' ');
+  std::string names;
+  for (const std::string& text : listed) names += text.substr(0, text.find('=')) + ",";
+  compile(names_of(inputs), names);
+
+  bind();
+  std::vector<tadwise_result> results(listed.size());
+  tadwise_error error;
+  check(tadwise_apply_results(expr_.get(), tensors_.data(), static_cast<int32_t>(inputs.size()),
+                              axes.data(), 1, nullptr, 0, results.data(),
+                              static_cast<int32_t>(results.size()), &error),
+        error);
+  for (const tadwise_result& result : results) {
+    const std::vector<std::string> name_and_dtype = split(listed[outputs.size()], '=');
+    outputs.push_back(Operand::dense(dtype_named(name_and_dtype.at(1)),
+                                     {result.shape, result.shape + result.ndim}));
+    outputs.back().name = name_and_dtype[0];
+  }
+}
+
+void Case::compile(const std::string& input_names, const std::string& output_names) {
   tadwise_expr* expr = nullptr;
   tadwise_error error;
-  check(tadwise_expr_compile(std::string("a,b,c,d,", 2 * inputs.size()).c_str(), names.c_str(),
-                             body.c_str(), &expr, &error),
-        error);
+  check(
+      tadwise_expr_compile(input_names.c_str(), output_names.c_str(), body.c_str(), &expr, &error),
+      error);
   expr_.reset(expr, tadwise_expr_destroy);
 }
 
@@ -186,7 +263,10 @@ std::vector<Case> Case::read_all(const std::string& path, int32_t device_type) {
   std::vector<Case> cases;
   std::string row;
   if (!std::getline(file, row)) throw std::runtime_error("cannot read " + path);
-  while (std::getline(file, row)) cases.emplace_back(row, device_type);
+  const bool has_steps = split(row, '\t').at(1) == "call";
+  while (std::getline(file, row)) {
+    if (!has_steps || split(row, '\t').at(1) == "apply") cases.emplace_back(row, device_type);
+  }
   return cases;
 }
 
@@ -215,6 +295,10 @@ void Case::run(tadwise_stream* stream) const {
   const tadwise_tensor* out = in + input_count;
   tadwise_error error;
   const auto call = [&] {
+    if (is_step()) {
+      return tadwise_apply(stream, expr_.get(), in, input_count, axes.data(), axis_count, out,
+                           output_count, &error);
+    }
     if (operation == "element")
       return tadwise_element_apply(stream, expr_.get(), in, input_count, out, output_count, &error);
     if (operation == "repeat") return tadwise_repeat_tads(stream, in, axes[0], second, out, &error);

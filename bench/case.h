@@ -1,4 +1,5 @@
-// A row of cases.tsv, and the call that it stands for. docs/performance.md describes the columns.
+// A row of cases.tsv or steps.tsv, and the call that it stands for. docs/performance.md describes
+// the columns.
 #pragma once
 
 #include <memory>
@@ -22,6 +23,11 @@ struct Operand {
   int64_t offset = 0;
   int64_t stored = 0;
   void* data = nullptr;
+  // A step's operands have names. Its indices are below a limit, and are drawn uniformly, or are
+  // distinct ('!') or log-uniform ('~').
+  std::string name;
+  int64_t index_limit = 0;
+  char index_draw = 0;
 
   static Operand dense(tadwise_dtype dtype, std::vector<int64_t> shape);
   [[nodiscard]] int64_t element_size() const { return (dtype >> 8 & 0xFF) / 8; }
@@ -32,12 +38,16 @@ class Case {
  public:
   // On the CPU, the leading extents are divided by the row's divisor.
   Case(const std::string& row, int32_t device_type);
+  // Of a table of steps, it takes the rows whose call is `apply`.
   static std::vector<Case> read_all(const std::string& path, int32_t device_type);
 
   // Once every operand has its data.
   void bind();
   void run(tadwise_stream* stream) const;
 
+  [[nodiscard]] bool is_step() const { return operation == "apply"; }
+  // The inputs' descriptors and then the outputs', once the case is bound.
+  [[nodiscard]] const std::vector<tadwise_tensor>& tensors() const { return tensors_; }
   // Of every input and output, once each.
   [[nodiscard]] int64_t bytes() const;
   [[nodiscard]] int64_t count_at(int64_t index) const;
@@ -54,12 +64,17 @@ class Case {
   std::string counts;
 
  private:
+  void read_step(const std::vector<std::string>& fields, int64_t divisor);
+  void compile(const std::string& input_names, const std::string& output_names);
   void read_arguments(const std::string& arguments);
   std::vector<int64_t> output_shape();
 
   std::shared_ptr<tadwise_expr> expr_;
   std::vector<tadwise_tensor> tensors_;
 };
+
+// With commas between.
+std::string names_of(const std::vector<Operand>& operands);
 
 // Seeded noise for element `index`, below 2^32. `kScrambleBody` is the same as an expression of i.
 uint32_t scramble(int64_t index);

@@ -6,6 +6,8 @@
 #include <map>
 #include <stdexcept>
 
+#include "steps.h"
+
 namespace bench {
 namespace {
 
@@ -165,6 +167,7 @@ double tolerance_of(tadwise_dtype dtype, double wanted) {
 }  // namespace
 
 void fill_inputs(const Case& workload, tadwise_stream* stream) {
+  if (workload.is_step()) return fill_step_inputs(workload, stream);
   tadwise_error error;
   tadwise_expr* expr = nullptr;
   const std::string body =
@@ -195,30 +198,36 @@ void fill_inputs(const Case& workload, tadwise_stream* stream) {
   }
 }
 
+double element_of(const Case& workload, const Operand& output, int64_t index,
+                  tadwise_stream* stream) {
+  tadwise_tensor element = output.tensor(workload.device_type);
+  element.ndim = 0;
+  element.byte_offset = index * output.element_size();
+  double value = 0;
+  const tadwise_tensor on_host{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
+  tadwise_error error;
+  check(tadwise_copy(stream, &element, &on_host, &error), error);
+  return value;
+}
+
+std::vector<int64_t> sample_of(int64_t count) {
+  const int64_t samples = std::min<int64_t>(count, 12);
+  std::vector<int64_t> indices;
+  for (int64_t sample = 1; sample < samples; ++sample)
+    indices.push_back((sample - 1) * (count / samples) + scramble(sample) % (count / samples));
+  indices.push_back(count - 1);
+  return indices;
+}
+
 void check_results(const Case& workload, tadwise_stream* stream) {
   workload.run(stream);
+  if (workload.is_step()) return check_step_outputs(workload, stream);
   Reference reference(workload);
-  const int64_t count = workload.outputs[0].stored;
-  const int64_t samples = std::min<int64_t>(count, 12);
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    const int64_t index = sample == 0
-                              ? count - 1
-                              : (sample * (count / samples) + scramble(sample) % (count / samples));
+  for (const int64_t index : sample_of(workload.outputs[0].stored)) {
     const Values wanted = reference.at(place_of(index, workload.outputs[0].shape));
     for (size_t number = 0; number < wanted.size(); ++number) {
       const Operand& output = workload.outputs[number];
-      double got = 0;
-      const tadwise_tensor element{output.data,
-                                   workload.device_type,
-                                   0,
-                                   0,
-                                   output.dtype,
-                                   nullptr,
-                                   nullptr,
-                                   static_cast<uint64_t>(index * output.element_size())};
-      const tadwise_tensor on_host{&got, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
-      tadwise_error error;
-      check(tadwise_copy(stream, &element, &on_host, &error), error);
+      const double got = element_of(workload, output, index, stream);
       if (std::abs(got - wanted[number]) <= tolerance_of(output.dtype, wanted[number])) continue;
       throw std::runtime_error("element " + std::to_string(index) + " is " + std::to_string(got) +
                                ", not " + std::to_string(wanted[number]));

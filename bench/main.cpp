@@ -1,6 +1,8 @@
-// Google Benchmark over cases.tsv, and over what a call costs before any data moves.
+// Google Benchmark over the tables of cases and steps, and over what a call costs before any data
+// moves.
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +12,8 @@
 #include "check.h"
 #include "cpu_ratios.h"
 #include "device.h"
+#include "steps.h"
+#include "sweep.h"
 
 namespace {
 
@@ -45,10 +49,15 @@ void add_case(const Device& on, const Case& listed) {
     bench::fill_inputs(workload, device.stream());
     bench::check_results(workload, device.stream());
 
-    const auto bytes = static_cast<double>(workload.bytes());
-    const int per_graph = device.type == TADWISE_CUDA && bytes < 32e6 ? 50 : 1;
+    const auto bytes = static_cast<double>(workload.bytes() - bench::unread_table_bytes(workload));
+    const bool is_small = bytes < (workload.is_step() ? 64e6 : 32e6);
+    const int per_graph = device.type == TADWISE_CUDA && is_small ? 50 : 1;
     std::function<void()> call = [&] { workload.run(device.stream()); };
     device.set("scratch_peak", "0");
+    const int64_t launches_before = std::stoll(device.get("launches"));
+    device.time(call, 1);
+    state.counters["launches"] =
+        static_cast<double>(std::stoll(device.get("launches")) - launches_before);
     if (per_graph > 1) call = device.capture(call, per_graph);
     const int calls = static_cast<int>(0.01 / device.time(call, 1)) + 1;
     double total = 0;
@@ -80,7 +89,9 @@ void add_warm_calls(const Device& on) {
   for (const char* row : {"element\telement\tf32[16] f32[16]\ty = a + b\tf32\t1",
                           "softmax\tsoftmax\tf32[16] f32[16]\taxis=0\tf32\t1",
                           "reduce\treduce\tf32[16]\tsum axes=0\tf32\t1",
-                          "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1"}) {
+                          "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1",
+                          "apply\tapply\tx=f32[16] w=f32[16]\t"
+                          "y = x * rsqrt(mean(x * x) + 1e-6) * w\ty=f32\t1"}) {
     add(on, "warm_call/" + Case(row, on.type).id,
         [row](benchmark::State& state, const Device& device) {
           Case workload(row, device.type);
@@ -102,13 +113,12 @@ void add_warm_calls(const Device& on) {
 }
 
 // Each iteration has a new handle, with no disk cache or with one that holds the kernel.
-void add_first_call(const Device& on, const std::string& name, const std::string& row,
-                    bool from_disk) {
+void add_first_call(const Device& on, const std::string& name, const Case& listed, bool from_disk) {
   add(on, "first_call/" + name,
       [=](benchmark::State& state, const Device& device) {
         std::string folder = std::filesystem::temp_directory_path() / "tadwise-bench-XXXXXX";
         folder = from_disk ? mkdtemp(folder.data()) : "";
-        Case workload(row, device.type);
+        Case workload = listed;
         const auto memory = device.allocate(workload);
         bench::fill_inputs(workload, device.stream());
         const auto first_call = [&] {
@@ -124,14 +134,18 @@ void add_first_call(const Device& on, const std::string& name, const std::string
       ->Unit(benchmark::kMillisecond);
 }
 
-void add_first_calls(const Device& gpu) {
-  const std::string softmax = "softmax\tsoftmax\tbf16[64,4096] bf16[4096]\taxis=1\tbf16\t1";
+void add_first_calls(const Device& gpu, const std::vector<Case>& cases) {
+  const Case softmax("softmax\tsoftmax\tbf16[64,4096] bf16[4096]\taxis=1\tbf16\t1", gpu.type);
   std::string largest;
   for (int turn = 0; turn < 682; ++turn) largest += "a = sin(a) / 3 + b; ";
   add_first_call(gpu, "compiled", softmax, false);
   add_first_call(gpu, "from_disk", softmax, true);
-  add_first_call(gpu, "largest_expression",
-                 "largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", false);
+  for (const Case& workload : cases) {
+    if (workload.is_step()) add_first_call(gpu, workload.id, workload, false);
+  }
+  add_first_call(
+      gpu, "largest_expression",
+      Case("largest\telement\tf32[4096] f32[4096]\t" + largest + "y = a\tf32\t1", gpu.type), false);
 }
 
 void add_ratio(const Device& cpu, const std::string& id, const std::function<double()>& ratio) {
@@ -145,6 +159,7 @@ void add_cpu_ratios(const Device& cpu, const std::vector<Case>& cases) {
   // These compute the most for each byte.
   for (const Case& workload : cases) {
     const std::string_view id = workload.id;
+    if (workload.is_step()) continue;
     if (!id.ends_with("router_64") && !id.ends_with("32768") && !id.ends_with("gelu") &&
         !id.ends_with("capped"))
       continue;
@@ -155,18 +170,27 @@ void add_cpu_ratios(const Device& cpu, const std::vector<Case>& cases) {
 
 }  // namespace
 
-// Usage: tadwise_bench [--benchmark_filter=...] [cases.tsv]
+// Usage: tadwise_bench [--benchmark_filter=...] [--batch_invariant] [--sweep] [TABLE.tsv ...]
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
+  std::vector<std::string> tables(argv + 1, argv + argc);
+  const bool is_batch_invariant = std::erase(tables, "--batch_invariant") > 0;
+  const bool sweeps = std::erase(tables, "--sweep") > 0;
+  if (tables.empty() && !sweeps) tables = {TABLES_FOLDER "/cases.tsv", TABLES_FOLDER "/steps.tsv"};
+
   std::vector<Device> devices{Device(TADWISE_CPU)};
   if (tadwise_device_count(TADWISE_CUDA) > 0) devices.emplace_back(TADWISE_CUDA);
   for (const Device& device : devices) {
     std::printf("%s, %s\n", device.get("name").c_str(), device.get("isa").c_str());
-    const std::vector<Case> cases = Case::read_all(argc > 1 ? argv[1] : CASES_PATH, device.type);
+    if (is_batch_invariant) device.set("batch_invariant", "1");
+    std::vector<Case> cases = sweeps ? bench::norm_sweep(device.type) : std::vector<Case>();
+    for (const std::string& table : tables)
+      std::ranges::move(Case::read_all(table, device.type), std::back_inserter(cases));
     for (const Case& workload : cases) add_case(device, workload);
+    if (sweeps) continue;
     if (device.type == TADWISE_CPU) add_cpu_ratios(device, cases);
     add_warm_calls(device);
-    if (device.type == TADWISE_CUDA) add_first_calls(device);
+    if (device.type == TADWISE_CUDA) add_first_calls(device, cases);
   }
   benchmark::RunSpecifiedBenchmarks();
   return any_failed ? 1 : 0;
