@@ -1,4 +1,5 @@
 /* Past 2^31 and 2^32 elements. It needs about 9 GB on the CPU, and is left out of the quick set. */
+#include "support/formula/philox.h"
 #include "support/reference.h"
 
 static void release(void* data) { tadwise_free(stream, data, NULL); }
@@ -107,6 +108,45 @@ TEST(sums_and_a_transpose) {
     expect_element(out, index, tag_of(index % kRows * kColumns + index / kRows), 0);
 }
 
+static void apply_along_rows(const char* outputs, const char* body, const tadwise_tensor* x,
+                             const tadwise_tensor* out, int32_t output_count) {
+  OK(tadwise_apply(stream, compile("x", outputs, body), x, 1, (int32_t[]){-1}, 1, out, output_count,
+                   &error));
+}
+
+TEST(stages_over_many_rows) {
+  enum { kRows = 4194307, kColumns = 1024 };
+  const Shape shape = SHAPE(kRows, kColumns);
+  const tadwise_tensor x = huge(TADWISE_U8, &shape, "index(0) % 251 + (index(1) == 5)");
+  Array* sums = output(TADWISE_F64, SHAPE(kColumns), DENSE);
+  apply_along_rows("y, s", "y = max(x) + x - min(x); s = sum(x, axis=0)", &x,
+                   (tadwise_tensor[]){x, tensor(sums)}, 2);
+  FOR_LANDMARKS(index, count_of(shape)) {
+    expect_element(x, index, tag_of(index / kColumns) + 1, 0);
+    expect_element(x, index - index % kColumns + 5, tag_of(index / kColumns) + 2, 0);
+  }
+  int64_t total = 0;
+  for (int64_t row = 0; row < kRows; ++row) total += tag_of(row);
+  fetch(sums);
+  for (int column = 0; column < kColumns; ++column)
+    expect_same(sums, column, total + (column == 5) * kRows);
+}
+
+TEST(a_scan_a_gather_and_random_numbers_along_one_long_row) {
+  const Shape shape = SHAPE((1LL << 32) + 1000);
+  const tadwise_tensor x = huge(TADWISE_U8, &shape, "1");
+  apply_along_rows(NULL, "(cumsum(x) - 1) % 251", &x, &x, 1);
+  FOR_LANDMARKS(index, shape.extent[0]) expect_element(x, index, tag_of(index), 0);
+
+  Array* picked = output(TADWISE_U8, SHAPE(2), DENSE);
+  apply_along_rows(NULL, "gather(x, 2 ** 31 + index(0) * (2 ** 31 + 999))", &x, T(picked), 1);
+  EXPECT(picked, tag_of(1LL << 31), tag_of(shape.extent[0] - 1));
+
+  apply_along_rows(NULL, "uniform(7) * 256", &x, &x, 1);
+  FOR_LANDMARKS(index, shape.extent[0])
+    expect_element(x, index, floorl(uniform_at(7, index) * 256), 0);
+}
+
 TEST(a_huge_count) {
   const Shape shape = SHAPE((1LL << 32) + 3);
   const tadwise_tensor out = huge(TADWISE_U8, &shape, "0");
@@ -133,4 +173,6 @@ TEST(past_the_integers_that_f32_holds) {
 
 RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_many_rows_that_are_read_twice),
                     ENTRY(softmax_of_one_long_row), ENTRY(sums_and_a_transpose),
+                    ENTRY(stages_over_many_rows),
+                    ENTRY(a_scan_a_gather_and_random_numbers_along_one_long_row),
                     ENTRY(a_huge_count), ENTRY(past_the_integers_that_f32_holds))

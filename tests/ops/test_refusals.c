@@ -1,11 +1,12 @@
 #include "support/reference.h"
 
-enum { kCalls = 9 };
+enum { kCalls = 10 };
 
 /* Makes each call in turn. Good tensors are f32[2, 3]. */
 static tadwise_status call(int number, tadwise_stream* on, const tadwise_tensor* x,
                            const tadwise_tensor* out) {
   const tadwise_reduce_op op = TADWISE_SUM;
+  const int32_t axis = -1;
   switch (number) {
     /* clang-format off */
     case 0: return tadwise_copy(on, x, out, &error);
@@ -16,7 +17,8 @@ static tadwise_status call(int number, tadwise_stream* on, const tadwise_tensor*
     case 5: return tadwise_softmax_expr(on, NULL, x, 1, 0, 0, out, NULL, &error);
     case 6: return tadwise_softmax_grad(on, x, x, 0, 0, out, &error);
     case 7: return tadwise_reduce_same(on, op, x, NULL, 0, out, &error);
-    default: return tadwise_reduce_expr(on, NULL, x, 1, NULL, 0, &op, out, 1, &error);
+    case 8: return tadwise_reduce_expr(on, NULL, x, 1, NULL, 0, &op, out, 1, &error);
+    default: return tadwise_apply(on, compile("x", NULL, "x - mean(x)"), x, 1, &axis, 1, out, 1, &error);
       /* clang-format on */
   }
 }

@@ -38,7 +38,8 @@ int end_test(void** state) {
   description[0] = '\0';
   case_number = -1;
   random_state = 0;
-  return tadwise_handle_set(handle, "threads", "0", NULL);
+  return tadwise_handle_set(handle, "threads", "0", NULL) |
+         tadwise_handle_set(handle, "batch_invariant", "0", NULL);
 }
 
 bool next_case(int* number, int count) {

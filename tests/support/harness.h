@@ -45,6 +45,10 @@ void run_on_new_thread(void* (*body)(void*), void* argument);
 /* Loops over a sweep. Each case has its own seed, and frees its arrays at its end. */
 #define FOR_CASES(name, count) for (int name = -1; next_case(&name, count);)
 bool next_case(int* number, int count);
+/* A GPU compiles a kernel for most cases of a sweep, so it may take fewer of them than the CPU. */
+static inline int case_count(int on_cpu, int on_gpu) {
+  return device_type == TADWISE_CPU ? on_cpu : on_gpu;
+}
 
 /* Says what a failure from here on is about. */
 void describe(const char* format, ...) __attribute__((format(printf, 1, 2)));

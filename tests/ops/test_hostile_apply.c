@@ -1,0 +1,76 @@
+/* Fused reductions and scans keep the plain ones' bounds on data that is hard on sums. */
+#include "support/apply.h"
+#include "support/hostile.h"
+
+static const tadwise_dtype kTypes[] = {TADWISE_F32, TADWISE_BF16, TADWISE_F32, TADWISE_F64};
+
+/* Sums of f64 may overflow on the way, so they are not given the largest numbers. */
+static Array* hostile_input(int number) {
+  const Hostility kind = number % kHostilities;
+  const bool is_huge = kind == EVERY_MAGNITUDE || kind == LARGEST || kind == HUGE_AND_CANCELLING;
+  const tadwise_dtype dtype = kTypes[random_below(COUNT_OF(kTypes) - is_huge)];
+  return made_hostile(input(dtype, shape_of_class(number / kHostilities), DENSE), kind);
+}
+
+/* A call along axis 1. Each letter of `full` names an output of x's shape, and each of `by_row` one
+ * with an element for each row. */
+static Call* call_on(Array* x, const char* body, const char* full, const char* by_row) {
+  const tadwise_dtype real = x->dtype == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32;
+  Call* call = new_call(body);
+  call->axes[0] = 1;
+  add_operand(&call->in, "x", x);
+  for (const char* name = full; *name != '\0'; ++name)
+    add_operand(&call->out, (char[]){*name, '\0'}, output(real, x->shape, DENSE));
+  for (const char* name = by_row; *name != '\0'; ++name)
+    add_operand(&call->out, (char[]){*name, '\0'},
+                output(real, with_extent(x->shape, 1, 1), DENSE));
+  return call;
+}
+
+/* The output of the full shape makes the back end hold the row, if it can. */
+TEST(reductions_of_a_held_row) {
+  FOR_CASES(number, kHostilities * kShapeClasses) {
+    expect_formula(call_on(hostile_input(number),
+                           "s = sum(x); m = mean(x); v = var(x); n = norm(x); l = logsumexp(x);"
+                           "t = max(x); a = argmin(x); y = x - t",
+                           "y", "smvnlta"));
+  }
+}
+
+TEST(scans) {
+  FOR_CASES(number, kHostilities * kShapeClasses)
+    expect_formula(call_on(hostile_input(number), "s = cumsum(x); t = cummax(x)", "st", ""));
+}
+
+TEST(softmax_among_other_stages) {
+  FOR_CASES(number, kHostilities * kShapeClasses) {
+    if (number / kHostilities % 3 == 2 && number % 3 != 0) continue;
+    expect_formula(
+        call_on(hostile_input(number), "p = softmax(x); t = max(p); l = logsumexp(x)", "p", "tl"));
+  }
+}
+
+/* Each column is hostile, and is summed across the rows, which are reduced in the same pass. */
+TEST(sums_across_rows) {
+  static const int64_t kShapes[][2] = {{64, 256}, {4097, 16}, {1001, 130}};
+  FOR_CASES(number, kHostilities * COUNT_OF(kShapes)) {
+    const int64_t* shape = kShapes[number / kHostilities];
+    const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_F32 : TADWISE_BF16;
+    Array* x =
+        made_hostile(input(dtype, SHAPE(1, shape[0], shape[1]), DENSE), number % kHostilities);
+    expect_formula(call_on(x, "y = x - max(x, axis=2); s = sum(x); m = mean(x)", "y", "sm"));
+  }
+}
+
+/* The whole product is in range, although some of its prefixes are not. */
+TEST(a_product_is_taken_wide) {
+  Call* call = call_of("x=f32[6]", "p = cumprod(x); y = x * prod(x)", "p=f32[6] y=f32[6]");
+  call->in.arrays[0] = ARRAY(TADWISE_F32, 0x1p100, 0x1p100, 0x1p-120, 0x1p-120, 0x1p-120, 0x1p127);
+  applied(call);
+  EXPECT(call->out.arrays[0], 0x1p100, INFINITY, 0x1p80, 0x1p-40, 0, 0x1p-33);
+  EXPECT(call->out.arrays[1], 0x1p67, 0x1p67, 0, 0, 0, 0x1p94);
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(reductions_of_a_held_row), ENTRY(scans),
+                    ENTRY(softmax_among_other_stages), ENTRY(sums_across_rows),
+                    ENTRY(a_product_is_taken_wide))
