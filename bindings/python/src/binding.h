@@ -111,6 +111,7 @@ void define_basics(nb::module_& module);
 void define_streams(nb::module_& module);
 void define_tensor(nb::module_& module);
 void define_expressions(nb::module_& module);
+void define_apply(nb::module_& module);
 void define_operations(nb::module_& module);
 // Comes last, since it replaces the functions that the others define.
 void wrap_functions(nb::module_& module);

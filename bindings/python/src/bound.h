@@ -12,6 +12,14 @@ inline bool is_list(nb::handle object) {
   return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr());
 }
 
+// `dtype` is one for all `count` outputs, or a list with one for each.
+inline nb::object dtype_of_output(nb::handle dtype, int index, int count) {
+  if (!is_list(dtype)) return nb::borrow(dtype);
+  if (static_cast<int>(nb::len(dtype)) != count)
+    nb::raise_type_error("dtype must hold %d dtypes", count);
+  return dtype[index];
+}
+
 // A call of an expression, with its inputs bound by position or by name.
 class Bound {
  public:
@@ -42,8 +50,9 @@ class Bound {
       operands.add_input(is_huge ? nb::int_(0) : nb::handle(value), name);
     }
     if (integers_ == 0) return;
-    make_integer_terms_exact(huge_integer);
-    match_integers_to_u64();
+    const Expression::IntegerTerms& terms = integer_terms();
+    make_integer_terms_exact(terms, huge_integer);
+    match_integers_to_u64(terms.index_inputs);
   }
 
   void set_outputs(nb::handle out, int count) {
@@ -66,7 +75,17 @@ class Bound {
       if (operands.has_output(index))
         return {operands.outputs()[index].ndim, operands.outputs()[index].shape};
     }
-    return given.is_none() ? operands.broadcast_shape() : Shape(given, "shape");
+    return given.is_none() ? shape_of_inputs() : Shape(given, "shape");
+  }
+
+  // A table does not broadcast along the axis that is gathered, and only the library knows which.
+  [[nodiscard]] Shape shape_of_inputs() {
+    if (!expression().has_gather) return operands.broadcast_shape();
+    const int32_t last_axis = -1;
+    tadwise_result results[Operands::kMostEach];
+    call(tadwise_apply_results, expr(), inputs(), input_count(), &last_axis, 1, nullptr, 0, results,
+         output_count());
+    return {results[0].ndim, results[0].shape};
   }
 
   // `choose(index, natural)` gives the dtype of an output that has none from the caller.
@@ -74,13 +93,27 @@ class Bound {
   void need_outputs(const Shape& shape, nb::handle dtype, int count, const Choose& choose) {
     tadwise_dtype natural[Operands::kMostEach] = {};
     const int results = output_count();
-    if (is_list(dtype) && static_cast<int>(nb::len(dtype)) != count)
-      nb::raise_type_error("dtype must hold %d dtypes", count);
     for (int index = 0; index < count; ++index) {
       if (natural[0] == 0 && !operands.has_output(index)) find_natural_dtypes(natural);
-      const nb::object own = is_list(dtype) ? dtype[index] : nb::borrow(dtype);
-      need_output(operands, index, shape, own, choose(index, natural[results == 1 ? 0 : index]));
+      need_output(operands, index, shape, dtype_of_output(dtype, index, count),
+                  choose(index, natural[results == 1 ? 0 : index]));
     }
+  }
+
+  // The library lets rank-0 inputs choose the dtype only if all have rank 0, and then it cannot
+  // tell an array from a Python number. So in that case it is told that the arrays have an axis.
+  const tadwise_tensor* inputs_for_dtypes(tadwise_tensor (&with_axes)[Operands::kMostEach]) {
+    static constexpr int64_t kExtent = 1;
+    if (numbers_ == 0 ||
+        std::ranges::count(operands.inputs(), 0, &tadwise_tensor::ndim) < input_count())
+      return inputs();
+    for (int index = 0; index < input_count(); ++index) {
+      with_axes[index] = inputs()[index];
+      with_axes[index].ndim = (numbers_ >> index & 1) != 0 ? 0 : 1;
+      with_axes[index].shape = &kExtent;
+      with_axes[index].strides = nullptr;
+    }
+    return with_axes;
   }
 
   nb::object results(int count, bool as_tuple) {
@@ -111,13 +144,13 @@ class Bound {
     const nb::object terms =
         python_function("tadwise._integer_terms", "IntegerTerms")(owner_, integers_, floats);
     const Expression::IntegerTerms made{terms.attr("resolve"),
-                                        nb::cast<bool>(terms.attr("has_arithmetic"))};
+                                        nb::cast<bool>(terms.attr("has_arithmetic")),
+                                        nb::cast<uint32_t>(terms.attr("index_inputs"))};
     return known.try_emplace(key, made).first->second;
   }
 
   // The library would let a term of Python integers alone, such as `n ** 2`, wrap at 32 bits.
-  void make_integer_terms_exact(const char* huge_integer) {
-    const Expression::IntegerTerms& terms = integer_terms();
+  void make_integer_terms_exact(const Expression::IntegerTerms& terms, const char* huge_integer) {
     if (!terms.has_arithmetic && huge_integer == nullptr) return;
     PyObject* integers[Operands::kMostEach];
     size_t count = 0;
@@ -144,9 +177,13 @@ class Bound {
     }
   }
 
-  // Like a literal, a Python integer needs no cast beside u64, unless it is negative.
-  void match_integers_to_u64() {
-    if (std::ranges::count(operands.inputs(), TADWISE_U64, &tadwise_tensor::dtype) == 0) return;
+  // Like a literal, a Python integer needs no cast beside u64, unless it is negative. A u64 index
+  // or seed does not count, since it is computed apart.
+  void match_integers_to_u64(uint32_t index_inputs) {
+    bool has_u64 = false;
+    for (int index = 0; index < input_count(); ++index)
+      has_u64 |= inputs()[index].dtype == TADWISE_U64 && (index_inputs >> index & 1) == 0;
+    if (!has_u64) return;
     for (int index = 0; index < input_count(); ++index) {
       tadwise_tensor& input = operands.inputs()[index];
       if (is_integer(index) && *static_cast<const int64_t*>(input.data) >= 0)
@@ -154,20 +191,10 @@ class Bound {
     }
   }
 
-  // The library lets rank-0 inputs choose the dtype only if all have rank 0, and then it cannot
-  // tell an array from a Python number. So in that case it is told that the arrays have an axis.
   void find_natural_dtypes(tadwise_dtype* dtypes) {
-    const tadwise_tensor* described = inputs();
     tadwise_tensor with_axes[Operands::kMostEach];
-    if (numbers_ != 0 &&
-        std::ranges::count(operands.inputs(), 0, &tadwise_tensor::ndim) == input_count()) {
-      for (int index = 0; index < input_count(); ++index) {
-        with_axes[index] = described[index];
-        with_axes[index].ndim = (numbers_ >> index & 1) != 0 ? 0 : 1;
-      }
-      described = with_axes;
-    }
-    call(tadwise_expr_result_dtypes, expr(), described, input_count(), dtypes, output_count());
+    call(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
+         output_count());
   }
 
   nb::object owner_;

@@ -56,6 +56,8 @@ Expression::Expression(nb::handle text, nb::handle input_names, nb::handle outpu
       tadwise_expr_output_count(made) != std::max<int>(outputs.size(), 1)) {
     throw nb::value_error("a name may not hold a comma or a '#'");
   }
+  constexpr const char* kGatherOutsideComments = R"((?m)^[^#\n]*\b(gather|take_along_axis)\s*\()";
+  has_gather = !python_function("re", "search")(kGatherOutsideComments, body).is_none();
 }
 
 nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
@@ -63,6 +65,17 @@ nb::object expression_from(const char* function, nb::handle expr, const nb::kwar
   nb::object expression = find_or_compile(expr, inputs, outputs, out);
   const nb::object& stray = nb::inst_ptr<Expression>(expression)->stray_options;
   if (!stray.is_none()) python_function("tadwise._stray_options", "warn")(function, stray);
+  return expression;
+}
+
+nb::object strict_expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
+                                  nb::handle outputs, nb::handle out) {
+  nb::object expression = find_or_compile(expr, inputs, outputs, out);
+  const Expression& found = *nb::inst_ptr<Expression>(expression);
+  if (!expression.is(expr) && !found.reads_every_input) {
+    python_function("tadwise._stray_options", "refuse_unread")(function, expression);
+    found.reads_every_input = true;
+  }
   return expression;
 }
 

@@ -16,12 +16,16 @@ struct Expression {
   nb::tuple inputs;
   nb::tuple outputs;
   std::shared_ptr<tadwise_expr> compiled;
+  bool has_gather = false;
   // For text, the keywords that it never uses and that look like options. None if there are none.
   nb::object stray_options = nb::none();
+  // Whether the text is known to read every input.
+  mutable bool reads_every_input = false;
   // What tadwise._integer_terms found, by which inputs are Python integers and which are floats.
   struct IntegerTerms {
     nb::object resolve;
     bool has_arithmetic;
+    uint32_t index_inputs;  // a bit for each input that only indices, seeds and counters read
   };
   mutable std::map<std::pair<uint32_t, uint32_t>, IntegerTerms> integer_terms;
 };
@@ -30,5 +34,8 @@ struct Expression {
 // keywords that were probably meant as options of `function`.
 nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
                            nb::handle outputs, nb::handle out);
+// Like expression_from, but it refuses any keyword that a text does not read.
+nb::object strict_expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
+                                  nb::handle outputs, nb::handle out);
 
 }  // namespace binding

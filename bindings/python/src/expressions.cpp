@@ -1,4 +1,4 @@
-// The Expression class, and the three operations that take one.
+// The Expression class, and the operations that store, reduce or take the softmax of its elements.
 #include "bound.h"
 
 namespace binding {
@@ -68,7 +68,7 @@ nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb:
   bound.set_outputs(out, count);
   const Axes axes(axis);
   bound.need_outputs(
-      axes.reduce(bound.operands.broadcast_shape(), keepdims), dtype, count,
+      axes.reduce(bound.shape_of_inputs(), keepdims), dtype, count,
       [&](int index, tadwise_dtype natural) { return reduced_dtype(ops[index], natural); });
   call(tadwise_reduce_expr, bound.operands.stream(), bound.expr(), bound.inputs(),
        bound.input_count(), axes.list, axes.count, ops, bound.operands.outputs(), count);

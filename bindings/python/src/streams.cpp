@@ -51,8 +51,9 @@ std::shared_ptr<tadwise_stream> stream_to_wait_for(nb::handle other, const Strea
 }
 
 void set(const Handle& handle, nb::handle key, nb::handle value) {
-  call(tadwise_handle_set, handle.handle.get(), text_of(key, "key"),
-       text_of(nb::str(value), "value"));
+  const nb::str text = PyBool_Check(value.ptr()) ? nb::str(nb::int_(value.ptr() == Py_True ? 1 : 0))
+                                                 : nb::str(value);
+  call(tadwise_handle_set, handle.handle.get(), text_of(key, "key"), text_of(text, "value"));
 }
 
 std::string get(const Handle& handle, nb::handle key) {

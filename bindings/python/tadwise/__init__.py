@@ -1,4 +1,4 @@
-"""Fused softmax, elementwise expressions, repeats and reductions, on NVIDIA GPUs and CPUs.
+"""Fused NumPy-style formulas, softmax, repeats and reductions, on NVIDIA GPUs and CPUs.
 
 Every function takes NumPy, PyTorch, CuPy or JAX arrays without copying them, and returns the
 caller's kind of array, on its device, ordered on its current stream.
@@ -12,6 +12,7 @@ from ._core import (
     Stream,
     Tensor,
     __version__,
+    apply,
     copy,
     current_stream,
     default_handle,
@@ -35,6 +36,7 @@ __all__ = [
     "Stream",
     "Tensor",
     "__version__",
+    "apply",
     "copy",
     "current_stream",
     "default_handle",

@@ -89,6 +89,19 @@ def empty(
     device: str | None = None,
     stream: StreamLike | None = None,
 ) -> Tensor: ...
+def apply(
+    expr: str | Expression,
+    /,
+    *args: _Operand,
+    axis: _Ints | None = -1,
+    outputs: _Names | None = None,
+    out: _Outs | None = None,
+    dtype: _DTypes | None = None,
+    shape: _Ints | None = None,
+    like: Array | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
 def element_apply(
     expr: str | Expression,
     /,

@@ -48,7 +48,11 @@ class IntegerTerms:
         self._input_names = expression.inputs
         self._output_names = expression.outputs
         inputs = {
-            name: Value(Term(None) if integer_mask >> at & 1 else None, bool(float_mask >> at & 1))
+            name: Value(
+                term=Term(None) if integer_mask >> at & 1 else None,
+                is_float=bool(float_mask >> at & 1),
+                reads=1 << at,
+            )
             for at, name in enumerate(expression.inputs)
         }
         self._integers = [value.term for value in inputs.values() if value.term is not None]
@@ -59,6 +63,7 @@ class IntegerTerms:
             # counts as an integer that is used as it is.
             found = TermFinder("", inputs, ())
             found.to_integer = self._integers
+        self.index_inputs = found.index_inputs
         self._to_float = found.to_float
         self._float_operations = found.needed_by(found.to_float.values())
         self._integer_operations = found.needed_by(found.to_integer)

@@ -1,21 +1,27 @@
-"""Warns of a keyword that was probably meant as an option, but that became an unused input.
+"""Finds a keyword that was probably meant as an option, but that became an unused input.
 
-A text takes its inputs as keywords and may leave some unused, so such a call cannot be refused.
+A text takes its inputs as keywords. `apply` refuses one that the text does not read. The other
+functions allow spare inputs, so they only warn, and only of those that are named like options.
 """
 
 import re
 import warnings
 from collections.abc import Iterable
 
-_ALL = ("element_apply", "softmax_expr", "reduce_expr")
-_WITH_AXIS = ("softmax_expr", "reduce_expr")
-_WITH_SHAPE = ("element_apply", "softmax_expr")
+from ._core import Expression, ExpressionError
+
+_ALL = ("apply", "element_apply", "softmax_expr", "reduce_expr")
+_WITH_AXIS = ("apply", "softmax_expr", "reduce_expr")
+_WITH_SHAPE = ("apply", "element_apply", "softmax_expr")
 
 # Each row has options of NumPy, PyTorch or another of our functions; the functions that have a way
 # to say the same; and that way.
 _ROWS: list[tuple[str, tuple[str, ...], str]] = [
     ("axis axes dim dims", _WITH_AXIS, "write axis="),
-    ("keepdim keepdims keep_dims", _WITH_AXIS, "write keepdims="),
+    ("keepdim keepdims keep_dims", ("softmax_expr", "reduce_expr"), "write keepdims="),
+    ("keepdim keepdims keep_dims", ("apply",), "a result always keeps its axes"),
+    ("ddof correction unbiased", ("apply",), "put it in the text, as in 'var(x, ddof=1)'"),
+    ("zero_masked", ("apply",), "put it in the text, as in 'softmax(x, zero_masked=True)'"),
     (
         "ddof correction unbiased",
         ("reduce_expr",),
@@ -32,27 +38,55 @@ _ROWS: list[tuple[str, tuple[str, ...], str]] = [
     ("layout memory_format non_blocking pin_memory requires_grad rounding_mode", (), ""),
     ("log logsumexp zero_masked outputs output_size", (), ""),
 ]
-_ADVICE = {name: (functions, way) for names, functions, way in _ROWS for name in names.split()}
+_OPTIONS = {name for names, _, _ in _ROWS for name in names.split()}
+_ADVICE = {
+    (function, name): f"; {way}"
+    for names, functions, way in _ROWS
+    for name in names.split()
+    for function in functions
+}
 
 _COMMENT = re.compile(r"#.*")
 _WORD = re.compile(r"\w+")
 
 
+def _words_of(body: str) -> set[str]:
+    return set(_WORD.findall(_COMMENT.sub("", body)))
+
+
 def find(body: str, keywords: Iterable[str]) -> list[str] | None:
     """The keywords that are named like options, and that `body` never uses."""
-    suspects = [name for name in keywords if name in _ADVICE]
+    suspects = [name for name in keywords if name in _OPTIONS]
     if not suspects:
         return None
-    used = set(_WORD.findall(_COMMENT.sub("", body)))
+    used = _words_of(body)
     return [name for name in suspects if name not in used] or None
 
 
 def warn(function: str, names: list[str]) -> None:
     for name in names:
-        functions, way = _ADVICE[name]
-        advice = f"; {way}" if function in functions else ""
+        advice = _ADVICE.get((function, name), "")
         warnings.warn(
             f"{function} has no option '{name}', and takes it as an input that the expression "
             f"never uses{advice}",
             stacklevel=2,
         )
+
+
+def _reads(expression: Expression, name: str) -> bool:
+    """The text reads an input if it does not compile without it, or if it shadows `pi`."""
+    others = [other for other in expression.inputs if other != name]
+    try:
+        Expression(expression.body, others, expression.outputs)
+    except ExpressionError:
+        return True
+    return name == "pi" and name in _words_of(expression.body)
+
+
+def refuse_unread(function: str, expression: Expression) -> None:
+    for name in expression.inputs:
+        if not _reads(expression, name):
+            advice = _ADVICE.get((function, name), "")
+            raise TypeError(
+                f"{function} has no option '{name}', and the expression reads no such input{advice}"
+            )

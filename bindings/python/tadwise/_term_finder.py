@@ -4,6 +4,7 @@ The language has Python's syntax, so Python's own parser reads it.
 """
 
 import ast
+import functools
 import operator
 import threading
 import unicodedata
@@ -31,6 +32,11 @@ def _shift_left(value: int, count: int) -> int:
     return value << count
 
 
+def _fmod(value: int, divisor: int) -> int:
+    rest = abs(value) % abs(divisor)
+    return -rest if value < 0 else rest
+
+
 def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return chosen if condition else otherwise
 
@@ -54,13 +60,14 @@ _OPERATIONS: dict[type | str, Callable[..., Any]] = {
     ast.IfExp: _where,
     "where": _where,
     "pow": _power,
+    "fmod": _fmod,
     "abs": abs,
     "square": lambda value: value * value,
     "relu": lambda value: max(value, 0),
     "sign": lambda value: (value > 0) - (value < 0),
     "clip": lambda value, low, high: min(max(value, low), high),
-    **dict.fromkeys(["min", "minimum"], min),
-    **dict.fromkeys(["max", "maximum"], max),
+    **dict.fromkeys(["min", "minimum", "fmin"], min),
+    **dict.fromkeys(["max", "maximum", "fmax"], max),
     "floor": lambda value: value // 1,
     "ceil": lambda value: -(-value // 1),
     "trunc": int,
@@ -74,9 +81,41 @@ _COMPARISONS: dict[type | str, Callable[..., Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+# NumPy's names for operators and functions that the tables have under another key.
+_ALIASES: dict[str, type | str] = {
+    "add": ast.Add,
+    "subtract": ast.Sub,
+    "multiply": ast.Mult,
+    "floor_divide": ast.FloorDiv,
+    **dict.fromkeys(["mod", "remainder"], ast.Mod),
+    "power": ast.Pow,
+    "left_shift": ast.LShift,
+    "right_shift": ast.RShift,
+    "bitwise_and": ast.BitAnd,
+    "bitwise_or": ast.BitOr,
+    "bitwise_xor": ast.BitXor,
+    "negative": ast.USub,
+    **dict.fromkeys(["invert", "bitwise_not"], ast.Invert),
+    "less": ast.Lt,
+    "less_equal": ast.LtE,
+    "greater": ast.Gt,
+    "greater_equal": ast.GtE,
+    "equal": ast.Eq,
+    "not_equal": ast.NotEq,
+    **dict.fromkeys(["logical_and", "logical_or", "logical_xor", "logical_not"], ast.BoolOp),
+    "absolute": "abs",
+    "rint": "round",
+    "fix": "trunc",
+    "take_along_axis": "gather",
+}
+# These give floats for floats and integers for integers, but are no operation on one number.
+_KEEPS_TYPE = {"sum", "prod", "cumsum", "cumprod", "cummax", "cummin", "gather"}
+_RANDOM = {"uniform", "normal"}
 # Whatever is in none of these tables, such as `/` or `exp`, turns its arguments into floats.
-_NEVER_FLOAT = {ast.BoolOp, ast.Not, "index", "isnan", "isinf", "isfinite", "bool"} | {
-    f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)
+_NEVER_FLOAT = {
+    *(ast.BoolOp, ast.Not, "isnan", "isinf", "isfinite", "signbit", "bool"),
+    *("index", "extent", "any", "all", "argmax", "argmin"),
+    *(f"{sign}{bits}" for sign in "iu" for bits in (8, 16, 32, 64)),
 }
 
 
@@ -96,6 +135,11 @@ class Value(NamedTuple):
 
     term: Term | None = None
     is_float: bool = False
+    reads: int = 0  # a bit for each input that it is computed from, outside indices and seeds
+
+
+def _reads_of(values: Iterable[Value]) -> int:
+    return functools.reduce(operator.or_, (value.reads for value in values), 0)
 
 
 def _parse(body: str) -> ast.Module:
@@ -130,8 +174,17 @@ def _split(node: ast.expr) -> tuple[type | str, list[ast.expr]]:
         case ast.BoolOp():
             return ast.BoolOp, node.values
         case ast.Call(func=ast.Name(id=name)):
-            return name, node.args
+            # Every keyword but a gather's `fill` takes a literal.
+            fill = [keyword.value for keyword in node.keywords if keyword.arg == "fill"]
+            # The `min` or `max` of one argument is a reduction, and is typed as a sum is.
+            is_reduction = name in ("min", "max") and len(node.args) == 1
+            return "sum" if is_reduction else _ALIASES.get(name, name), [*node.args, *fill]
     raise SyntaxError("not in the language of expressions")
+
+
+def _indices_among(key: type | str, arguments: list[ast.expr]) -> list[ast.expr]:
+    """An operation's indices, seeds and counters, which have no say in its type."""
+    return arguments.copy() if key in _RANDOM else arguments[1:2] if key == "gather" else []
 
 
 class TermFinder:
@@ -144,6 +197,8 @@ class TermFinder:
         self._operations: list[Term] = []  # each after its arguments
         self.to_float: dict[ast.expr, Term] = {}
         self.to_integer: list[Term] = []
+        self._read_by_indices = 0
+        results: list[Value] = []
         for statement in _parse(body).body:
             match statement:
                 case ast.Assign(targets=[ast.Name(id=name)]):
@@ -152,10 +207,11 @@ class TermFinder:
                     updated = ast.BinOp(statement.target, statement.op, statement.value)
                     self._names[name] = self._read(updated)
                 case ast.Expr():
-                    self._use(statement.value, self._read(statement.value), as_float=False)
-        self.to_integer += [
-            term for name in outputs if (term := self._names[_as_parsed(name)].term)
-        ]
+                    results = [self._read(statement.value)]
+        results += [self._names[_as_parsed(name)] for name in outputs]
+        self.to_integer += [value.term for value in results if value.term is not None]
+        # A bit for each input that only indices, seeds and counters read.
+        self.index_inputs = self._read_by_indices & ~_reads_of(results)
 
     def _read(self, root: ast.expr) -> Value:
         """Visits each node after its arguments. A long sum is too deep to do so by recursion."""
@@ -188,21 +244,25 @@ class TermFinder:
             case ast.Constant():
                 return Value(is_float=True)
         key, arguments = _split(node)
+        for index in _indices_among(key, arguments):
+            self._use(index, known[index], as_float=False)
+            self._read_by_indices |= known[index].reads
+            arguments.remove(index)
         values = [known[argument] for argument in arguments]
         compute = _OPERATIONS.get(key) or _COMPARISONS.get(key)
         terms = [value.term for value in values if value.term is not None]
         if compute is not None and len(terms) == len(values):
-            return self._add(compute, terms)
+            return self._add(compute, terms)._replace(reads=_reads_of(values))
 
         compares = key in _COMPARISONS or key is ast.Compare
         first = 1 if compute is _where else 0  # A condition has no say in the type.
-        if compute is not None or compares:
+        if compute is not None or compares or key in _KEEPS_TYPE:
             takes_floats = any(value.is_float for value in values[first:])
         else:
             takes_floats = key not in _NEVER_FLOAT
         for place, (argument, value) in enumerate(zip(arguments, values, strict=True)):
             self._use(argument, value, as_float=takes_floats and place >= first)
-        return Value(is_float=takes_floats and not compares)
+        return Value(is_float=takes_floats and not compares, reads=_reads_of(values))
 
     def needed_by(self, terms: Iterable[Term]) -> list[Term]:
         """The operations that `terms` depend on, each after its arguments."""

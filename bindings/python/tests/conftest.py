@@ -28,6 +28,8 @@ READERS = {
     "Expression": (lambda a, make, **k: tadwise.Expression("a * 2", "a")(a, **k), VALUES * 2),
     "softmax_expr": (lambda a, make, **k: tadwise.softmax_expr("a", a=a, **k), SOFTMAX),
     "reduce_expr": (lambda a, make, **k: tadwise.reduce_expr("a", "mean", a=a, **k), 1.5),
+    "apply": (lambda a, make, **k: tadwise.apply("a - mean(a)", a=a, **k), VALUES - 1.5),
+    "table": (lambda a, make, **k: tadwise.apply("gather(a, 3)", a=a, **k), [3]),
 }
 
 # Each takes an array x that holds VALUES, and an output of the same shape.
@@ -41,6 +43,7 @@ WRITERS = {
     "element": lambda x, out: tadwise.element_apply("x", x=x, out=out),
     "list": lambda x, out: tadwise.Expression("a = x; b = x", "x", "a, b")(x, out=[None, out]),
     "dict": lambda x, out: tadwise.element_apply("a = x; b = x", x=x, out={"a": None, "b": out}),
+    "apply": lambda x, out: tadwise.apply("a = sum(x); b = x / a", x=x, out={"a": None, "b": out}),
     "softmax_expr": lambda x, out: tadwise.softmax_expr("x", x=x, out=out),
     "logsumexp": lambda x, out: tadwise.softmax_expr("x", x=x[:, None], logsumexp=out),
     "reduce_expr": lambda x, out: tadwise.reduce_expr(

@@ -1,0 +1,81 @@
+// tadwise.apply, whose outputs may differ in shape.
+#include <numeric>
+
+#include "bound.h"
+
+namespace binding {
+namespace {
+
+using namespace nb::literals;
+
+int64_t count_of(const int64_t* extents, int rank) {
+  return std::accumulate(extents, extents + rank, int64_t{1}, checked_product);
+}
+
+// What the caller's outputs add to the inputs' shape. Only those of the call's
+// rank take part. A mismatch is left for the library to name.
+Shape shape_of_outputs(Bound& bound) {
+  Shape shape;
+  const int input_rank = bound.operands.broadcast_shape().rank;
+  for (int index = 0; index < bound.output_count(); ++index) {
+    if (!bound.operands.has_output(index)) continue;
+    const tadwise_tensor& out = bound.operands.outputs()[index];
+    if (out.ndim < std::max(input_rank, shape.rank)) continue;
+    if (out.ndim > shape.rank) shape = Shape(out.ndim, out.shape);
+    for (int axis = 0; axis < shape.rank; ++axis) {
+      if (shape.extent[axis] == 1) shape.extent[axis] = out.shape[axis];
+    }
+  }
+  return shape;
+}
+
+// Allocates the outputs that the caller did not give.
+void need_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb::handle dtype) {
+  const int count = bound.output_count();
+  const Shape shape = given_shape.is_none() ? shape_of_outputs(bound) : Shape(given_shape, "shape");
+  // The results' own rank may include the axis that inputs_for_dtypes adds.
+  const int rank = std::max(shape.rank, bound.operands.broadcast_shape().rank);
+  tadwise_tensor with_axes[Operands::kMostEach];
+  tadwise_result results[Operands::kMostEach];
+  call(tadwise_apply_results, bound.expr(), bound.inputs_for_dtypes(with_axes), bound.input_count(),
+       axes.list, axes.count, shape.extent, shape.rank, results, count);
+  for (int index = 0; index < count; ++index) {
+    const tadwise_result& result = results[index];
+    need_output(bound.operands, index, Shape(rank, result.shape),
+                dtype_of_output(dtype, index, count), result.dtype);
+    const tadwise_tensor& out = bound.operands.outputs()[index];
+    if (!given_shape.is_none() && count_of(out.shape, out.ndim) != count_of(result.shape, rank))
+      throw nb::value_error("out does not have the shape that the inputs and shape give");
+  }
+}
+
+nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::handle outputs,
+                 nb::handle out, nb::handle dtype, nb::handle given_shape, nb::handle like,
+                 nb::handle stream, const nb::kwargs& inputs) {
+  Bound bound(strict_expression_from("apply", expr, inputs, outputs, out), args, inputs, stream);
+  const int count = bound.output_count();
+  bound.operands.add_model(like);
+  bound.set_outputs(out, count);
+
+  const Axes axes(axis);
+  bool is_complete = dtype.is_none() && given_shape.is_none();
+  for (int index = 0; index < count; ++index) is_complete &= bound.operands.has_output(index);
+  if (!is_complete) need_outputs(bound, axes, given_shape, dtype);
+  call(tadwise_apply, bound.operands.stream(), bound.expr(), bound.inputs(), bound.input_count(),
+       axes.list, axes.count, bound.operands.outputs(), count);
+  return bound.results(count, count > 1);
+}
+
+}  // namespace
+
+void define_apply(nb::module_& module) {
+  const auto none = [](const char* name) { return nb::arg(name) = nb::none(); };
+  module.def("apply", apply, nb::arg(), "args"_a, "axis"_a.none() = -1, none("outputs"),
+             none("out"), none("dtype"), none("shape"), none("like"), none("stream"), "inputs"_a,
+             nb::sig("def apply(expr, /, *args, axis=-1, outputs=None, out=None, dtype=None, "
+                     "shape=None, like=None, stream=None, **inputs)"),
+             "Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.\n\n"
+             "`axis` is that of each reduction, softmax and scan that names none.");
+}
+
+}  // namespace binding
