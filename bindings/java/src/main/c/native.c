@@ -137,3 +137,15 @@ jint METHOD(reduceExpr, jlong stream, jlong expr, jlong inputs, jint input_count
   return tadwise_reduce_expr(P(stream), P(expr), P(inputs), input_count, P(axes), axis_count,
                              P(ops), P(outputs), output_count, P(error));
 }
+
+jint METHOD(apply, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes,
+            jint axis_count, jlong outputs, jint output_count, jlong error) {
+  return tadwise_apply(P(stream), P(expr), P(inputs), input_count, P(axes), axis_count, P(outputs),
+                       output_count, P(error));
+}
+
+jint METHOD(applyResults, jlong expr, jlong inputs, jint input_count, jlong axes, jint axis_count,
+            jlong shape, jint ndim, jlong results, jint output_count, jlong error) {
+  return tadwise_apply_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(shape), ndim,
+                               P(results), output_count, P(error));
+}

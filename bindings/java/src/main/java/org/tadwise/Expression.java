@@ -1,5 +1,7 @@
 package org.tadwise;
 
+import java.util.Arrays;
+import java.util.regex.Pattern;
 import java.util.stream.IntStream;
 
 /** A compiled expression, for any dtypes, shapes and device. */
@@ -9,8 +11,18 @@ public final class Expression implements AutoCloseable {
   private static final long ESTIMATED_BASE_BYTES = 4096;
   private static final long ESTIMATED_BYTES_PER_CHARACTER = 128;
 
+  /** The size of a tadwise_result: a dtype, a rank and 32 extents. */
+  private static final int RESULT_BYTES = 4 + 4 + 32 * 8;
+
+  private static final Pattern GATHER_OUTSIDE_COMMENTS =
+      Pattern.compile("(?m)^[^#\\n]*\\b(gather|take_along_axis)\\s*\\(");
+
+  /** What to allocate for an output of Stream.apply. */
+  record Result(DType dtype, long[] shape) {}
+
   final Resource resource;
   final int outputCount;
+  private final boolean hasGather;
 
   /** Compiles a body whose last statement is the one output, as in ("a, b", "max(a + b, 0)"). */
   public Expression(String inputs, String body) {
@@ -19,6 +31,7 @@ public final class Expression implements AutoCloseable {
 
   /** Compiles a body that assigns its outputs, as in ("w, g", "w", "w -= 0.1 * g"). */
   public Expression(String inputs, String outputs, String body) {
+    hasGather = GATHER_OUTSIDE_COMMENTS.matcher(body).find();
     try (Frame frame = Frame.forTexts(8, inputs, outputs, body)) {
       long made = frame.reserve(8);
       frame.check(Native.exprCompile(
@@ -43,6 +56,31 @@ public final class Expression implements AutoCloseable {
       return IntStream.range(0, outputCount)
           .mapToObj(at -> DType.of(frame.intAt(dtypes + 4L * at)))
           .toArray(DType[] ::new);
+    }
+  }
+
+  /**
+   * A table does not broadcast along the axis that is gathered, and only the library knows which.
+   */
+  long[] shapeOf(Tensor[] inputs) {
+    return hasGather ? results(inputs, Stream.LAST_AXIS, new long[0])[0].shape()
+                     : Layout.broadcastShape(inputs);
+  }
+
+  Result[] results(Tensor[] inputs, int[] axes, long[] shape) {
+    try (Frame frame = Frame.open()) {
+      long first = frame.reserve(RESULT_BYTES * outputCount);
+      frame.check(Native.applyResults(frame.hold(resource), frame.tensors(inputs), inputs.length,
+          frame.axes(axes), Frame.axisCount(axes), frame.longs(shape), shape.length, first,
+          outputCount, frame.error()));
+      Result[] results = new Result[outputCount];
+      for (int at = 0; at < outputCount; at++) {
+        long result = first + (long) RESULT_BYTES * at;
+        long[] extents = new long[frame.intAt(result + 4)];
+        Arrays.setAll(extents, axis -> frame.longAt(result + 8 + 8L * axis));
+        results[at] = new Result(DType.of(frame.intAt(result)), extents);
+      }
+      return results;
     }
   }
 

@@ -9,6 +9,7 @@ final class Frame implements AutoCloseable {
   /** The value of TADWISE_OUT_OF_MEMORY. */
   static final int OUT_OF_MEMORY = 5;
 
+  private static final int ALL_AXES = -1;
   private static final int ERROR_BYTES = 1024;
   private static final int DESCRIPTOR_BYTES = 48;
   private static final int MOST_ENTRIES = 64;
@@ -79,6 +80,15 @@ final class Frame implements AutoCloseable {
     return reserve(4 * values.length);
   }
 
+  /** Writes a list of axes, where null stands for all of them. */
+  long axes(int[] axes) {
+    return axes == null ? 0 : integers(axes);
+  }
+
+  static int axisCount(int[] axes) {
+    return axes == null ? ALL_AXES : axes.length;
+  }
+
   long optional(Tensor tensor) {
     return tensor == null ? 0 : tensor(tensor);
   }
@@ -112,7 +122,8 @@ final class Frame implements AutoCloseable {
     memory.putLong(at + 40, tensor.layout.offset() * tensor.dtype().size());
   }
 
-  private long longs(long[] values) {
+  long longs(long[] values) {
+    checkLength(values.length);
     for (int at = 0; at < values.length; at++) memory.putLong(used + 8 * at, values[at]);
     return reserve(8 * values.length);
   }

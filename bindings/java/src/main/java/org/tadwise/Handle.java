@@ -30,8 +30,8 @@ public final class Handle implements AutoCloseable {
   }
 
   /**
-   * Sets "threads", "isa" or "cache_dir", for this handle alone. The environment variable
-   * TADWISE_NUM_THREADS gives every handle's default for "threads".
+   * Sets "threads", "isa", "cache_dir" or "batch_invariant", for this handle alone. The environment
+   * variable TADWISE_NUM_THREADS gives every handle's default for "threads".
    */
   public void set(String key, String value) {
     try (Frame frame = Frame.forTexts(0, key, value)) {

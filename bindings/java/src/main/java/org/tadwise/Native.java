@@ -83,4 +83,8 @@ final class Native {
       long stream, int op, long x, long axes, int axisCount, long out, long error);
   static native int reduceExpr(long stream, long expr, long inputs, int inputCount, long axes,
       int axisCount, long ops, long outputs, int outputCount, long error);
+  static native int apply(long stream, long expr, long inputs, int inputCount, long axes,
+      int axisCount, long outputs, int outputCount, long error);
+  static native int applyResults(long expr, long inputs, int inputCount, long axes, int axisCount,
+      long shape, int rank, long results, int outputCount, long error);
 }

@@ -24,7 +24,7 @@ public final class Stream implements AutoCloseable {
     }
   }
 
-  private static final int ALL_AXES = -1;
+  static final int[] LAST_AXIS = {-1};
 
   final Resource resource;
   final int deviceId;
@@ -47,7 +47,7 @@ public final class Stream implements AutoCloseable {
     }
   }
 
-  /** Waits for the queued work, and reports bad repeat counts that were on the GPU. */
+  /** Waits for the queued work, and reports bad repeat counts or indices that a GPU found. */
   public void synchronize() {
     try (Frame frame = Frame.open()) {
       frame.check(Native.streamSynchronize(frame.hold(resource), frame.error()));
@@ -151,7 +151,7 @@ public final class Stream implements AutoCloseable {
   /** Returns the softmax of an expression. */
   public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, SoftmaxFlag... flags) {
     DType natural = expr.resultDTypes(inputs)[0];
-    return filled(allocate(natural.isFloat() ? natural : DType.F32, Layout.broadcastShape(inputs)),
+    return filled(allocate(natural.isFloat() ? natural : DType.F32, expr.shapeOf(inputs)),
         out -> softmaxExpr(expr, inputs, axis, out, null, flags));
   }
 
@@ -174,10 +174,50 @@ public final class Stream implements AutoCloseable {
   /** Returns an expression's outputs. */
   public Tensor[] elementApply(Expression expr, Tensor... inputs) {
     DType[] dtypes = expr.resultDTypes(inputs);
-    return filled(dtypes.length,
+    long[] shape = expr.shapeOf(inputs);
+    return filled(
+        dtypes.length, at -> allocate(dtypes[at], shape), outs -> elementApply(expr, inputs, outs));
+  }
+
+  /**
+   * Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True. The axes are
+   * those of each reduction, softmax and scan that names none; null means all axes. The outputs may
+   * differ in shape, and one may be an input.
+   */
+  public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes, Tensor[] outputs) {
+    try (Frame frame = Frame.open()) {
+      frame.check(Native.apply(frame.hold(resource), frame.hold(expr.resource),
+          frame.tensors(inputs), inputs.length, frame.axes(axes), Frame.axisCount(axes),
+          frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      return outputs;
+    }
+  }
+
+  /** Evaluates a formula along the last axis. */
+  public Tensor[] apply(Expression expr, Tensor[] inputs, Tensor[] outputs) {
+    return apply(expr, inputs, LAST_AXIS, outputs);
+  }
+
+  /**
+   * Returns a formula's outputs along the axes. The shape broadcasts with the inputs', for a
+   * formula such as {@code uniform(seed)} whose inputs do not give one.
+   */
+  public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes, long[] shape) {
+    Expression.Result[] results = expr.results(inputs, axes, shape);
+    return filled(results.length,
         at
-        -> allocate(dtypes[at], Layout.broadcastShape(inputs)),
-        outs -> elementApply(expr, inputs, outs));
+        -> allocate(results[at].dtype(), results[at].shape()),
+        outs -> apply(expr, inputs, axes, outs));
+  }
+
+  /** Returns a formula's outputs along the axes. A reduced axis is kept as 1. */
+  public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes) {
+    return apply(expr, inputs, axes, new long[0]);
+  }
+
+  /** Returns a formula's outputs along the last axis. A reduced axis is kept as 1. */
+  public Tensor[] apply(Expression expr, Tensor... inputs) {
+    return apply(expr, inputs, LAST_AXIS);
   }
 
   /** Repeats each index along an axis; null counts mean the one count that out's extent implies. */
@@ -232,8 +272,7 @@ public final class Stream implements AutoCloseable {
     }
     try (Frame frame = Frame.open()) {
       frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x),
-          axes == null ? 0 : frame.integers(axes), axes == null ? ALL_AXES : axes.length,
-          frame.tensor(out.writable()), frame.error()));
+          frame.axes(axes), Frame.axisCount(axes), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -259,9 +298,8 @@ public final class Stream implements AutoCloseable {
     Arrays.setAll(codes, at -> ops[at].code);
     try (Frame frame = Frame.open()) {
       frame.check(Native.reduceExpr(frame.hold(resource), frame.hold(expr.resource),
-          frame.tensors(inputs), inputs.length, axes == null ? 0 : frame.integers(axes),
-          axes == null ? ALL_AXES : axes.length, frame.integers(codes),
-          frame.tensors(writable(outputs)), outputs.length, frame.error()));
+          frame.tensors(inputs), inputs.length, frame.axes(axes), Frame.axisCount(axes),
+          frame.integers(codes), frame.tensors(writable(outputs)), outputs.length, frame.error()));
       return outputs;
     }
   }
@@ -273,7 +311,7 @@ public final class Stream implements AutoCloseable {
    */
   public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
     DType[] values = expr.resultDTypes(inputs);
-    long[] shape = Layout.reducedShape(Layout.broadcastShape(inputs), axes);
+    long[] shape = Layout.reducedShape(expr.shapeOf(inputs), axes);
     return filled(ops.length,
         at
         -> allocate(ops[at].resultFor(values[at % values.length]), shape),
