@@ -3,28 +3,54 @@
 import argparse
 import re
 import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tadwise
 import torch
 
-from .cases import Case, listed_cases, sweep_cases
+from .cases import Case, sweep_cases
 from .contenders import CONTENDERS, Run
 from .formulas import reference
+from .step_contenders import STEP_CONTENDERS
+from .step_formulas import step_reference
+from .steps import Step
 from .timing import copy_rate, measure, wait_for
 
-_GRAPH_BELOW_BYTES = 32e6
+_GRAPH_BELOW_BYTES = {Case: 32e6, Step: 64e6}
 
 
-def is_right(results: Any, wanted: list[torch.Tensor], strict: bool) -> bool:
-    """Peers round between their steps, so they get more room."""
+def listed(table: Path) -> list[Case] | list[Step]:
+    """Of a table of steps, it takes the rows whose call is `apply`."""
+    header, *rows = (line.split("\t") for line in table.read_text().splitlines())
+    if header[1] == "call":
+        return [Step(*row) for row in rows if row[1] == "apply"]
+    return [Case(*row) for row in rows]
+
+
+def contenders_of(case: Case | Step, device: str) -> Mapping[str, Callable[..., Run]]:
+    return STEP_CONTENDERS if isinstance(case, Step) else CONTENDERS[device]
+
+
+def is_right(results: Any, wanted: list[torch.Tensor], strict: bool, is_random: bool) -> bool:
+    """Peers round between their steps, so they get more room.
+
+    Each library draws its own random numbers, so then only the moments are compared.
+    """
     wait_for(results)
     for result, exact in zip(
         results if isinstance(results, list | tuple) else [results], wanted, strict=True
     ):
         got = result if isinstance(result, torch.Tensor) else torch.from_dlpack(result[...])
         got = got.reshape(exact.shape)
+        if is_random:
+            moments = [
+                torch.stack([x.abs().mean(), x.std()]) for x in (got.double(), exact.double())
+            ]
+            if not torch.allclose(*moments, rtol=0.01):
+                return False
+            continue
         if not exact.is_floating_point():
             if not torch.equal(got, exact):
                 return False
@@ -37,10 +63,15 @@ def is_right(results: Any, wanted: list[torch.Tensor], strict: bool) -> bool:
     return True
 
 
-def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], int]:
+def prepare(case: Case | Step, device: str, names: list[str]) -> tuple[dict[str, Run], int]:
     """The contenders that give the right result, and the case's bytes."""
     inputs = case.make_inputs(device)
-    wanted = reference(case, inputs)
+    if isinstance(case, Step):
+        wanted = step_reference(case, inputs)
+        is_random, unread_bytes = case.is_random, case.unread_table_bytes(inputs)
+    else:
+        wanted = reference(case, inputs)
+        is_random, unread_bytes = False, 0
     outputs = [
         torch.empty_like(exact, dtype=dtype)
         for exact, dtype in zip(wanted, case.output_dtypes, strict=True)
@@ -50,9 +81,9 @@ def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], 
         for output in outputs:
             output.view(-1).view(torch.uint8).fill_(255)
         try:
-            run = CONTENDERS[device][name](case, inputs, outputs)
+            run = contenders_of(case, device)[name](case, inputs, outputs)
             wait_for(None)
-            if not is_right(run(), wanted, strict=name == "tadwise"):
+            if not is_right(run(), wanted, name == "tadwise", is_random):
                 raise ArithmeticError("wrong result")
             runs[name] = run
         except Exception as failure:
@@ -63,7 +94,7 @@ def prepare(case: Case, device: str, names: list[str]) -> tuple[dict[str, Run], 
                     f"# {case.id}: {name} left out: {str(failure).splitlines()[0][:80]}",
                     file=sys.stderr,
                 )
-    return runs, sum(tensor.numel() * tensor.itemsize for tensor in inputs + outputs)
+    return runs, sum(tensor.numel() * tensor.itemsize for tensor in inputs + outputs) - unread_bytes
 
 
 def main() -> None:
@@ -82,17 +113,14 @@ def main() -> None:
     )
     options = parser.parse_args()
     device = options.device
+    everything = list(sweep_cases(device)) if options.sweep else listed(options.table)
     names = (
-        list(CONTENDERS[device])
+        list(contenders_of(everything[0], device))
         if options.peers is None
         else ["tadwise", *filter(None, options.peers.split(","))]
     )
     shard, shard_count = map(int, options.shard.split("/"))
-    cases = [
-        case
-        for case in (sweep_cases(device) if options.sweep else listed_cases(options.table))
-        if re.search(options.cases, case.id)
-    ]
+    cases = [case for case in everything if re.search(options.cases, case.id)]
 
     torch.manual_seed(0)
     handle = tadwise.default_handle(device)
@@ -108,7 +136,7 @@ def main() -> None:
             times = measure(
                 runs,
                 device,
-                device == "cuda" and size < _GRAPH_BELOW_BYTES,
+                device == "cuda" and size < _GRAPH_BELOW_BYTES[type(case)],
                 options.rounds,
                 options.seconds,
             )

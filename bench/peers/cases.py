@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
@@ -14,10 +13,13 @@ DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f8_e4m3fn": torch.float8_e4m3fn,
+    "f8_e5m2": torch.float8_e5m2,
     "i64": torch.int64,
     "i32": torch.int32,
+    "i16": torch.int16,
     "i8": torch.int8,
     "u8": torch.uint8,
+    "bool": torch.bool,
 }
 
 # Powers of two, their neighbours, and primes.
@@ -86,11 +88,6 @@ class Case:
             return torch.randint(0, 127, shape, dtype=dtype, device=device)
         low, high = (0.999, 1.001) if "prod" in self.arguments else (0.25, 2.0)
         return torch.empty(shape, dtype=dtype, device=device).uniform_(low, high)
-
-
-def listed_cases(table: Path) -> list[Case]:
-    rows = table.read_text().splitlines()
-    return [Case(*row.split("\t")) for row in rows[1:]]
 
 
 def sweep_cases(device: str) -> Iterator[Case]:

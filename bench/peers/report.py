@@ -21,6 +21,7 @@ def best_peer(row: Row) -> tuple[float, str]:
 def print_table(rows: list[Row], least_floor: float) -> None:
     print("| Case | µs | Efficiency | Best peer | Its µs | Speed-up |\n|---|--:|--:|---|--:|--:|")
     ratios = defaultdict(list)
+    overall = "all but fused" if any(row["id"].startswith("fused/") for row in rows) else "all"
     for row in rows:
         time, floor, (peer_time, peer) = float(row["tadwise"]), float(row["floor"]), best_peer(row)
         print(
@@ -28,9 +29,7 @@ def print_table(rows: list[Row], least_floor: float) -> None:
         )
         print(f" {peer_time / time:.2f} |")
         family = row["id"].partition("/")[0]
-        for group in (
-            [family] + ["all but fused"] * (family != "fused") if floor >= least_floor else []
-        ):
+        for group in [family] + [overall] * (family != "fused") if floor >= least_floor else []:
             ratios[group].append((floor / time, peer_time / time))
     for group, pairs in ratios.items():
         efficiency, speed_up = (
