@@ -46,28 +46,53 @@ static const Recipe kErfGelu = {"x", "", "0.5 * x * (1 + erf(x / sqrt(2)))"};
 static const Recipe kMaskedRelu = {"x, mask, dy", "y, dx",
                                    "y = relu(x) * mask; dx = dy * mask if x > 0 else 0"};
 static const Recipe kClipGradient = {"g, limit", "", "clip(g, -limit, limit)"};
-/* `u` is uniform. It is clipped to the f32 values inside (0, 1), so that the noise is finite. */
-static const Recipe kGumbelNoise = {"u", "", "-log(-log(clip(u, 2**-126, 1 - 2**-24)))"};
 
 /* For softmax_expr over the last axis. */
 static const Recipe kCausalAttention = {
     "s, scale, cap", "", "cap * tanh(s * (scale / cap)) if index(-1) <= index(-2) else -inf"};
-static const Recipe kBiasedLogits = {"z, b", "", "z + b"};
 
-/* A classifier's step. `label` is [rows, 1]; the loss is for reduce_expr with TADWISE_SUM. */
-static const Recipe kCrossEntropy = {"z, b, lse, label", "",
-                                     "lse - (z + b) if index(1) == label else 0"};
-static const Recipe kLogitGradient = {"p, label, scale", "", "(p - (index(1) == label)) * scale"};
+/* The rest are for tadwise_apply along the last axis of [rows, width]. */
 
-/* Sampling, for reduce_expr with TADWISE_ARGMAX. `t` and `top`, the row's maximum, are [rows, 1].
- * The noise is finite, so a masked logit stays -inf. Multiplying the noise by `t` picks the same
- * token as dividing the logits by it, and at a temperature of 0 it picks the greedy one. */
-static const Recipe kGumbelMax = {"z, t, u", "", "z - t * log(-log(clip(u, 2**-126, 1 - 2**-24)))"};
+/* Norms. A backward pass takes the statistics that the forward pass gave. */
+static const Recipe kRmsNorm = {"x, w", "y, rs", "rs = rsqrt(mean(x * x) + 1e-6); y = x * rs * w"};
+static const Recipe kRmsNormBackward = {"x, w, dy, rs", "dx, dw",
+                                        "n = x * rs; g = dy * w\n"
+                                        "dx = rs * (g - n * mean(g * n))\n"
+                                        "dw = sum(dy * n, axis=0)"};
+static const Recipe kLayerNorm = {"x, w, b", "y, m, rs",
+                                  "m = mean(x); rs = rsqrt(var(x) + 1e-5)\n"
+                                  "y = (x - m) * rs * w + b"};
+static const Recipe kLayerNormBackward = {"x, w, dy, m, rs", "dx, dw, db",
+                                          "n = (x - m) * rs; g = dy * w\n"
+                                          "dx = rs * (g - mean(g) - n * mean(g * n))\n"
+                                          "dw = sum(dy * n, axis=0); db = sum(dy, axis=0)"};
+
+/* `q` is an e4m3fn output, and q * scale is about x. */
+static const Recipe kQuantize = {
+    "x", "q, scale", "scale = max(max(abs(x)), 1e-12) * (1 / 448); q = x * (1 / scale)"};
+
+/* `label` is [rows, 1]. A row whose label is -100 is ignored. */
+static const Recipe kCrossEntropy = {
+    "z, label", "loss, dz",
+    "l = logsumexp(z); counts = label != -100\n"
+    "loss = l - gather(z, label if counts else 0) if counts else 0\n"
+    "dz = exp(z - l) - (index(1) == label) if counts else 0"};
+
+/* `id` and `position` are [rows, 1], and pick rows of the tables. */
+static const Recipe kEmbedding = {"table, id", "", "gather(table, id, axis=0)"};
+static const Recipe kRotaryEmbedding = {
+    "x, cosines, sines, position", "",
+    "other = gather(x, index(1) ^ 1) * (1 if index(1) & 1 else -1)\n"
+    "x * gather(cosines, position, axis=0) + other * gather(sines, position, axis=0)"};
+
+/* The same seed gives the same mask, so this is also its own backward pass. */
+static const Recipe kDropout = {"x, p, seed", "", "x * (1 / (1 - p)) if uniform(seed) >= p else 0"};
+
+/* Sampling. `uniform` is never 0 or 1, so the noise is finite and a masked logit stays -inf.
+ * Multiplying the noise by the temperature `t` picks the same token as dividing the logits by it,
+ * and at a temperature of 0 it picks the greedy one. */
+static const Recipe kGumbelMax = {"z, t, seed", "", "argmax(z - t * log(-log(uniform(seed))))"};
 /* The comparison finds the tokens to drop, so that its NaN at `t` and `min_p` of 0 drops none. */
-static const Recipe kMinP = {"z, t, u, top, min_p", "",
-                             "noisy = z - t * log(-log(clip(u, 2**-126, 1 - 2**-24)))\n"
-                             "-inf if z - top < t * log(min_p) else noisy"};
-
-/* For element_apply, after reduce_expr has given each row's statistics. */
-static const Recipe kLayerNorm = {"x, mean, variance", "", "(x - mean) * rsqrt(variance + 1e-5)"};
-static const Recipe kQuantize = {"x, amax", "", "x * (448 / max(amax, 1e-12))"};
+static const Recipe kMinP = {"z, t, seed, min_p", "",
+                             "noisy = z - t * log(-log(uniform(seed)))\n"
+                             "argmax(-inf if z - max(z) < t * log(min_p) else noisy)"};

@@ -11,36 +11,43 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL, HEADS, LAYERS, NEW_TOKENS = "distilbert/distilgpt2", 12, 6, 24
 
-NORMALIZE = tadwise.Expression(
-    "(x - mean) * rsqrt(variance + 1e-5) * gain + bias", "x, mean, variance, gain, bias"
+# Each of these two gives the residual stream h, and its layer norm for the next layer.
+NORM = "normal = (h - mean(h)) * rsqrt(var(h) + 1e-5) * gain + bias"
+EMBED = tadwise.Expression(
+    f"h = gather(words, token, axis=0) + positions; {NORM}",
+    inputs="words, token, positions, gain, bias",
+    outputs="h, normal",
 )
-CAUSAL = tadwise.Expression("s / 8 if index(-1) <= index(-2) else -inf", "s")
+RESIDUAL = tadwise.Expression(f"h += y + b; {NORM}", "h, y, b, gain, bias", "h, normal")
+ATTEND = "softmax(s / 8 if index(-1) <= index(-2) else -inf)"
 GELU = tadwise.Expression(
     "t = x + b; 0.5 * t * (1 + tanh(sqrt(2 / pi) * (t + 0.044715 * t ** 3)))", "x, b"
 )
-RESIDUAL = tadwise.Expression("x + y + b", "x, y, b")
 
 
 def next_token(weights: dict[str, torch.Tensor], tokens: list[int]) -> int:
-    def layer_norm(x: torch.Tensor, name: str) -> torch.Tensor:
-        statistics = tadwise.reduce_expr("x", ["mean", "variance"], x=x, axis=-1, keepdims=True)
-        return NORMALIZE(x, *statistics, weights[f"{name}.weight"], weights[f"{name}.bias"])
+    def parameters(name: str) -> tuple[torch.Tensor, torch.Tensor]:
+        return weights[f"{name}.weight"], weights[f"{name}.bias"]
 
     def linear(x: torch.Tensor, name: str) -> tuple[torch.Tensor, torch.Tensor]:
         """The product, and the bias for the next expression to add."""
-        return x @ weights[f"{name}.weight"], weights[f"{name}.bias"]
+        weight, bias = parameters(name)
+        return x @ weight, bias
 
-    x = weights["wte.weight"][tokens] + weights["wpe.weight"][: len(tokens)]
-    for block in (f"h.{layer}" for layer in range(LAYERS)):
-        qkv = torch.add(*linear(layer_norm(x, f"{block}.ln_1"), f"{block}.attn.c_attn"))
+    words, positions = weights["wte.weight"], weights["wpe.weight"][: len(tokens)]
+    ids = torch.tensor(tokens, device=words.device)[:, None]
+    h, x = tadwise.apply(EMBED, words, ids, positions, *parameters("h.0.ln_1"))
+    for layer in range(LAYERS):
+        block, next_norm = f"h.{layer}", f"h.{layer + 1}.ln_1" if layer + 1 < LAYERS else "ln_f"
+        qkv = torch.add(*linear(x, f"{block}.attn.c_attn"))
         q, k, v = qkv.view(len(tokens), 3, HEADS, -1).permute(1, 2, 0, 3)
-        attended = (tadwise.softmax_expr(CAUSAL, q @ k.mT) @ v).transpose(0, 1).flatten(1)
-        x = RESIDUAL(x, *linear(attended, f"{block}.attn.c_proj"))
-        hidden = GELU(*linear(layer_norm(x, f"{block}.ln_2"), f"{block}.mlp.c_fc"))
-        x = RESIDUAL(x, *linear(hidden, f"{block}.mlp.c_proj"))
-    return int(
-        tadwise.reduce_expr("z", "argmax", z=weights["wte.weight"] @ layer_norm(x[-1], "ln_f"))
-    )
+        attended = (tadwise.apply(ATTEND, s=q @ k.mT) @ v).transpose(0, 1).flatten(1)
+        update = linear(attended, f"{block}.attn.c_proj")
+        h, x = tadwise.apply(RESIDUAL, h, *update, *parameters(f"{block}.ln_2"))
+        hidden = tadwise.apply(GELU, *linear(x, f"{block}.mlp.c_fc"))
+        update = linear(hidden, f"{block}.mlp.c_proj")
+        h, x = tadwise.apply(RESIDUAL, h, *update, *parameters(next_norm))
+    return int(tadwise.apply("argmax(z)", z=words @ x[-1]))
 
 
 def main() -> None:

@@ -1,7 +1,5 @@
+/* The recipes for element_apply and softmax_expr. */
 #include "../../examples/c/recipes.h"
-
-#include <float.h>
-
 #include "support/reference.h"
 
 enum { kRows = 37, kColumns = 203, kMost = 9 };
@@ -22,15 +20,6 @@ static int list_tensors(Array** arrays, tadwise_tensor* tensors) {
   int count = 0;
   for (; arrays[count] != NULL; ++count) tensors[count] = tensor(arrays[count]);
   return count;
-}
-
-static void reduce_rows(const tadwise_expr* expr, Array** in, const tadwise_reduce_op* ops,
-                        Array** out) {
-  tadwise_tensor inputs[kMost];
-  tadwise_tensor outputs[kMost];
-  OK(tadwise_reduce_expr(stream, expr, inputs, list_tensors(in, inputs), (int32_t[]){1}, 1, ops,
-                         outputs, list_tensors(out, outputs), &error));
-  while (*out != NULL) fetch(*out++);
 }
 
 /* `formula` takes one element of each input in x, and leaves the outputs' at its start. */
@@ -127,7 +116,6 @@ static void masked_relu(Number* x) {
   x[1] = x[2] * passes;
 }
 static void clip_gradient(Number* x) { x[0] = fabsl(x[0]) > x[1] ? copysignl(x[1], x[0]) : x[0]; }
-static void gumbel_noise(Number* x) { x[0] = -logl(-logl(x[0])); }
 
 TEST(activations) {
   Array* x = matrix(-5, 5);
@@ -139,42 +127,6 @@ TEST(activations) {
   check(kMaskedRelu, LIST(x, scrambled(per_row(TADWISE_BOOL)), matrix(-1, 1)),
         LIST(y, matrix(0, 0)), masked_relu);
   check(kClipGradient, LIST(x, scalar(2)), LIST(y), clip_gradient);
-  check(kGumbelNoise, LIST(matrix(1e-9, 0.999)), LIST(y), gumbel_noise);
-}
-
-TEST(a_classifier_step) {
-  Array* z = matrix(-4, 4);
-  Array* b = randomized(input(TADWISE_F32, SHAPE(kColumns), DENSE), -1, 1);
-  Array* label = randomized(per_row(TADWISE_I64), 0, kColumns);
-  Array* p = matrix(0, 0);
-  Array* lse = per_row(TADWISE_F32);
-  const Number* logits = sum_of(z, b);
-  OK(tadwise_softmax_expr(stream, compiled(kBiasedLogits), (tadwise_tensor[]){tensor(z), tensor(b)},
-                          2, 1, 0, T(p), T(lse), &error));
-  expect_softmax(logits, 1, 0, false, fetch(p), fetch(lse));
-
-  Array* loss = per_row(TADWISE_F32);
-  Array* guess = per_row(TADWISE_I32);
-  reduce_rows(compiled(kCrossEntropy), LIST(z, b, lse, label), (tadwise_reduce_op[]){TADWISE_SUM},
-              LIST(loss));
-  reduce_rows(compiled(kBiasedLogits), LIST(z, b), (tadwise_reduce_op[]){TADWISE_ARGMAX},
-              LIST(guess));
-  expect_reduction(logits, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, guess);
-
-  Array* dz = matrix(0, 0);
-  Array* db = output(TADWISE_F32, SHAPE(kColumns), DENSE);
-  const tadwise_tensor inputs[] = {tensor(p), tensor(label), tensor(scalar(1.0 / kRows))};
-  OK(tadwise_element_apply(stream, compiled(kLogitGradient), inputs, 3, T(dz), 1, &error));
-  OK(tadwise_reduce_same(stream, TADWISE_SUM, T(dz), (int32_t[]){0}, 1, T(db), &error));
-  fetch(dz);
-  Number* gradients = new_numbers(z->count);
-  for (int64_t index = 0; index < z->count; ++index) {
-    const bool is_label = index % kColumns == get(label, index / kColumns);
-    if (is_label) expect_near(loss, index / kColumns, -logl(get(p, index)), 3e-5);
-    gradients[index] = (get(p, index) - is_label) / kRows;
-    expect_near(dz, index, gradients[index], 1e-8);
-  }
-  expect_reduction(gradients, TADWISE_F32, z->shape, 1, TADWISE_SUM, fetch(db));
 }
 
 TEST(causal_attention_with_a_soft_cap) {
@@ -191,113 +143,6 @@ TEST(causal_attention_with_a_soft_cap) {
   expect_softmax(logits, 2, 0, false, fetch(weights), NULL);
 }
 
-TEST(greedy_gumbel_and_min_p_sampling) {
-  const tadwise_reduce_op argmax[] = {TADWISE_ARGMAX};
-  Array* z = matrix(-3, 3);
-  Array* t = randomized(per_row(TADWISE_F32), 0.5, 2);
-  Array* u = matrix(1e-6, 0.9999);
-  Array* top = per_row(TADWISE_F32);
-  Array* token = per_row(TADWISE_I64);
-  reduce_rows(NULL, LIST(z), (tadwise_reduce_op[]){TADWISE_MAX, TADWISE_ARGMAX}, LIST(top, token));
-  expect_reduction(sum_of(z, NULL), TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
-
-  Number* noisy = new_numbers(z->count);
-  for (int64_t index = 0; index < z->count; ++index)
-    noisy[index] = get(z, index) / get(t, index / kColumns) - logl(-logl(get(u, index)));
-  reduce_rows(compiled(kGumbelMax), LIST(z, t, u), argmax, LIST(token));
-  expect_reduction(noisy, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
-
-  for (int64_t index = 0; index < z->count; ++index) {
-    if (expl((get(z, index) - get(top, index / kColumns)) / get(t, index / kColumns)) < 0.5)
-      noisy[index] = -INFINITY;
-  }
-  reduce_rows(compiled(kMinP), LIST(z, t, u, top, scalar(0.5)), argmax, LIST(token));
-  expect_reduction(noisy, TADWISE_F32, z->shape, 2, TADWISE_ARGMAX, token);
-}
-
-TEST(gumbel_noise_is_finite_at_both_ends) {
-  Array* noise = output(TADWISE_F32, SHAPE(2), DENSE);
-  OK(tadwise_element_apply(stream, compiled(kGumbelNoise), T(ARRAY(TADWISE_F32, 0, 1)), 1, T(noise),
-                           1, &error));
-  /* These are the noise of the least normal f32, and of the greatest f32 below 1. */
-  expect_near(fetch(noise), 0, -logl(-logl(FLT_MIN)), 1e-5);
-  expect_near(noise, 1, -logl(-logl(nextafterf(1, 0))), 1e-5);
-}
-
-static Array* as_row(Array* values) {
-  Array* row = input(values->dtype, SHAPE(1, values->count), DENSE);
-  for (int64_t index = 0; index < values->count; ++index) set(row, index, get(values, index));
-  return row;
-}
-
-/* Both sampling recipes must draw the token `wanted` from these logits, at any min-p. */
-static void expect_token(Array* logits, double temperature, Array* uniforms, int wanted) {
-  const tadwise_reduce_op argmax[] = {TADWISE_ARGMAX};
-  const double min_ps[] = {0, 0.05, 1};
-  Array* z = as_row(logits);
-  Array* u = as_row(uniforms);
-  Array* t = filled(input(TADWISE_F32, SHAPE(1, 1), DENSE), temperature);
-  Array* top = output(z->dtype, SHAPE(1, 1), DENSE);
-  Array* token = output(TADWISE_I64, SHAPE(1, 1), DENSE);
-  describe("%s logits at the temperature %g", name_of(z->dtype), temperature);
-  reduce_rows(compiled(kGumbelMax), LIST(z, t, u), argmax, LIST(token));
-  expect_same(token, 0, wanted);
-  reduce_rows(NULL, LIST(z), (tadwise_reduce_op[]){TADWISE_MAX}, LIST(top));
-  for (int at = 0; at < COUNT_OF(min_ps); ++at) {
-    reduce_rows(compiled(kMinP), LIST(z, t, u, top, scalar(min_ps[at])), argmax, LIST(token));
-    expect_same(token, 0, wanted);
-  }
-}
-
-TEST(sampling_never_picks_a_masked_token) {
-  const double temperatures[] = {0, 0.7, 100};
-  const Number masks[] = {-INFINITY, -60000};
-  for (int kind = 0; kind < COUNT_OF(kCommonFloats); ++kind) {
-    const tadwise_dtype dtype = kCommonFloats[kind];
-    for (int at = 0; at < COUNT_OF(temperatures); ++at) {
-      for (int mask = 0; mask < COUNT_OF(masks); ++mask) {
-        Array* z = ARRAY(dtype, masks[mask], masks[mask], -2, masks[mask]);
-        expect_token(z, temperatures[at], ARRAY(dtype, 0.5, 1, 0.5, 0.5), 2);
-        expect_token(z, temperatures[at], ARRAY(dtype, 0.5, 0.5, 0, 0.5), 2);
-        expect_token(z, temperatures[at], ARRAY(dtype, 0, 1, 0, 1), 2);
-      }
-    }
-  }
-}
-
-TEST(sampling_is_greedy_at_a_temperature_of_zero) {
-  /* At the second temperature, dividing these logits by it would overflow. */
-  const double temperatures[] = {0, 2e-38};
-  for (int kind = 0; kind < COUNT_OF(kCommonFloats); ++kind) {
-    const tadwise_dtype dtype = kCommonFloats[kind];
-    Array* u = ARRAY(dtype, 0.9, 1, 0, 0.5);
-    for (int at = 0; at < COUNT_OF(temperatures); ++at) {
-      expect_token(ARRAY(dtype, 10, 0, 30, 20), temperatures[at], u, 2);
-      expect_token(ARRAY(dtype, -40, -30, -20, -10), temperatures[at], u, 3);
-    }
-  }
-}
-
-static void layer_norm(Number* x) { x[0] = (x[0] - x[1]) / sqrtl(x[2] + 1e-5L); }
-static void quantize(Number* x) { x[0] *= 448 / x[1]; }
-
-TEST(row_statistics_for_layer_norm_and_fp8) {
-  Array* x = matrix(-2, 7);
-  Array* statistics[] = {per_row(TADWISE_F32), per_row(TADWISE_F32), per_row(TADWISE_F32), NULL};
-  const tadwise_reduce_op ops[] = {TADWISE_MEAN, TADWISE_VARIANCE, TADWISE_AMAX};
-  reduce_rows(NULL, LIST(x), ops, statistics);
-  for (int at = 0; at < 3; ++at)
-    expect_reduction(sum_of(x, NULL), TADWISE_F32, x->shape, 2, ops[at], statistics[at]);
-  check(kLayerNorm, LIST(x, statistics[0], statistics[1]), LIST(matrix(0, 0)), layer_norm);
-  check(kQuantize, LIST(x, statistics[2]), LIST(output(TADWISE_F8_E4M3FN, x->shape, DENSE)),
-        quantize);
-}
-
 RUN_ON_EVERY_TARGET(ENTRY(optimizers_update_in_place_in_one_call),
                     ENTRY(adamw_is_clipped_by_a_norm_that_stays_on_the_device), ENTRY(activations),
-                    ENTRY(a_classifier_step), ENTRY(causal_attention_with_a_soft_cap),
-                    ENTRY(greedy_gumbel_and_min_p_sampling),
-                    ENTRY(gumbel_noise_is_finite_at_both_ends),
-                    ENTRY(sampling_never_picks_a_masked_token),
-                    ENTRY(sampling_is_greedy_at_a_temperature_of_zero),
-                    ENTRY(row_statistics_for_layer_norm_and_fp8))
+                    ENTRY(causal_attention_with_a_soft_cap))
