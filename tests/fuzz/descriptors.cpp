@@ -47,6 +47,12 @@ bool is_safe_to_try(const tadwise_tensor& tensor, const std::vector<std::byte>& 
   }
 }
 
+const tadwise_expr* compiled(const char* inputs, const char* outputs, const char* body) {
+  tadwise_expr* expr = nullptr;
+  require(tadwise_expr_compile(inputs, outputs, body, &expr, nullptr) == TADWISE_OK);
+  return expr;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -75,8 +81,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const int32_t axes[] = {bytes.next() % 8 - 3, bytes.next() % 8 - 3};
   const tadwise_reduce_op ops[] = {bytes.next() % 40, bytes.next() % 40};
   const uint8_t option = bytes.next() % 4;
+  static const tadwise_expr* stages =
+      compiled("x", "y, s", "y = cumsum(x, axis=0) - mean(x); s = max(y)");
+  static const tadwise_expr* lookup =
+      compiled("t, i", nullptr, "gather(t, i, fill=0) * uniform(1)");
   const auto call = [&](tadwise_stream* stream) {
-    switch (bytes.next() % 8) {
+    switch (bytes.next() % 10) {
       case 0: return tadwise_copy(stream, t, t + 1, nullptr);
       case 1: return tadwise_tile(stream, t, t + 1, nullptr);
       case 2:
@@ -87,8 +97,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       case 5:
         return tadwise_softmax_expr(stream, nullptr, t, 1, axes[0], option, t + 1, t + 2, nullptr);
       case 6: return tadwise_reduce_same(stream, ops[0], t, axes, option - 1, t + 1, nullptr);
-      default:
+      case 7:
         return tadwise_reduce_expr(stream, nullptr, t, 1, axes, option - 1, ops, t + 1, 2, nullptr);
+      case 8: return tadwise_apply(stream, stages, t, 1, axes, option - 1, t + 1, 2, nullptr);
+      default: return tadwise_apply(stream, lookup, t, 2, axes, option - 1, t + 2, 1, nullptr);
     }
   };
   const tadwise_status status = call(cpu_stream());
