@@ -40,7 +40,8 @@ TEST(hundreds_of_reductions_side_by_side) {
   }
 }
 
-/* Each stage needs the one before. Each may be a kernel of its own, so a GPU gets fewer. */
+/* Each stage needs the one before. Where the axes alternate, each is a launch that computes y again
+ * from x, and on a GPU a kernel of its own, so those chains are shorter. */
 TEST(long_chains_of_stages) {
   static const struct {
     const char* statements;
@@ -51,7 +52,7 @@ TEST(long_chains_of_stages) {
       {"y = (y + sum(y, axis=0)) %% 1009; y = (y + sum(y)) %% 1009;", {0, 1}, false},
       {"y = (y + cumsum(y)) %% 1009; y = (y + cumsum(y, axis=0)) %% 1009;", {1, 0}, true}};
   FOR_CASES(number, COUNT_OF(kChains)) {
-    const int pairs = case_count(300, 8);
+    const int pairs = by_device(number == 0 ? 300 : 60, 8);
     int64_t values[kCount];
     const Array* y = run_body(body_of("y = x;", kChains[number].statements, pairs), values);
     for (int stage = 0; stage < 2 * pairs; ++stage) {
@@ -65,7 +66,7 @@ TEST(long_chains_of_stages) {
 }
 
 TEST(hundreds_of_gathers_in_a_chain) {
-  const int count = case_count(400, 150);
+  const int count = by_device(400, 150);
   int64_t x[kCount];
   const Array* y = run_body(body_of("y = index(1);", "y = gather(x, (y + %d) %% 5);", count), x);
   for (int at = 0; at < kCount; ++at) {

@@ -65,7 +65,8 @@ static struct Program {
   const tadwise_dtype* dtypes;
   uint32_t default_axes;
   char body[4096];
-  uint32_t axes[kMostValues]; /* the bit set of the axes that each value spans */
+  uint32_t axes[kMostValues];    /* the bit set of the axes that each value spans */
+  bool is_position[kMostValues]; /* an argmax or an argmin, which needs a wide integer output */
   int count;
 } program;
 
@@ -202,6 +203,7 @@ static int grow(int depth) {
       append(text, "%.*s", *c == '@' ? (int)sizeof keyword : 1, *c == '@' ? keyword : c);
     }
   }
+  program.is_position[program.count] = strncmp(text, "arg", 3) == 0;
   return assign(text, form.effect == REDUCES ? axes & ~along : axes);
 }
 
@@ -218,7 +220,8 @@ static void add_output(int value, bool is_in_place) {
   char name[16] = "";
   append(name, "y%d", outputs->count);
   append(program.body, "%s = t%d; ", name, value);
-  const tadwise_dtype dtype = random_below(3) == 0 ? random_dtype() : program.dtypes[0];
+  tadwise_dtype dtype = random_below(3) == 0 ? random_dtype() : program.dtypes[0];
+  if (program.is_position[value]) dtype = TADWISE_I32, is_in_place = false;
   add_operand(outputs, name,
               is_in_place ? program.call->in.arrays[0]
                           : output(dtype, output_shape(program.axes[value]), random_arrangement()));
@@ -254,19 +257,19 @@ static void check_random_call(Shape shape) {
 }
 
 TEST(small_shapes) {
-  FOR_CASES(number, case_count(900, 110))
+  FOR_CASES(number, by_device(900, 110))
     check_random_call(random_shape(1 + (int)random_below(4), 1500));
 }
 
 TEST(extents_of_one_and_zero) {
-  FOR_CASES(number, case_count(400, 40)) {
+  FOR_CASES(number, by_device(400, 40)) {
     const Shape shape = random_shape(1 + (int)random_below(4), 300);
     check_random_call(with_extent(shape, (int)random_below(shape.rank), number / 2 % 2));
   }
 }
 
 TEST(shapes_that_threads_and_blocks_share) {
-  FOR_CASES(number, 30) {
+  FOR_COSTLY_CASES(number, 30) {
     Shape shape = random_shape(1 + (int)random_below(3), 80000);
     while (count_of(shape) < 20000) shape = random_shape(shape.rank, 80000);
     check_random_call(shape);

@@ -54,7 +54,7 @@ static void expect_invalid(const BadCall* calls, int count) {
                    bad->words);
 }
 
-TEST(bad_axes_in_the_text) {
+TEST(bad_axes_and_positions) {
   static const BadCall kCalls[] = {
       {"x=f32[2,3]", "y = sum(x, axis=2)", "y=f32[2,3]", "axis 2"},
       {"x=f32[2,3]", "y = softmax(x, axis=-3)", "y=f32[2,3]", "axis -3"},
@@ -62,7 +62,9 @@ TEST(bad_axes_in_the_text) {
       {"x=f32[2,3]", "y = cumsum(x, axis=None)", "y=f32[2,3]", "one axis"},
       {"x=f32[2,3]", "y = x * extent(2)", "y=f32[2,3]", "axis 2"},
       {"x=f32[2,3]", "y = gather(x, 0, axis=2)", "y=f32[2,3]", "axis 2"},
-      {"x=f32[2,0]", "y = argmax(x)", "y=i64[2,1]", "empty"}};
+      {"x=f32[2,0]", "y = argmax(x)", "y=i64[2,1]", "empty"},
+      {"x=f32[2,3]", "y = argmax(x)", "y=f32[2,1]", "need an integer"},
+      {"x=f32[2,300]", "y = argmin(x)", "y=u8[2,1]", "last index, 299"}};
   expect_invalid(kCalls, COUNT_OF(kCalls));
 }
 
@@ -166,7 +168,7 @@ TEST(bad_arguments_of_apply_results) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(habits_from_elsewhere_get_the_spelling_to_use),
-                    ENTRY(bad_axes_in_the_text), ENTRY(bad_axes_in_the_call), ENTRY(bad_shapes),
+                    ENTRY(bad_axes_and_positions), ENTRY(bad_axes_in_the_call), ENTRY(bad_shapes),
                     ENTRY(silent_traps_of_a_gather), ENTRY(indices_seeds_and_counters_are_integers),
                     ENTRY(outputs_that_overlap_each_other),
                     ENTRY(the_other_calls_send_reductions_and_scans_to_apply),

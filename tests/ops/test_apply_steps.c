@@ -72,7 +72,7 @@ static int rows_arrangement(void) {
 
 /* Each step meets each power of two from 1 to 2^17. */
 TEST(rows_of_every_length) {
-  FOR_CASES(number, COUNT_OF(kSteps) * 18) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * 18) {
     const int64_t length = length_near(1 << number / COUNT_OF(kSteps));
     check_step(number, random_extent(1 + 12000 / length) + (length < 40000), length,
                rows_arrangement());
@@ -80,30 +80,30 @@ TEST(rows_of_every_length) {
 }
 
 TEST(rows_too_long_to_hold) {
-  FOR_CASES(number, COUNT_OF(kSteps))
-    check_step(number, 1, length_near(600000), rows_arrangement());
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps))
+  check_step(number, 1, length_near(by_device(300000, 600000)), rows_arrangement());
 }
 
 /* There are more rows than a GPU has blocks at once, so each block takes several. */
 TEST(many_rows) {
   static const int64_t kShapes[][2] = {{20011, 8}, {3001, 100}, {700, 1024}};
-  FOR_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
     const int64_t* shape = kShapes[number / COUNT_OF(kSteps)];
-    check_step(number, shape[0], length_near(shape[1]), rows_arrangement());
+    check_step(number, shape[0] / by_device(5, 1), length_near(shape[1]), rows_arrangement());
   }
 }
 
 TEST(columns) {
   static const int64_t kShapes[][2] = {{300, 8}, {70, 256}, {4, 16384}};
-  FOR_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
     const int64_t* shape = kShapes[number / COUNT_OF(kSteps)];
     check_step(number, length_near(shape[0]), length_near(shape[1]), REVERSED | rows_arrangement());
   }
 }
 
 TEST(views_of_every_kind) {
-  FOR_CASES(number, COUNT_OF(kSteps) * case_count(6, 2))
-    check_step(number, random_extent(20), random_extent(1000), EACH_AT_RANDOM);
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * by_device(6, 2))
+  check_step(number, random_extent(20), random_extent(1000), EACH_AT_RANDOM);
 }
 
 TEST(steps_along_other_axes) {
@@ -125,7 +125,7 @@ TEST(steps_along_other_axes) {
       {"x=T[N,D]", "y = cumsum(cumsum(x, axis=0), axis=1)", "y=f32[N,D]", 0},
       {"x=T[N,D]", "y = softmax(log_softmax(x, axis=0))", "y=T[N,D]", 0}};
   static const int64_t kShapes[][2] = {{100, 16}, {16, 512}, {4, 8192}};
-  FOR_CASES(number, COUNT_OF(kOthers) * COUNT_OF(kShapes)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kOthers) * COUNT_OF(kShapes)) {
     const Step* step = &kOthers[number % COUNT_OF(kOthers)];
     const int64_t* shape = kShapes[number / COUNT_OF(kOthers)];
     const Sizes sizes = {PICK(kDTypesOfModels), length_near(shape[0]), length_near(shape[1]),
@@ -143,7 +143,7 @@ TEST(long_scans) {
                                 {"x=i16[D,4]", "y = cumsum(x, axis=0)", "y=i32[D,4]", 0},
                                 {"x=f32[D,3]", "y = cumsum(abs(x), axis=0)", "y=f32[D,3]", 0},
                                 {"x=u8[3,D]", "y = cumsum(x)", "y=i64[3,D]", 0}};
-  FOR_CASES(number, COUNT_OF(kScans)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kScans)) {
     const Step* step = &kScans[number];
     const Sizes sizes = {.length = length_near(number < 2 ? 1 << 21 : 1 << 18)};
     expect_formula(sized_call(sizes, step->inputs, step->body, step->outputs));
@@ -180,7 +180,7 @@ TEST(values_of_the_full_shape_are_not_stored) {
 TEST(the_bits_do_not_depend_on_the_thread_count) {
   only_on(TADWISE_CPU);
   static const int64_t kShapes[][2] = {{600, 200}, {1, 150001}};
-  FOR_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
     const int64_t* shape = kShapes[number / COUNT_OF(kSteps)];
     Call* call = step_call(number, (Sizes){TADWISE_F32, shape[0], shape[1], DENSE});
     /* Outputs of their own keep the inputs as they are for the second call. */

@@ -76,7 +76,7 @@ TEST(rows_alone_and_in_batches_at_any_alignment) {
                                         {1, 2, 5, 17},
                                         {131072, 70001, 140003, 262144}};
   OK(tadwise_handle_set(handle, "batch_invariant", "1", &error));
-  FOR_CASES(number, COUNT_OF(kOperations) * COUNT_OF(kLengths)) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kOperations) * COUNT_OF(kLengths)) {
     const struct Operation* operation = &kOperations[number % COUNT_OF(kOperations)];
     const int64_t length = PICK(kLengths[number / COUNT_OF(kOperations)]);
     const tadwise_dtype dtype = random_below(2) == 0 ? TADWISE_F32 : TADWISE_BF16;
@@ -93,7 +93,7 @@ TEST(rows_alone_and_in_batches_at_any_alignment) {
 
 TEST(the_results_keep_their_bounds) {
   OK(tadwise_handle_set(handle, "batch_invariant", "1", &error));
-  FOR_CASES(number, COUNT_OF(kOperations) * 2) {
+  FOR_COSTLY_CASES(number, COUNT_OF(kOperations) * 2) {
     const struct Operation* operation = &kOperations[number % COUNT_OF(kOperations)];
     const int64_t length = number < COUNT_OF(kOperations) ? 257 : 12289;
     if (operation->route == APPLY)

@@ -12,7 +12,7 @@ TEST(known_answers) {
 }
 
 TEST(tables_and_indices_of_every_dtype_and_view) {
-  FOR_CASES(number, case_count(240, 45)) {
+  FOR_CASES(number, by_device(240, 45)) {
     const Shape shape = random_shape(1 + (int)random_below(3), 4000);
     const int axis = (int)random_below(shape.rank);
     const int64_t length = random_extent(100);
@@ -116,8 +116,8 @@ TEST(an_unsigned_index_is_not_taken_as_negative) {
 TEST(the_other_calls_take_the_new_functions) {
   static const char* const kBodies[] = {
       "y = gather(t, i) + x", "y = gather(t, i - 3, fill=-1) * extent(1) / 256",
-      "y = x + uniform(3) + normal(4, index(1))",
-      "y = hypot(x, cbrt(x)) + asinh(x) + fmax(erfc(x), fmod(x, 0.75)) + signbit(x)"};
+      "y = gather(t, 36) + uniform(3) + normal(4, index(1)) * x",
+      "y = hypot(x, cbrt(x)) + asinh(x) + fmax(erfc(x), fmod(x, 0.75)) + signbit(gather(t, i))"};
   static const int64_t kShapes[][2] = {{200, 7}, {3, 5000}};
   FOR_CASES(number, COUNT_OF(kBodies) * COUNT_OF(kShapes)) {
     const int64_t* shape = kShapes[number / COUNT_OF(kBodies)];

@@ -9,7 +9,10 @@ static Array* hostile_input(int number) {
   const Hostility kind = number % kHostilities;
   const bool is_huge = kind == EVERY_MAGNITUDE || kind == LARGEST || kind == HUGE_AND_CANCELLING;
   const tadwise_dtype dtype = kTypes[random_below(COUNT_OF(kTypes) - is_huge)];
-  return made_hostile(input(dtype, shape_of_class(number / kHostilities), DENSE), kind);
+  Shape shape = shape_of_class(number / kHostilities);
+  /* The reference is slow, so most of the long rows are cut to a length that a GPU still holds. */
+  if (count_of(shape) > 100000 && random_below(4) > 0) shape.extent[1] /= count_of(shape) / 30000;
+  return made_hostile(input(dtype, shape, DENSE), kind);
 }
 
 /* A call along axis 1. Each letter of `full` names an output of x's shape, and each of `by_row` one
@@ -29,22 +32,21 @@ static Call* call_on(Array* x, const char* body, const char* full, const char* b
 
 /* The output of the full shape makes the back end hold the row, if it can. */
 TEST(reductions_of_a_held_row) {
-  FOR_CASES(number, kHostilities * kShapeClasses) {
+  FOR_COSTLY_CASES(number, kHostilities * kShapeClasses) {
     expect_formula(call_on(hostile_input(number),
                            "s = sum(x); m = mean(x); v = var(x); n = norm(x); l = logsumexp(x);"
-                           "t = max(x); a = argmin(x); y = x - t",
+                           "t = max(x); a = 1.0 * argmin(x); y = x - t",
                            "y", "smvnlta"));
   }
 }
 
 TEST(scans) {
-  FOR_CASES(number, kHostilities * kShapeClasses)
-    expect_formula(call_on(hostile_input(number), "s = cumsum(x); t = cummax(x)", "st", ""));
+  FOR_COSTLY_CASES(number, kHostilities * kShapeClasses)
+  expect_formula(call_on(hostile_input(number), "s = cumsum(x); t = cummax(x)", "st", ""));
 }
 
 TEST(softmax_among_other_stages) {
-  FOR_CASES(number, kHostilities * kShapeClasses) {
-    if (number / kHostilities % 3 == 2 && number % 3 != 0) continue;
+  FOR_COSTLY_CASES(number, kHostilities * kShapeClasses) {
     expect_formula(
         call_on(hostile_input(number), "p = softmax(x); t = max(p); l = logsumexp(x)", "p", "tl"));
   }
@@ -53,7 +55,7 @@ TEST(softmax_among_other_stages) {
 /* Each column is hostile, and is summed across the rows, which are reduced in the same pass. */
 TEST(sums_across_rows) {
   static const int64_t kShapes[][2] = {{64, 256}, {4097, 16}, {1001, 130}};
-  FOR_CASES(number, kHostilities * COUNT_OF(kShapes)) {
+  FOR_COSTLY_CASES(number, kHostilities * COUNT_OF(kShapes)) {
     const int64_t* shape = kShapes[number / kHostilities];
     const tadwise_dtype dtype = number % 2 == 0 ? TADWISE_F32 : TADWISE_BF16;
     Array* x =

@@ -26,7 +26,7 @@ TEST(published_known_answers) {
 
 /* Rows of any length and alignment start at any word of Philox's block. */
 TEST(the_default_counter_is_the_row_major_position) {
-  FOR_CASES(number, case_count(60, 16)) {
+  FOR_CASES(number, by_device(60, 16)) {
     const Shape shape = random_shape((int)random_below(5), 20000);
     Array* seed = scrambled(input(TADWISE_I64, SCALAR_SHAPE, number % 2 == 0 ? ON_HOST : DENSE));
     Array* out = output(number % 4 == 3 ? TADWISE_F64 : TADWISE_F32, shape, random_arrangement());

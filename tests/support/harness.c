@@ -12,6 +12,7 @@ static int case_number = -1;
 static int shard;
 static int shard_count = 1;
 static uint64_t random_state;
+static bool takes_every_case;
 
 static struct Owned {
   void (*release)(void*);
@@ -49,6 +50,13 @@ bool next_case(int* number, int count) {
   case_number = *number;
   random_state = (uint64_t)*number << 32;
   return *number < count;
+}
+
+bool takes_costly_case(int number) {
+#ifdef SANITIZED
+  takes_every_case = false;
+#endif
+  return takes_every_case || number % 5 == 0;
 }
 
 void describe(const char* format, ...) {
@@ -110,6 +118,13 @@ static bool is_wanted(const char* variable, const char* value) {
   return getenv(variable) == NULL || strcmp(getenv(variable), value) == 0;
 }
 
+/* A new handle has the widest instruction set, until its "isa" is set. */
+static bool is_default_isa(const char* isa) {
+  char own[32];
+  return tadwise_handle_get(handle, "isa", own, sizeof own, NULL) == TADWISE_OK &&
+         strcmp(own, isa) == 0;
+}
+
 static int run_targets(const struct CMUnitTest* tests, size_t count) {
   const char* chosen_isa = getenv("TADWISE_TEST_ISA");
   const struct {
@@ -132,7 +147,9 @@ static int run_targets(const struct CMUnitTest* tests, size_t count) {
         !is_wanted("TADWISE_TEST_ISA", isa))
       continue;
     device_type = targets[index].type;
-    const bool is_there = tadwise_handle_create(device_type, 0, &handle, &error) == TADWISE_OK &&
+    const bool has_device = tadwise_handle_create(device_type, 0, &handle, &error) == TADWISE_OK;
+    takes_every_case = device_type == TADWISE_CUDA || chosen_isa != NULL || is_default_isa(isa);
+    const bool is_there = has_device &&
                           tadwise_handle_set(handle, "isa", isa, &error) == TADWISE_OK &&
                           tadwise_stream_create(handle, &stream, &error) == TADWISE_OK;
     printf("%s, %s%s%s\n", targets[index].device, isa,

@@ -45,8 +45,15 @@ void run_on_new_thread(void* (*body)(void*), void* argument);
 /* Loops over a sweep. Each case has its own seed, and frees its arrays at its end. */
 #define FOR_CASES(name, count) for (int name = -1; next_case(&name, count);)
 bool next_case(int* number, int count);
-/* A GPU compiles a kernel for most cases of a sweep, so it may take fewer of them than the CPU. */
-static inline int case_count(int on_cpu, int on_gpu) {
+/* For a sweep whose reference is slow. A GPU and the CPU's widest instruction set take every case,
+ * and the other sets and the sanitizers a share of them. */
+#define FOR_COSTLY_CASES(name, count) \
+  FOR_CASES(name, count)              \
+    if (takes_costly_case(name))
+bool takes_costly_case(int number);
+/* A GPU compiles a kernel for most cases of a sweep, so it may take fewer of them than the CPU. It
+ * also takes larger sizes to fill. */
+static inline int by_device(int on_cpu, int on_gpu) {
   return device_type == TADWISE_CPU ? on_cpu : on_gpu;
 }
 

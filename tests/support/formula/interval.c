@@ -177,6 +177,10 @@ static Number margin_at(Number value, int ulps, tadwise_dtype type) {
 
 Interval image_of(const Function* function, Interval a, Interval b, tadwise_dtype type) {
   if (function->arity == 1) b = point(0);
+  /* This is most of the calls, and it gives what the general code below would. */
+  const bool is_arithmetic = function->gives == REAL && function->ulps == 0 && type == TADWISE_F32;
+  if (is_arithmetic && is_point(a) && is_point(b))
+    return point((float)function->of((float)a.low, (float)b.low));
   const Interval image = function->takes == REAL
                              ? exact_image(function, rounded(a, type), rounded(b, type))
                              : exact_image(function, a, b);
