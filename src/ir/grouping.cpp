@@ -245,9 +245,10 @@ class Grouper {
   }
 
   // Temporaries go first. Of the outputs, the large ones go last, so that they can overwrite their
-  // inputs.
+  // inputs; and plain maps last of all, since they may join another's pass.
   [[nodiscard]] static int urgency(const Target& target, const Space& space) {
-    return target.output == Target::kTemporary ? 2 : target.domain != space.domain ? 1 : 0;
+    if (target.output == Target::kTemporary) return 3;
+    return target.domain != space.domain ? 2 : space.row != 0 ? 1 : 0;
   }
 
   Group next_group() {

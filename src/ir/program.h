@@ -45,6 +45,12 @@ struct Node {
   auto operator<=>(const Node&) const = default;
 };
 
+// About how many instructions the node takes.
+constexpr int cost_of(const Node& node) {
+  const int cost = info_of(node.op).cost;
+  return node.type == DType::f64 && cost > 2 ? 3 * cost : cost;
+}
+
 // Something that a back end derives from a program once, and that lives as long as it does.
 class Lowered {
  public:
@@ -87,7 +93,9 @@ struct Program {
   // Of the three above: equal programs share compiled kernels, whatever their text.
   std::array<uint64_t, 2> fingerprint{};
   uint64_t loaded_slots = 0;  // a bit for each, with the tables
-  int cost = 0;               // the sum of its operators' costs
+  // For each slot that is a table, the slots that its index depends on. It is empty without tables.
+  std::vector<uint64_t> index_slots;
+  int cost = 0;  // the sum of its operators' costs
   LoweredOnce for_cpu;
   LoweredOnce for_gpu;
 

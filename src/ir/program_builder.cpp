@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "core/hash.h"
+#include "core/layout.h"
 #include "core/lazy.h"
 
 namespace tadwise {
@@ -21,6 +22,22 @@ void add_to_hash(Hash& hash, const Node& node) {
   hash.add(static_cast<uint64_t>(op)).add(static_cast<uint64_t>(type));
   hash.add(static_cast<uint64_t>(dtype)).add(static_cast<uint64_t>(reducer)).add(bits);
   for (const uint16_t argument : arguments) hash.add(argument);
+}
+
+void find_index_slots(Program& program) {
+  std::vector<uint64_t> slots_of_node;
+  for (const Node& node : program.nodes) {
+    uint64_t slots = 0;
+    for (int at = 0; at < info_of(node.op).arity; ++at) slots |= slots_of_node[node.arguments[at]];
+    const bool has_slot = (node.op == Op::load || node.op == Op::gather) && node.bits < kMaxSlots;
+    if (has_slot && node.op == Op::gather) {
+      program.index_slots.resize(kMaxSlots);
+      program.index_slots[node.bits] = slots;
+    }
+    if (has_slot) slots |= uint64_t{1} << node.bits;
+    slots_of_node.push_back(slots);
+    program.loaded_slots |= slots;
+  }
 }
 
 }  // namespace
@@ -88,11 +105,10 @@ void ProgramBuilder::finish(const std::vector<int>& results, Program& program) c
     for (int at = 0; at < info.arity; ++at) node.arguments[at] = renumbered[node.arguments[at]];
     renumbered[index] = static_cast<uint16_t>(program.nodes.size());
     program.nodes.push_back(node);
-    program.cost += info.cost * (node.type == DType::f64 && info.cost > 2 ? 3 : 1);
-    if ((node.op == Op::load || node.op == Op::gather) && node.bits < 64)
-      program.loaded_slots |= uint64_t{1} << node.bits;
+    program.cost += cost_of(node);
     add_to_hash(hash, node);
   }
+  find_index_slots(program);
   for (const int result : results) {
     program.results.push_back(renumbered[result]);
     hash.add(renumbered[result]);

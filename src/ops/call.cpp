@@ -165,7 +165,10 @@ bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
     }
   }
   const bool on_cpu = stream_.device().type() == TADWISE_CPU;
-  const uint32_t tables = formula_ == nullptr ? 0 : formula_->table_inputs;
+  // A table is read anywhere. An index may be read again after its element's result is stored, and
+  // would then be reported as out of range.
+  const uint32_t gathered =
+      formula_ == nullptr ? 0 : formula_->table_inputs | formula_->index_inputs;
   bool copies = false;
   for (int number = 0; number < input_count_; ++number) {
     View& input = views_[number];
@@ -173,7 +176,7 @@ bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
     if (input.device_type == TADWISE_CPU && (input.shape.rank == 0 || !on_cpu)) continue;
     for (int output = 0; output < count_ - input_count_; ++output) {
       const View& target = views_[input_count_ + output];
-      if (is_in_place(input, target) && (tables >> number & 1) == 0 &&
+      if (is_in_place(input, target) && (gathered >> number & 1) == 0 &&
           may_overwrite(number, output))
         break;
       if (mutual_overlap(input, target) == Overlap::none) continue;

@@ -39,7 +39,7 @@ void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t 
   types.result_count = expression.output_count();
   types.real_results = ~0U;
   for (const View& output : call.outputs()) types.note_output(output.dtype);
-  if (call.stream().device().type() != TADWISE_CPU && false) {
+  if (call.stream().device().type() != TADWISE_CPU) {
     types.softmax = {.kind = expression.output_count() == 2 ? SoftmaxCall::Kind::gradient
                              : logsumexp != nullptr ? SoftmaxCall::Kind::softmax_and_log_sum_exp
                                                     : SoftmaxCall::Kind::softmax,

@@ -26,8 +26,10 @@ class Recorder {
 
   explicit Recorder(const DeviceProperties& properties) : properties_(properties) {}
 
+  [[nodiscard]] const DeviceProperties& properties() const { return properties_; }
+
   // Plans the case, on addresses that are far apart and never touched. It throws if a launch has a
-  // shape that no GPU takes, or if the scratch memory passes 1% of the operands plus 4 MiB.
+  // shape that no GPU takes, or if the scratch memory passes 1% of the operands plus 8 MiB.
   void plan(bench::Case workload);
 
   void record(std::span<const AnyProblem> problems) {
@@ -89,7 +91,9 @@ class RecordingStream final : public GpuStream {
   void run(std::span<const AnyProblem> problems, CallReport& /*report*/) override {
     recorder_.record(problems);
   }
-  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
+  bool can_fuse(const RowsProblem& problem) override {
+    return cluster_for_rows(recorder_.properties(), problem) > 0;
+  }
   void load_kernels(AnyProblem /*problem*/, CallReport& /*report*/) override {}
   Stream& host_stream() override { return *this; }
   std::byte* allocate_scratch(size_t bytes) override {
@@ -125,7 +129,7 @@ inline void Recorder::plan(bench::Case workload) {
   tadwise_stream stream{std::make_unique<RecordingStream>(*this)};
   workload.bind();
   workload.run(&stream);
-  if (std::cmp_greater(scratch_bytes, workload.bytes() / 100 + (4 << 20)))
+  if (std::cmp_greater(scratch_bytes, workload.bytes() / 100 + (8 << 20)))
     throw std::runtime_error(concat(label_, " takes ", scratch_bytes, " bytes of scratch"));
 }
 

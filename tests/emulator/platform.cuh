@@ -32,6 +32,8 @@ TW_UNARY(fabs) TW_UNARY(rint) TW_UNARY(floor) TW_UNARY(ceil) TW_UNARY(trunc) TW_
 TW_UNARY(exp) TW_UNARY(exp2) TW_UNARY(expm1) TW_UNARY(log) TW_UNARY(log2) TW_UNARY(log10)
 TW_UNARY(log1p) TW_UNARY(sin) TW_UNARY(cos) TW_UNARY(tan) TW_UNARY(asin) TW_UNARY(acos)
 TW_UNARY(atan) TW_UNARY(sinh) TW_UNARY(cosh) TW_UNARY(tanh) TW_UNARY(erf) TW_UNARY(erfc)
+TW_UNARY(asinh) TW_UNARY(acosh) TW_UNARY(atanh) TW_UNARY(cbrt)
+TW_BINARY(hypot) TW_BINARY(fmin) TW_BINARY(fmax) TW_BINARY(nextafter)
 TW_BINARY(fmod) TW_BINARY(pow) TW_BINARY(atan2)
 float fmaf(float, float, float);
 double fma(double, double, double);
@@ -39,6 +41,20 @@ double fma(double, double, double);
 }
 TW_FN float rsqrtf(float x) { return 1 / sqrtf(x); }
 TW_FN double rsqrt(double x) { return 1 / sqrt(x); }
+
+// By bisection. Near the middle erf has the more digits, and in the tails erfc.
+TW_FN double normcdfinv(double p) {
+  const double tail = p < 0.5 ? p : 1 - p;
+  double low = 0;
+  double high = 10;
+  for (int step = 0; step < 90; ++step) {
+    const double middle = (low + high) / 2;
+    const double x = middle * 0.70710678118654752440;
+    ((tail > 0.25 ? erf(x) < 1 - 2 * tail : erfc(x) > 2 * tail) ? low : high) = middle;
+  }
+  return p < 0.5 ? -low : low;
+}
+TW_FN float normcdfinvf(float p) { return static_cast<float>(normcdfinv(p)); }
 
 namespace tw {
 
@@ -73,6 +89,10 @@ TW_FN void copy_to_shared(void* shared, u64 address) {
   *static_cast<Piece<Bytes>*>(shared) = *reinterpret_cast<const Piece<Bytes>*>(address);
 }
 TW_FN void wait_for_copies() {}
+
+// Blocks run in order, so a word from an earlier one is always there.
+TW_FN u64 load_relaxed(u64 address) { return *reinterpret_cast<const volatile u64*>(address); }
+TW_FN void store_relaxed(u64 address, u64 word) { *reinterpret_cast<u64*>(address) = word; }
 
 TW_FN void prefetch_global(u64 /*address*/) {}
 

@@ -1,9 +1,8 @@
 #include "cuda/codegen/expression.h"
 
-#include <set>
-
 #include "core/error.h"
 #include "cuda/plan/tuning/common.h"
+#include "ir/reducers.h"
 
 namespace tadwise::cuda {
 namespace {
@@ -27,66 +26,16 @@ std::string_view infix_of(Op op, DType argument_type) {
   }
 }
 
-class ExpressionWriter {
- public:
-  explicit ExpressionWriter(const Program& program) : program_(program) {}
-
-  std::string write(int input_count, bool is_outlined) {
-    std::string body;
-    for (size_t index = 0; index < program_.nodes.size(); ++index) {
-      const Node& node = program_.nodes[index];
-      body += concat("  const ", name_of(node.type), " v", index, " = ", value_of(node), ";\n");
-    }
-    body += "  return {{";
-    for (const uint16_t result : program_.results) body += concat("to_bits(v", result, "), ");
-
-    std::string text;
-    for (const std::string& function : outlined_operators_) text += function;
-    return concat(text, is_outlined ? "TW_OUTLINED" : "TW_FN", " Elements<",
-                  program_.results.size(), "> evaluate(Elements<", input_count, "> inputs) {\n",
-                  body, "}};\n}\n");
+// The operator on those arguments, as a symbol or as a call of its device function.
+std::string applied(const OperatorInfo& info, DType type, const std::string& first,
+                    const std::string& second, const std::string& third) {
+  if (const std::string_view infix = infix_of(info.op, type); !infix.empty()) {
+    return concat(first, ' ', infix, ' ', second);
   }
-
- private:
-  std::string value_of(const Node& node) {
-    const auto argument = [&](int at) { return concat('v', node.arguments[at]); };
-    const std::string_view type = name_of(node.type);
-    const std::string_view stored = stored_name(node.dtype);
-    switch (node.op) {
-      case Op::load:
-        return concat("cast<", type, ">(from_bits<", stored, ">(inputs.bits[", node.bits, "]))");
-      case Op::literal: return concat("from_bits<", type, ">(", node.bits, "ULL)");
-      case Op::cast: return concat("cast<", type, ">(cast<", stored, ">(", argument(0), "))");
-      case Op::where: return concat(argument(0), " ? ", argument(1), " : ", argument(2));
-      default: break;
-    }
-    const OperatorInfo& info = info_of(node.op);
-    const DType argument_type = program_.nodes[node.arguments[0]].type;
-    if (program_.cost <= kCommonTuning.operator_inline_budget || info.cost < 10) {
-      return applied(info, argument_type, argument(0), argument(1), argument(2));
-    }
-    // A large expression calls its costly operators, so that each is compiled once.
-    const std::string function = concat("outlined_", info.name, '_', type);
-    outlined_operators_.insert(concat("TW_OUTLINED ", type, ' ', function, '(', type, " a, ", type,
-                                      " b) { return ", applied(info, node.type, "a", "b", ""),
-                                      "; }\n"));
-    return concat(function, '(', argument(0), ", ", info.arity > 1 ? argument(1) : "0", ')');
-  }
-
-  // The operator on those arguments, as a symbol or as a call of its device function.
-  static std::string applied(const OperatorInfo& info, DType type, const std::string& first,
-                             const std::string& second, const std::string& third) {
-    if (const std::string_view infix = infix_of(info.op, type); !infix.empty()) {
-      return concat(first, ' ', infix, ' ', second);
-    }
-    if (info.op == Op::negate && is_float(type)) return concat('-', first);
-    return concat(is_float(type) ? "real::" : "integer::", info.name, '(', first,
-                  info.arity > 1 ? ", " + second : "", info.arity > 2 ? ", " + third : "", ')');
-  }
-
-  const Program& program_;
-  std::set<std::string> outlined_operators_;
-};
+  if (info.op == Op::negate && is_float(type)) return concat('-', first);
+  return concat(is_float(type) ? "real::" : "integer::", info.name, '(', first,
+                info.arity > 1 ? ", " + second : "", info.arity > 2 ? ", " + third : "", ')');
+}
 
 }  // namespace
 
@@ -94,8 +43,115 @@ std::string_view stored_name(DType dtype) {
   return dtype == DType::boolean ? "boolean" : name_of(dtype);
 }
 
+std::string variable_of(int node) { return concat('v', node); }
+
+std::string ExpressionWriter::statements(std::span<const int> roots, const Elsewhere& elsewhere) {
+  std::vector<bool> is_needed(program_.nodes.size());
+  for (const int root : roots) is_needed[root] = true;
+  std::vector<std::string> lines;
+  for (int index = static_cast<int>(is_needed.size()) - 1; index >= 0; --index) {
+    if (!is_needed[index]) continue;
+    const Node& node = program_.nodes[index];
+    const std::string given = elsewhere ? elsewhere(index) : "";
+    for (int at = 0; given.empty() && node.op != Op::gather && at < info_of(node.op).arity; ++at)
+      is_needed[node.arguments[at]] = true;
+    lines.push_back(concat("  const ", name_of(node.type), ' ', variable_of(index), " = ",
+                           given.empty() ? value_of(node) : given, ";\n"));
+  }
+  std::string text;
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) text += *line;
+  return text;
+}
+
+std::string ExpressionWriter::elements(std::span<const int> nodes) {
+  std::string text;
+  for (const int node : nodes)
+    text += node < 0 ? "0, " : concat("to_bits(", variable_of(node), "), ");
+  return concat("{{", text, "}}");
+}
+
+std::string ExpressionWriter::gather_indices(int input_count) {
+  std::string text;
+  for (const Node& node : program_.nodes) {
+    if (node.op != Op::gather) continue;
+    const int index = node.arguments[0];
+    text +=
+        concat("TW_FN i64 gather_index(Constant<", node.bits, ">, Elements<", input_count,
+               "> inputs) {\n", statements({&index, 1}), "  return ", variable_of(index), ";\n}\n");
+  }
+  return text;
+}
+
+std::string ExpressionWriter::outlined_operators() const {
+  std::string text;
+  for (const std::string& function : outlined_operators_) text += function;
+  return text;
+}
+
+std::string ExpressionWriter::value_of(const Node& node) {
+  const auto argument = [&](int at) { return variable_of(node.arguments[at]); };
+  const std::string_view type = name_of(node.type);
+  const std::string_view stored = stored_name(node.dtype);
+  switch (node.op) {
+    case Op::load:
+    case Op::gather:
+      return concat("cast<", type, ">(from_bits<", stored, ">(inputs.bits[", node.bits, "]))");
+    case Op::literal: return concat("from_bits<", type, ">(", node.bits, "ULL)");
+    case Op::cast: return concat("cast<", type, ">(cast<", stored, ">(", argument(0), "))");
+    case Op::where: return concat(argument(0), " ? ", argument(1), " : ", argument(2));
+    case Op::uniform: return concat("uniform(", argument(0), ", ", argument(1), ')');
+    default: break;
+  }
+  const OperatorInfo& info = info_of(node.op);
+  const DType argument_type = program_.nodes[node.arguments[0]].type;
+  if (program_.cost <= kCommonTuning.operator_inline_budget || info.cost < 10) {
+    return applied(info, argument_type, argument(0), argument(1), argument(2));
+  }
+  // A large expression calls its costly operators, so that each is compiled once.
+  const std::string function = concat("outlined_", info.name, '_', type);
+  outlined_operators_.insert(concat("TW_OUTLINED ", type, ' ', function, '(', type, " a, ", type,
+                                    " b) { return ", applied(info, node.type, "a", "b", ""),
+                                    "; }\n"));
+  return concat(function, '(', argument(0), ", ", info.arity > 1 ? argument(1) : "0", ')');
+}
+
 std::string generate_evaluate(const Program& program, int input_count, bool is_outlined) {
-  return ExpressionWriter(program).write(input_count, is_outlined);
+  ExpressionWriter writer(program);
+  const std::vector<int> results(program.results.begin(), program.results.end());
+  const std::string functions = concat(writer.gather_indices(input_count), linkage_of(is_outlined),
+                                       "Elements<", results.size(), "> evaluate(Elements<",
+                                       input_count, "> inputs) {\n", writer.statements(results),
+                                       "  return ", ExpressionWriter::elements(results), ";\n}\n");
+  return writer.outlined_operators() + functions;
+}
+
+std::string generate_scan(const Program& program, int input_count, bool is_outlined) {
+  std::vector<std::string> prefixes(program.nodes.size());
+  std::vector<int> terms;
+  std::string state = "void";
+  for (size_t index = 0; index < program.nodes.size(); ++index) {
+    const Node& node = program.nodes[index];
+    if (node.op != Op::scan) continue;
+    const std::string_view type = name_of(node.type);
+    prefixes[index] =
+        concat("static_cast<", type, ">(reducer_in<", terms.size(), ">(prefix).value)");
+    terms.push_back(node.arguments[0]);
+    state = concat("ScanReducers<", terms.size(), ", ", state,
+                   ", ReduceOp::", info_of(node.reducer).name, ", ", type, '>');
+  }
+
+  ExpressionWriter writer(program);
+  const std::vector<int> results(program.results.begin(), program.results.end());
+  std::string functions =
+      concat("using ScanState = ", state, ";\n", writer.gather_indices(input_count));
+  functions += concat(linkage_of(is_outlined), "Elements<", terms.size(), "> scan_terms(Elements<",
+                      input_count, "> inputs) {\n", writer.statements(terms), "  return ",
+                      ExpressionWriter::elements(terms), ";\n}\n");
+  functions += concat(linkage_of(is_outlined), "Elements<", results.size(),
+                      "> scan_results(Elements<", input_count, "> inputs, ScanState prefix) {\n",
+                      writer.statements(results, [&](int node) { return prefixes[node]; }),
+                      "  return ", ExpressionWriter::elements(results), ";\n}\n");
+  return writer.outlined_operators() + functions;
 }
 
 }  // namespace tadwise::cuda

@@ -1,5 +1,9 @@
+// Writes a program's nodes as C++. Each becomes one line, such as `const f32 v2 = v0 + v1;`.
 #pragma once
 
+#include <functional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -10,8 +14,45 @@ namespace tadwise::cuda {
 // The kernels' name for the type in which `dtype` is stored.
 std::string_view stored_name(DType dtype);
 
+// The variable that has a node's value.
+std::string variable_of(int node);
+
+class ExpressionWriter {
+ public:
+  // Gives the C++ for a node whose value comes from elsewhere, or "" for one that is to be
+  // computed.
+  using Elsewhere = std::function<std::string(int node)>;
+
+  explicit ExpressionWriter(const Program& program) : program_(program) {}
+
+  // The lines that compute the roots from `inputs`, which has an element of each slot. They leave
+  // out the indices of gathers, which are the loader's.
+  std::string statements(std::span<const int> roots, const Elsewhere& elsewhere = {});
+  // A list of the nodes' bits, to initialize an Elements. A node of -1 gives 0.
+  static std::string elements(std::span<const int> nodes);
+
+  // The function `gather_index` for each table.
+  std::string gather_indices(int input_count);
+  // The functions that the statements so far call, which must come before them.
+  [[nodiscard]] std::string outlined_operators() const;
+
+ private:
+  std::string value_of(const Node& node);
+
+  const Program& program_;
+  std::set<std::string> outlined_operators_;
+};
+
+// How a generated function's definition starts.
+inline std::string_view linkage_of(bool is_outlined) {
+  return is_outlined ? "TW_OUTLINED " : "TW_FN ";
+}
+
 // The device function `evaluate`, which takes one element of each input and returns one of each
-// result. Each node of the program becomes one line, such as `const f32 v2 = v0 + v1;`.
+// result.
 std::string generate_evaluate(const Program& program, int input_count, bool is_outlined);
+
+// What kernels/rows/scan.cuh needs in its place.
+std::string generate_scan(const Program& program, int input_count, bool is_outlined);
 
 }  // namespace tadwise::cuda

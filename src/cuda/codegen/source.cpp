@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "cuda/codegen/expression.h"
+#include "cuda/codegen/passes.h"
 #include "cuda/plan/fields.h"
 #include "ir/reducers.h"
 
@@ -18,11 +19,22 @@ std::string text_of(tw::Access value) {
   switch (value) {
     case tw::Access::value: return "Access::value";
     case tw::Access::index: return "Access::index";
+    case tw::Access::aligned_index: return "Access::aligned_index";
     case tw::Access::aligned: return "Access::aligned";
     case tw::Access::misaligned: return "Access::misaligned";
     case tw::Access::broadcast: return "Access::broadcast";
     case tw::Access::strided: return "Access::strided";
     case tw::Access::tiled: return "Access::tiled";
+  }
+  __builtin_unreachable();
+}
+
+std::string text_of(tw::Gather value) {
+  switch (value) {
+    case tw::Gather::none: return "Gather::none";
+    case tw::Gather::by_vector: return "Gather::by_vector";
+    case tw::Gather::by_element: return "Gather::by_element";
+    case tw::Gather::within_vector: return "Gather::within_vector";
   }
   __builtin_unreachable();
 }
@@ -58,7 +70,6 @@ std::string text_of(tw::Hold value) {
   switch (value) {
     case tw::Hold::values: return "Hold::values";
     case tw::Hold::inputs: return "Hold::inputs";
-    case tw::Hold::inputs_and_shared: return "Hold::inputs_and_shared";
   }
   __builtin_unreachable();
 }
@@ -95,6 +106,20 @@ std::string type_lists_of(const KernelSpec& kernel) {
                 results, ">;\n");
 }
 
+// The program's own code, after an include of what that builds on.
+std::string functions_of(const KernelSpec& kernel) {
+  const auto after = [](std::string_view header) {
+    return concat("}\n#include \"", header, "\"\nnamespace tw {\n");
+  };
+  if (const auto* rows = std::get_if<tw::RowsConfig>(&kernel.config))
+    return after("rows/passes.cuh") + generate_passes(kernel, *rows);
+  if (std::holds_alternative<tw::ScanConfig>(kernel.config)) {
+    return after("collective/scan_reducers.cuh") +
+           generate_scan(*kernel.program, kernel.loader.inputs, kernel.is_outlined);
+  }
+  return generate_evaluate(*kernel.program, kernel.loader.inputs, kernel.is_outlined);
+}
+
 }  // namespace
 
 std::string generate_source(const KernelSpec& kernel) {
@@ -105,7 +130,7 @@ std::string generate_source(const KernelSpec& kernel) {
   source += concat("constexpr LoaderConfig kLoader", text_of(kernel.loader), ";\n");
   source += concat("constexpr ", family.config, " kConfig", config, ";\n");
   source += type_lists_of(kernel);
-  source += generate_evaluate(*kernel.program, kernel.loader.inputs, kernel.is_outlined);
+  source += functions_of(kernel);
   source += concat("}\n#include \"", family.header, "\"\n");
   source += concat("TW_KERNEL(", family.kernel_name, ", ", kernel.max_threads, ", ",
                    kernel.min_blocks, ", tw::", family.parameters, ") { tw::run(parameters); }\n");

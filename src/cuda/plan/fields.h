@@ -16,7 +16,7 @@ namespace tadwise::cuda {
     visit(#__VA_ARGS__, __VA_ARGS__);                               \
   }
 
-TADWISE_FIELDS(OperandConfig, access, is_flat)
+TADWISE_FIELDS(OperandConfig, access, is_flat, is_staged, gather, is_checked)
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
                tail, repeated_axis, operands)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
@@ -25,9 +25,9 @@ TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peel
                padded)
 TADWISE_FIELDS(TeamConfig, kind, span, primary, edges)
 TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
-TADWISE_FIELDS(SoftmaxForm, gradient, log)
-TADWISE_FIELDS(SoftmaxConfig, team, form, hold, held_steps, unroll)
-TADWISE_FIELDS(ShortSoftmaxConfig, rows, form)
+TADWISE_FIELDS(RowsConfig, team, hold, held_steps, first_unroll, later_unroll, loads_early,
+               shared_slot, staged_lanes)
+TADWISE_FIELDS(ScanConfig, team, steps)
 TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
 TADWISE_FIELDS(ReduceConfig, team, reducers, unroll)

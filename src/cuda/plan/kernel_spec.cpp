@@ -16,15 +16,14 @@ Family family_of(const tw::MapConfig& /*config*/) {
 Family family_of(const tw::TransposeConfig& /*config*/) {
   return {"tadwise_transpose", "map/transpose.cuh", "TransposeConfig", "TransposeParameters"};
 }
-Family family_of(const tw::SoftmaxConfig& /*config*/) {
-  return {"tadwise_softmax", "rows/softmax.cuh", "SoftmaxConfig", "TeamParameters"};
+Family family_of(const tw::RowsConfig& /*config*/) {
+  return {"tadwise_rows", "rows/rows.cuh", "RowsConfig", "RowsParameters"};
+}
+Family family_of(const tw::ScanConfig& /*config*/) {
+  return {"tadwise_scan", "rows/scan.cuh", "ScanConfig", "ScanParameters"};
 }
 Family family_of(const tw::ReduceConfig& /*config*/) {
   return {"tadwise_reduce", "rows/reduce.cuh", "ReduceConfig", "TeamParameters"};
-}
-Family family_of(const tw::ShortSoftmaxConfig& /*config*/) {
-  return {"tadwise_short_softmax", "rows/short_softmax.cuh", "ShortSoftmaxConfig",
-          "ShortRowsParameters"};
 }
 Family family_of(const tw::ShortReduceConfig& /*config*/) {
   return {"tadwise_short_reduce", "rows/short_reduce.cuh", "ShortReduceConfig",
@@ -85,11 +84,12 @@ std::string KernelSpec::method() const {
         return loader.repeated_axis == kNoAxis ? "map" : "map through a table of sources";
       },
       [](const tw::TransposeConfig&) -> std::string { return "map through transposing tiles"; },
-      [](const tw::SoftmaxConfig& softmax) { return "softmax of " + team_method(softmax.team); },
-      [](const tw::ReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },
-      [](const tw::ShortSoftmaxConfig&) -> std::string {
-        return "softmax of short rows in shared memory";
+      [](const tw::RowsConfig& rows) -> std::string {
+        return rows.staged_lanes > 0 ? "fuse short rows in shared memory"
+                                     : "fuse " + team_method(rows.team);
       },
+      [](const tw::ScanConfig& scan) { return "scan " + team_method(scan.team); },
+      [](const tw::ReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },
       [](const tw::ShortReduceConfig&) -> std::string {
         return "reduce short rows in shared memory";
       },
@@ -99,7 +99,7 @@ std::string KernelSpec::method() const {
 
 KernelSpec make_kernel(const LoopNest& nest, const tw::LoaderConfig& loader,
                        const FamilyConfig& config, const ThreadBudget& budget) {
-  const int cost = nest.program().cost;
+  const int cost = budget.cost < 0 ? nest.program().cost : budget.cost;
   const bool is_outlined = cost > kCommonTuning.always_inlined_cost &&
                            int64_t{cost} * budget.evaluations > kCommonTuning.inline_budget;
   // Large expressions and 64-bit offsets would spill where a plain kernel does not.

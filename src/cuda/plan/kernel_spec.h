@@ -12,8 +12,8 @@ namespace tadwise::cuda {
 
 // The type of the configuration says which family a kernel is of.
 using FamilyConfig =
-    std::variant<tw::MapConfig, tw::TransposeConfig, tw::SoftmaxConfig, tw::ReduceConfig,
-                 tw::ShortSoftmaxConfig, tw::ShortReduceConfig, tw::RaggedConfig>;
+    std::variant<tw::MapConfig, tw::TransposeConfig, tw::RowsConfig, tw::ScanConfig,
+                 tw::ReduceConfig, tw::ShortReduceConfig, tw::RaggedConfig>;
 
 struct Family {
   const char* kernel_name;      // of the extern "C" entry point
@@ -27,6 +27,7 @@ struct ThreadBudget {
   int evaluations;  // how many copies of the expression it has, once its loops are unrolled
   int max_threads;  // in its block
   int registers;    // that it should make do with, if the expression is small
+  int cost = -1;    // of one evaluation, if that is not of the whole program
 };
 
 struct KernelSpec {

@@ -1,6 +1,7 @@
 #include "cuda/plan/loader.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "cuda/plan/tuning/common.h"
 
@@ -17,6 +18,7 @@ bool is_whole_accesses(const LoopNest& nest, int slot, int vector, int64_t eleme
 
 Access access_along_axis(const LoopNest& nest, const Vectors& vectors, int slot) {
   const int64_t stride = nest.stride(vectors.axis, slot);
+  if (nest.index_varies(slot, vectors.axis)) return Access::strided;
   if (stride == 0) return Access::broadcast;
   const bool is_looked_up = slot == 0 && vectors.axis == nest.repeated_axis();
   if (stride != 1 || is_looked_up || vectors.tail == tw::Tail::striped) return Access::strided;
@@ -24,18 +26,51 @@ Access access_along_axis(const LoopNest& nest, const Vectors& vectors, int slot)
   return is_aligned(nest, vectors, slot) ? Access::aligned : Access::misaligned;
 }
 
-}  // namespace
-
-// A vector starts at the slot's first element plus multiples of the other axes' strides. In peeled
-// rows, only the differences from the slot that they are aligned to matter.
-bool is_aligned(const LoopNest& nest, const Vectors& vectors, int slot) {
+// What is common to the low bits of all the offsets at which the slot's vectors start. That is its
+// first element plus multiples of the other axes' strides. In peeled rows, only the differences
+// from the slot that they are aligned to matter.
+int64_t low_bits_of(const LoopNest& nest, const Vectors& vectors, int slot) {
   const int model = vectors.aligned_to;
   int64_t low_bits = nest.first_element(slot) - (model == kNoSlot ? 0 : nest.first_element(model));
   for (int axis = 0; axis < nest.rank(); ++axis) {
     if (axis != vectors.axis)
       low_bits |= nest.stride(axis, slot) - (model == kNoSlot ? 0 : nest.stride(axis, model));
   }
-  return is_whole_accesses(nest, slot, vectors.length, low_bits);
+  return low_bits;
+}
+
+bool is_aligned_index(const LoopNest& nest, const Vectors& vectors, int slot) {
+  return vectors.length > 1 && nest.stride(vectors.axis, slot) == 1 &&
+         vectors.tail == tw::Tail::none && vectors.aligned_to == kNoSlot &&
+         nest.extent(vectors.axis) % vectors.length == 0 &&
+         low_bits_of(nest, vectors, slot) % vectors.length == 0;
+}
+
+// An index that follows the vectors' own coordinates often keeps to one vector of the table, as in
+// a swap of neighbours. `loader` has the accesses of the slots before this one.
+tw::Gather gather_along_axis(const LoopNest& nest, const Vectors& vectors,
+                             const tw::LoaderConfig& loader, int slot) {
+  if (!nest.index_varies(slot, vectors.axis)) return tw::Gather::by_vector;
+  bool follows_vectors = true;
+  for (uint64_t slots = nest.program().index_slots[slot]; slots != 0; slots &= slots - 1) {
+    const int source = std::countr_zero(slots);
+    follows_vectors &= nest.stride(vectors.axis, source) == 0 ||
+                       loader.operands.at[source].access == Access::aligned_index;
+  }
+  const TableAxis& table = nest.operand(slot).table;
+  const int size = nest.element_size(slot);
+  const bool has_whole_vectors =
+      table.stride == 1 && table.extent > 0 && table.extent % vectors.length == 0 && size <= 4 &&
+      size * vectors.length >= 4 && nest.stride(vectors.axis, slot) == 0 &&
+      is_whole_accesses(nest, slot, vectors.length, low_bits_of(nest, vectors, slot));
+  return follows_vectors && has_whole_vectors ? tw::Gather::within_vector : tw::Gather::by_element;
+}
+
+}  // namespace
+
+bool is_aligned(const LoopNest& nest, const Vectors& vectors, int slot) {
+  return is_whole_accesses(nest, slot, vectors.length,
+                           low_bits_of(nest, vectors, slot) | nest.operand(slot).table.stride);
 }
 
 tw::LoaderConfig strided_loader(const LoopNest& nest, const Vectors& vectors) {
@@ -54,6 +89,9 @@ tw::LoaderConfig strided_loader(const LoopNest& nest, const Vectors& vectors) {
     loader.operands.at[slot].access = nest.in_memory(slot) ? Access::strided
                                       : is_index           ? Access::index
                                                            : Access::value;
+    if (!nest.is_table(slot) || !nest.is_used(slot)) continue;
+    loader.operands.at[slot].gather = tw::Gather::by_element;
+    loader.operands.at[slot].is_checked = nest.operand(slot).table.is_checked;
   }
   return loader;
 }
@@ -61,8 +99,12 @@ tw::LoaderConfig strided_loader(const LoopNest& nest, const Vectors& vectors) {
 tw::LoaderConfig loader_along_axis(const LoopNest& nest, const Vectors& vectors) {
   tw::LoaderConfig loader = strided_loader(nest, vectors);
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    if (nest.in_memory(slot))
-      loader.operands.at[slot].access = access_along_axis(nest, vectors, slot);
+    tw::OperandConfig& operand = loader.operands.at[slot];
+    if (nest.in_memory(slot)) operand.access = access_along_axis(nest, vectors, slot);
+    if (operand.access == Access::index && is_aligned_index(nest, vectors, slot))
+      operand.access = Access::aligned_index;
+    if (operand.gather != tw::Gather::none)
+      operand.gather = gather_along_axis(nest, vectors, loader, slot);
   }
   return loader;
 }
@@ -76,12 +118,21 @@ FlatLoader flat_loader(const LoopNest& nest, int vector, int primary) {
   tw::LoaderConfig loader = loader_along_axis(nest, {.axis = nest.last_axis(), .length = vector});
   bool uses_rows = false;
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    auto& [access, is_flat] = loader.operands.at[slot];
+    auto& [access, is_flat, is_staged, gather, is_checked] = loader.operands.at[slot];
+    if (access == Access::index || access == Access::aligned_index) {
+      is_flat = vector > 1 && nest.follows_positions(slot) &&
+                (nest.first_element(slot) + head) % vector == 0;
+      access = is_flat ? Access::aligned_index : crosses_rows || head != 0 ? Access::index : access;
+      uses_rows |= !is_flat;
+      continue;
+    }
+    if (gather == tw::Gather::within_vector && (crosses_rows || head != 0))
+      gather = tw::Gather::by_element;
     is_flat = nest.is_dense(slot) && (is_consecutive(access) || nest.count() == 1);
     if (is_flat) {
       const bool aligned = is_whole_accesses(nest, slot, vector, nest.first_element(slot) + head);
       access = aligned ? Access::aligned : Access::misaligned;
-    } else if (is_consecutive(access) && crosses_rows) {
+    } else if (is_consecutive(access) && (crosses_rows || head != 0)) {
       access = has_short_rows ? Access::strided : Access::misaligned;
     }
     uses_rows |= !is_flat && access != Access::value;

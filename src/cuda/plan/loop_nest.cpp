@@ -17,15 +17,19 @@ LoopNest::LoopNest(const DeviceProperties& device, const Problem& problem)
   int64_t elements[kMaxSlots];
   int64_t most_elements = 0;
   for (int slot = 0; slot < slot_count(); ++slot) {
-    if (operand(slot).source == Source::memory && is_used(slot))
+    if ((operand(slot).source == Source::memory || is_table(slot)) && is_used(slot))
       memory_slots_ |= uint64_t{1} << slot;
-    int64_t span = 0;
+    const TableAxis& table = operand(slot).table;
+    int64_t span = std::abs(table.stride) * (table.extent - 1);
     elements[slot] = in_memory(slot) ? 1 : 0;
     for (int axis = 0; axis < rank(); ++axis) {
       span += std::abs(stride(axis, slot)) * (extent(axis) - 1);
-      if (stride(axis, slot) != 0) elements[slot] *= extent(axis);
+      if (stride(axis, slot) != 0 || index_varies(slot, axis)) elements[slot] *= extent(axis);
     }
-    largest_offset = std::max(largest_offset, span);
+    if (is_table(slot)) elements[slot] = std::min(elements[slot], span + 1);
+    if (is_batch_invariant() && in_memory(slot))
+      elements[slot] = stride(last_axis(), slot) != 0 || index_varies(slot, last_axis()) ? 1 : 0;
+    largest_offset = std::max({largest_offset, span, table.extent});
     most_elements = std::max(most_elements, elements[slot]);
   }
   for (int slot = 0; slot < slot_count(); ++slot) {
@@ -55,8 +59,20 @@ LoopNest LoopNest::with_repeated_axis(int axis) const {
   return nest;
 }
 
+bool LoopNest::index_varies(int slot, int axis) const {
+  for (uint64_t slots = is_table(slot) ? program().index_slots[slot] : 0; slots != 0;
+       slots &= slots - 1) {
+    if (stride(axis, std::countr_zero(slots)) != 0) return true;
+  }
+  return false;
+}
+
 bool LoopNest::is_dense(int slot, int first_axis) const {
-  if (!in_memory(slot) || (slot == 0 && repeated_axis_ != kNoAxis)) return false;
+  return in_memory(slot) && !is_table(slot) && (slot != 0 || repeated_axis_ == kNoAxis) &&
+         follows_positions(slot, first_axis);
+}
+
+bool LoopNest::follows_positions(int slot, int first_axis) const {
   int64_t expected = 1;
   for (int axis = last_axis(); axis >= first_axis; --axis) {
     if (extent(axis) != 1 && stride(axis, slot) != expected) return false;
@@ -66,6 +82,7 @@ bool LoopNest::is_dense(int slot, int first_axis) const {
 }
 
 int64_t LoopNest::first_element(int slot) const {
+  if (operand(slot).source == Source::index) return static_cast<int64_t>(operand(slot).bits);
   return reinterpret_cast<intptr_t>(operand(slot).data) >>
          std::countr_zero(static_cast<unsigned>(element_size(slot)));
 }
@@ -76,10 +93,10 @@ int LoopNest::input_bytes() const {
   return bytes;
 }
 
-int LoopNest::natural_vector(int end_slot) const {
+int LoopNest::natural_vector(int end_slot, uint64_t ignored) const {
   int widest = 0;
   for (int slot = 0; slot < end_slot; ++slot) {
-    if (is_large(slot)) widest = std::max(widest, element_size(slot));
+    if (is_large(slot) && (ignored >> slot & 1) == 0) widest = std::max(widest, element_size(slot));
   }
   if (widest == 0 || slot_count() > kCommonTuning.many_operands) widest = std::max(widest, 4);
   return kVectorBytes / widest;

@@ -55,16 +55,29 @@ class LoopNest {
   }
   // Whether the kernel reaches memory for the slot: it is used, and is no scalar and no index.
   [[nodiscard]] bool in_memory(int slot) const { return (memory_slots_ >> slot & 1) != 0; }
+  [[nodiscard]] bool has_tables() const { return !program().index_slots.empty(); }
+  [[nodiscard]] bool is_table(int slot) const { return operand(slot).source == Source::table; }
+  // Whether the index into a table changes along the axis.
+  [[nodiscard]] bool index_varies(int slot, int axis) const;
+  // Whether a row's bits must not depend on the other rows, or on its alignment.
+  [[nodiscard]] bool is_batch_invariant() const {
+    return problem_->is_batch_invariant && kept_rank() < rank();
+  }
   // Whether the slot has so many elements that they come from memory, and not from the cache.
+  // That depends on the number of rows, so with batch invariance every slot that varies along a row
+  // counts as large.
   [[nodiscard]] bool is_large(int slot) const { return (large_slots_ >> slot & 1) != 0; }
-  // Whether the slot is row-major and without gaps over the axes from `first_axis`.
+  // Whether the slot's offset is the row-major position among the axes from `first_axis`.
+  [[nodiscard]] bool follows_positions(int slot, int first_axis = 0) const;
+  // Whether it does so in memory, which then has no gaps.
   [[nodiscard]] bool is_dense(int slot, int first_axis = 0) const;
-  // The slot's address, counted in its own elements.
+  // The slot's address, counted in its own elements; or an index's first value.
   [[nodiscard]] int64_t first_element(int slot) const;
   // The bytes that the large inputs take, for each element of the nest.
   [[nodiscard]] int input_bytes() const;
-  // The length of vector at which the widest large slot before `end_slot` moves 16 bytes.
-  [[nodiscard]] int natural_vector(int end_slot) const;
+  // The length of vector at which the widest large slot before `end_slot` moves 16 bytes. Those
+  // with a bit in `ignored` have no say.
+  [[nodiscard]] int natural_vector(int end_slot, uint64_t ignored = 0) const;
 
   // What a kernel needs to divide this nest's positions by `value`.
   [[nodiscard]] tw::Divisor divisor(int64_t value) const;

@@ -55,7 +55,7 @@ bool is_worth_a_tile(const LoopNest& nest, int slot, int axis) {
 // The axis, other than the last, along which a large input is consecutive and should be tiled.
 int transposed_axis(const LoopNest& nest) {
   const int last = nest.last_axis();
-  if (nest.extent(last) <= kMapTuning.untiled_extent) return kNoAxis;
+  if (nest.extent(last) <= kMapTuning.untiled_extent || nest.has_tables()) return kNoAxis;
   for (int slot = 0; slot < nest.input_count(); ++slot) {
     if (!nest.is_large(slot) || std::abs(nest.stride(last, slot)) <= 1) continue;
     for (int axis = 0; axis < last; ++axis) {

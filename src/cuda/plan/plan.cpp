@@ -15,8 +15,10 @@ void Plan::add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopN
   if (shape.blocks > INT32_MAX) fail(TADWISE_UNSUPPORTED, "the tensor needs too many blocks");
   constexpr size_t kDivisorWords = sizeof(tw::Divisor) / 8;
   const size_t slots = nest.slot_count();
-  const size_t count = geometry.size() / 8 + slots + nest.rank() * (kDivisorWords + slots);
-  launches.push_back({kernel, shape, arguments.size(), count});
+  const size_t before_tables = geometry.size() / 8 + slots + nest.rank() * (kDivisorWords + slots);
+  const size_t count = before_tables + (nest.has_tables() ? 1 + 2 * slots : 0);
+  launches.push_back(
+      {kernel, shape, arguments.size(), count, arguments.size() + geometry.size() / 8});
 
   uint64_t* next = arguments.grow(count);
   std::memcpy(next, geometry.data(), geometry.size());
@@ -30,10 +32,21 @@ void Plan::add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopN
     std::memcpy(next, &extent, sizeof extent);
     next = std::copy_n(nest.strides(axis), slots, next + kDivisorWords);
   }
+  if (!nest.has_tables()) return;
+  *next++ = 0;
+  set_late_address(8 * before_tables, {LateAddress::Base::faults});
+  for (int slot = 0; slot < nest.slot_count(); ++slot) {
+    *next++ = nest.operand(slot).table.extent;
+    *next++ = nest.operand(slot).table.stride;
+  }
 }
 
 void Plan::set_late_address(size_t byte, LateAddress address) {
   argument_slots.push_back({launches[launches.size() - 1].first_argument + byte / 8, address});
+}
+
+void Plan::set_late_operand(int slot, LateAddress address) {
+  argument_slots.push_back({launches[launches.size() - 1].first_operand + slot, address});
 }
 
 LateAddress Plan::add_scratch(size_t bytes) {
@@ -42,22 +55,23 @@ LateAddress Plan::add_scratch(size_t bytes) {
   return {LateAddress::Base::scratch, offset};
 }
 
-int Plan::largest_cluster() const {
-  int largest = 1;
-  for (const Launch& launch : launches) largest = std::max(largest, launch.shape.cluster);
-  return largest;
-}
-
-Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems) {
+Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems,
+               int largest_cluster) {
   Plan plan;
-  const Overloaded add{
-      [&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
-      [&](const SoftmaxProblem* problem) { plan_softmax(plan, device, *problem); },
-      [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
-      [](const RowsProblem*) {},
-      [](const ScanProblem*) { fail(TADWISE_UNSUPPORTED, "the GPU has no scans"); },
-      [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
-      [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
+  const auto add_rows = [&](const RowsProblem* problem) {
+    DeviceProperties limited = device;
+    if (largest_cluster != 0 && largest_cluster < device.max_cluster &&
+        cluster_for_rows(device, *problem) > largest_cluster)
+      limited.max_cluster = largest_cluster;
+    plan_rows(plan, limited, *problem);
+  };
+  const Overloaded add{[&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
+                       [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
+                       add_rows,
+                       [](const SoftmaxProblem* /*problem*/) {},
+                       [&](const ScanProblem* problem) { plan_scan(plan, device, *problem); },
+                       [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
+                       [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
   for (const AnyProblem& problem : problems) std::visit(add, problem);
   return plan;
 }

@@ -25,13 +25,14 @@ struct Launch {
   LaunchShape shape;
   size_t first_argument;  // its tw::Parameters, among the plan's words
   size_t argument_count;
+  size_t first_operand;  // where the operands' addresses begin, among those words
 };
 
 // An address that is not known until the plan runs.
 struct LateAddress {
   enum class Base : uint8_t {
-    scratch,     // the plan's scratch memory
-    error_flag,  // the stream's word that a kernel sets to report bad counts
+    scratch,  // the plan's scratch memory
+    faults,   // the stream's tw::Faults
   } base;
   size_t offset = 0;
 };
@@ -74,18 +75,24 @@ struct Plan {
   // Has the executor write `address` at that byte of the last launch's tw::Parameters.
   void set_late_address(size_t byte, LateAddress address);
 
+  // Has it write `address` as that of an operand of the last launch.
+  void set_late_operand(int slot, LateAddress address);
+
   // Reserves uninitialised device memory, aligned to 256 bytes.
   LateAddress add_scratch(size_t bytes);
-
-  // The most blocks in a cluster of any launch.
-  [[nodiscard]] int largest_cluster() const;
 
  private:
   void add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopNest& nest,
                         std::span<const std::byte> geometry);
 };
 
-// Plans the problems to run in order. It is a pure function of its arguments.
-Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems);
+// Plans the problems to run in order. It is a pure function of its arguments. A problem that would
+// have clusters above `largest_cluster`, unless that is 0, is planned again with that limit.
+Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems,
+               int largest_cluster = 0);
+
+// How many blocks the problem's clusters would have: 1 if it needs none, and 0 if it should not be
+// fused. Only a problem with more than 0 may be planned.
+int cluster_for_rows(const DeviceProperties& device, const RowsProblem& problem);
 
 }  // namespace tadwise::cuda

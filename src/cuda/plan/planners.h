@@ -6,7 +6,8 @@
 namespace tadwise::cuda {
 
 void plan_map(Plan& plan, const LoopNest& nest);
-void plan_softmax(Plan& plan, const DeviceProperties& device, const SoftmaxProblem& problem);
+void plan_rows(Plan& plan, const DeviceProperties& device, const RowsProblem& problem);
+void plan_scan(Plan& plan, const DeviceProperties& device, const ScanProblem& problem);
 void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem& problem);
 void plan_repeat(Plan& plan, const DeviceProperties& device, const RepeatProblem& problem);
 void plan_check_counts(Plan& plan, const DeviceProperties& device, const Counts& counts);

@@ -5,6 +5,7 @@
 #include "core/accumulators.h"
 #include "core/rounding.h"
 #include "cuda/plan/planners.h"
+#include "cuda/plan/reducer_sizes.h"
 #include "cuda/plan/short_rows.h"
 #include "cuda/plan/teams.h"
 #include "cuda/plan/tuning/common.h"
@@ -15,32 +16,30 @@ namespace {
 
 static_assert(std::extent_v<decltype(tw::ReducersConfig::outputs.at)> == kMaxOperands);
 
-// A bound on the size of a reducer in kernels/collective/reducers.cuh, which asserts it.
-int reducer_bytes(ReduceOp op, DType type) {
-  switch (op) {
-    case ReduceOp::variance: return type == DType::f64 ? 48 : 32;
-    case ReduceOp::norm2: return type == DType::f64 ? 24 : 8;
-    case ReduceOp::logsumexp: return 8 + 2 * size_of(type);
-    case ReduceOp::sum:
-    case ReduceOp::asum:
-    case ReduceOp::mean:
-    case ReduceOp::argmax:
-    case ReduceOp::argmin: return 16;
-    default: return 8;
-  }
-}
-
 // The problem's reducers, for sums of a single batch.
 tw::ReducersConfig reducers_of(const ReduceProblem& problem) {
   tw::ReducersConfig reducers{
       .state_bytes = 0, .is_long = false, .outputs = {problem.output_count, {}}};
   for (int output = 0; output < problem.output_count; ++output) {
     const Node& result = problem.program->result(output);
-    reducers.outputs.at[output] = {problem.ops[output],
-                                   result.op == Op::load && size_of(result.dtype) < 4};
+    reducers.outputs.at[output] = {problem.ops[output], is_narrow(result)};
     reducers.state_bytes += reducer_bytes(problem.ops[output], result.type);
   }
   return reducers;
+}
+
+// Column teams merge their parts with as many lanes as those can keep busy, since few columns have
+// many parts each. This gives the threads of a block a new shape for that.
+void reshape_for_column_merge(const LoopNest& nest, int64_t team_state_bytes, LaunchShape& launch,
+                              tw::TeamGeometry& geometry) {
+  const int threads = launch.threads;
+  const int lanes = std::min(threads, power_of_two_above(divide_up(geometry.parts.value, 4)));
+  const int teams = threads / lanes;
+  geometry.lanes = nest.divisor(lanes);
+  geometry.teams = geometry.adjacent_teams = nest.divisor(teams);
+  launch.blocks = divide_up(geometry.total_teams, teams);
+  launch.threads = teams * lanes;
+  launch.shared_bytes = static_cast<int>(threads * team_state_bytes);
 }
 
 // One reduction, and the choices that are made for it in turn: its vectors, its teams, how far a
@@ -67,11 +66,29 @@ class ReducePlanner {
     const ThreadBudget budget{.evaluations = unroll_ * vector,
                               .max_threads = kReduceTuning.threads,
                               .registers = needs_more ? 64 + state_registers : 64};
-    add_team_launches(plan, make_kernel(nest_, vectors_.loader, config, budget), nest_, vectors_,
-                      shape, {.steps_per_part = steps_per_part_, .state_bytes = state_bytes_});
+    add_launches(plan, plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), shape);
   }
 
  private:
+  // Adds one launch of the kernel; or, if rows span the grid, a second that merges their parts.
+  void add_launches(Plan& plan, size_t kernel, const TeamShape& shape) const {
+    LaunchShape launch = team_launch(vectors_, shape, merging_bytes(vectors_, shape, state_bytes_));
+    tw::TeamGeometry geometry = team_geometry(nest_, vectors_, shape, steps_per_part_);
+    plan.add_launch(kernel, launch, nest_, geometry);
+    if (shape.span != tw::Span::grid) return;
+
+    const int64_t team_state_bytes = int64_t{state_bytes_} * (by_column_ ? vectors_.length() : 1);
+    const LateAddress partials =
+        plan.add_scratch(shape.parts * vectors_.total_teams * team_state_bytes);
+    plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
+    geometry.phase = tw::Phase::merge;
+    launch.dependent = true;
+    launch.blocks /= shape.parts;
+    if (by_column_) reshape_for_column_merge(nest_, team_state_bytes, launch, geometry);
+    plan.add_launch(kernel, launch, nest_, geometry);
+    plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
+  }
+
   [[nodiscard]] RowVectors choose_column_vectors() const {
     const int64_t length = nest_.row_length();
     int longest = std::min(longest_vector_,
@@ -90,7 +107,9 @@ class ReducePlanner {
   // A row takes part of a warp while that leaves each lane few steps, and otherwise a block.
   [[nodiscard]] TeamShape choose_row_teams() const {
     const int64_t steps = vectors_.steps;
-    const int64_t rows = vectors_.total_teams;
+    // With batch invariance, any number of rows gets the teams that suit many.
+    const int64_t rows =
+        nest_.is_batch_invariant() ? nest_.device().threads() : vectors_.total_teams;
     // Vectors that had to be shortened make up for it by more steps.
     const int shortening = longest_vector_ / vectors_.length();
     const bool warps_fill_device = rows * kWarpLanes >= nest_.device().threads();
@@ -162,6 +181,8 @@ class ReducePlanner {
   [[nodiscard]] int64_t choose_steps_per_part() const {
     const int64_t steps = vectors_.steps;
     if (block_.kind == tw::Team::part_of_warp) return steps;
+    if (nest_.is_batch_invariant() && !by_column_)
+      return std::min<int64_t>(steps, kReduceTuning.invariant_part_steps);
     const int64_t blocks = divide_up(vectors_.total_teams, block_.teams);
     const bool is_heavy = by_column_ && state_bytes_ * vectors_.length() > 32;
     const int64_t wanted_blocks =
@@ -185,7 +206,10 @@ class ReducePlanner {
   const int state_bytes_ = reducers_.state_bytes;
   const bool by_column_ = rows_are_columns(nest_, primary_);
   const RowVectors vectors_ =
-      by_column_ ? choose_column_vectors() : vectors_along_rows(nest_, primary_, longest_vector_);
+      by_column_
+          ? choose_column_vectors()
+          : vectors_along_rows(nest_, primary_, longest_vector_,
+                               {tw::Tail::overlapped, kCommonTuning.least_overlapped_vectors});
   const TeamShape block_ = by_column_ ? choose_column_teams() : choose_row_teams();
   const int unroll_ = choose_unroll();
   const int64_t steps_per_part_ = choose_steps_per_part();
@@ -200,10 +224,9 @@ void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem
   // Many reducers fill the registers by themselves.
   const int vector =
       std::min(nest.natural_vector(nest.input_count()), problem.output_count > 4 ? 2 : 16);
-  if (!has_short_rows(nest, primary, vector, RowUse::reduce))
-    return ReducePlanner(nest, primary, reducers, vector).add_to(plan);
-  const ShortRows rows = stage_short_rows(nest, primary, vector, RowUse::reduce);
-  rows.add_to(plan, tw::ShortReduceConfig{rows.config, reducers});
+  if (has_short_rows(nest, primary, vector))
+    return plan_short_reduce(plan, nest, primary, vector, reducers);
+  ReducePlanner(nest, primary, reducers, vector).add_to(plan);
 }
 
 }  // namespace tadwise::cuda

@@ -83,12 +83,12 @@ void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& c
                                        .piece = piece,
                                        .others = nest.count() / nest.extent(nest.last_axis()),
                                        .starts = 0,
-                                       .error_flag = 0});
+                                       .bad_counts = 0});
     if (counts.uploaded)
       plan.set_late_address(offsetof(tw::RaggedGeometry, counts), *counts.uploaded);
     plan.set_late_address(offsetof(tw::RaggedGeometry, starts), starts);
-    plan.set_late_address(offsetof(tw::RaggedGeometry, error_flag),
-                          {LateAddress::Base::error_flag});
+    plan.set_late_address(offsetof(tw::RaggedGeometry, bad_counts),
+                          {LateAddress::Base::faults, offsetof(tw::Faults, bad_counts)});
   };
   add_phase(tw::Phase::partial, chunks);
   add_phase(tw::Phase::merge, 1);
@@ -103,8 +103,7 @@ void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& c
   Problem problem;
   state_table(problem, counts, wide_index);
   add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(wide_index), counts, true);
-  using TableParameters = tw::Parameters<tw::RaggedGeometry, 2, 1>;
-  plan.set_late_address(offsetof(TableParameters, base[1]), table);
+  plan.set_late_operand(1, table);
   return table;
 }
 

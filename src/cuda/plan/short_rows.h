@@ -1,5 +1,6 @@
-// Plans softmax and reduction of rows that are too short or too odd for a team each. Such rows are
-// staged in shared memory, as kernels/rows/short_rows.cuh draws.
+// Rows that are too short or too odd for a team each, and so go through shared memory. A block
+// takes whole groups of rows. A group is the shortest run of memory that holds whole rows: one row,
+// or all those that the last kept axis interleaves.
 #pragma once
 
 #include "cuda/plan/loader.h"
@@ -7,28 +8,24 @@
 
 namespace tadwise::cuda {
 
-// What is done with the staged rows.
-enum class RowUse : uint8_t { reduce, softmax, softmax_gradient };
+// Whether the rows lie along memory, and are too short for vectors of this length that do not
+// divide them.
+bool has_short_odd_rows(const LoopNest& nest, int vector);
 
-// Whether staging suits the rows, with vectors of this length.
-bool has_short_rows(const LoopNest& nest, int primary, int vector, RowUse use);
+// How many rows are interleaved, if they are columns in dense groups and not too long; or 0.
+int64_t interleaved_columns(const LoopNest& nest, int primary);
 
-// All of a launch but the part of its configuration that is softmax's or reduce's own.
-struct ShortRows {
-  LoopNest nest;
-  tw::LoaderConfig loader;
-  tw::ShortRowsConfig config;
-  ThreadBudget budget;
-  LaunchShape shape;
-  tw::ShortRowsGeometry geometry;
+// Enough lanes that each takes at most `per_lane` elements of a row, and that a warp's reads of
+// shared memory go to different banks.
+int lanes_for_short_row(int64_t length, int64_t rows_per_group, int per_lane);
 
-  void add_to(Plan& plan, const FamilyConfig& family_config) const {
-    plan.add_launch(plan.add_kernel(make_kernel(nest, loader, family_config, budget)), shape, nest,
-                    geometry);
-  }
-};
+// How many elements each of so many lanes takes. Few different counts are used, so that a new
+// length seldom compiles.
+int elements_per_lane(int64_t length, int lanes);
 
-ShortRows stage_short_rows(const LoopNest& nest, int primary, int vector, RowUse use,
-                           bool zero_masked = false);
+// The plain reduction of such rows, which kernels/rows/short_rows.cuh draws.
+bool has_short_rows(const LoopNest& nest, int primary, int vector);
+void plan_short_reduce(Plan& plan, const LoopNest& nest, int primary, int vector,
+                       const tw::ReducersConfig& reducers);
 
 }  // namespace tadwise::cuda

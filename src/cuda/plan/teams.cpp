@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "core/rounding.h"
-#include "cuda/plan/tuning/common.h"
 
 namespace tadwise::cuda {
 namespace {
@@ -23,6 +22,7 @@ Vectors fit_vectors(const LoopNest& nest, int axis, int longest, TailPolicy poli
 }
 
 // Vectors for a row of one axis, which is peeled unless it is made of whole, aligned vectors.
+// With batch invariance they start where the row does, however that is aligned.
 Vectors peel_row(const LoopNest& nest, int primary, int longest) {
   const int axis = nest.last_axis();
   const int64_t extent = nest.extent(axis);
@@ -32,23 +32,10 @@ Vectors peel_row(const LoopNest& nest, int primary, int longest) {
   const Vectors unpeeled{.axis = axis, .length = length};
   const bool is_misaligned =
       nest.stride(axis, primary) == 1 && !is_aligned(nest, unpeeled, primary);
-  if (length == 1 || extent < 2 * length || (extent % length == 0 && !is_misaligned))
+  if (length == 1 || extent < 2 * length || nest.is_batch_invariant() ||
+      (extent % length == 0 && !is_misaligned))
     return unpeeled;
   return {.axis = axis, .length = length, .aligned_to = primary};
-}
-
-// Column teams merge their parts with as many lanes as those can keep busy, since few columns have
-// many parts each. This gives the threads of a block a new shape for that.
-void reshape_for_column_merge(const LoopNest& nest, int64_t team_state_bytes, LaunchShape& launch,
-                              tw::TeamGeometry& geometry) {
-  const int threads = launch.threads;
-  const int lanes = std::min(threads, power_of_two_above(divide_up(geometry.parts.value, 4)));
-  const int teams = threads / lanes;
-  geometry.lanes = nest.divisor(lanes);
-  geometry.teams = geometry.adjacent_teams = nest.divisor(teams);
-  launch.blocks = divide_up(geometry.total_teams, teams);
-  launch.threads = teams * lanes;
-  launch.shared_bytes = static_cast<int>(threads * team_state_bytes);
 }
 
 }  // namespace
@@ -70,20 +57,20 @@ int RowVectors::adjacent_teams(int columns, int whole_columns) const {
                                                 : std::max(columns / length(), 1);
 }
 
-RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest) {
+RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest, TailPolicy policy) {
   const int axis = nest.last_axis();
   // A strided vector is loaded an element at a time, so a long one gains nothing.
-  if (nest.stride(axis, primary) != 1) longest = std::min(longest, 2);
-  const Vectors vectors =
-      nest.kept_rank() == axis
-          ? peel_row(nest, primary, longest)
-          : fit_vectors(nest, axis, longest,
-                        {tw::Tail::overlapped, kCommonTuning.least_overlapped_vectors});
+  if (nest.stride(axis, primary) != 1 && !nest.index_varies(primary, axis))
+    longest = std::min(longest, 2);
+  const Vectors vectors = nest.kept_rank() == axis ? peel_row(nest, primary, longest)
+                                                   : fit_vectors(nest, axis, longest, policy);
   const int64_t along_axis = divide_up(nest.extent(axis), vectors.length);
   return {.loader = loader_along_axis(nest, vectors),
+          .aligned_to = vectors.aligned_to,
           .primary = primary,
           .by_column = false,
-          .peeled = vectors.aligned_to != kNoSlot,
+          .peeled = vectors.aligned_to != kNoSlot ||
+                    (vectors.tail == tw::Tail::none && nest.extent(axis) % vectors.length != 0),
           .along_axis = along_axis,
           .steps = vectors.tail == tw::Tail::none
                        ? nest.row_length() / vectors.length
@@ -97,6 +84,7 @@ RowVectors vectors_across_columns(const LoopNest& nest, int primary, int longest
   const Vectors vectors = fit_vectors(nest, axis, longest, policy);
   const int64_t along_axis = divide_up(nest.extent(axis), vectors.length);
   return {.loader = loader_along_axis(nest, vectors),
+          .aligned_to = vectors.aligned_to,
           .primary = primary,
           .by_column = true,
           .peeled = false,
@@ -107,8 +95,9 @@ RowVectors vectors_across_columns(const LoopNest& nest, int primary, int longest
 
 tw::TeamConfig team_config(const RowVectors& vectors, const TeamShape& shape) {
   // Each end of a peeled row has up to one element less than a vector.
-  const int64_t edges = vectors.peeled ? divide_up(2 * vectors.length() - 2, shape.lanes) : 0;
-  return {shape.kind, shape.span, vectors.primary, static_cast<int>(edges)};
+  const int ends = !vectors.peeled ? 0 : vectors.aligned_to == kNoSlot ? 1 : 2;
+  const int64_t edges = divide_up(int64_t{ends} * (vectors.length() - 1), shape.lanes);
+  return {shape.kind, shape.span, vectors.aligned_to, static_cast<int>(edges)};
 }
 
 int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_bytes) {
@@ -120,57 +109,27 @@ int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_b
   return static_cast<int>(round_up(int64_t{states} * state_bytes, kVectorBytes));
 }
 
-void add_team_launches(Plan& plan, const KernelSpec& kernel_spec, const LoopNest& nest,
-                       const RowVectors& vectors, const TeamShape& shape, const TeamWork& work) {
-  const size_t kernel = plan.add_kernel(kernel_spec);
-  const int merging = merging_bytes(vectors, shape, work.state_bytes);
-  const int64_t blocks_per_part = divide_up(vectors.total_teams, shape.teams);
-  const LaunchShape launch{
-      .blocks = blocks_per_part * shape.parts,
-      .threads = shape.threads(),
-      .shared_bytes = merging + work.shared_steps_bytes,
-      .cluster = shape.span == tw::Span::cluster ? static_cast<int>(shape.parts) : 1};
+tw::TeamGeometry team_geometry(const LoopNest& nest, const RowVectors& vectors,
+                               const TeamShape& shape, int64_t steps_per_part) {
   const bool covers_axis = shape.teams % vectors.along_axis == 0;
-  const tw::TeamGeometry geometry{
-      .phase = tw::Phase::partial,
-      .total_teams = vectors.total_teams,
-      .length = nest.row_length(),
-      .steps = vectors.steps,
-      .vectors = nest.divisor(vectors.along_axis),
-      .steps_per_part = work.steps_per_part,
-      .parts = nest.divisor(shape.parts),
-      .lanes = nest.divisor(shape.lanes),
-      .teams = nest.divisor(shape.teams),
-      .adjacent_teams = nest.divisor(covers_axis ? vectors.along_axis : shape.teams),
-      .partials = 0,
-      .totals = 0,
-      .zero_masked = work.zero_masked ? 1 : 0,
-      .shared_steps = work.shared_steps,
-      .shared_steps_byte = merging};
-  if (shape.span != tw::Span::grid) return plan.add_launch(kernel, launch, nest, geometry);
+  return {.phase = tw::Phase::partial,
+          .total_teams = vectors.total_teams,
+          .length = nest.row_length(),
+          .steps = vectors.steps,
+          .vectors = nest.divisor(vectors.along_axis),
+          .steps_per_part = steps_per_part,
+          .parts = nest.divisor(shape.parts),
+          .lanes = nest.divisor(shape.lanes),
+          .teams = nest.divisor(shape.teams),
+          .adjacent_teams = nest.divisor(covers_axis ? vectors.along_axis : shape.teams),
+          .partials = 0};
+}
 
-  const int64_t team_state_bytes =
-      int64_t{work.state_bytes} * (vectors.by_column ? vectors.length() : 1);
-  const int64_t part_bytes = vectors.total_teams * team_state_bytes;
-  const LateAddress totals = plan.add_scratch((shape.parts + 1) * part_bytes);
-  const auto add_phase = [&](tw::Phase phase) {
-    LaunchShape of_phase = launch;
-    tw::TeamGeometry its_geometry = geometry;
-    of_phase.dependent = phase != tw::Phase::partial;
-    its_geometry.phase = phase;
-    if (phase == tw::Phase::merge) {
-      of_phase.blocks = blocks_per_part;
-      if (vectors.by_column)
-        reshape_for_column_merge(nest, team_state_bytes, of_phase, its_geometry);
-    }
-    plan.add_launch(kernel, of_phase, nest, its_geometry);
-    plan.set_late_address(offsetof(tw::TeamGeometry, totals), totals);
-    plan.set_late_address(offsetof(tw::TeamGeometry, partials),
-                          {totals.base, totals.offset + part_bytes});
-  };
-  add_phase(tw::Phase::partial);
-  add_phase(tw::Phase::merge);
-  if (work.has_finish_phase) add_phase(tw::Phase::finish);
+LaunchShape team_launch(const RowVectors& vectors, const TeamShape& shape, int shared_bytes) {
+  return {.blocks = divide_up(vectors.total_teams, shape.teams) * shape.parts,
+          .threads = shape.threads(),
+          .shared_bytes = shared_bytes,
+          .cluster = shape.span == tw::Span::cluster ? static_cast<int>(shape.parts) : 1};
 }
 
 }  // namespace tadwise::cuda

@@ -1,5 +1,5 @@
-// What the softmax and reduce planners share: how vectors run through rows, and how the teams of
-// kernels/collective/team.cuh are launched.
+// What the planners of rows, reductions and scans share: how vectors run through rows, and how the
+// teams of kernels/collective/team.cuh are launched.
 #pragma once
 
 #include "cuda/plan/loader.h"
@@ -17,9 +17,10 @@ bool has_pitch_of(const LoopNest& nest, int primary, int bytes);
 // How teams step through the rows.
 struct RowVectors {
   tw::LoaderConfig loader;
+  int aligned_to;       // the slot in which a peeled row's vectors are aligned, or kNoSlot
   int primary;          // the operand whose layout the vectors follow
   bool by_column;       // a vector has one element of each of several rows
-  bool peeled;          // each row has edges, and vectors that are aligned in the primary operand
+  bool peeled;          // each row has edges beside its vectors
   int64_t along_axis;   // how many vectors cover the axis that they follow
   int64_t steps;        // that a team takes over a whole row
   int64_t total_teams;  // one for each row, or for each vector of columns
@@ -30,14 +31,16 @@ struct RowVectors {
   [[nodiscard]] int adjacent_teams(int columns, int whole_columns) const;
 };
 
-// Vectors along the rows, of up to `longest` elements.
-RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest);
-
 // How vectors may cover an axis that they do not divide. Where they may not, they get shorter.
 struct TailPolicy {
   tw::Tail tail = tw::Tail::none;
   int least_vectors = 0;  // that the axis must have for it
 };
+
+// Vectors along the rows, of up to `longest` elements. A row of one axis is peeled if need be, and
+// the policy is for one of several.
+RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest,
+                              TailPolicy policy = {});
 
 // Vectors of up to `longest` adjacent columns.
 RowVectors vectors_across_columns(const LoopNest& nest, int primary, int longest,
@@ -59,18 +62,11 @@ tw::TeamConfig team_config(const RowVectors& vectors, const TeamShape& shape);
 // The shared memory in which a block merges its states, of `state_bytes` for each row.
 int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_bytes);
 
-// What differs between the launches of softmax and those of reduce.
-struct TeamWork {
-  int64_t steps_per_part;
-  int state_bytes;                // for each row
-  bool has_finish_phase = false;  // where it spans the grid, it passes over the rows again
-  bool zero_masked = false;
-  int shared_steps = 0;        // that each thread holds in shared memory
-  int shared_steps_bytes = 0;  // what those take for the whole block
-};
+// The geometry of a kernel whose blocks each take `steps_per_part` of a row.
+tw::TeamGeometry team_geometry(const LoopNest& nest, const RowVectors& vectors,
+                               const TeamShape& shape, int64_t steps_per_part);
 
-// Adds one launch of the kernel; or, if rows span the grid, one for each phase.
-void add_team_launches(Plan& plan, const KernelSpec& kernel, const LoopNest& nest,
-                       const RowVectors& vectors, const TeamShape& shape, const TeamWork& work);
+// A launch with a block for each part of each row.
+LaunchShape team_launch(const RowVectors& vectors, const TeamShape& shape, int shared_bytes);
 
 }  // namespace tadwise::cuda

@@ -247,6 +247,7 @@ class TransposePlanner {
     for (int slot = 0; slot < nest_.slot_count(); ++slot) {
       Access& access = loader.operands.at[slot].access;
       if (is_tiled(slot)) access = Access::tiled;
+      if (access == Access::aligned_index) access = Access::index;  // a tile may start anywhere
       if (!is_consecutive(access)) continue;
       const bool aligned = spans_.peeled ? is_aligned(nest_, peeled, slot)
                                          : is_aligned_along(slot, axis_b_, spans_.b);

@@ -42,16 +42,15 @@ Executor::Executor(CudaDevice& gpu, StreamState& stream, CallReport& report)
       profile_(gpu.profile()),
       is_captured_(api_.is_capturing(stream.native)) {}
 
-// Every call first plans for the largest clusters, even once the stream is known to have smaller
-// ones. So its plan, and the bits of its result, do not depend on the calls before it.
-Plan Executor::plan(std::span<const AnyProblem> problems) {
-  Plan plan = make_plan(profile_.properties, problems);
-  if (plan.largest_cluster() > 1 && plan.largest_cluster() > largest_cluster(plan)) {
-    DeviceProperties smaller = profile_.properties;
-    smaller.max_cluster = stream_.largest_cluster;
-    plan = make_plan(smaller, problems);
-  }
-  return plan;
+// A problem is first planned for the largest clusters, even once the stream is known to have
+// smaller ones. So its plan, and the bits of its result, do not depend on the calls before it.
+Plan Executor::plan(std::span<const AnyProblem> problems) const {
+  return make_plan(profile_.properties, problems, stream_.largest_cluster);
+}
+
+int Executor::largest_cluster(AnyProblem problem) {
+  if (stream_.largest_cluster == 0) largest_cluster(make_plan(profile_.properties, {&problem, 1}));
+  return stream_.largest_cluster;
 }
 
 void Executor::load_kernels(const Plan& plan) {
@@ -73,13 +72,13 @@ void Executor::run(Plan& plan) {
 
   const PlanScratch scratch(gpu_, stream_.native, plan.scratch_bytes);
   report_.note_scratch(plan.scratch_bytes);
-  std::optional<ErrorFlag::Use> error_flag;
+  std::optional<FaultRecord::Use> faults;
   for (const auto& [word, address] : plan.argument_slots) {
     if (address.base == LateAddress::Base::scratch) {
       plan.arguments[word] = device_pointer(scratch.data() + address.offset);
     } else {
-      if (!error_flag) error_flag.emplace(stream_.error_flag, is_captured_);
-      plan.arguments[word] = device_pointer(error_flag->word());
+      if (!faults) faults.emplace(stream_.faults, is_captured_);
+      plan.arguments[word] = device_pointer(faults->record()) + address.offset;
     }
   }
   for (const CountsUpload& counts : plan.uploads) upload(counts, scratch.data());

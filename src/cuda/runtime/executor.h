@@ -6,7 +6,7 @@
 
 #include "cuda/plan/plan.h"
 #include "cuda/runtime/device.h"
-#include "cuda/runtime/error_flag.h"
+#include "cuda/runtime/fault_record.h"
 
 namespace tadwise::cuda {
 
@@ -16,14 +16,19 @@ class Executor {
   // What an executor keeps from one call on a stream to the next.
   struct StreamState {
     CUstream native;
-    ErrorFlag error_flag;
+    FaultRecord faults;
     std::atomic<int> largest_cluster{0};  // 0 until a plan first wants a cluster
   };
 
   Executor(CudaDevice& gpu, StreamState& stream, CallReport& report);
 
-  // Plans the problems for the clusters that this stream can run.
-  Plan plan(std::span<const AnyProblem> problems);
+  // Plans the problems for the clusters that this stream can run. If any wants a cluster,
+  // `largest_cluster` must have been asked.
+  Plan plan(std::span<const AnyProblem> problems) const;
+
+  // The most blocks that a cluster may have on this stream. The problem is one that wants a
+  // cluster.
+  int largest_cluster(AnyProblem problem);
 
   // Compiles and loads the plan's kernels, and launches nothing.
   void load_kernels(const Plan& plan);

@@ -21,7 +21,7 @@ PinnedMemory::~PinnedMemory() {
       api->cuEventDestroy(buffer.last_use);
       api->cuMemFreeHost(buffer.data);
     }
-    for (void* page : flag_pages_) api->cuMemFreeHost(page);
+    for (void* page : fault_pages_) api->cuMemFreeHost(page);
   });
 }
 
@@ -57,28 +57,28 @@ void PinnedMemory::upload(CUstream stream, std::byte* device, const std::byte* h
   check(driver().cuEventRecord(buffer.last_use, stream), "recording an event");
 }
 
-uint32_t* PinnedMemory::take_flag() {
-  constexpr size_t kPerPage = kPageBytes / sizeof(uint32_t);
+tw::Faults* PinnedMemory::take_faults() {
+  constexpr size_t kPerPage = kPageBytes / sizeof(tw::Faults);
   const std::scoped_lock lock(mutex_);
-  if (free_flags_.empty()) {
-    flag_pages_.reserve(flag_pages_.size() + 1);
-    free_flags_.reserve((flag_pages_.size() + 1) * kPerPage);
+  if (free_faults_.empty()) {
+    fault_pages_.reserve(fault_pages_.size() + 1);
+    free_faults_.reserve((fault_pages_.size() + 1) * kPerPage);
     void* page = nullptr;
     check(driver().cuMemHostAlloc(&page, kPageBytes, CU_MEMHOSTALLOC_DEVICEMAP),
           "allocating pinned memory");
-    flag_pages_.push_back(page);
+    fault_pages_.push_back(page);
     for (size_t index = 0; index < kPerPage; ++index)
-      free_flags_.push_back(static_cast<uint32_t*>(page) + index);
+      free_faults_.push_back(static_cast<tw::Faults*>(page) + index);
   }
-  uint32_t* flag = free_flags_.back();
-  free_flags_.pop_back();
-  *flag = 0;
-  return flag;
+  tw::Faults* faults = free_faults_.back();
+  free_faults_.pop_back();
+  *faults = {};
+  return faults;
 }
 
-void PinnedMemory::give_back(uint32_t* flag) noexcept {
+void PinnedMemory::give_back(tw::Faults* faults) noexcept {
   const std::scoped_lock lock(mutex_);
-  free_flags_.push_back(flag);  // within the capacity reserved
+  free_faults_.push_back(faults);  // within the capacity reserved
 }
 
 }  // namespace tadwise::cuda

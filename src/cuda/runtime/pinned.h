@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "cuda/kernels/base/parameters.h"
 #include "cuda/runtime/driver.h"
 
 namespace tadwise::cuda {
@@ -21,9 +22,9 @@ class PinnedMemory {
   // Queues a copy by way of a pinned buffer, so that it neither waits nor reads `host` later.
   void upload(CUstream stream, std::byte* device, const std::byte* host, size_t bytes);
 
-  // A zeroed word. Only one that no kernel can still write may be given back.
-  uint32_t* take_flag();
-  void give_back(uint32_t* flag) noexcept;
+  // A zeroed record. Only one that no kernel can still write may be given back.
+  tw::Faults* take_faults();
+  void give_back(tw::Faults* faults) noexcept;
 
  private:
   struct Buffer {
@@ -37,8 +38,8 @@ class PinnedMemory {
   CUcontext context_;
   std::mutex mutex_;
   std::list<Buffer> buffers_;  // the longest unused first
-  std::vector<void*> flag_pages_;
-  std::vector<uint32_t*> free_flags_;
+  std::vector<void*> fault_pages_;
+  std::vector<tw::Faults*> free_faults_;
 };
 
 }  // namespace tadwise::cuda

@@ -13,12 +13,12 @@ class CudaStream final : public GpuStream {
   CudaStream(const std::shared_ptr<CudaDevice>& device, CUstream native, bool owns)
       : GpuStream(device),
         gpu_(*device),
-        state_{native, ErrorFlag(device->pinned())},
+        state_{native, FaultRecord(device->pinned())},
         owns_(owns) {}
 
   ~CudaStream() override {
     release_in(gpu_.context(), [&](const ContextScope& api) {
-      state_.error_flag.give_back_if_unused();
+      state_.faults.give_back_if_unused();
       if (owns_) api->cuStreamDestroy(state_.native);
     });
   }
@@ -34,7 +34,15 @@ class CudaStream final : public GpuStream {
     executor.load_kernels(executor.plan({&problem, 1}));
   }
 
-  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
+  // A row that needs a cluster may fit the largest that the GPU has, but not this stream's.
+  bool can_fuse(const RowsProblem& problem) override {
+    DeviceProperties device = gpu_.profile().properties;
+    const int cluster = cluster_for_rows(device, problem);
+    if (cluster <= 1) return cluster == 1;
+    CallReport uncounted;
+    device.max_cluster = Executor(gpu_, state_, uncounted).largest_cluster(&problem);
+    return cluster <= device.max_cluster || cluster_for_rows(device, problem) > 0;
+  }
 
   Stream& host_stream() override { return gpu_.host_stream(); }
 
@@ -60,13 +68,15 @@ class CudaStream final : public GpuStream {
     const ContextScope api(gpu_.context());
     if (api.is_capturing(state_.native))
       fail(TADWISE_UNSUPPORTED, "a stream cannot be waited for under graph capture");
-    state_.error_flag.finish_uses(
+    state_.faults.finish_uses(
         [&] { check(api->cuStreamSynchronize(state_.native), "waiting for the stream"); });
   }
 
   void synchronize() override {
     wait_until_idle();
-    if (state_.error_flag.test_and_clear()) {
+    const tw::Faults faults = state_.faults.take();
+    if (faults.extent_plus_1 != 0) fail_index_out_of_range(faults.index, faults.extent_plus_1 - 1);
+    if (faults.bad_counts != 0) {
       refuse(
           "repeat_tads was given counts on the GPU that were negative, or that did not add up to ",
           "out's extent along the axis");

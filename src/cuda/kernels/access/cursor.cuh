@@ -42,7 +42,9 @@ TW_FN Index step_offset(const P& p, Index coordinate) {
   if constexpr (Slot == 0 && Axis == kLoader.repeated_axis) {
     coordinate = global_pointer<const Index>(p.geometry.table)[coordinate];
   }
-  if constexpr (Axis == kVectorAxis && kIsConsecutive<Slot>) return coordinate;
+  if constexpr (Axis == kVectorAxis &&
+                (kIsConsecutive<Slot> || kAccessOf<Slot> == Access::aligned_index))
+    return coordinate;
   if constexpr (Axis == kVectorAxis && kAccessOf<Slot> == Access::broadcast) return 0;
   return coordinate * static_cast<Index>(p.axes[Axis].stride[Slot]);
 }

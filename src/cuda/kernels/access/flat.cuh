@@ -29,12 +29,24 @@ class FlatVector {
     rows_[0].along = first.remainder;
   }
 
+  // Loads every input but the tables.
   TW_METHOD Fragment load() const {
     Fragment fragment;
-    static_for<0, kInputs>([&](auto slot) {
+    for_each_slot<~kTableSlots>([&](auto slot) {
       this->template load_slot<TW_VALUE_OF(slot)>(fragment.words[TW_VALUE_OF(slot)]);
     });
     return fragment;
+  }
+
+  TW_METHOD void load_tables(Fragment& fragment) const {
+    for_each_slot<kTableSlots>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      if (this->template is_in_one_row<kSlot>())
+        return gather_vector<kSlot>(p_, rows_[0], fragment);
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i)
+        gather_element<kSlot>(p_, this->template offset<kSlot>(i), fragment, i);
+    });
   }
 
   template <int Slot>

@@ -66,12 +66,29 @@ TW_FN u64 get_element(const u32* words, int element) {
   }
 }
 
+// One element of every input.
+TW_FN Elements<kInputs> elements_of(const Fragment& fragment, int element) {
+  Elements<kInputs> inputs = {};
+  static_for<0, kInputs>([&](auto slot) {
+    constexpr int kSlot = TW_VALUE_OF(slot);
+    inputs.bits[kSlot] = get_element<kSlot>(fragment.words[kSlot], element);
+  });
+  return inputs;
+}
+
+template <int Slot>
+TW_FN BitsOf<Stored<Slot>>& staged_element(Index offset) {
+  return reinterpret_cast<BitsOf<Stored<Slot>>*>(shared_memory())[static_cast<int>(offset)];
+}
+
 template <int Slot, class P>
 TW_FN u64 load_element(const P& p, Index offset) {
   if constexpr (kAccessOf<Slot> == Access::value) {
     return p.base[Slot];
-  } else if constexpr (kAccessOf<Slot> == Access::index) {
+  } else if constexpr (kIsIndex<Slot>) {
     return static_cast<u64>(static_cast<i64>(static_cast<Index>(p.base[Slot]) + offset));
+  } else if constexpr (kIsStaged<Slot>) {
+    return staged_element<Slot>(offset);
   } else {
     return load_bits<kSizeOf<Slot>>(address_of<Slot>(p, offset));
   }
@@ -132,7 +149,13 @@ TW_FN void store_run(u64 address, const u32* words) {
 
 template <int Slot, class P>
 TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
-  if constexpr (kVector * kSizeOf<Slot> >= 4) {
+  if constexpr (kAccessOf<Slot> == Access::aligned_index) {
+    // Written so, the compiler knows the low bits. It then shares one block of Philox between four
+    // elements, and sees where an index such as index(-1) ^ 1 stays within a vector.
+    const u64 first = load_element<Slot>(p, offset) & ~u64{kVector - 1};
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, first | i);
+  } else if constexpr (kVector * kSizeOf<Slot> >= 4 && !kIsStaged<Slot>) {
     load_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
   } else {
     TW_UNROLL
@@ -143,12 +166,16 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
 
 template <int Slot, class P>
 TW_FN void store_element(const P& p, Index offset, u64 bits) {
-  store_bits<kSizeOf<Slot>>(address_of<Slot>(p, offset), bits);
+  if constexpr (kIsStaged<Slot>) {
+    staged_element<Slot>(offset) = static_cast<BitsOf<Stored<Slot>>>(bits);
+  } else {
+    store_bits<kSizeOf<Slot>>(address_of<Slot>(p, offset), bits);
+  }
 }
 
 template <int Slot, class P>
 TW_FN void store_consecutive(const P& p, Index offset, const u32* words) {
-  if constexpr (kVector * kSizeOf<Slot> >= 4) {
+  if constexpr (kVector * kSizeOf<Slot> >= 4 && !kIsStaged<Slot>) {
     store_run<Stored<Slot>, kAccessOf<Slot> == Access::aligned>(address_of<Slot>(p, offset), words);
   } else {
     TW_UNROLL
@@ -159,7 +186,7 @@ TW_FN void store_consecutive(const P& p, Index offset, const u32* words) {
 
 template <int Slot, class P>
 TW_FN void load_vector(const P& p, const Cursor& cursor, u32* words) {
-  if constexpr (kIsConsecutive<Slot>) {
+  if constexpr (kIsConsecutive<Slot> || kAccessOf<Slot> == Access::aligned_index) {
     load_consecutive<Slot>(p, offset_of<Slot>(p, cursor), words);
   } else {
     u64 bits = 0;

@@ -12,7 +12,11 @@
 //   #include "map/map.cuh"
 //   TW_KERNEL(tadwise_map, 128, 4, tw::MapParameters) { tw::run(parameters); }
 //
-// Those five names are all that is generated. Each different configuration is a kernel to compile,
+// Those five names are all that is generated for a map or a reduction. A program with gathers adds
+// `gather_index` (access/gather.cuh). Rows and scans have other functions in place of `evaluate`,
+// which rows/passes.cuh and rows/scan.cuh describe.
+//
+// Each different configuration is a kernel to compile,
 // so extents, strides and addresses are not here: they are run-time arguments, in parameters.h.
 //
 // Both the host's compiler and NVRTC read this file, so it is C++17 with no standard headers. A new
@@ -35,13 +39,14 @@ struct List {
 
 // How a thread reaches one operand's elements of a vector.
 enum class Access : unsigned char {
-  value,       // a scalar that came with the launch
-  index,       // index(k): the offset is the value
-  aligned,     // consecutive, at a multiple of the vector's size
-  misaligned,  // consecutive, anywhere
-  broadcast,   // all the same element
-  strided,     // one at a time
-  tiled,       // through a transposing tile in shared memory
+  value,          // a scalar that came with the launch
+  index,          // index(k): the offset is the value
+  aligned_index,  // such values, rising by 1 from a multiple of the vector's length
+  aligned,        // consecutive, at a multiple of the vector's size
+  misaligned,     // consecutive, anywhere
+  broadcast,      // all the same element
+  strided,        // one at a time
+  tiled,          // through a transposing tile in shared memory
 };
 
 // How vectors cover an axis whose extent is no multiple of their length. For vectors of 4 elements
@@ -52,9 +57,20 @@ enum class Tail : unsigned char {
   striped,     // a vector's elements lie apart: 0 3 6 9, 1 4 7, 2 5 8
 };
 
+// How a thread reads a vector of a table (access/gather.cuh).
+enum class Gather : unsigned char {
+  none,           // the operand is no table
+  by_vector,      // its elements have one index, so it is an ordinary vector at a further offset
+  by_element,     // one at a time
+  within_vector,  // as one aligned vector if that holds them all, and otherwise one at a time
+};
+
 struct OperandConfig {
   Access access;
-  bool is_flat;  // it is row-major without gaps, so its offset is the position in the loop nest
+  bool is_flat;    // it is row-major without gaps, so its offset is the position in the loop nest
+  bool is_staged;  // the block has a copy of it in shared memory, to which its offsets refer
+  Gather gather;
+  bool is_checked;  // an index that is out of this table's range is reported
 };
 
 struct LoaderConfig {
@@ -112,11 +128,12 @@ enum class Span : unsigned char {
 struct TeamConfig {
   Team kind;
   Span span;
-  int primary;  // the slot in which a peeled row's vectors are aligned
+  int primary;  // the slot in which a peeled row's vectors are aligned; or -1, if they start with
+                // the row
   int edges;    // how many peeled elements a thread takes at most; 0 if rows are not peeled
 };
 
-// Rows that go through shared memory, many to a block (rows/short_rows.cuh).
+// Rows to reduce that go through shared memory, many to a block (rows/short_rows.cuh).
 struct ShortRowsConfig {
   FlatConfig flat;
   int threads;       // in a block
@@ -126,29 +143,26 @@ struct ShortRowsConfig {
   bool interleaved;  // rows follow the last axis but one, so several of them lie interleaved
 };
 
-struct SoftmaxForm {
-  bool gradient;
-  bool log;
-};
-
-// What a softmax thread keeps between its passes over a row.
+// What a thread keeps between its passes over a row.
 enum class Hold : unsigned char {
-  values,             // the expression's results, in registers
-  inputs,             // narrow inputs as they are stored, in registers; each pass evaluates them
-  inputs_and_shared,  // inputs, in registers and for the further steps in shared memory
+  values,  // whatever a later pass needs, so that nothing is computed twice
+  inputs,  // only the inputs, as they are stored; each pass computes from them
 };
 
-struct SoftmaxConfig {
+struct RowsConfig {
   TeamConfig team;
-  SoftmaxForm form;
   Hold hold;
-  int held_steps;  // in each thread's registers
-  int unroll;      // steps whose loads are in flight at once
+  int held_steps;    // in each thread's registers
+  int first_unroll;  // steps whose loads are in flight at once, in the first pass
+  int later_unroll;  // and in the later passes
+  bool loads_early;  // the first pass loads every input, and not only those that it reads
+  int shared_slot;   // the input of which further steps are held in shared memory; or -1
+  int staged_lanes;  // the lanes of a team, if the rows are staged; or 0
 };
 
-struct ShortSoftmaxConfig {
-  ShortRowsConfig rows;
-  SoftmaxForm form;
+struct ScanConfig {
+  TeamConfig team;  // its span is the grid's if each tile has a block of its own
+  int steps;        // of a tile, for each lane
 };
 
 struct ReducerConfig {

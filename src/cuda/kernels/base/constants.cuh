@@ -40,10 +40,32 @@ constexpr bool kIsConsecutive =
 template <int Slot>
 constexpr bool kIsFlat = kLoader.operands.at[Slot].is_flat;
 
-template <int Value>
-struct Constant {
-  static constexpr int kValue = Value;
-};
+template <int Slot>
+constexpr bool kIsIndex =
+    kAccessOf<Slot> == Access::index || kAccessOf<Slot> == Access::aligned_index;
+template <int Slot>
+constexpr bool kIsStaged = kLoader.operands.at[Slot].is_staged;
+template <int Slot>
+constexpr Gather kGatherOf = kLoader.operands.at[Slot].gather;
+
+// A set of slots is a word with a bit for each.
+constexpr u64 kAllSlots = ~0ULL;
+constexpr bool has_slot(u64 slots, int slot) { return (slots >> slot & 1) != 0; }
+
+template <int Slot = 0>
+constexpr u64 table_slots() {
+  if constexpr (Slot == kInputs) {
+    return 0;
+  } else {
+    return (kGatherOf<Slot> == Gather::none ? 0 : 1ULL << Slot) | table_slots<Slot + 1>();
+  }
+}
+constexpr u64 kTableSlots = table_slots();
+
+// The argument of a kernel with that geometry.
+template <class Geometry>
+using ParametersOf = Either<kTableSlots != 0, ParametersWithTables<Geometry, kSlots, kRank>,
+                            Parameters<Geometry, kSlots, kRank>>;
 
 // Calls `body` with a Constant for each of First to End - 1. Inside it, TW_VALUE_OF gives the
 // number in a form that can be a template argument.
@@ -55,6 +77,14 @@ TW_FN void static_for(const Body& body) {
   }
 }
 #define TW_VALUE_OF(constant) decltype(constant)::kValue
+
+// Does that for each of the slots from First to End - 1 that is in the set.
+template <u64 Slots, int First = 0, int End = kInputs, class Body>
+TW_FN void for_each_slot(const Body& body) {
+  static_for<First, End>([&](auto slot) {
+    if constexpr (has_slot(Slots, TW_VALUE_OF(slot))) body(slot);
+  });
+}
 
 template <class T>
 TW_FN T min_of(T a, T b) {

@@ -48,6 +48,15 @@ TW_AS_IN_LIBRARY(cosh)
 TW_AS_IN_LIBRARY(tanh)
 TW_AS_IN_LIBRARY(erf)
 TW_AS_IN_LIBRARY(erfc)
+TW_AS_IN_LIBRARY(asinh)
+TW_AS_IN_LIBRARY(acosh)
+TW_AS_IN_LIBRARY(atanh)
+TW_AS_IN_LIBRARY(hypot)
+TW_AS_IN_LIBRARY(cbrt)
+TW_AS_IN_LIBRARY(fmin)
+TW_AS_IN_LIBRARY(fmax)
+TW_AS_IN_LIBRARY(nextafter)
+TW_FROM_LIBRARY(normal_quantile, normcdfinv)
 #undef TW_AS_IN_LIBRARY
 #undef TW_FROM_LIBRARY
 
@@ -98,6 +107,11 @@ TW_FN T silu(T x) {
 template <class T>
 TW_FN T gelu(T x) {
   return max(x, -largest<T>()) * (T{0.5} * erfc(x * static_cast<T>(-0.70710678118654752440)));
+}
+
+template <class T>
+TW_FN T scaled_exp(T x, T shift, T factor) {
+  return fast_exp(x - shift) * factor;
 }
 
 template <class T>

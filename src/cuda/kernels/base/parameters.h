@@ -51,10 +51,16 @@ struct TeamGeometry {
   Divisor teams;           // in a block
   Divisor adjacent_teams;  // column teams that are side by side in memory; it divides `teams`
   u64 partials;            // scratch memory: a state for each part of each row
-  u64 totals;              // scratch memory: a state for each row
-  i64 zero_masked;         // a softmax gives zeros, and not NaN, for a row of -inf
-  i64 shared_steps;        // that each thread of a softmax holds in shared memory
-  i64 shared_steps_byte;   // where in shared memory those begin
+};
+
+struct RowsGeometry : TeamGeometry {
+  i64 rows_per_block;     // that a block takes at a time
+  i64 merge_bytes;        // of shared memory for one merge
+  i64 shared_steps;       // that each thread holds in shared memory
+  i64 shared_steps_byte;  // where in shared memory those begin
+  i64 staged_elements;    // the room in shared memory for each staged operand
+  i64 sum_teams;          // how many teams share the rows, if they sum over them
+  i64 sum_pitch;          // elements from one team's sums in `partials` to the next one's
 };
 
 struct ShortRowsGeometry {
@@ -64,7 +70,6 @@ struct ShortRowsGeometry {
   i64 head;          // elements of the loop nest before its first aligned vector
   i64 result_bytes;  // of shared memory for each result
   Divisor lanes;     // threads for each row
-  i64 zero_masked;   // a softmax gives zeros, and not NaN, for a row of -inf
 };
 
 inline constexpr int kRaggedThreads = 256;
@@ -83,7 +88,23 @@ struct RaggedGeometry {
   i64 piece;       // how many output positions a block takes of a chunk that has many
   i64 others;      // elements for each position
   u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
-  u64 error_flag;  // a word that is set to 1 if the counts are bad
+  u64 bad_counts;  // the address of that word of the stream's Faults
+};
+
+// A team that sums over the rows moves its sums to memory after so many rows, and takes at most
+// kMostSummedRows. Its f32 terms are divided by that, so that no sum can overflow.
+inline constexpr int kRowsPerSumBatch = 64;
+inline constexpr int kMostSummedRows = 4096;
+
+// A scan's tiles pass their totals up a tree in which each node has so many children.
+inline constexpr int kScanTreeWidth = 32;
+
+// What kernels have found wrong with the data. It is in host memory, and starts as zeros.
+struct alignas(16) Faults {
+  // These two are written in one access, so they belong together.
+  i64 index;
+  i64 extent_plus_1;
+  i64 bad_counts;
 };
 
 template <class Geometry, int Slots, int Rank>
@@ -94,6 +115,15 @@ struct Parameters {
     Divisor extent;
     i64 stride[Slots];
   } axes[Rank];
+};
+
+template <class Geometry, int Slots, int Rank>
+struct ParametersWithTables : Parameters<Geometry, Slots, Rank> {
+  u64 faults;
+  struct {
+    i64 extent;
+    i64 stride;
+  } tables[Slots];  // along the gathered axis; unused for a slot that is no table
 };
 
 }  // namespace tw

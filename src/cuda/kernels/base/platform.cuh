@@ -68,6 +68,16 @@ TW_FN void store_global(unsigned long long address, const unsigned* w) {
   }
 }
 
+// Accesses through which blocks that run at the same time pass words to each other.
+TW_FN unsigned long long load_relaxed(unsigned long long address) {
+  unsigned long long word;
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(address) : "memory");
+  return word;
+}
+TW_FN void store_relaxed(unsigned long long address, unsigned long long word) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(word) : "memory");
+}
+
 TW_FN void prefetch_global(unsigned long long address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
@@ -128,19 +138,25 @@ TW_FN unsigned narrow_bf16_pair(float low, float high) {
   return pair;
 }
 
-// An asynchronous copy, which takes no register and needs sm_80. The thread may read it after
-// `wait_for_copies`.
+// An asynchronous copy, which takes no register. The thread may read it after `wait_for_copies`.
+// Before sm_80 it is an ordinary load and store.
 template <int Bytes>
 TW_FN void copy_to_shared(void* shared, unsigned long long address) {
   const auto place = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  if constexpr (Bytes == 16) {
+  if constexpr (kArch < 80) {
+    load_global<Bytes>(address, static_cast<unsigned*>(shared));
+  } else if constexpr (Bytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(place), "l"(address));
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(place), "l"(address),
                  "n"(Bytes));
   }
 }
-TW_FN void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+TW_FN void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
 
 // The fp8 conversions need sm_89. Narrowing saturates, even an infinity.
 TW_FN unsigned narrow_e4m3_pair(float low, float high) {

@@ -8,11 +8,18 @@
 #include "base/parameters.h"
 #include "base/convert.cuh"
 #include "base/math.cuh"
+#include "core/random.h"
 // clang-format on
 
 namespace tw {
 
 template <class... Types>
 struct TypeList {};
+
+// A number as a type, which can choose between overloads.
+template <int Value>
+struct Constant {
+  static constexpr int kValue = Value;
+};
 
 }  // namespace tw

@@ -4,14 +4,15 @@
 //   merged(other)     is the state of both sets of elements.
 //   result(count)     is the reduction of the row, which has `count` elements.
 // So the order of the arithmetic is the kernel's choice, and a reducer knows nothing of threads.
+//
+// IsNarrow says that the elements come straight from 16 bits or fewer, and IsLong that a thread
+// takes more than one batch of them.
 #pragma once
 
-#include "access/evaluate.cuh"
+#include "base/constants.cuh"
 #include "collective/sums.cuh"
 
 namespace tw {
-
-constexpr ReducersConfig kReducers = kConfig.reducers;
 
 template <class T>
 using WideOf = Either<kIsReal<T>, f64, Either<kIsSigned<T>, i64, u64>>;
@@ -27,9 +28,9 @@ TW_FN auto magnitude(T x) {
 }
 
 // The sum of floats, or with IsMean their mean.
-template <class T, bool IsNarrow, bool IsMean>
+template <class T, bool IsNarrow, bool IsLong, bool IsMean>
 struct RealSum {
-  FloatSum<T, IsNarrow, kReducers.is_long> sum;
+  FloatSum<T, IsNarrow, IsLong> sum;
 
   TW_METHOD void add(T x, Index /*position*/) { sum.add(x); }
   TW_METHOD void end_batch() { sum.end_batch(); }
@@ -79,8 +80,8 @@ struct IntegerSum {
   }
 };
 
-template <class T, bool IsNarrow>
-using Sum = Either<kIsReal<T>, RealSum<T, IsNarrow, false>, Fold<WideOf<T>, IntegerSum>>;
+template <class T, bool IsNarrow, bool IsLong>
+using Sum = Either<kIsReal<T>, RealSum<T, IsNarrow, IsLong, false>, Fold<WideOf<T>, IntegerSum>>;
 
 struct Product {
   template <class T>
@@ -111,14 +112,14 @@ struct OfMagnitudes {
 };
 
 // A reducer made of an accumulator, which needs neither positions nor the count.
-template <class Accumulator>
+template <class Accumulator, bool IsLong>
 struct Accumulated {
   Accumulator state;
 
   TW_METHOD void add(f64 x, Index /*position*/) { state.add(x); }
   // A thread that takes only one batch is never due to move the origin of its Moments.
   TW_METHOD void end_batch() {
-    if constexpr (kReducers.is_long || !kSame<Accumulator, Moments>) state.end_batch();
+    if constexpr (IsLong || !kSame<Accumulator, Moments>) state.end_batch();
   }
   TW_METHOD Accumulated merged(const Accumulated& other) const {
     return {state.merged(other.state)};
@@ -169,6 +170,23 @@ struct LogSumExp {
   TW_METHOD f64 total_from(T higher) const { return (total + batch) * fast_exp(origin - higher); }
 };
 
+// The sum of exp(x - max(x)).
+template <class T>
+struct SumExp {
+  LogSumExp<T> terms;
+  T max = -real::largest<T>();
+
+  TW_METHOD void add(T x, Index position) {
+    terms.add(x, position);
+    max = real::max(max, x);
+  }
+  TW_METHOD void end_batch() { terms.end_batch(); }
+  TW_METHOD SumExp merged(const SumExp& other) const {
+    return {terms.merged(other.terms), real::max(max, other.max)};
+  }
+  TW_METHOD f64 result(Index /*count*/) const { return terms.total_from(max); }
+};
+
 // The position of the largest or the smallest element. NaN beats every number, and of equal
 // elements the first wins. If nothing beats the identity, that is position 0.
 template <class T, bool Largest>
@@ -190,87 +208,71 @@ struct ArgExtreme {
   TW_METHOD Index result(Index /*count*/) const { return position; }
 };
 
-template <ReduceOp Op, class T, bool IsNarrow>
+template <ReduceOp Op, class T, bool IsNarrow, bool IsLong>
 TW_FN auto make_reducer() {
   using Magnitude = decltype(magnitude(T{}));
   // clang-format off
-  if constexpr (Op == ReduceOp::sum) return Sum<T, IsNarrow>{};
+  if constexpr (Op == ReduceOp::sum) return Sum<T, IsNarrow, IsLong>{};
   else if constexpr (Op == ReduceOp::max) return Fold<T, Extreme<true>>{};
   else if constexpr (Op == ReduceOp::min) return Fold<T, Extreme<false>>{};
   else if constexpr (Op == ReduceOp::prod) return Fold<WideOf<T>, Product>{};
-  else if constexpr (Op == ReduceOp::asum) return OfMagnitudes<T, Sum<Magnitude, IsNarrow>>{};
+  else if constexpr (Op == ReduceOp::asum) return OfMagnitudes<T, Sum<Magnitude, IsNarrow, IsLong>>{};
   else if constexpr (Op == ReduceOp::amax) return OfMagnitudes<T, Fold<Magnitude, Extreme<true>>>{};
   else if constexpr (Op == ReduceOp::amin) return OfMagnitudes<T, Fold<Magnitude, Extreme<false>>>{};
-  else if constexpr (Op == ReduceOp::mean) return RealSum<T, IsNarrow, true>{};
-  else if constexpr (Op == ReduceOp::norm2) return Accumulated<Either<kSame<T, f64>, ScaledNorm, WideNorm>>{};
+  else if constexpr (Op == ReduceOp::mean) return RealSum<T, IsNarrow, IsLong, true>{};
+  else if constexpr (Op == ReduceOp::norm2) return Accumulated<Either<kSame<T, f64>, ScaledNorm, WideNorm>, IsLong>{};
   else if constexpr (Op == ReduceOp::logsumexp) return LogSumExp<T>{};
-  else if constexpr (Op == ReduceOp::variance) return Accumulated<MomentsOf<T>>{};
+  else if constexpr (Op == ReduceOp::variance) return Accumulated<MomentsOf<T>, IsLong>{};
   else if constexpr (Op == ReduceOp::argmax) return ArgExtreme<T, true>{};
   else if constexpr (Op == ReduceOp::argmin) return ArgExtreme<T, false>{};
+  else if constexpr (Op == ReduceOp::sum_exp) return SumExp<T>{};
   // clang-format on
 }
 
-// The reducer of output Number.
-template <int Number>
-using Reducer = decltype(make_reducer<kReducers.outputs.at[Number].op, Result<Number>,
-                                      kReducers.outputs.at[Number].is_narrow>());
-
-// A tuple of the first Count reducers.
-template <int Count>
+// Several reducers that take their elements together. Element is the type of the last one's.
+template <int Count, class Earlier, class Element, class Last>
 struct ReducerList {
-  ReducerList<Count - 1> earlier;
-  Reducer<Count - 1> last;
-};
-template <>
-struct ReducerList<1> {
-  Reducer<0> last;
+  static constexpr int kCount = Count;
+
+  Earlier earlier;
+  Last last;
+
+  // `values` has an element for each reducer.
+  template <class Values>
+  TW_METHOD void add(const Values& values, Index position) {
+    earlier.add(values, position);
+    last.add(from_bits<Element>(values.bits[Count - 1]), position);
+  }
+  TW_METHOD void end_batch() {
+    earlier.end_batch();
+    last.end_batch();
+  }
+  TW_METHOD ReducerList merged(const ReducerList& other) const {
+    return {earlier.merged(other.earlier), last.merged(other.last)};
+  }
 };
 
-template <int Number, int Count = kResults, class List>
+template <class Element, class Last>
+struct ReducerList<1, void, Element, Last> {
+  static constexpr int kCount = 1;
+
+  Last last;
+
+  template <class Values>
+  TW_METHOD void add(const Values& values, Index position) {
+    last.add(from_bits<Element>(values.bits[0]), position);
+  }
+  TW_METHOD void end_batch() { last.end_batch(); }
+  TW_METHOD ReducerList merged(const ReducerList& other) const { return {last.merged(other.last)}; }
+};
+
+template <int Number, class List>
 TW_FN auto& reducer_in(List& list) {
-  if constexpr (Number + 1 == Count) {
+  if constexpr (Number + 1 == List::kCount) {
     return list.last;
   } else {
-    return reducer_in<Number, Count - 1>(list.earlier);
+    return reducer_in<Number>(list.earlier);
   }
 }
-
-// The reducers of all the outputs, which take the results of `evaluate` together.
-struct Reducers {
-  ReducerList<kResults> list;
-
-  TW_METHOD void add(const Results& results, Index position) {
-    static_for<0, kResults>([&](auto number) {
-      constexpr int kNumber = TW_VALUE_OF(number);
-      reducer_in<kNumber>(list).add(result_of<kNumber>(results), position);
-    });
-  }
-
-  TW_METHOD void end_batch() {
-    static_for<0, kResults>(
-        [&](auto number) { reducer_in<TW_VALUE_OF(number)>(list).end_batch(); });
-  }
-
-  TW_METHOD Reducers merged(const Reducers& other) const {
-    Reducers both;
-    static_for<0, kResults>([&](auto number) {
-      constexpr int kNumber = TW_VALUE_OF(number);
-      reducer_in<kNumber>(both.list) =
-          reducer_in<kNumber>(list).merged(reducer_in<kNumber>(other.list));
-    });
-    return both;
-  }
-
-  template <class P>
-  TW_METHOD void store(const P& p, const Cursor& row_start, Index count) const {
-    static_for<0, kResults>([&](auto number) {
-      constexpr int kNumber = TW_VALUE_OF(number);
-      store_value<kInputs + kNumber>(p, row_start, reducer_in<kNumber>(list).result(count));
-    });
-  }
-};
-
-// The planner sizes shared and scratch memory by this bound.
-static_assert(sizeof(Reducers) <= kReducers.state_bytes);
 
 }  // namespace tw

@@ -1,5 +1,5 @@
-// How softmax and reduce share rows out among threads. A team is the threads ("lanes") that work on
-// one row, and they take its steps in rotation. A long row is also cut into parts, one for each
+// How the kernels of rows share those out among threads. A team is the threads ("lanes") that work
+// on one row, and they take its steps in rotation. A long row is also cut into parts, one for each
 // block of a cluster or of the grid. At the end, the lanes merge their states.
 //
 // Along a row, a step is one vector. With 4 lanes and vectors of 8:
@@ -19,13 +19,12 @@
 // A State is any plain struct that is empty when default-constructed, and has `merged`.
 #pragma once
 
-#include "access/evaluate.cuh"
+#include "access/inputs.cuh"
 #include "collective/warp.cuh"
 
 namespace tw {
 
 constexpr TeamConfig kTeam = kConfig.team;
-using TeamParameters = Parameters<TeamGeometry, kSlots, kRank>;
 
 constexpr bool kByColumn = kTeam.kind == Team::column;
 constexpr int kRowsPerTeam = kByColumn ? kVector : 1;
@@ -55,18 +54,18 @@ struct VectorPlace {
 
 // Finds vector `number`, in row-major order, of axes First to End - 1. Vectors follow the last of
 // those axes.
-template <int First, int End>
-TW_FN VectorPlace place_vector(const TeamParameters& p, const Cursor& start, Index number) {
+template <int First, int End, class P>
+TW_FN VectorPlace place_vector(const P& p, const Cursor& start, Index number) {
   if constexpr (kLoader.tail == Tail::none) {
     return {moved<First, End>(p, start, number * kVector), number * kVector, 0};
   } else {
-    constexpr bool kIsStriped = kLoader.tail == Tail::striped;
+    constexpr bool kStripes = kLoader.tail == Tail::striped;
     const Division split =
         End - First > 1 ? divide(number, p.geometry.vectors) : Division{0, number};
     const auto extent = static_cast<Index>(p.axes[End - 1].extent.value);
-    const Index wanted = split.remainder * (kIsStriped ? 1 : kVector);
+    const Index wanted = split.remainder * (kStripes ? 1 : kVector);
     Cursor cursor = moved<First, End - 1>(p, start, split.quotient);
-    cursor.along = kIsStriped ? wanted : min_of(wanted, extent - kVector);
+    cursor.along = kStripes ? wanted : min_of(wanted, extent - kVector);
     return {cursor, split.quotient * extent + cursor.along, wanted - cursor.along};
   }
 }
@@ -79,11 +78,14 @@ struct ThreadCoordinates {
   u32 team;  // in its block
   u32 teams;
   Index part;         // of the row
+  Index group;        // which `teams` rows the block has
   Index global_team;  // which row, or vector of columns
   bool is_active;
   Cursor row_start;
 
-  TW_METHOD explicit ThreadCoordinates(const TeamParameters& p) {
+  // The blocks that share a row are consecutive.
+  template <class P>
+  TW_METHOD explicit ThreadCoordinates(const P& p) {
     const TeamGeometry& g = p.geometry;
     lanes = static_cast<u32>(g.lanes.value);
     teams = kTeam.kind == Team::block ? 1 : static_cast<u32>(g.teams.value);
@@ -102,20 +104,32 @@ struct ThreadCoordinates {
       in_grid = divide(in_grid.quotient, g.parts);
     }
     part = in_grid.remainder;
-    const auto total_teams = static_cast<Index>(g.total_teams);
-    const Index wanted = in_grid.quotient * static_cast<Index>(teams) + static_cast<Index>(team);
+    group = in_grid.quotient;
+    move_to(p, group * static_cast<Index>(teams) + static_cast<Index>(team));
+  }
+
+  // Takes up row `wanted`, or that vector of columns.
+  template <class P>
+  TW_METHOD void move_to(const P& p, Index wanted) {
+    const auto total_teams = static_cast<Index>(p.geometry.total_teams);
     is_active = kTeam.kind == Team::block || wanted < total_teams;
     global_team = is_active ? wanted : total_teams - 1;
     row_start = kByColumn ? place_vector<0, kKeptRank>(p, {}, global_team).cursor
                           : moved<0, kKeptRank>(p, {}, global_team);
   }
 
-  // The row's steps, as `vectors`. A peeled row has edges too, so that its vectors start where the
-  // primary operand is aligned.
-  TW_METHOD PeeledRange row_range(const TeamParameters& p) const {
-    const auto length = static_cast<Index>(p.geometry.length);
-    PeeledRange row(length,
-                    kIsPeeled ? head_length<kTeam.primary>(p, row_start.offset[kTeam.primary]) : 0);
+  // How many of the row's elements come before its first whole vector.
+  template <class P>
+  TW_METHOD Index head(const P& p) const {
+    constexpr int kPrimary = kTeam.primary < 0 ? 0 : kTeam.primary;
+    return kIsPeeled && kTeam.primary >= 0 ? head_length<kPrimary>(p, row_start.offset[kPrimary])
+                                           : 0;
+  }
+
+  // The row's steps, as `vectors`. A peeled row has edges too.
+  template <class P>
+  TW_METHOD PeeledRange row_range(const P& p) const {
+    PeeledRange row(static_cast<Index>(p.geometry.length), head(p));
     if constexpr (!kIsPeeled) row.vectors = static_cast<Index>(p.geometry.steps);
     return row;
   }
@@ -125,7 +139,8 @@ struct ThreadCoordinates {
   }
 
   // The cursor at a position in the team's row.
-  TW_METHOD Cursor at(const TeamParameters& p, Index position) const {
+  template <class P>
+  TW_METHOD Cursor at(const P& p, Index position) const {
     return moved<kKeptRank, kRank>(p, row_start, position);
   }
 
@@ -156,21 +171,26 @@ TW_FN State merge_shared(const SharedStates<State>& shared, const ThreadCoordina
     }
     return shared.get(thread.team);
   } else {
-    const u32 lane = thread.lane % 32;
-    return warp_merge(lane < count ? shared.get(lane) : State{}, 32);
+    const u32 group = count > 16 ? 32 : count > 8 ? 16 : count > 4 ? 8 : count > 2 ? 4 : 2;
+    const u32 lane = thread.lane & (group - 1);
+    return warp_merge(lane < count ? shared.get(lane) : State{}, group);
   }
 }
 
 // Gives every lane the merged state of its team, over the block or the cluster. In a cluster, each
 // block writes its state into the shared memory of every block, and each then merges them all in
-// the same order. A kernel may call this only once, since it does not wait for its storage to be
-// free.
+// the same order.
+//
+// `number` counts the kernel's merges, which take two buffers of `buffer_bytes` in turn. A thread
+// writes to one only after the barrier of the merge before, by which all have read it.
 template <class State>
-TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamGeometry& g) {
+TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamGeometry& g,
+                       u32 number = 0, u32 buffer_bytes = 0) {
   if constexpr (kTeam.kind == Team::part_of_warp) return warp_merge(state, thread.lanes);
 
-  const SharedStates<State> in_block{reinterpret_cast<u32*>(shared_memory()),
-                                     kByColumn ? thread_count() : 32};
+  const SharedStates<State> in_block{
+      reinterpret_cast<u32*>(shared_memory() + number % 2 * buffer_bytes),
+      kByColumn ? thread_count() : 32};
   if constexpr (kByColumn) {
     if (thread.lanes == 1 && kTeam.span != Span::cluster) return state;
     in_block.put(thread.lane * thread.teams + thread.team, state);
@@ -184,7 +204,8 @@ TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamG
   if constexpr (kTeam.span == Span::cluster) {
     const auto blocks = static_cast<u32>(g.parts.value);
     const SharedStates<State> in_cluster = in_block.next(blocks * thread.teams);
-    cluster_wait();  // for the arrival at the kernel's start, which shows that the peers are there
+    // This is for the arrival at the kernel's start, which shows that the peers are there.
+    if (number == 0) cluster_wait();
     TW_ROLLED
     for (u32 peer = thread.lane; peer < blocks; peer += thread.lanes) {
       const SharedStates<State> in_peer{static_cast<u32*>(cluster_peer(in_cluster.words, peer)),

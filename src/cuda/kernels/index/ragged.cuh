@@ -22,7 +22,7 @@
 namespace tw {
 
 constexpr RaggedConfig kRagged = kConfig;
-using RaggedParameters = Parameters<RaggedGeometry, kSlots, kRank>;
+using RaggedParameters = ParametersOf<RaggedGeometry>;
 
 using SignedCount =
     Either<kRagged.count_size == 8, i64,
@@ -132,7 +132,7 @@ TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   }
   if (thread_index() != 0) return;
   ends[-1] = 0;
-  if (total != static_cast<Unsigned>(g.total)) *global_pointer<u32>(g.error_flag) = 1;
+  if (total != static_cast<Unsigned>(g.total)) *global_pointer<i64>(g.bad_counts) = 1;
 }
 
 TW_FN Result<0> copy_of(const RaggedParameters& p, const Cursor& row, Index source) {

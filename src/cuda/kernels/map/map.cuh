@@ -14,7 +14,7 @@
 namespace tw {
 
 constexpr MapConfig kMap = kConfig;
-using MapParameters = Parameters<MapGeometry, kSlots, kRank>;
+using MapParameters = ParametersOf<MapGeometry>;
 using MapVector = FlatVector<kMap.flat.crosses_rows, kMap.flat.short_row_length, MapParameters>;
 
 TW_FN void map_element(const MapParameters& p, Index position) {
@@ -42,8 +42,10 @@ TW_FN void run(const MapParameters& p) {
     TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) fragments[item] = vector_at(item).load();
     TW_UNROLL
+    for (int item = 0; item < kMap.unroll; ++item) vector_at(item).load_tables(fragments[item]);
+    TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) {
-      const ResultVector results(fragments[item]);
+      const ResultVector results = evaluate_vector(fragments[item]);
       if (first + item * kMap.threads >= all.vectors) continue;
       static_for<0, kResults>(
           [&](auto number) { vector_at(item).store(results.converted<TW_VALUE_OF(number)>()); });

@@ -25,7 +25,7 @@
 namespace tw {
 
 constexpr TransposeConfig kTile = kConfig;
-using TransposeParameters = Parameters<TransposeGeometry, kSlots, kRank>;
+using TransposeParameters = ParametersOf<TransposeGeometry>;
 
 constexpr int kAxisA = kRank - 2;
 constexpr int kAxisB = kRank - 1;
@@ -305,7 +305,7 @@ TW_FN void run(const TransposeParameters& p) {
       constexpr int kSlot = TW_VALUE_OF(slot);
       if constexpr (kIsTiled<kSlot>) tile.read_staged<kSlot>(out, fragments[item].words[kSlot]);
     });
-    const ResultVector results(fragments[item]);
+    const ResultVector results = evaluate_vector(fragments[item]);
     static_for<0, kResults>(
         [&](auto number) { store_direct(p, out, results.converted<TW_VALUE_OF(number)>()); });
   }

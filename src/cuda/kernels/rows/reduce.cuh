@@ -11,12 +11,13 @@
 //   second round   steps 773, 837, 901, 965
 #pragma once
 
-#include "collective/reducers.cuh"
 #include "collective/team.cuh"
+#include "rows/output_reducers.cuh"
 
 namespace tw {
 
 constexpr ReduceConfig kReduce = kConfig;
+using TeamParameters = ParametersOf<TeamGeometry>;
 using Totals = PerRow<Reducers>;
 
 // Where one step of a row is.
@@ -59,7 +60,10 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     Fragment fragments[kReduce.unroll];
     TW_UNROLL
     for (int item = 0; item < kReduce.unroll; ++item)
-      fragments[item] = load_inputs(p, place(item).cursor);
+      load_direct_inputs<kAllSlots>(p, place(item).cursor, fragments[item]);
+    TW_UNROLL
+    for (int item = 0; item < kReduce.unroll; ++item)
+      load_tables<kAllSlots>(p, place(item).cursor, fragments[item]);
     const auto add_step = [&](int item) {
       const VectorPlace at = place(item);
       TW_UNROLL
@@ -109,11 +113,11 @@ TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread
     static_for<0, kResults>([&](auto number) {
       constexpr int kNumber = TW_VALUE_OF(number);
       const Converted<kInputs + kNumber> values(
-          [&](int i) { return reducer_in<kNumber>(totals.row[i].list).result(count); });
+          [&](int i) { return reducer_in<kNumber>(totals.row[i]).result(count); });
       store_vector<kInputs + kNumber>(p, thread.row_start, values.words);
     });
   } else {
-    totals.row[0].store(p, thread.row_start, count);
+    store_results(p, thread.row_start, totals.row[0], count);
   }
 }
 

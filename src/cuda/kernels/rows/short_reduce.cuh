@@ -4,8 +4,8 @@
 // 1, 3 and 5.
 #pragma once
 
-#include "collective/reducers.cuh"
 #include "collective/warp.cuh"
+#include "rows/output_reducers.cuh"
 #include "rows/short_rows.cuh"
 
 namespace tw {
@@ -22,7 +22,7 @@ TW_FN void run(const ShortRowsParameters& p) {
     }
     totals.end_batch();
     totals = warp_merge(totals, kShort.lanes);
-    if (row.stores_result) totals.store(p, row.start, staged.length());
+    if (row.stores_result) store_results(p, row.start, totals, staged.length());
   });
 }
 

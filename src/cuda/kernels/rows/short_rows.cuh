@@ -17,7 +17,7 @@
 namespace tw {
 
 constexpr ShortRowsConfig kShort = kConfig.rows;
-using ShortRowsParameters = Parameters<ShortRowsGeometry, kSlots, kRank>;
+using ShortRowsParameters = ParametersOf<ShortRowsGeometry>;
 using StagedVector =
     FlatVector<kShort.flat.crosses_rows, kShort.flat.short_row_length, ShortRowsParameters>;
 
@@ -78,7 +78,8 @@ class StagedRows {
       }
       TW_UNROLL
       for (int item = 0; item < kShort.unroll; ++item) {
-        const ResultVector results(fragments[item]);
+        StagedVector(p_, in_nest(position(item))).load_tables(fragments[item]);
+        const ResultVector results = evaluate_vector(fragments[item]);
         if (thread + item * kShort.threads < range_.vectors) put(position(item), results);
       }
     }

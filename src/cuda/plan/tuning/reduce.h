@@ -30,6 +30,8 @@ struct ReduceTuning {
   // Columns with large states are cut until there are this many blocks for each SM. Few such blocks
   // fit an SM, and their partial results are costly, so they run in one wave.
   int heavy_blocks_per_sm = 2;  // halved 1.12, doubled 1.04
+  // With batch invariance, a row is cut into parts of this many steps, however many rows there are.
+  int invariant_part_steps = 8192;
 };
 
 inline constexpr ReduceTuning kReduceTuning;

@@ -1,4 +1,4 @@
-// The tuning of softmax and reduction of short rows, which go through shared memory.
+// The tuning of short rows, which go through shared memory.
 // common.h explains the measurements beside the numbers.
 #pragma once
 
@@ -13,8 +13,6 @@ struct ShortRowsTuning {
   int shared_bytes = 33 * 1024;  // halved 1.01, doubled 1.06
   // The most elements of a row that one lane takes.
   int per_lane = 32;  // halved 0.95, doubled 1.35
-  // The most elements for a lane of a softmax that holds a second value, or a position, for each.
-  int per_lane_with_two_values = 20;  // halved 1.03, doubled 1.31
 
   // A row that is not made of whole vectors is staged if it is shorter than this.
   int short_row = 64;  // halved 0.97, doubled 1.02

@@ -1,52 +1,52 @@
-// Plans a softmax down columns. Columns are held side by side, each by one thread, by the lanes of
-// a block, or by a cluster. Columns that are taller still span the grid.
+// Plans fused rows that are columns in memory. They are held side by side, each by one thread, by
+// the lanes of a block, or by a cluster.
 #include <algorithm>
 
 #include "core/rounding.h"
-#include "cuda/plan/held_rows.h"
+#include "cuda/plan/holding.h"
 #include "cuda/plan/tuning/common.h"
-#include "cuda/plan/tuning/softmax.h"
+#include "cuda/plan/tuning/rows.h"
 
 namespace tadwise::cuda {
 namespace {
 
 // A column thread loads all its steps at once, and has a state for each element of its vector.
-HeldRows with_column_budget(const LoopNest& nest, const RowVectors& vectors,
+HeldRows with_column_budget(const RowWork& work, const RowVectors& vectors,
                             const Holding& holding) {
-  const RowFitter fitter(nest, vectors);
+  const RowFitter fitter(work, vectors);
   const bool holds_inputs = holding.hold != Hold::values;
   const int held_registers = holding.held_steps * fitter.step_registers(holding.hold);
-  const int state_registers = holds_inputs ? 0 : vectors.length() * real_size(nest);
-  int registers = held_registers + state_registers + kSoftmaxTuning.spare_registers +
-                  kSoftmaxTuning.extra_registers;
-  if (holds_inputs && held_registers <= kSoftmaxTuning.three_block_registers)
-    registers = std::min(registers, kRegistersPerSm / (3 * kSoftmaxTuning.threads));
+  const int state_registers = holds_inputs ? 0 : vectors.length() * work.program.real_size;
+  int registers =
+      held_registers + state_registers + kRowsTuning.spare_registers + kRowsTuning.extra_registers;
+  if (holds_inputs && held_registers <= kRowsTuning.three_block_registers)
+    registers = std::min(registers, kRegistersPerSm / (3 * kRowsTuning.threads));
   return {vectors, holding, holding.held_steps, fitter.budget(holding, registers)};
 }
 
 // Gives each thread whole columns, if they are short enough. It then merges with no other, which is
 // worth a shorter vector.
-std::optional<HeldRows> hold_in_single_threads(const LoopNest& nest, int longest) {
-  const int primary = nest.first_output();
+std::optional<HeldRows> hold_in_single_threads(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  const int primary = work.primary;
+  int longest = work.longest_vector;
   const int64_t length = nest.row_length();
   const int per_word = std::max(4 / nest.element_size(primary), 1);
-  const int64_t column_registers = length * value_bytes(nest) / 4;
-  if (length > kSoftmaxTuning.short_column ||
-      column_registers * per_word > kSoftmaxTuning.most_held_registers) {
-    return std::nullopt;
-  }
-  while (longest > per_word && column_registers * longest > kSoftmaxTuning.held_registers)
+  if (length > kRowsTuning.short_column) return std::nullopt;
+  const RowVectors singles = vectors_across_columns(nest, primary, 1, {});
+  const int64_t column_registers = length * RowFitter(work, singles).step_registers(Hold::values);
+  if (column_registers * per_word > kRowsTuning.most_held_registers) return std::nullopt;
+  while (longest > per_word && column_registers * longest > kRowsTuning.held_registers)
     longest /= 2;
-  const TailPolicy striped{tw::Tail::striped, kSoftmaxTuning.least_striped_vectors};
+  const TailPolicy striped{tw::Tail::striped, kRowsTuning.least_striped_vectors};
   RowVectors vectors = vectors_across_columns(nest, primary, longest, striped);
   // Striped 16-bit elements are loaded singly, so a longer column has enough in flight by itself.
   if (vectors.loader.tail == tw::Tail::striped && per_word == 2) {
-    const int shorter =
-        length <= kSoftmaxTuning.striped_column_of_halves ? std::min(longest, 4) : 1;
+    const int shorter = length <= kRowsTuning.striped_column_of_halves ? std::min(longest, 4) : 1;
     vectors = vectors_across_columns(nest, primary, shorter, striped);
   }
   return with_column_budget(
-      nest, vectors,
+      work, vectors,
       {.shape = {.kind = tw::Team::column, .teams = kCommonTuning.small_team_block},
        .hold = Hold::values,
        .held_steps = round_held_steps(length)});
@@ -57,25 +57,28 @@ std::optional<HeldRows> hold_in_single_threads(const LoopNest& nest, int longest
 // flight.
 class ColumnPlanner {
  public:
-  ColumnPlanner(const LoopNest& nest, tw::SoftmaxForm form, const RowVectors& vectors)
-      : nest_(nest), form_(form), vectors_(vectors) {}
+  ColumnPlanner(const RowWork& work, const RowVectors& vectors)
+      : work_(work), nest_(work.nest), vectors_(vectors) {}
 
-  [[nodiscard]] Holding choose() const {
-    Holding holding = first_that_fits();
+  [[nodiscard]] std::optional<Holding> choose() const {
+    std::optional<Holding> holding = first_that_fits();
+    if (!holding) return std::nullopt;
     // Short columns leave threads over, which take more columns.
-    TeamShape& shape = holding.shape;
-    while (2 * shape.threads() <= kSoftmaxTuning.threads && shape.teams < vectors_.total_teams)
+    TeamShape& shape = holding->shape;
+    while (2 * shape.threads() <= kRowsTuning.threads && shape.teams < vectors_.total_teams)
       shape.teams *= 2;
     return holding;
   }
 
  private:
-  [[nodiscard]] Holding first_that_fits() const {
-    if (const auto holding = in_block()) return *holding;
-    if (const auto holding = in_cluster_with_shared_memory()) return *holding;
-    const auto holding =
-        fitter_.smallest_hold() == Hold::inputs ? in_cluster_as_inputs() : in_cluster_as_values();
-    return holding ? *holding : over_grid();
+  [[nodiscard]] std::optional<Holding> first_that_fits() const {
+    if (const auto holding = in_block()) return holding;
+    // A reduction that holds nothing is done better by a loop.
+    if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
+      return std::nullopt;
+    if (const auto holding = in_cluster_with_shared_memory()) return holding;
+    return fitter_.smallest_hold() == Hold::inputs ? in_cluster_as_inputs()
+                                                   : in_cluster_as_values();
   }
 
   [[nodiscard]] int largest_cluster() const { return nest_.device().max_cluster; }
@@ -83,14 +86,14 @@ class ColumnPlanner {
     return has_pitch_of(nest_, vectors_.primary, kSectorBytes);
   }
   [[nodiscard]] int widest_columns() const {
-    return kSoftmaxTuning.widest_column_bytes / real_size(nest_);
+    return kRowsTuning.widest_column_bytes / work_.program.real_size;
   }
   [[nodiscard]] int teams_for(int columns) const {
     return vectors_.adjacent_teams(columns, std::min(2 * columns - 1, widest_columns()));
   }
   [[nodiscard]] int usual_steps() const {
     return fitter_.steps_in(
-        vectors_.steps > 128 ? kSoftmaxTuning.most_held_registers : kSoftmaxTuning.held_registers,
+        vectors_.steps > 128 ? kRowsTuning.most_held_registers : kRowsTuning.held_registers,
         Hold::values);
   }
   // By how much a block's columns can be divided, and still make long enough runs of memory.
@@ -101,19 +104,19 @@ class ColumnPlanner {
   // How many columns a block takes. Blocks that share the sectors at their edges should be as wide
   // as a cluster can hold.
   [[nodiscard]] int block_columns() const {
-    if (has_whole_sectors()) return kSoftmaxTuning.block_columns;
-    const RowFitter fitter(nest_, vectors_);
-    const int64_t capacity = int64_t{largest_cluster()} * kSoftmaxTuning.threads *
-                             kSoftmaxTuning.most_held_registers /
+    if (has_whole_sectors()) return kRowsTuning.block_columns;
+    const RowFitter fitter(work_, vectors_);
+    const int64_t capacity = int64_t{largest_cluster()} * kRowsTuning.threads *
+                             kRowsTuning.most_held_registers /
                              fitter.step_registers(fitter.smallest_hold()) * vectors_.length();
-    return std::clamp(power_of_two_below(capacity / vectors_.steps), kSoftmaxTuning.block_columns,
+    return std::clamp(power_of_two_below(capacity / vectors_.steps), kRowsTuning.block_columns,
                       widest_columns());
   }
 
   // A thread may hold many small steps only in a wide block. Few columns need many lanes instead,
   // to make up a long run of memory.
   [[nodiscard]] int most_steps() const {
-    return 2 * teams_ * vectors_.length() >= kSoftmaxTuning.block_columns ? 64 : 32;
+    return 2 * teams_ * vectors_.length() >= kRowsTuning.block_columns ? 64 : 32;
   }
 
   [[nodiscard]] std::optional<Holding> in_block() const {
@@ -123,14 +126,20 @@ class ColumnPlanner {
   }
 
   // Shared memory takes the steps of one input, which are copied straight there as whole vectors.
-  [[nodiscard]] bool can_use_shared_memory() const {
-    for (int slot = 1; slot < nest_.input_count(); ++slot) {
-      if (nest_.in_memory(slot)) return false;
+  // Returns that input, or kNoSlot.
+  [[nodiscard]] int slot_for_shared_memory() const {
+    int found = kNoSlot;
+    for (int slot = 0; slot < nest_.input_count(); ++slot) {
+      if (!nest_.in_memory(slot) || (nest_.program().row_slots >> slot & 1) != 0) continue;
+      if (found != kNoSlot || nest_.is_table(slot)) return kNoSlot;
+      found = slot;
     }
-    return largest_cluster() > 1 && nest_.input_count() > 0 &&
-           vectors_.loader.operands.at[0].access == Access::aligned &&
-           vectors_.length() == kSoftmaxTuning.column_vector && nest_.element_size(0) <= 4 &&
-           real_size(nest_) == 4 && nest_.program().cost <= kSoftmaxTuning.repeatable_cost;
+    const bool suits = found != kNoSlot && largest_cluster() > 1 &&
+                       vectors_.loader.operands.at[found].access == Access::aligned &&
+                       vectors_.length() == kRowsTuning.column_vector &&
+                       nest_.element_size(found) <= 4 && work_.program.real_size == 4 &&
+                       work_.is_cheap_to_repeat();
+    return suits ? found : kNoSlot;
   }
 
   // Steps in shared memory are evaluated in each pass, as held inputs are anyway. That pays once
@@ -139,8 +148,8 @@ class ColumnPlanner {
     const Hold hold = fitter_.smallest_hold();
     const HoldingLimits in_registers =
         hold == Hold::inputs
-            ? HoldingLimits{fitter_.steps_in(kSoftmaxTuning.most_held_registers, hold), lanes_, 2}
-            : HoldingLimits{fitter_.steps_in(kSoftmaxTuning.three_block_registers, hold), lanes_,
+            ? HoldingLimits{fitter_.steps_in(kRowsTuning.most_held_registers, hold), lanes_, 2}
+            : HoldingLimits{fitter_.steps_in(kRowsTuning.three_block_registers, hold), lanes_,
                             largest_cluster()};
     return fitter_.parts_within(in_registers, hold, teams_) == 0 && has_whole_sectors();
   }
@@ -148,18 +157,19 @@ class ColumnPlanner {
   // An SM idles while a block's cluster merges, unless it has other blocks. Holding some steps in
   // shared memory leaves it the registers for those.
   [[nodiscard]] std::optional<Holding> in_cluster_with_shared_memory() const {
-    if (!can_use_shared_memory() || !gains_by_shared_memory()) return std::nullopt;
+    const int slot = slot_for_shared_memory();
+    if (slot == kNoSlot || !gains_by_shared_memory()) return std::nullopt;
     struct Candidate {
       int registers;
       int blocks_per_sm;
       int parts;
       int narrowing;
     };
-    const int usual = kSoftmaxTuning.held_registers;
-    const int most = kSoftmaxTuning.most_held_registers;
-    const int small = kSoftmaxTuning.small_cluster;
+    const int usual = kRowsTuning.held_registers;
+    const int most = kRowsTuning.most_held_registers;
+    const int small = kRowsTuning.small_cluster;
     const int largest = largest_cluster();
-    const int shared_per_sm = nest_.device().shared_per_block - kSoftmaxTuning.spared_shared_bytes;
+    const int shared_per_sm = nest_.device().shared_per_block - kRowsTuning.spared_shared_bytes;
     for (const Candidate& candidate : {Candidate{usual, 3, std::min(small / 2, largest), 1},
                                        {usual, 3, std::min(small, largest), 1},
                                        {usual, 3, largest, 1},
@@ -173,14 +183,15 @@ class ColumnPlanner {
       const int held_steps = fitter_.steps_in(candidate.registers, Hold::inputs);
       const int64_t shared_steps =
           std::max<int64_t>(divide_up(vectors_.steps, shape.parts * shape.lanes) - held_steps, 0);
+      const Holding holding{shape, Hold::inputs, held_steps, static_cast<int>(shared_steps), slot};
       const int64_t block_bytes = kReservedSharedBytes +
-                                  merging_bytes(vectors_, shape, row_state_bytes(nest_)) +
-                                  shared_steps * shared_step_bytes(nest_, vectors_, shape);
+                                  merge_storage_bytes(work_, vectors_, holding) +
+                                  shared_steps * shared_step_bytes(nest_, vectors_, holding);
       if (block_bytes * candidate.blocks_per_sm > shared_per_sm) continue;
       // Too few columns to fill the GPU finish sooner in more blocks, with registers alone.
       if (divide_up(vectors_.total_teams, shape.teams) * shape.parts < nest_.device().sm_count)
         break;
-      return Holding{shape, Hold::inputs_and_shared, held_steps, static_cast<int>(shared_steps)};
+      return holding;
     }
     return std::nullopt;
   }
@@ -188,10 +199,10 @@ class ColumnPlanner {
   // A thread that holds inputs needs fewer registers for fewer steps. So a block keeps its lanes,
   // and the steps shrink to what the cluster needs.
   [[nodiscard]] std::optional<Holding> in_cluster_as_inputs() const {
-    const int most = fitter_.steps_in(kSoftmaxTuning.most_held_registers, Hold::inputs) / 4 * 4;
+    const int most = fitter_.steps_in(kRowsTuning.most_held_registers, Hold::inputs) / 4 * 4;
     const int for_three_blocks =
-        fitter_.steps_in(kSoftmaxTuning.three_block_registers, Hold::inputs) / 4 * 4;
-    const int small = kSoftmaxTuning.small_cluster;
+        fitter_.steps_in(kRowsTuning.three_block_registers, Hold::inputs) / 4 * 4;
+    const int small = kRowsTuning.small_cluster;
     for (const HoldingLimits& limits : {HoldingLimits{most, lanes_, small},
                                         {for_three_blocks, lanes_, largest_cluster()},
                                         {most, 2 * lanes_, small}}) {
@@ -207,12 +218,13 @@ class ColumnPlanner {
 
   // Tries a larger cluster, then a larger block, and last a block of half as many columns.
   [[nodiscard]] std::optional<Holding> in_cluster_as_values() const {
-    const bool loads_in_place = nest_.input_count() == 1 && real_size(nest_) == 4 &&
-                                vectors_.length() == kSoftmaxTuning.column_vector && !form_.log;
+    const bool loads_in_place = nest_.input_count() == 1 && work_.program.real_size == 4 &&
+                                vectors_.length() == kRowsTuning.column_vector &&
+                                work_.program.with_values.passes.back().cost <= 1;
     const int most = fitter_.steps_in(
-        loads_in_place ? kSoftmaxTuning.most_column_registers : kSoftmaxTuning.most_held_registers,
+        loads_in_place ? kRowsTuning.most_column_registers : kRowsTuning.most_held_registers,
         Hold::values);
-    const int small = kSoftmaxTuning.small_cluster;
+    const int small = kRowsTuning.small_cluster;
     for (const HoldingLimits& limits : {HoldingLimits{most, lanes_, small},
                                         {most, lanes_, largest_cluster()},
                                         {most, 2 * lanes_, small},
@@ -224,32 +236,24 @@ class ColumnPlanner {
     return std::nullopt;
   }
 
-  // Nothing limits how wide these blocks are, so they take whole cache lines.
-  [[nodiscard]] Holding over_grid() const {
-    const int line =
-        std::min(kLineBytes / nest_.element_size(vectors_.primary), 32 * vectors_.length());
-    const int teams = teams_for(has_whole_sectors() ? line : widest_columns());
-    const bool is_long_enough =
-        kSoftmaxTuning.threads / teams * usual_steps() >= kSoftmaxTuning.least_part_length;
-    const int threads = is_long_enough ? kSoftmaxTuning.threads : kSoftmaxTuning.most_threads;
-    return fitter_.over_grid(usual_steps(), threads / teams, teams);
-  }
-
+  const RowWork& work_;
   const LoopNest& nest_;
-  const tw::SoftmaxForm form_;
   const RowVectors& vectors_;
-  const int teams_ = teams_for(block_columns());       // of a usual block
-  const int lanes_ = kSoftmaxTuning.threads / teams_;  // of each of those teams
-  const RowFitter fitter_{nest_, vectors_, most_steps()};
+  const int teams_ = teams_for(block_columns());    // of a usual block
+  const int lanes_ = kRowsTuning.threads / teams_;  // of each of those teams
+  const RowFitter fitter_{work_, vectors_, most_steps()};
 };
 
 }  // namespace
 
-HeldRows hold_columns(const LoopNest& nest, tw::SoftmaxForm form, int longest_vector) {
-  if (const auto held = hold_in_single_threads(nest, longest_vector)) return *held;
+std::optional<HeldRows> hold_columns(const RowWork& work) {
+  if (work.sums_rows()) return std::nullopt;
+  if (const auto held = hold_in_single_threads(work)) return held;
   const RowVectors vectors = vectors_across_columns(
-      nest, nest.first_output(), std::min(longest_vector, kSoftmaxTuning.column_vector), {});
-  return with_column_budget(nest, vectors, ColumnPlanner(nest, form, vectors).choose());
+      work.nest, work.primary, std::min(work.longest_vector, kRowsTuning.column_vector), {});
+  const std::optional<Holding> holding = ColumnPlanner(work, vectors).choose();
+  if (!holding) return std::nullopt;
+  return with_column_budget(work, vectors, *holding);
 }
 
 }  // namespace tadwise::cuda

@@ -1,20 +1,28 @@
-// The tuning of softmax, for rows and columns that are held on the chip.
+// The tuning of fused rows and columns, which are held on the chip.
 // common.h explains the measurements beside the numbers.
 #pragma once
 
 namespace tadwise::cuda {
 
-struct SoftmaxTuning {
+struct RowsTuning {
   // The threads of a usual block, and of the largest. A longer row takes more blocks.
   int threads = 256;       // halved 1.00, doubled 1.03
   int most_threads = 512;  // halved 1.00, doubled 1.60
   // A cluster may have any size up to this. Larger ones leave SMs of their group idle, unless they
   // have the largest size.
   int small_cluster = 8;  // halved 1.09, doubled 1.04
-  // A softmax is cut into at most this many slices, to do without 64-bit offsets.
+  // A problem is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
-  // An expression of no more instructions than this may be evaluated again in each pass.
-  int repeatable_cost = 6;
+  // Inputs are held in place of values only if that takes no more further instructions than this.
+  int repeatable_cost = 14;
+  // A pass of more instructions than this needs further registers.
+  int plain_cost = 24;
+  // The most that the values of one step take.
+  int step_value_bytes = 64;
+  // A thread takes at most this many elements by choice, however few registers they need.
+  int usual_elements = 32;
+  // The registers for the loads that a later pass has in flight.
+  int later_load_registers = 16;
 
   // The 32-bit registers in which a thread holds its steps, by choice.
   int held_registers = 32;  // halved 1.02, doubled 1.00
@@ -52,11 +60,25 @@ struct SoftmaxTuning {
   // Shared memory is carved out of the cache that loads pass through, and they slow down unless
   // this much of it is left.
   int spared_shared_bytes = 31 * 1024;
-  // Each part of a column that spans the grid leaves a partial result, so it should have at least
-  // this many elements.
-  int least_part_length = 256;  // halved 0.96
+
+  // The registers in which a thread that sums over the rows holds its steps and their sums.
+  int summing_registers = 112;
+  // The registers that it needs beside those.
+  int summing_spare_registers = 56;
+  // Such teams run in one wave, of at most this many threads on each SM.
+  int summing_threads_per_sm = 1024;
+  // Their partial sums take at most this much, beside 1% of the operands.
+  int partial_sums_bytes = 6 << 20;
+
+  // The threads of a block that stages its rows.
+  int staging_threads = 128;
+  // The shared memory that such a block takes by choice, and at most.
+  int staged_bytes = 16 * 1024;
+  int most_staged_bytes = 44 * 1024;
+  // The registers in which a lane holds its elements of a staged row.
+  int staged_registers = 32;
 };
 
-inline constexpr SoftmaxTuning kSoftmaxTuning;
+inline constexpr RowsTuning kRowsTuning;
 
 }  // namespace tadwise::cuda

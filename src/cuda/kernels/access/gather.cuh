@@ -1,0 +1,89 @@
+// Loads the elements of a table. A gather is a load whose offset has one more term: the index times
+// the table's stride along the gathered axis. The index comes from the other inputs, by a generated
+// function for each table:
+//
+//   TW_FN i64 gather_index(Constant<Slot>, Elements<kInputs> inputs);
+//
+// So tables are loaded after the other inputs, and in the order of their slots. The expression then
+// takes their elements like any other input's.
+#pragma once
+
+#include "access/operands.cuh"
+
+namespace tw {
+
+template <int Slot>
+TW_FN i64 index_at(const Fragment& fragment, int element) {
+  return gather_index(Constant<Slot>{}, elements_of(fragment, element));
+}
+
+// Returns the index, or 0 if it is out of the table's range.
+template <int Slot, class P>
+TW_FN Index checked_index(const P& p, i64 index) {
+  const auto extent = static_cast<u64>(p.tables[Slot].extent);
+  const bool is_in_range = static_cast<u64>(index) < extent;
+  if (kLoader.operands.at[Slot].is_checked && !is_in_range) {
+    const u32 fault[4] = {static_cast<u32>(index), static_cast<u32>(index >> 32),
+                          static_cast<u32>(extent + 1), static_cast<u32>((extent + 1) >> 32)};
+    store_global<16>(p.faults, fault);
+  }
+  return is_in_range ? static_cast<Index>(index) : 0;
+}
+
+// What the index of one of the fragment's elements adds to its offset.
+template <int Slot, class P>
+TW_FN Index table_offset(const P& p, const Fragment& fragment, int element) {
+  return checked_index<Slot>(p, index_at<Slot>(fragment, element)) *
+         static_cast<Index>(p.tables[Slot].stride);
+}
+
+// `offset` is that of the element without its index.
+template <int Slot, class P>
+TW_FN void gather_element(const P& p, Index offset, Fragment& fragment, int element) {
+  put_element<Slot>(fragment.words[Slot], element,
+                    load_element<Slot>(p, offset + table_offset<Slot>(p, fragment, element)));
+}
+
+// If the indices differ only in their low bits, this loads the one aligned vector that they are all
+// in, and returns true.
+template <int Slot, class P>
+TW_FN bool gather_within_vector(const P& p, Index offset, Fragment& fragment) {
+  constexpr int kWords = kVector * kSizeOf<Slot> / 4;
+  constexpr int kElementBits = 8 * kSizeOf<Slot>;
+  const i64 first = index_at<Slot>(fragment, 0);
+  u64 differences = 0;
+  TW_UNROLL
+  for (int i = 1; i < kVector; ++i) differences |= index_at<Slot>(fragment, i) ^ first;
+  if (differences >= kVector) return false;
+
+  u32 words[kWords];
+  const Index start = checked_index<Slot>(p, first) & ~Index{kVector - 1};
+  load_run<Stored<Slot>, true>(address_of<Slot>(p, offset + start), words);
+  TW_UNROLL
+  for (int i = 0; i < kVector; ++i) {
+    const auto bit = static_cast<int>(index_at<Slot>(fragment, i) & (kVector - 1)) * kElementBits;
+    // An array that is indexed at run time would leave the registers.
+    u32 word = words[0];
+    TW_UNROLL
+    for (int other = 1; other < kWords; ++other) word = bit / 32 == other ? words[other] : word;
+    put_element<Slot>(fragment.words[Slot], i, word >> bit % 32);
+  }
+  return true;
+}
+
+template <int Slot, class P>
+TW_FN void gather_vector(const P& p, Cursor cursor, Fragment& fragment) {
+  if constexpr (kGatherOf<Slot> == Gather::by_vector) {
+    cursor.offset[Slot] += table_offset<Slot>(p, fragment, 0);
+    load_vector<Slot>(p, cursor, fragment.words[Slot]);
+  } else {
+    if constexpr (kGatherOf<Slot> == Gather::within_vector) {
+      if (gather_within_vector<Slot>(p, cursor.offset[Slot], fragment)) return;
+    }
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i)
+      gather_element<Slot>(p, offset_of<Slot>(p, cursor, i), fragment, i);
+  }
+}
+
+}  // namespace tw

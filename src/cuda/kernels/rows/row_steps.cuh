@@ -1,0 +1,61 @@
+// Where in its row a thread's steps and edges are.
+#pragma once
+
+#include "collective/team.cuh"
+
+namespace tw {
+
+constexpr RowsConfig kRows = kConfig;
+constexpr bool kStagesRows = kRows.staged_lanes > 0;
+using RowsParameters = ParametersOf<RowsGeometry>;
+
+// A thread's items are its steps, numbered from 0, and its edges, numbered from kFirstEdge.
+class RowSteps {
+ public:
+  static constexpr int kFirstEdge = kRows.held_steps;
+
+  TW_METHOD RowSteps(const RowsParameters& p, const ThreadCoordinates& thread)
+      : p_(p),
+        thread_(thread),
+        row_(thread.row_range(p)),
+        first_(thread.part * static_cast<Index>(p.geometry.steps_per_part) +
+               static_cast<Index>(thread.lane)) {}
+
+  // For a step, only the left side differs between the items. That is the same for every thread, so
+  // it takes none of their registers.
+  TW_METHOD bool has(int item) const {
+    if (is_edge(item)) return nth(item - kFirstEdge) < row_.edges;
+    return item * static_cast<Index>(thread_.lanes) < row_.vectors - first_;
+  }
+
+  // The position in the row of an item that the thread has.
+  TW_METHOD Index position(int item) const {
+    return is_edge(item) ? row_.edge_position(nth(item - kFirstEdge))
+                         : ThreadCoordinates::position_of(row_, nth(item));
+  }
+
+  // Shared memory answers too soon for a branch to matter, so a staged row loads only the steps
+  // that it has. Any other loads its last step in place of a missing one.
+  TW_METHOD bool may_load(int item) const { return !kStagesRows || has(item); }
+  TW_METHOD Cursor cursor(int item) const {
+    const Index step = kStagesRows ? nth(item) : min_of(nth(item), row_.vectors - 1);
+    return thread_.at(p_, ThreadCoordinates::position_of(row_, step));
+  }
+  TW_METHOD Cursor edge_cursor(int edge) const {
+    return thread_.at(p_, has(kFirstEdge + edge) ? position(kFirstEdge + edge) : 0);
+  }
+
+ private:
+  // A peeled row has no steps in shared memory, so the numbers cannot clash.
+  static TW_METHOD bool is_edge(int item) { return kIsPeeled && item >= kFirstEdge; }
+  TW_METHOD Index nth(int number) const {
+    return first_ + number * static_cast<Index>(thread_.lanes);
+  }
+
+  const RowsParameters& p_;
+  const ThreadCoordinates& thread_;
+  PeeledRange row_;
+  Index first_;
+};
+
+}  // namespace tw

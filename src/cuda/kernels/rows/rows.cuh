@@ -1,0 +1,106 @@
+// Any program of reductions along one row: a norm, a softmax, a loss or their gradients. The row is
+// held on the chip, so that memory is read once. Each lane of a team loads its steps of the row
+// (collective/team.cuh) and keeps them. For each stage it passes over them and the team merges; a
+// last pass stores the results. rows/passes.cuh shows the code that is generated for the passes.
+//
+// A row of 4,096 f32 values is 1,024 vectors. A block of 128 lanes holds 8 steps in each:
+//
+//   lane 0     elements 0-3, 512-515, ... 3584-3587
+//   lane 1     elements 4-7, 516-519, ... 3588-3591
+//
+// A shorter row takes part of a warp, and a longer one the blocks of a cluster. A team takes one
+// row and ends, unless its block stages many rows (rows/staging.cuh), or it sums over the rows
+// (rows/row_sums.cuh).
+#pragma once
+
+#include "rows/held_row.cuh"
+#include "rows/staging.cuh"
+
+namespace tw {
+
+// Has the second-level cache fetch what the first pass will load of a later row. A team that takes
+// many rows would otherwise have nothing in flight while it merges and stores.
+TW_FN void prefetch_row(const RowsParameters& p, ThreadCoordinates thread, Index row) {
+  if (row >= static_cast<Index>(p.geometry.total_teams)) return;
+  thread.move_to(p, row);
+  const RowSteps steps(p, thread);
+  for_each_slot<kLoadsOf<0> & ~kTableSlots & ~kComputedSlots>([&](auto slot) {
+    constexpr int kSlot = TW_VALUE_OF(slot);
+    if (!kIsConsecutive<kSlot> || p.axes[kKeptRank - 1].stride[kSlot] == 0) return;
+    TW_UNROLL
+    for (int item = 0; item < kRows.held_steps; ++item)
+      prefetch_global(address_of<kSlot>(p, offset_of<kSlot>(p, steps.cursor(item))));
+  });
+}
+
+// Runs the program on the block's rows from `first_row` on.
+TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index first_row,
+                    RowSums& sums, u32& merges) {
+  const RowsGeometry& g = p.geometry;
+  const auto team = static_cast<Index>(thread.team);
+  if constexpr (kStagesRows) {
+    const Index rows =
+        min_of(static_cast<Index>(g.rows_per_block), static_cast<Index>(g.total_teams) - first_row);
+    const StagedRun staged(p, first_row, rows);
+    staged.load();
+    TW_ROLLED
+    for (Index first = 0; first < rows; first += static_cast<Index>(thread.teams)) {
+      thread.move_to(p, first_row + min_of(first + team, rows - 1));
+      thread.is_active = first + team < rows;
+      staged.redirect(thread.row_start);
+      HeldRow row(p, thread, sums);
+      row.start();
+      row.finish(merges);
+    }
+    staged.store();
+  } else {
+    thread.move_to(p, first_row + team);
+    HeldRow row(p, thread, sums);
+    row.start();
+    if constexpr (kProgram.sums > 0)
+      prefetch_row(p, thread, first_row + team + static_cast<Index>(g.sum_teams));
+    row.finish(merges);
+  }
+}
+
+// The groups of blocks take the rows in rotation. The planner makes the distance between a team's
+// rows a whole number of vectors, so peeling gives a thread the same columns in each.
+TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) {
+  const RowsGeometry& g = p.geometry;
+  const auto rows_per_block = static_cast<Index>(g.rows_per_block);
+  const auto teams = static_cast<Index>(thread.teams);
+  const Index distance = static_cast<Index>(g.sum_teams) / teams * rows_per_block;
+  const Index rounds_per_batch =
+      kStagesRows ? kRowsPerSumBatch / ((rows_per_block + teams - 1) / teams) : kRowsPerSumBatch;
+  const auto total_rows = static_cast<Index>(g.total_teams);
+  const RowSteps columns(p, thread);
+  RowSums sums;
+  u32 merges = 0;
+  Index first_row = thread.group * rows_per_block;
+  TW_ROLLED
+  for (bool is_first = true; first_row < total_rows; is_first = false) {
+    TW_ROLLED
+    for (Index round = 0; round < rounds_per_batch && first_row < total_rows; ++round) {
+      run_rows(p, thread, first_row, sums, merges);
+      first_row += distance;
+    }
+    sums.end_batch(g, columns, thread.group * teams + static_cast<Index>(thread.team), is_first);
+  }
+}
+
+TW_FN void run(const RowsParameters& p) {
+  begin_team_kernel(p.geometry);
+  ThreadCoordinates thread(p);
+  if constexpr (kStagesRows) thread.lanes = kRows.staged_lanes;
+  if constexpr (kProgram.sums > 0) {
+    run_and_sum_rows(p, thread);
+  } else {
+    RowSums no_sums;
+    u32 merges = 0;
+    const Index rows_per_block = kStagesRows ? static_cast<Index>(p.geometry.rows_per_block)
+                                             : static_cast<Index>(thread.teams);
+    run_rows(p, thread, thread.group * rows_per_block, no_sums, merges);
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,180 @@
+// Inclusive scans along rows or columns, with any expression before and after them. A team
+// (collective/team.cuh) takes a tile of its row at a time, in three steps:
+//
+//   1. Each warp loads its own consecutive piece of the tile, and adds it up.
+//   2. The warps' totals give each warp what comes before it in the tile.
+//   3. Each warp scans its piece, one step after the other, and stores the results.
+//
+// With 2 warps of 4 lanes and 2 steps, the vectors of a tile go to:
+//
+//   vector   0 1 2 3 | 4 5 6 7 | 8 9 10 11 | 12 13 14 15
+//   warp     0         0         1           1
+//   step     0         1         0           1
+//
+// If there are rows enough, a team takes all its row's tiles in turn. Otherwise each tile has a
+// block of its own, which gets the total of the earlier tiles by collective/look_back.cuh.
+//
+// The generated code is:
+//
+//   using ScanState = ScanReducers<...>;                     a list with one reducer for each scan
+//   TW_FN Elements<1> scan_terms(Elements<2> inputs);        the scans' arguments
+//   TW_FN Elements<1> scan_results(Elements<2> inputs, ScanState prefix);
+#pragma once
+
+#include "collective/look_back.cuh"
+
+namespace tw {
+
+constexpr ScanConfig kScan = kConfig;
+using ScanParameters = ParametersOf<TeamGeometry>;
+using Prefixes = PerRow<ScanState>;
+
+// A thread's steps of one tile. In a peeled row, the first vector starts before the row does and
+// the last ends after it; those two are loaded and stored an element at a time.
+class Tile {
+ public:
+  TW_METHOD Tile(const ScanParameters& p, const ThreadCoordinates& thread, const WarpPlace& warp,
+                 Index number)
+      : p_(p), thread_(thread), warp_(warp), length_(static_cast<Index>(p.geometry.length)) {
+    const Index first_step = number * static_cast<Index>(p.geometry.steps_per_part) +
+                             static_cast<Index>(warp.number * kScan.steps * warp.lanes + warp.lane);
+    first_ = first_step * kLength - (-thread.head(p) & (kLength - 1));
+    TW_UNROLL
+    for (int item = 0; item < kScan.steps; ++item) {
+      if (!is_partial(item)) load_direct_inputs<kAllSlots>(p, cursor(item), steps_[item]);
+    }
+    TW_UNROLL
+    for (int item = 0; item < kScan.steps; ++item) {
+      if (!is_partial(item)) {
+        load_tables<kAllSlots>(p, cursor(item), steps_[item]);
+        continue;
+      }
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i)
+        load_single_inputs<kAllSlots>(p, thread.at(p, has(item, i) ? position(item) + i : 0),
+                                      steps_[item], i);
+    }
+  }
+
+  // The total of the thread's elements.
+  TW_METHOD Prefixes total() {
+    Prefixes all;
+    TW_UNROLL
+    for (int item = 0; item < kScan.steps; ++item) {
+      all = all.merged(total_of(item));
+      prevent_reuse<kAllSlots>(steps_[item]);
+    }
+    return all;
+  }
+
+  // Given the total of what comes before the warp's piece, this stores its results. It returns that
+  // total with the piece in it.
+  TW_METHOD Prefixes scan(Prefixes before) const {
+    TW_UNROLL
+    for (int item = 0; item < kScan.steps; ++item) {
+      const Scanned<Prefixes> in_warp = scan_warp(total_of(item), warp_);
+      Prefixes prefix = before.merged(in_warp.before);
+      before = before.merged(in_warp.total);
+      ResultVector results;
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i) {
+        add(prefix, item, i);
+        results.at[i] = scan_results(elements_of(steps_[item], i), prefix.of_element(i));
+      }
+      if (thread_.is_active) store(item, results);
+    }
+    return before;
+  }
+
+ private:
+  static constexpr int kLength = kByColumn ? 1 : kVector;  // of a step, along the row
+
+  TW_METHOD Index position(int item) const {
+    return first_ + item * static_cast<Index>(warp_.lanes) * kLength;
+  }
+  TW_METHOD bool has(int item, int i) const {
+    return static_cast<Unsigned>(position(item) + (kIsPeeled ? i : 0)) <
+           static_cast<Unsigned>(length_);
+  }
+  // Whether a peeled row lacks any of the step's elements.
+  TW_METHOD bool is_partial(int item) const {
+    return kIsPeeled && !(has(item, 0) && has(item, kVector - 1));
+  }
+  // Past the end of a row of whole vectors, the last one is loaded again.
+  TW_METHOD Cursor cursor(int item) const {
+    return thread_.at(p_, min_of(position(item), length_ - kLength));
+  }
+
+  // What is past the row's end counts for nothing that is stored, so only a peeled row, which has
+  // such elements at its start too, leaves it out.
+  TW_METHOD void add(Prefixes& prefixes, int item, int i) const {
+    const auto terms = scan_terms(elements_of(steps_[item], i));
+    if (!kIsPeeled || has(item, i)) prefixes.of_element(i).add(terms, 0);
+  }
+  TW_METHOD Prefixes total_of(int item) const {
+    Prefixes all;
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) add(all, item, i);
+    return all;
+  }
+
+  TW_METHOD void store(int item, const ResultVector& results) const {
+    static_for<0, kResults>([&](auto number) {
+      constexpr int kNumber = TW_VALUE_OF(number);
+      if (is_partial(item)) {
+        TW_UNROLL
+        for (int i = 0; i < kVector; ++i) {
+          if (has(item, i))
+            store_value<kInputs + kNumber>(p_, thread_.at(p_, position(item) + i),
+                                           result_of<kNumber>(results.at[i]));
+        }
+      } else if (has(item, 0)) {
+        store_vector<kInputs + kNumber>(p_, cursor(item), results.converted<kNumber>().words);
+      }
+    });
+  }
+
+  const ScanParameters& p_;
+  const ThreadCoordinates& thread_;
+  const WarpPlace& warp_;
+  Index length_;
+  Index first_;  // the position of its first step
+  Fragment steps_[kScan.steps];
+};
+
+TW_FN void run(const ScanParameters& p) {
+  const TeamGeometry& g = p.geometry;
+  if (kTeam.span == Span::grid && g.phase == Phase::partial) return clear_tree<Prefixes>(g);
+  ThreadCoordinates thread(p);
+  const WarpPlace warp(g, thread);
+  TeamScanner<Prefixes> team(thread, warp);
+  if constexpr (kTeam.span == Span::grid) {
+    // Blocks that start together take neighbouring columns, since those are neighbours in memory.
+    const auto groups = static_cast<Index>(block_count() / static_cast<u32>(g.parts.value));
+    const auto block = static_cast<Index>(block_index());
+    if constexpr (kByColumn) {
+      thread.part = block / groups;
+      thread.move_to(
+          p, block % groups * static_cast<Index>(thread.teams) + static_cast<Index>(thread.team));
+    }
+    Tile tile(p, thread, warp, thread.part);
+    const Scanned<Prefixes> in_tile = team.scan_warps(tile.total());
+    tile.scan(look_back(g, thread, team, in_tile.total).merged(in_tile.before));
+  } else {
+    Prefixes before;
+    TW_ROLLED
+    for (Index number = 0;
+         number * static_cast<Index>(g.steps_per_part) < static_cast<Index>(g.steps); ++number) {
+      Tile tile(p, thread, warp, number);
+      if constexpr (kTeam.kind == Team::part_of_warp) {
+        before = tile.scan(before);
+      } else {
+        const Scanned<Prefixes> in_tile = team.scan_warps(tile.total());
+        tile.scan(before.merged(in_tile.before));
+        before = before.merged(in_tile.total);
+      }
+    }
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,102 @@
+// Rows that are too short or too odd for a vector each. A block copies ("stages") many of them to
+// shared memory as one run, so that memory is still read 16 bytes at a time. A few lanes then take
+// each row from there, an element at a time, and their results go back the same way.
+//
+// For f32 rows of 6 and teams of 2 lanes, these threads have the elements:
+//
+//   element     0 1 2 3 4 5 | 6 7 8 9 10 11
+//   copying     0 0 0 0 1 1 | 1 1 2 2  2  2
+//   by row      0 1 0 1 0 1 | 2 3 2 3  2  3
+//
+// Only operands without gaps are staged. The lanes reach any other, such as a weight, in global
+// memory.
+#pragma once
+
+#include "rows/row_steps.cuh"
+
+namespace tw {
+
+// Some consecutive rows of each staged operand.
+class StagedRun {
+ public:
+  TW_METHOD StagedRun(const RowsParameters& p, Index first_row, Index rows)
+      : p_(p),
+        first_(first_row * static_cast<Index>(p.geometry.length)),
+        count_(static_cast<int>(rows * static_cast<Index>(p.geometry.length))) {}
+
+  // Copies the inputs to shared memory, and waits until the whole block has done so.
+  TW_METHOD void load() const {
+    for_each_staged<0, kInputs>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      this->template for_each_piece<kSlot>(
+          [](void* shared, u64 address) { copy_to_shared<16>(shared, address); },
+          [](auto& shared, u64 address) { shared = load_bits<kSizeOf<kSlot>>(address); });
+    });
+    wait_for_copies();
+    sync_block();
+  }
+
+  // Waits for the block's results, and copies them to the outputs.
+  TW_METHOD void store() const {
+    sync_block();
+    for_each_staged<kInputs, kSlots>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      this->template for_each_piece<kSlot>(
+          [](void* shared, u64 address) {
+            const Words<16> words = *static_cast<const Words<16>*>(shared);
+            store_global<16>(address, words.word);
+          },
+          [](auto& shared, u64 address) { store_bits<kSizeOf<kSlot>>(address, shared); });
+    });
+  }
+
+  // Makes the staged operands' offsets refer to shared memory.
+  TW_METHOD void redirect(Cursor& cursor) const {
+    for_each_staged<0, kSlots>([&](auto slot) {
+      cursor.offset[TW_VALUE_OF(slot)] += this->template start<TW_VALUE_OF(slot)>() - first_;
+    });
+  }
+
+ private:
+  template <int First, int End, class Visit>
+  static TW_METHOD void for_each_staged(const Visit& visit) {
+    static_for<First, End>([&](auto slot) {
+      if constexpr (kIsStaged<TW_VALUE_OF(slot)>) visit(slot);
+    });
+  }
+
+  // The offset in shared memory of the operand's first element. That is as far from a multiple of
+  // 16 bytes as it is in global memory.
+  template <int Slot>
+  TW_METHOD int start() const {
+    int bytes_before = 0;
+    for_each_staged<0, Slot>([&](auto slot) { bytes_before += kSizeOf<TW_VALUE_OF(slot)>; });
+    const int buffer = bytes_before * static_cast<int>(p_.geometry.staged_elements);
+    return (buffer + static_cast<int>(address_of<Slot>(p_, first_) % 16)) / kSizeOf<Slot>;
+  }
+
+  // Shares out the operand's aligned vectors, and the single elements at its two ends.
+  template <int Slot, class CopyVector, class CopyElement>
+  TW_METHOD void for_each_piece(const CopyVector& copy_vector,
+                                const CopyElement& copy_element) const {
+    constexpr int kLength = 16 / kSizeOf<Slot>;
+    const int shared = start<Slot>();
+    const int head = min_of(-shared & (kLength - 1), count_);
+    const int vectors = (count_ - head) / kLength;
+    const auto thread = static_cast<int>(thread_index());
+    TW_UNROLL_BY_4
+    for (int vector = thread; vector < vectors; vector += static_cast<int>(thread_count())) {
+      const int at = head + vector * kLength;
+      copy_vector(&staged_element<Slot>(shared + at), address_of<Slot>(p_, first_ + at));
+    }
+    const int edge = thread < head ? thread : thread + vectors * kLength;
+    if (edge < count_)
+      copy_element(staged_element<Slot>(shared + edge), address_of<Slot>(p_, first_ + edge));
+  }
+
+  const RowsParameters& p_;
+  Index first_;  // the run's offset in each staged operand
+  int count_;
+};
+
+}  // namespace tw

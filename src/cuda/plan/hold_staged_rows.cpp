@@ -1,0 +1,90 @@
+// Plans fused rows that go through shared memory, as kernels/rows/staging.cuh draws.
+#include <algorithm>
+
+#include "core/rounding.h"
+#include "cuda/plan/holding.h"
+#include "cuda/plan/short_rows.h"
+#include "cuda/plan/tuning/rows.h"
+#include "cuda/plan/tuning/short_rows.h"
+
+namespace tadwise::cuda {
+namespace {
+
+// How many rows make up a group (short_rows.h), or 0 if the rows should not be staged.
+int64_t rows_per_staged_group(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  if (!rows_are_columns(nest, work.primary)) {
+    if (knob("K_STAGE", 0)) return 1;
+    return has_short_odd_rows(nest, work.longest_vector) ? 1 : 0;
+  }
+  const int64_t columns = interleaved_columns(nest, work.primary);
+  const bool are_awkward = columns % work.longest_vector != 0 ||
+                           columns * nest.element_size(work.primary) < kSectorBytes;
+  return columns < kShortRowsTuning.few_columns ||
+                 (nest.row_length() <= kRowsTuning.short_column && are_awkward)
+             ? columns
+             : 0;
+}
+
+// Marks the operands that have no gaps as staged, and returns their bytes for each element.
+int stage_dense_operands(const LoopNest& nest, bool is_interleaved, tw::LoaderConfig& loader) {
+  const LoopNest in_memory_order =
+      is_interleaved ? nest.with_axis_moved(nest.kept_rank() - 1, nest.last_axis()) : nest;
+  const Program& program = nest.program();
+  int bytes = 0;
+  for (int slot = 0; slot < nest.slot_count(); ++slot) {
+    const bool is_sum = slot >= nest.first_output() &&
+                        program.result(slot - nest.first_output()).op == Op::sum_rows;
+    if (is_sum || (program.row_slots >> slot & 1) != 0 || !in_memory_order.is_dense(slot)) continue;
+    loader.operands.at[slot].is_staged = true;
+    bytes += nest.element_size(slot);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  const int64_t group = rows_per_staged_group(work);
+  if (group == 0) return std::nullopt;
+  RowVectors vectors = vectors_along_rows(nest, work.primary, 1);
+  const int element_bytes = std::max(stage_dense_operands(nest, group > 1, vectors.loader), 1);
+  const int64_t length = nest.row_length();
+  const int64_t row_bytes = length * element_bytes;
+  if (group * row_bytes > kRowsTuning.most_staged_bytes / 2) return std::nullopt;
+
+  const RowFitter fitter(work, vectors);
+  const int registers = knob("K_SREGS", work.sums_rows() ? 2 * kRowsTuning.staged_registers
+                                                         : kRowsTuning.staged_registers);
+  // An element of an interleaved row needs a register for its offset too.
+  const int per_lane =
+      std::clamp(registers / (fitter.step_registers(Hold::values) + (group > 1 ? 1 : 0)), 1,
+                 kShortRowsTuning.per_lane);
+  const int lanes = lanes_for_short_row(length, group, per_lane);
+  if (lanes > kWarpLanes) return std::nullopt;
+  const int threads = knob("K_STHREADS", kRowsTuning.staging_threads);
+  const int teams = threads / lanes;
+
+  // Every team should have as many rows, unless fewer spread a small problem over more SMs.
+  const int64_t rounds =
+      std::clamp<int64_t>(std::min(knob("K_SBYTES", kRowsTuning.staged_bytes) / (teams * row_bytes),
+                                   nest.row_count() / (int64_t{teams} * nest.device().sm_count)),
+                          1, tw::kRowsPerSumBatch);
+  const int64_t rows =
+      std::max(std::min(rounds * teams, kRowsTuning.most_staged_bytes / row_bytes) / group,
+               int64_t{1}) *
+      group;
+  if (rows > int64_t{teams} * tw::kRowsPerSumBatch) return std::nullopt;
+
+  const Holding holding{.shape = {.kind = tw::Team::part_of_warp, .lanes = lanes, .teams = teams},
+                        .hold = Hold::values,
+                        .held_steps = elements_per_lane(length, lanes)};
+  ThreadBudget budget =
+      fitter.budget(holding, holding.held_steps * fitter.step_registers(Hold::values) +
+                                 kRowsTuning.spare_registers + kRowsTuning.extra_registers);
+  budget.max_threads = threads;
+  return HeldRows{vectors, holding, holding.held_steps, budget, rows};
+}
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,170 @@
+#include "cuda/plan/holding.h"
+
+#include <algorithm>
+
+#include "core/rounding.h"
+#include "cuda/plan/tuning/rows.h"
+
+namespace tadwise::cuda {
+namespace {
+
+// Whether the first pass reads the slot's memory under another slot, as it may a table's.
+bool is_loaded_first(const LoopNest& nest, int slot, const RowPass& first) {
+  for (uint64_t slots = first.loads; slots != 0; slots &= slots - 1) {
+    if (nest.operand(std::countr_zero(slots)).data == nest.operand(slot).data) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+// An input that the first pass does not read is loaded by the pass that does, which spares the
+// registers. That is too late for one that comes from memory, or if the whole call is only a few
+// round trips long.
+RowWork::RowWork(const LoopNest& nest, int primary)
+    : nest(nest), program(row_program_of(nest.program())), primary(primary) {
+  const std::vector<RowPass>& passes = program.with_values.passes;
+  uint64_t ignored = nest.program().row_slots;
+  for (const int output : program.sum_outputs)
+    ignored |= uint64_t{1} << (nest.first_output() + output);
+  int carried_bytes = 1;
+  bool has_large_later_load = false;
+  bool has_later_load = false;
+  for (const RowPass& pass : passes) {
+    carried_bytes = std::max(carried_bytes, pass.carried_bytes);
+    for (uint64_t slots = &pass == passes.data() ? 0 : pass.loads; slots != 0; slots &= slots - 1) {
+      has_later_load |= nest.in_memory(std::countr_zero(slots));
+      has_large_later_load |= nest.is_large(std::countr_zero(slots)) &&
+                              !is_loaded_first(nest, std::countr_zero(slots), passes[0]);
+    }
+  }
+  const int value_bytes = std::max(carried_bytes, program.real_size);
+  longest_vector = std::min(nest.natural_vector(nest.slot_count(), ignored),
+                            power_of_two_below(kRowsTuning.step_value_bytes / value_bytes));
+  longest_vector = knob("K_VECTOR", longest_vector);
+  const bool is_small = nest.count() <= nest.device().threads();
+  loads_early = has_later_load && !nest.is_batch_invariant() && (has_large_later_load || is_small);
+  loads_early = knob("K_EARLY", loads_early);
+}
+
+uint64_t RowWork::first_loads() const {
+  return loads_early ? nest.program().loaded_slots & ~nest.program().row_slots
+                     : program.with_values.passes[0].loads;
+}
+
+bool RowWork::is_cheap_to_repeat() const {
+  return program.with_inputs.cost - program.with_values.cost <= kRowsTuning.repeatable_cost;
+}
+
+int merge_storage_bytes(const RowWork& work, const RowVectors& vectors, const Holding& holding) {
+  const RowPasses& passes = work.program.holding(holding.hold);
+  const int buffers = std::min(passes.merges * (work.sums_rows() ? 2 : 1), 2);
+  return buffers * merging_bytes(vectors, holding.shape, passes.state_bytes);
+}
+
+int round_held_steps(int64_t steps) {
+  return static_cast<int>(steps <= 6 ? steps : round_up(steps, steps <= 8 ? 2 : 4));
+}
+
+RowFitter::RowFitter(const RowWork& work, const RowVectors& vectors, int most_steps)
+    : work_(work),
+      nest_(work.nest),
+      vectors_(vectors),
+      most_steps_(most_steps),
+      value_registers_(count_step_registers(Hold::values)),
+      input_registers_(count_step_registers(Hold::inputs)),
+      smallest_hold_(input_registers_ < value_registers_ && work.is_cheap_to_repeat()
+                         ? Hold::inputs
+                         : Hold::values) {
+  for (const RowPass& pass : work.program.with_values.passes)
+    later_registers_ =
+        std::max(later_registers_, fragment_registers(pass.loads & ~work.first_loads()));
+}
+
+// The registers that a vector of each of those inputs takes. Only consecutive elements stay packed.
+int RowFitter::fragment_registers(uint64_t slots) const {
+  int registers = 0;
+  for (; slots != 0; slots &= slots - 1) {
+    const int slot = std::countr_zero(slots);
+    if (!nest_.in_memory(slot)) continue;
+    const Access access = vectors_.loader.operands.at[slot].access;
+    const bool is_packed = is_consecutive(access) ||
+                           vectors_.loader.operands.at[slot].gather == tw::Gather::within_vector;
+    const int size = std::max(nest_.element_size(slot), is_packed ? 1 : 4);
+    const int elements = access == Access::broadcast ? 1 : vectors_.length();
+    registers += (elements * size + 3) / 4;
+  }
+  return registers;
+}
+
+int RowFitter::count_step_registers(Hold hold) const {
+  const std::vector<RowPass>& passes = work_.program.holding(hold).passes;
+  int most = 1;
+  uint64_t not_yet_read = work_.first_loads();
+  for (const RowPass& pass : passes) {
+    not_yet_read &= ~pass.reads;
+    most = std::max(most, fragment_registers(pass.held_slots | not_yet_read) +
+                              pass.carried_bytes * vectors_.length() / 4);
+  }
+  // Even if nothing is held, a step has its loads in flight.
+  if (passes.size() <= 2)
+    most = std::max(most, std::min(fragment_registers(work_.first_loads()), 4));
+  const auto sums = static_cast<int>(work_.program.sum_outputs.size());
+  return most + sums * size_of(work_.program.sum_type) * vectors_.length() / 4;
+}
+
+int RowFitter::later_unroll(int held_steps) const {
+  if (later_registers_ == 0) return held_steps;
+  return knob("K_LATER",
+              std::clamp(kRowsTuning.later_load_registers / later_registers_, 1, held_steps));
+}
+
+int RowFitter::steps_in(int registers, Hold hold) const {
+  return std::clamp(registers / step_registers(hold), 1, most_steps_);
+}
+
+int64_t RowFitter::parts_within(const HoldingLimits& limits, Hold hold, int teams) const {
+  const DeviceProperties& device = nest_.device();
+  const int blocks = std::min(limits.blocks, device.max_cluster);
+  const int64_t steps = vectors_.steps;
+  if (steps > int64_t{limits.steps} * limits.lanes * blocks) return 0;
+  const int64_t parts = divide_up(steps, int64_t{limits.steps} * limits.lanes);
+  if (parts > kRowsTuning.small_cluster) return blocks;
+  const int64_t of_largest_block =
+      int64_t{steps_in(kRowsTuning.held_registers, hold)} * kRowsTuning.most_threads;
+  if (steps * teams <= of_largest_block || nest_.is_batch_invariant()) return parts;
+  // Long rows that are too few to fill the GPU finish sooner in more blocks, even past the limits.
+  const int64_t sms_per_row = device.sm_count / divide_up(vectors_.total_teams, teams);
+  return std::max(parts, std::min<int64_t>({sms_per_row, device.max_cluster, limits.lanes}));
+}
+
+Holding RowFitter::with_fewest_lanes(int64_t parts, int steps, Hold hold, int teams) const {
+  const int64_t part_steps = divide_up(vectors_.steps, parts);
+  const int64_t lanes = round_up(divide_up(part_steps, steps), vectors_.by_column ? 1 : kWarpLanes);
+  return {.shape = {.kind = block_team(),
+                    .span = parts > 1 ? tw::Span::cluster : tw::Span::block,
+                    .lanes = static_cast<int>(lanes),
+                    .teams = teams,
+                    .parts = parts},
+          .hold = hold,
+          .held_steps = round_held_steps(divide_up(part_steps, lanes))};
+}
+
+ThreadBudget RowFitter::budget(const Holding& holding, int registers) const {
+  constexpr int kMostRegisters = 128;
+  const RowPasses& passes = work_.program.holding(holding.hold);
+  const int rows = vectors_.by_column ? vectors_.length() : 1;
+  // The plain figure has room for two row values and a state of two words.
+  registers +=
+      later_unroll(holding.held_steps) * later_registers_ +
+      rows * (std::max(passes.row_value_bytes - 8, 0) + std::max(passes.state_bytes - 8, 0)) / 4;
+  if (passes.most_pass_cost > kRowsTuning.plain_cost) registers += kRowsTuning.extra_registers;
+  return {.evaluations = holding.held_steps * vectors_.length(),
+          .max_threads = std::max(power_of_two_above(holding.shape.threads()), kRowsTuning.threads),
+          .registers =
+              knob("K_REGS", work_.first_load_count() > 2 ? kMostRegisters
+                                                          : std::min(registers, kMostRegisters)),
+          .cost = passes.most_pass_cost};
+}
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,124 @@
+// What the planners of fused rows and columns share: how many steps a thread can hold in its
+// registers, and how many threads and blocks a row then takes.
+#pragma once
+
+#include <bit>
+#include <optional>
+
+#include "cuda/plan/knob.h"
+#include "cuda/plan/row_program.h"
+#include "cuda/plan/teams.h"
+
+namespace tadwise::cuda {
+
+using tw::Hold;
+
+// A problem of rows, and what every planner of it asks.
+struct RowWork {
+  RowWork(const LoopNest& nest, int primary);
+
+  // The inputs that the first pass loads, with a bit for each.
+  [[nodiscard]] uint64_t first_loads() const;
+  [[nodiscard]] int first_load_count() const { return std::popcount(first_loads()); }
+  [[nodiscard]] bool sums_rows() const { return !program.sum_outputs.empty(); }
+  // Whether to compute from the inputs again in each pass costs little more than to hold values.
+  [[nodiscard]] bool is_cheap_to_repeat() const;
+
+  const LoopNest& nest;
+  const RowProgram& program;
+  int primary;
+  int longest_vector;
+  bool loads_early;  // the first pass loads every input
+};
+
+// One way to hold the rows on the chip.
+struct Holding {
+  TeamShape shape;
+  Hold hold;
+  int held_steps;             // in each thread's registers
+  int shared_steps = 0;       // that each thread has in shared memory besides
+  int shared_slot = kNoSlot;  // the input of which those are
+};
+
+// All that is chosen for a kernel of rows.
+struct HeldRows {
+  RowVectors vectors;
+  Holding holding;
+  int first_unroll;
+  ThreadBudget budget;
+  int64_t staged_rows = 0;  // that a block takes, if it stages them
+};
+
+// The planners themselves. Each gives nothing if the rows do not fit its way.
+std::optional<HeldRows> hold_staged_rows(const RowWork& work);
+std::optional<HeldRows> hold_rows(const RowWork& work);
+std::optional<HeldRows> hold_columns(const RowWork& work);
+
+// What a block takes of shared memory for all its merges.
+int merge_storage_bytes(const RowWork& work, const RowVectors& vectors, const Holding& holding);
+
+// What a block takes of shared memory for one step of each of its threads.
+inline int shared_step_bytes(const LoopNest& nest, const RowVectors& vectors,
+                             const Holding& holding) {
+  return holding.shared_slot == kNoSlot
+             ? 0
+             : holding.shape.threads() * vectors.length() * nest.element_size(holding.shared_slot);
+}
+
+// Rounds a thread's steps up to one of a few counts, so that a new row length seldom compiles.
+int round_held_steps(int64_t steps);
+
+// The most that a candidate may take for one row.
+struct HoldingLimits {
+  int steps;   // in each thread
+  int lanes;   // in each block
+  int blocks;  // in the cluster
+};
+
+// The arithmetic of fitting given rows into registers.
+class RowFitter {
+ public:
+  // A thread holds at most `most_steps`, however small they are.
+  RowFitter(const RowWork& work, const RowVectors& vectors, int most_steps = 32);
+
+  // The registers that one step takes between two passes.
+  [[nodiscard]] int step_registers(Hold hold) const {
+    return hold == Hold::values ? value_registers_ : input_registers_;
+  }
+  // How many steps' loads a later pass has in flight.
+  [[nodiscard]] int later_unroll(int held_steps) const;
+  // How many steps fit so many registers.
+  [[nodiscard]] int steps_in(int registers, Hold hold) const;
+  // Inputs, if those take fewer registers than the values and are cheap to evaluate; or else
+  // values.
+  [[nodiscard]] Hold smallest_hold() const { return smallest_hold_; }
+
+  // How many blocks should hold a row within the limits, if each has `teams`; or 0 if it does not
+  // fit.
+  [[nodiscard]] int64_t parts_within(const HoldingLimits& limits, Hold hold, int teams = 1) const;
+  // Holds a row in `parts` blocks, with the fewest lanes that need no more than `steps` each.
+  [[nodiscard]] Holding with_fewest_lanes(int64_t parts, int steps, Hold hold, int teams = 1) const;
+
+  // The budget of a thread that should make do with so many `registers`, if its program is as
+  // plain as a softmax. Other programs get more.
+  [[nodiscard]] ThreadBudget budget(const Holding& holding, int registers) const;
+
+ private:
+  [[nodiscard]] tw::Team block_team() const {
+    return vectors_.by_column ? tw::Team::column : tw::Team::block;
+  }
+
+  [[nodiscard]] int fragment_registers(uint64_t slots) const;
+  [[nodiscard]] int count_step_registers(Hold hold) const;
+
+  const RowWork& work_;
+  const LoopNest& nest_;
+  const RowVectors& vectors_;
+  int most_steps_;
+  int value_registers_;
+  int input_registers_;
+  int later_registers_ = 0;  // the most that a later pass loads for one step
+  Hold smallest_hold_;
+};
+
+}  // namespace tadwise::cuda

@@ -1,0 +1,30 @@
+// What the planners must know of the reducers in kernels/collective/reducers.cuh.
+#pragma once
+
+#include "ir/program.h"
+
+namespace tadwise::cuda {
+
+// A bound on the size of a reducer of elements of that type. The kernels assert it.
+constexpr int reducer_bytes(ReduceOp op, DType type) {
+  switch (op) {
+    case ReduceOp::variance: return type == DType::f64 ? 48 : 32;
+    case ReduceOp::norm2: return type == DType::f64 ? 24 : 8;
+    case ReduceOp::logsumexp: return 8 + 2 * size_of(type);
+    case ReduceOp::sum_exp: return 16 + 2 * size_of(type);
+    case ReduceOp::sum:
+    case ReduceOp::asum:
+    case ReduceOp::mean:
+    case ReduceOp::argmax:
+    case ReduceOp::argmin: return 16;
+    default: return 8;
+  }
+}
+
+// Whether the value comes straight from 16 bits or fewer.
+constexpr bool is_narrow(const Node& node) {
+  return (node.op == Op::load || node.op == Op::gather || node.op == Op::cast) &&
+         size_of(node.dtype) < 4;
+}
+
+}  // namespace tadwise::cuda
