@@ -41,11 +41,13 @@ const DTypeName* find_dtype(const std::string& name) {
 
 // The library's messages name functions and ops as C does.
 nb::object in_python_spelling(const char* message) {
-  constexpr std::pair<const char*, const char*> kSpellings[] = {{"tadwise_copy", "tadwise.copy"},
-                                                                {"apply_results:", "apply:"},
-                                                                {"tadwise_apply", "tadwise.apply"},
-                                                                {"ARGMAX", "'argmax'"},
-                                                                {"ARGMIN", "'argmin'"}};
+  constexpr std::pair<const char*, const char*> kSpellings[] = {
+      {"tadwise_copy", "tadwise.copy"},
+      {"apply_results:", "apply:"},
+      {"tadwise_apply_results", "tadwise.apply"},
+      {"tadwise_apply", "tadwise.apply"},
+      {"ARGMAX", "'argmax'"},
+      {"ARGMIN", "'argmin'"}};
   nb::object text = checked(PyUnicode_FromFormat("%s", message));
   for (const auto& [in_c, in_python] : kSpellings) text = text.attr("replace")(in_c, in_python);
   return text;

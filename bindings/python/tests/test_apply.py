@@ -245,8 +245,8 @@ def test_inputs_may_be_named_like_options_constants_and_functions():
         (lambda: tadwise.apply("x", x=X, out=X.copy(), dtype="f64"), TypeError, "out has float32"),
         (lambda: tadwise.apply("x", x=X, dtype=["f32"] * 2), TypeError, "1 dtypes"),
         (lambda: tadwise.apply("gather(x, i)", x=X, i=77), ValueError, "77"),
-        (lambda: tadwise.element_apply("x - mean(x)", x=X), ValueError, r"tadwise\.apply"),
-        (lambda: tadwise.reduce_expr("cumsum(x)", "max", x=X), ValueError, r"tadwise\.apply"),
+        (lambda: tadwise.element_apply("x - mean(x)", x=X), ValueError, r"tadwise\.apply$"),
+        (lambda: tadwise.reduce_expr("cumsum(x)", "max", x=X), ValueError, r"tadwise\.apply$"),
     ],
 )
 def test_bad_input_raises(call, kind, words):

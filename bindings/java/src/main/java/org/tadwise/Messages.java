@@ -18,6 +18,7 @@ final class Messages {
     Map<String, String> terms = new HashMap<>();
     terms.put("tadwise_copy", "Stream.copy");
     terms.put("tadwise_apply", "Stream.apply");
+    terms.put("tadwise_apply_results", "Stream.apply");
     terms.put("reduce_expr", "Stream.reduceExpr");
     terms.put("axis_count", "axes.length");
     terms.put("output_count", "ops.length");
