@@ -26,7 +26,7 @@ def _torch(step: Step, inputs: Tensors, outputs: Tensors) -> Run:
 def _torch_compile(step: Step, inputs: Tensors, outputs: Tensors) -> Run:
     torch.compiler.reset()
     function = step_formula(step, inputs, torch.float32, step.output_dtypes)
-    return partial(torch.compile(function, dynamic=False), *inputs)
+    return partial(torch.compile(function, dynamic=False, fullgraph=True), *inputs)
 
 
 def _add_rms_norm(x: Tensor, r: Tensor, w: Tensor) -> Any:

@@ -67,7 +67,10 @@ class _ToTorch(ast.NodeTransformer):
 
 
 def _gather(table: torch.Tensor, index: torch.Tensor, axis: int) -> torch.Tensor:
-    spanned = max((at for at, extent in enumerate(index.shape) if extent > 1), default=0)
+    """PyTorch's index_select is much faster than its gather, so it is used where it can be."""
+    if index.numel() == index.shape[axis]:
+        return table.index_select(axis, index.flatten())
+    spanned = max([at for at, extent in enumerate(index.shape) if extent > 1])
     if axis == 0 and table.shape[1 : spanned + 1].numel() == 1:
         rows = table.index_select(0, index.flatten())
         return rows.reshape(index.shape[: spanned + 1] + table.shape[spanned + 1 :])
