@@ -14,7 +14,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TADWISE_SANITIZE STREQU
   set(avx512_flags -march=skylake-avx512 -mprefer-vector-width=512 -maes)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp interpreter/*.cpp rows/*.cpp index/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp interpreter/*.cpp rows/*.cpp softmax/*.cpp
+     index/*.cpp)
 tadwise_add_layer(tadwise_cpu ${sources})
 tadwise_compile_as_one_unit(tadwise_cpu)
 

@@ -6,8 +6,10 @@
 #include "cpu/index/repeat.h"
 #include "cpu/interpreter/map.h"
 #include "cpu/rows/reduce.h"
-#include "cpu/rows/softmax.h"
+#include "cpu/rows/rows.h"
+#include "cpu/rows/scan.h"
 #include "cpu/runtime/machine.h"
+#include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -30,8 +32,8 @@ class CpuDevice final : public Device {
     return chosen > 0 ? chosen : cores_;
   }
 
-  [[nodiscard]] Target target() const {
-    return {isa_, threads(), cache_bytes_, has_fast_non_temporal_stores_};
+  [[nodiscard]] Target target(BadIndices& bad_indices) const {
+    return {isa_, threads(), cache_bytes_, has_fast_non_temporal_stores_, bad_indices};
   }
   LazyThreadPool& pool() { return pool_; }
 
@@ -59,14 +61,21 @@ class CpuDevice final : public Device {
 };
 
 // Notes a plan's method, such as "reduce rows, avx2, 2 threads".
-[[gnu::cold]] void note_method(CallReport& report, std::string_view method,
-                               const EvaluatorPlan& evaluator, const Launch& launch) {
-  const StoreMode mode = evaluator.cache.run_mode;
-  report.note_method(concat(method, ", ", name_of(evaluator.computation.isa), ", ", launch.threads,
+[[gnu::cold]] void note_method(CallReport& report, std::string_view method, Isa isa, StoreMode mode,
+                               const Launch& launch) {
+  report.note_method(concat(method, ", ", name_of(isa), ", ", launch.threads,
                             launch.threads == 1 ? " thread" : " threads",
                             mode == StoreMode::non_temporal ? ", non-temporal stores"
                             : mode == StoreMode::prefetched ? ", prefetched stores"
                                                             : ""));
+}
+
+const CachePolicy& cache_policy_of(const auto& plan) { return plan.evaluator.cache; }
+const CachePolicy& cache_policy_of(const RowsPlan& plan) { return plan.cache; }
+
+// Null unless the softmax's fast path takes the problem.
+const PlainSoftmax* softmax_of(const RowsProblem& problem) {
+  return suits_softmax(problem) ? rows_code_of(problem).softmax.get() : nullptr;
 }
 
 // Every call is finished when it returns, so there is nothing to queue or to wait for.
@@ -76,25 +85,35 @@ class CpuStream final : public Stream {
 
   void run(std::span<const AnyProblem> problems, CallReport& report) override {
     auto& cpu = static_cast<CpuDevice&>(device());
-    const Target target = cpu.target();
+    BadIndices bad_indices;
+    const Target target = cpu.target(bad_indices);
     const Runner runner(*this, cpu.pool(), report);
     const auto execute = [&](const auto& plan) {
-      if (report.is_verbose) note_method(report, method_of(plan), plan.evaluator, plan.launch);
+      if (report.is_verbose)
+        note_method(report, method_of(plan), target.isa, cache_policy_of(plan).run_mode,
+                    plan.launch);
       run_plan(runner, plan);
+      bad_indices.fail_if_any();
     };
     const Overloaded solve{
         [&](const Problem* problem) { execute(plan_map(target, *problem)); },
-        [&](const SoftmaxProblem* problem) { execute(plan_softmax(target, *problem)); },
+        [](const SoftmaxProblem* /*problem*/) { __builtin_unreachable(); },
         [&](const ReduceProblem* problem) { execute(plan_reduce(target, *problem)); },
         [&](const RepeatProblem* problem) { execute(plan_repeat(target, *problem)); },
-        [](const RowsProblem* /*problem*/) { __builtin_unreachable(); },
-        [](const ScanProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "the CPU has no scans"); },
+        [&](const RowsProblem* problem) {
+          if (const PlainSoftmax* softmax = softmax_of(*problem))
+            return execute(plan_softmax(target, *problem, *softmax));
+          execute(plan_rows(target, *problem));
+        },
+        [&](const ScanProblem* problem) { execute(plan_scan(target, *problem)); },
         // Counts in host memory are checked with the call's other arguments.
         [](const Counts* /*counts*/) {}};
     for (const AnyProblem& problem : problems) std::visit(solve, problem);
   }
 
-  bool can_fuse(const RowsProblem& /*problem*/) override { return false; }
+  bool can_fuse(const RowsProblem& problem) override {
+    return softmax_of(problem) != nullptr || suits_stages(problem);
+  }
 
   bool is_capturing() override { return false; }
   [[nodiscard]] void* native() const override { return nullptr; }

@@ -1,8 +1,5 @@
-#include <cmath>
-
 #include "core/error.h"
 #include "core/lazy.h"
-#include "core/simplify.h"
 #include "ops/passes.h"
 #include "ops/shapes.h"
 
@@ -39,40 +36,14 @@ void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t 
   types.result_count = expression.output_count();
   types.real_results = ~0U;
   for (const View& output : call.outputs()) types.note_output(output.dtype);
-  if (call.stream().device().type() != TADWISE_CPU) {
-    types.softmax = {.kind = expression.output_count() == 2 ? SoftmaxCall::Kind::gradient
-                             : logsumexp != nullptr ? SoftmaxCall::Kind::softmax_and_log_sum_exp
-                                                    : SoftmaxCall::Kind::softmax,
-                     .form = {.log = (flags & TADWISE_SOFTMAX_LOG) != 0,
-                              .zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0}};
-    const TypedExpression& typed = call.type(expression, types);
-    check_inputs_fit(typed.formula, call.inputs(), out);
-    return run_formula(call, typed, shape, only(axis));
-  }
-
-  // The rest is for a back end that still takes a SoftmaxProblem.
-  const Formula& formula = call.type(expression, types).formula;
-  check_inputs_fit(formula, call.inputs(), out);
-  if (formula.slots.size() + 2 > kMaxSlots) fail(TADWISE_UNSUPPORTED, "there are too many gathers");
-  call.resolve_overlap(1);
-  if (out.count == 0) {
-    const double of_nothing = -HUGE_VAL;
-    if (logsumexp != nullptr) call.fill({logsumexp, 1}, &of_nothing);
-    return;
-  }
-
-  SoftmaxProblem problem;
-  call.state(problem, shape);
-  for (int kept = 0; kept < shape.rank; ++kept) {
-    if (kept != axis) call.add_axis(problem, shape, kept);
-  }
-  problem.layout.kept_rank = shape.rank - 1;
-  call.add_axis(problem, shape, axis);
-  simplify(problem, problem.input_count, true, problem.input_count);
-  problem.gradient = expression.output_count() == 2;
-  problem.log = (flags & TADWISE_SOFTMAX_LOG) != 0;
-  problem.zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0;
-  call.run({&problem});
+  types.softmax = {.kind = expression.output_count() == 2 ? SoftmaxCall::Kind::gradient
+                           : logsumexp != nullptr ? SoftmaxCall::Kind::softmax_and_log_sum_exp
+                                                  : SoftmaxCall::Kind::softmax,
+                   .form = {.log = (flags & TADWISE_SOFTMAX_LOG) != 0,
+                            .zero_masked = (flags & TADWISE_SOFTMAX_ZERO_MASKED) != 0}};
+  const TypedExpression& typed = call.type(expression, types);
+  check_inputs_fit(typed.formula, call.inputs(), out);
+  run_formula(call, typed, shape, only(axis));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Assembles a program's bytecode. Consecutive float operators that have links become one chain, and
-// every other operator becomes a step of its own. Registers are assigned last.
+// Assembles a program's bytecode. Float operators that have links are collected into a chain, and
+// every other operator becomes a step of its own. Such a step goes before the chain, unless it
+// needs one of the chain's values, and so ends it. Registers are assigned last.
 #include "cpu/interpreter/bytecode.h"
 
 #include <algorithm>
@@ -30,58 +31,60 @@ class Assembler {
     }
     for (size_t index = 0; index < nodes_.size(); ++index) {
       if (nodes_[index].op == Op::load && facts_[index].uses > 0)
-        add_load(nodes_[index], facts_[index]);
+        code_.loads.push_back(describe_load(nodes_[index], facts_[index]));
     }
-    std::vector<int> chain;
     for (int index = 0; index < std::ssize(nodes_); ++index) {
-      const Node& node = nodes_[index];
-      if (node.op == Op::load || node.op == Op::literal) continue;
-      if (!is_chained(node) || chain.size() == kLongestChain) add_chain(std::exchange(chain, {}));
-      if (is_chained(node)) {
-        chain.push_back(index);
-      } else {
-        facts_[index].value = add_operator(node);
-      }
+      if (nodes_[index].op != Op::load && nodes_[index].op != Op::literal) add_node(index);
     }
-    add_chain(chain);
-    for (const uint16_t result : program_.results) {
-      code_.results.push_back(facts_[result].value);
-      code_.has_loaded_result |= nodes_[result].op == Op::load;
-    }
+    end_chain();
+    for (const uint16_t result : program_.results)
+      code_.results.push_back({facts_[result].value, nodes_[result].type});
+    note_results();
     assign_registers();
   }
 
  private:
+  using Step = Bytecode::Step;
+
   // What is known of a node.
   struct Facts {
     int value = -1;
     DType held_as{};  // the dtype in which a chain finds its value
     int uses = 0;
-    int chained_uses = 0;
+    int converting_uses = 0;  // by links that can convert their operand
+    bool feeds_chain = false;
     bool feeds_primitive = false;
+    bool is_result = false;
   };
 
   // Every instruction set has links for the same operators.
-  static bool is_chained(const Node& node) {
+  [[nodiscard]] bool is_chained(const Node& node) const {
+    if (!is_float(node.type) || node.op == Op::load) return false;
+    if (node.op == Op::cast && nodes_[node.arguments[0]].type != node.type) return false;
     const LinkKind kind{LinkKind::Action::apply, LinkKind::Operand::accumulator, node.op,
-                        node.type};
-    return is_float(node.type) && node.op != Op::load &&
-           kernels_for(Isa::baseline).chain(node.type).code_of(kind) != nullptr;
+                        node.dtype};
+    return kernels_for(Isa::baseline).chain(node.type).code_of(kind) != nullptr;
   }
-  static std::span<const uint16_t> arguments_of(const Node& node) {
-    return std::span(node.arguments).first(info_of(node.op).arity);
+  [[nodiscard]] bool is_in_chain(int node) const {
+    return std::ranges::find(chain_, node) != chain_.end();
   }
 
   void count_uses() {
     for (size_t index = 0; index < nodes_.size(); ++index) {
       facts_[index].held_as = nodes_[index].type;
-      for (const uint16_t argument : arguments_of(nodes_[index])) {
-        ++facts_[argument].uses;
-        facts_[argument].chained_uses += is_chained(nodes_[index]) ? 1 : 0;
-        facts_[argument].feeds_primitive |= !is_chained(nodes_[index]);
+      const bool is_link = is_chained(nodes_[index]);
+      const auto arguments = arguments_of(nodes_[index]);
+      for (size_t at = 0; at < arguments.size(); ++at) {
+        Facts& facts = facts_[arguments[at]];
+        ++facts.uses;
+        facts.converting_uses += is_link && (at == 0 || arguments.size() < 3) ? 1 : 0;
+        (is_link ? facts.feeds_chain : facts.feeds_primitive) = true;
       }
     }
-    for (const uint16_t result : program_.results) ++facts_[result].uses;
+    for (const uint16_t result : program_.results) {
+      ++facts_[result].uses;
+      facts_[result].is_result = true;
+    }
   }
 
   // Turns f32(load of u8) into one load, so that pixels do not become i32 on their way to f32.
@@ -96,11 +99,16 @@ class Assembler {
     }
   }
 
+  int add_value(int size) {
+    code_.value_sizes.push_back(size);
+    return static_cast<int>(code_.value_sizes.size()) - 1;
+  }
+
   int add_literal(const Node& node) {
     std::byte* chunk = code_.literals.emplace_back().chunk;
     std::memcpy(chunk, &node.bits, sizeof node.bits);
     repeat_first(chunk, value_size(node.type));
-    return code_.value_count++;
+    return add_value(value_size(node.type));
   }
 
   static PerIsa<Conversion> conversions_to_values(const Node& node) {
@@ -108,13 +116,47 @@ class Assembler {
         [&](const Kernels& kernels) { return kernels.to_values(node.dtype, node.type); });
   }
 
-  void add_load(const Node& node, Facts& facts) {
-    const bool by_chain = facts.chained_uses == facts.uses && chain_converts(node.dtype, node.type);
+  // For a load or a gather.
+  Bytecode::Load describe_load(const Node& node, Facts& facts) {
+    const bool by_chain =
+        facts.converting_uses == facts.uses && chain_converts(node.dtype, node.type);
+    const bool is_value_already =
+        node.bits >= kFirstKeptSlot || (node.dtype == node.type && node.type != DType::boolean);
     if (by_chain) facts.held_as = node.dtype;
-    facts.value = code_.value_count++;
-    code_.loads.push_back({static_cast<int>(node.bits), facts.value, node.dtype, node.type,
-                           facts.chained_uses > 0, facts.feeds_primitive, by_chain,
-                           conversions_to_values(node)});
+    facts.value = add_value(value_size(facts.held_as));
+    return {.slot = static_cast<int>(node.bits),
+            .value = facts.value,
+            .dtype = node.dtype,
+            .type = node.type,
+            .feeds_chain = facts.feeds_chain,
+            .feeds_primitive = facts.feeds_primitive,
+            .is_result = facts.is_result,
+            .converts = !by_chain && !is_value_already,
+            .convert = conversions_to_values(node)};
+  }
+
+  void add_node(int index) {
+    const Node& node = nodes_[index];
+    if (is_chained(node)) {
+      if (!chain_.empty() &&
+          (chain_.size() == kLongestChain || nodes_[chain_[0]].type != node.type))
+        end_chain();
+      return chain_.push_back(index);
+    }
+    if (std::ranges::any_of(arguments_of(node),
+                            [&](int argument) { return is_in_chain(argument); }))
+      end_chain();
+    if (node.op == Op::gather) return add_gather(node, facts_[index]);
+    facts_[index].value = add_operator(node);
+  }
+
+  void add_gather(const Node& node, Facts& facts) {
+    const Bytecode::Load table = describe_load(node, facts);
+    code_.has_gather = true;
+    code_.steps.push_back({.kind = Step::Kind::gather,
+                           .table = table,
+                           .arguments = {facts_[node.arguments[0]].value},
+                           .definitions = {{table.value}}});
   }
 
   int add_operator(const Node& node) {
@@ -123,80 +165,91 @@ class Assembler {
     std::vector<int> arguments(3, facts_[given[0]].value);
     for (size_t at = 1; at < given.size(); ++at) arguments[at] = facts_[given[at]].value;
     if (node.op != Op::cast) {
-      const auto primitive = [&](const Kernels& kernels) {
-        return kernels.primitive(node.op, argument_type);
-      };
-      return add_step({.primitive = PerIsa<Primitive>::from(primitive), .arguments = arguments});
+      const auto primitive = PerIsa<Primitive>::from(
+          [&](const Kernels& kernels) { return kernels.primitive(node.op, argument_type); });
+      return add_step(
+          {.kind = Step::Kind::primitive, .primitive = primitive, .arguments = arguments},
+          value_size(node.type));
     }
     // A cast converts to its dtype, and from there to the type that holds that dtype's values.
     code_.widest_value = std::max(code_.widest_value, size_of(node.dtype));
-    const auto to_stored = [&](const Kernels& kernels) {
-      return kernels.to_stored(argument_type, node.dtype);
-    };
+    const auto to_stored = PerIsa<Conversion>::from(
+        [&](const Kernels& kernels) { return kernels.to_stored(argument_type, node.dtype); });
     const int stored =
-        add_step({.convert = PerIsa<Conversion>::from(to_stored), .arguments = arguments});
+        add_step({.kind = Step::Kind::conversion, .convert = to_stored, .arguments = arguments},
+                 size_of(node.dtype));
     if (node.dtype == node.type && node.type != DType::boolean) return stored;
-    return add_step(
-        {.convert = conversions_to_values(node), .arguments = {stored, stored, stored}});
+    return add_step({.kind = Step::Kind::conversion,
+                     .convert = conversions_to_values(node),
+                     .arguments = {stored, stored, stored}},
+                    value_size(node.type));
   }
 
-  int add_step(Bytecode::Step step) {
-    step.definitions = {{code_.value_count, 0}};
+  int add_step(Step step, int size) {
+    const int value = add_value(size);
+    step.definitions = {{value}};
     code_.steps.push_back(std::move(step));
-    return code_.value_count++;
+    return value;
   }
 
-  // A call has one float type, so all its chains have that.
-  void add_chain(const std::vector<int>& members) {
-    if (members.empty()) return;
-    const DType type = nodes_[members[0]].type;
-    code_.chain = PerIsa<const ChainLoops*>::from(
-        [&](const Kernels& kernels) { return &kernels.chain(type); });
-    Bytecode::Step step{};
-    std::vector<ChainBuilder::Member> described;
+  void end_chain() {
+    if (chain_.empty()) return;
+    const DType type = nodes_[chain_[0]].type;
+    Step step{Step::Kind::chain};
+    std::vector<ChainBuilder::Member> members;
     std::vector<int> uses_within(nodes_.size());
-    for (const int member : members) {
+    for (const int member : chain_) {
       for (const uint16_t argument : arguments_of(nodes_[member])) ++uses_within[argument];
     }
-    for (const int member : members) {
-      const auto given = arguments_of(nodes_[member]);
-      const auto operand = [&](int node) -> ChainBuilder::Operand {
-        if (node < members[0] || !is_chained(nodes_[node]))
-          step.arguments.push_back(facts_[node].value);
-        return {facts_[node].value, facts_[node].held_as};
-      };
-      facts_[member].value = code_.value_count++;
-      described.push_back({nodes_[member].op, operand(given.front()), operand(given.back()),
-                           facts_[member].value, uses_within[member] < facts_[member].uses});
+    for (const int member : chain_) {
+      const Node& node = nodes_[member];
+      std::vector<ChainBuilder::Operand> operands;
+      for (const uint16_t argument : arguments_of(node)) {
+        if (!is_in_chain(argument)) step.arguments.push_back(facts_[argument].value);
+        operands.push_back({facts_[argument].value, facts_[argument].held_as});
+      }
+      facts_[member].value = add_value(size_of(type));
+      members.push_back({node.op, node.dtype, operands, facts_[member].value,
+                         uses_within[member] < facts_[member].uses});
     }
-    const ChainBuilder builder(described);
+    const ChainBuilder builder(members);
+    step.chain = PerIsa<const ChainLoops*>::from(
+        [&](const Kernels& kernels) { return &kernels.chain(type); });
     step.links = PerIsa<std::vector<Link>>::from(
         [&](const Kernels& kernels) { return builder.links(kernels.chain(type)); });
-    for (const int value : builder.saved_values())
-      step.definitions.push_back({value, 0, result_that_is_only_use_of(value)});
+    // A group of f32 has more elements than one of f64.
+    if (type == DType::f32 || code_.largest_group[Isa::baseline] == 0) {
+      code_.largest_group =
+          PerIsa<int>::from([&](const Kernels& kernels) { return kernels.chain(type).group; });
+    }
+    for (const int value : builder.saved_values()) step.definitions.push_back({value});
     code_.steps.push_back(std::move(step));
+    chain_.clear();
   }
 
-  [[nodiscard]] int result_that_is_only_use_of(int value) const {
-    for (int result = 0; result < std::ssize(program_.results); ++result) {
-      const Facts& facts = facts_[program_.results[result]];
-      if (facts.value == value && facts.uses == 1) return result;
+  void note_results() {
+    for (Step& step : code_.steps) {
+      for (Bytecode::Definition& made : step.definitions) {
+        const auto found = std::ranges::find(code_.results, made.value, &Bytecode::Result::value);
+        if (found == code_.results.end()) continue;
+        made.result = static_cast<int>(found - code_.results.begin());
+        made.is_only_use = facts_[program_.results[made.result]].uses == 1;
+      }
     }
-    return -1;
   }
 
   // A register is free again after its value's last use, so a step never writes one that it reads.
   void assign_registers() {
-    std::vector<int> uses_left(code_.value_count);
-    for (const Bytecode::Step& step : code_.steps) {
+    std::vector<int> uses_left(code_.value_sizes.size());
+    for (const Step& step : code_.steps) {
       for (const int argument : step.arguments) ++uses_left[argument];
     }
-    for (const int result : code_.results) ++uses_left[result];
+    for (const Bytecode::Result& result : code_.results) ++uses_left[result.value];
 
     code_.register_count = static_cast<int>(code_.loads.size());
-    std::vector<int> register_of(code_.value_count, -1);
+    std::vector<int> register_of(code_.value_sizes.size(), -1);
     std::vector<int> free_registers;
-    for (Bytecode::Step& step : code_.steps) {
+    for (Step& step : code_.steps) {
       for (Bytecode::Definition& made : step.definitions) {
         if (free_registers.empty()) free_registers.push_back(code_.register_count++);
         made.register_number = register_of[made.value] = free_registers.back();
@@ -217,6 +270,7 @@ class Assembler {
   Bytecode& code_;
   std::vector<Node> nodes_;
   std::vector<Facts> facts_;
+  std::vector<int> chain_;  // the nodes that the next chain has so far
 };
 
 template <class T>
@@ -229,12 +283,10 @@ void repeat_first_as(void* chunk) {
 
 }  // namespace
 
+Bytecode::Bytecode(const Program& program) { Assembler(program, *this).run(); }
+
 const Bytecode& bytecode_of(const Program& program) {
-  return program.for_cpu.get<Bytecode>([&] {
-    auto code = std::make_unique<Bytecode>();
-    Assembler(program, *code).run();
-    return code;
-  });
+  return program.for_cpu.get<Bytecode>([&] { return std::make_unique<Bytecode>(program); });
 }
 
 void repeat_first(void* chunk, int element_size) {

@@ -3,12 +3,17 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "core/layout.h"
 #include "cpu/runtime/isa.h"
 #include "ir/program.h"
 
 namespace tadwise::cpu {
+
+// A load from this slot, or from a later one, reads a value that an earlier stage has kept.
+inline constexpr int kFirstKeptSlot = kMaxSlots;
 
 // Values are numbered: the literals first, and then those that loads and steps make.
 struct Bytecode final : Lowered {
@@ -19,48 +24,73 @@ struct Bytecode final : Lowered {
     DType type;   // of its values
     bool feeds_chain;
     bool feeds_primitive;
-    bool is_converted_by_chain;  // then its register holds it as `dtype`
+    bool is_result;
+    bool converts;  // if not, its register holds it as `dtype`, which a chain may then convert
     PerIsa<Conversion> convert;
   };
 
   // A value that a step makes, and where it goes.
   struct Definition {
     int value;
-    int register_number;
-    int result = -1;  // set if a chain makes the value for that result and for nothing else
+    int register_number = 0;
+    int result = -1;           // the first result that it is, if any
+    bool is_only_use = false;  // nothing but that result uses it
   };
 
-  // A step has links, or a primitive, or a conversion.
+  // A step is a chain, a gather, a primitive or a conversion.
   struct Step {
+    enum class Kind : uint8_t { chain, gather, primitive, conversion } kind;
+    PerIsa<const ChainLoops*> chain{};
     PerIsa<std::vector<Link>> links{};
+    Load table{};  // of a gather
     PerIsa<Primitive> primitive{};
     PerIsa<Conversion> convert{};
-    std::vector<int> arguments{};  // without links, the first is repeated to make three
+    // For a primitive or a conversion, the first is repeated to make three.
+    std::vector<int> arguments{};
     std::vector<Definition> definitions{};
+  };
+
+  struct Result {
+    int value;
+    DType type;
   };
 
   struct alignas(64) Literal {
     std::byte chunk[kChunk * 8];
   };
 
+  explicit Bytecode(const Program& program);
+
   // Whether the program's results are one input, unchanged.
   [[nodiscard]] bool only_loads() const {
     return steps.empty() && loads.size() == 1 && literals.empty();
   }
 
+  // How many elements a block may have, given how many are wanted. A program with many registers
+  // gets small blocks, so that its registers still fit in the cache.
+  [[nodiscard]] int block_capacity(int wanted) const {
+    constexpr int kManyRegisters = 32;
+    constexpr int kSmallBlock = 256;
+    return register_count > kManyRegisters && wanted > kSmallBlock ? kSmallBlock : wanted;
+  }
+
   std::vector<Literal> literals;
   std::vector<Load> loads;  // load i has register i to itself, so a block can reuse the last one's
   std::vector<Step> steps;
-  std::vector<int> results;
-  int value_count = 0;
+  std::vector<Result> results;
+  std::vector<int> value_sizes;  // in bytes, for each value
   int register_count = 0;
-  int widest_value = 4;             // in bytes
-  bool has_loaded_result = false;   // a result is an input, unchanged
-  PerIsa<const ChainLoops*> chain;  // null if no step has links
+  int widest_value = 4;  // in bytes
+  bool has_gather = false;
+  PerIsa<int> largest_group;  // of its chains, or 0 if it has none
 };
 
 // Made at the program's first use, and kept with it.
 const Bytecode& bytecode_of(const Program& program);
+
+inline std::span<const uint16_t> arguments_of(const Node& node) {
+  return std::span(node.arguments).first(info_of(node.op).arity);
+}
 
 // Bools are held as i32.
 constexpr int value_size(DType type) { return type == DType::boolean ? 4 : size_of(type); }

@@ -3,16 +3,21 @@
 namespace tadwise::cpu {
 namespace {
 
-// The bytes of the operands in these slots. An axis along which one is broadcast does not count.
+// The bytes of the operands in these slots. An axis along which one is broadcast does not count,
+// and of a table no more counts than is gathered.
 double bytes_of_slots(const Problem& problem, int first, int end) {
   const Layout& layout = problem.layout;
   double total = 0;
   for (int slot = first; slot < end; ++slot) {
-    if (problem.operands[slot].source != Source::memory) continue;
-    double bytes = size_of(problem.operands[slot].dtype);
-    for (int axis = 0; axis < layout.rank; ++axis)
-      bytes *= layout.stride[axis][slot] != 0 ? static_cast<double>(layout.extent[axis]) : 1;
-    total += bytes;
+    const Operand& operand = problem.operands[slot];
+    if (operand.source != Source::memory && operand.source != Source::table) continue;
+    double count = operand.source == Source::table ? static_cast<double>(operand.table.extent) : 1;
+    double most = 1;
+    for (int axis = 0; axis < layout.rank; ++axis) {
+      count *= layout.stride[axis][slot] != 0 ? static_cast<double>(layout.extent[axis]) : 1;
+      most *= static_cast<double>(layout.extent[axis]);
+    }
+    total += std::min(count, most) * size_of(operand.dtype);
   }
   return total;
 }

@@ -7,10 +7,22 @@ namespace {
 
 using Action = LinkKind::Action;
 
+bool is_among(int value, std::span<const ChainBuilder::Operand> operands) {
+  return std::ranges::find(operands, value, &ChainBuilder::Operand::value) != operands.end();
+}
+
 bool is_used(int value, std::span<const ChainBuilder::Member> members) {
   return std::ranges::any_of(members, [value](const ChainBuilder::Member& member) {
-    return member.first.value == value || member.second.value == value;
+    return is_among(value, member.operands);
   });
+}
+
+// Whether the members need the value anywhere but in the accumulator, where the first finds it.
+bool is_needed_in_memory(int value, std::span<const ChainBuilder::Member> members) {
+  if (members.empty()) return false;
+  const std::span operands(members.front().operands);
+  return is_used(value, members.subspan(1)) ||
+         (operands.size() == 3 && is_among(value, operands.subspan(1)));
 }
 
 }  // namespace
@@ -27,25 +39,43 @@ ChainBuilder::ChainBuilder(std::span<const Member> members) {
 std::vector<Link> ChainBuilder::links(const ChainLoops& loops) const {
   std::vector<Link> made;
   made.reserve(links_.size());
-  for (const auto& [kind, operand] : links_) made.push_back({loops.code_of(kind), operand});
+  for (const auto& [kind, operand, second_operand] : links_)
+    made.push_back({loops.code_of(kind), operand, second_operand});
   return made;
 }
 
 void ChainBuilder::apply(const Member& member) {
-  if (accumulator_ != member.first.value && accumulator_ != member.second.value) {
-    add(Action::apply, Op::load, member.first);
-    accumulator_ = member.first.value;
+  const Operand& first = member.operands.front();
+  const Operand& last = member.operands.back();
+  if (member.operands.size() == 3) {
+    load(first);
+    const auto number_of = [&](const Operand& operand) {
+      return temporary_of(operand) < kTemporaries ? ~temporary_of(operand) : operand.value;
+    };
+    links_.push_back(
+        {{Action::apply, {}, member.op, {}}, number_of(member.operands[1]), number_of(last)});
+  } else if (accumulator_ == last.value && first.value != last.value) {
+    add(Action::apply_reversed, member.op, first);
+  } else {
+    load(first);
+    add(Action::apply, member.op, member.op == Op::cast ? Operand{last.value, member.dtype} : last);
   }
-  const bool is_reversed = accumulator_ != member.first.value;
-  add(is_reversed ? Action::apply_reversed : Action::apply, member.op,
-      is_reversed ? member.first : member.second);
   accumulator_ = member.value;
 }
 
-// The next member finds the value in the accumulator, so only those after it count.
+void ChainBuilder::load(const Operand& operand) {
+  if (accumulator_ != operand.value) add(Action::apply, Op::load, operand);
+  accumulator_ = operand.value;
+}
+
+// kTemporaries, if no temporary has the operand.
+int ChainBuilder::temporary_of(const Operand& operand) const {
+  return static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
+}
+
 void ChainBuilder::save(const Member& member, std::span<const Member> later) {
   if (!member.is_needed_outside) {
-    if (later.empty() || !is_used(member.value, later.subspan(1))) return;
+    if (!is_needed_in_memory(member.value, later)) return;
     const auto spare =
         std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
     if (spare != temporaries_.end()) {
@@ -60,8 +90,7 @@ void ChainBuilder::save(const Member& member, std::span<const Member> later) {
 }
 
 void ChainBuilder::add(Action action, Op op, const Operand& operand) {
-  const auto temporary =
-      static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
+  const int temporary = temporary_of(operand);
   const auto place = operand.value == accumulator_ ? LinkKind::Operand::accumulator
                      : temporary < kTemporaries    ? LinkKind::Operand::temporary
                                                    : LinkKind::Operand::value;

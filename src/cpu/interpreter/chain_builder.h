@@ -22,9 +22,9 @@ class ChainBuilder {
   // One operator of the run.
   struct Member {
     Op op;
-    Operand first;
-    Operand second;  // the first again, if the operator is unary
-    int value;       // that it makes
+    DType dtype;  // to which a cast rounds
+    std::vector<Operand> operands;
+    int value;  // that it makes
     bool is_needed_outside;
   };
 
@@ -37,11 +37,20 @@ class ChainBuilder {
  private:
   static constexpr int kNone = -1;
 
+  // A link for any instruction set.
+  struct Described {
+    LinkKind kind;
+    int operand = 0;
+    int second_operand = 0;
+  };
+
   void apply(const Member& member);
   void save(const Member& member, std::span<const Member> later);
+  void load(const Operand& operand);
+  [[nodiscard]] int temporary_of(const Operand& operand) const;
   void add(LinkKind::Action action, Op op, const Operand& operand);
 
-  std::vector<std::pair<LinkKind, int>> links_;
+  std::vector<Described> links_;
   std::vector<int> saved_values_;
   std::array<int, kTemporaries> temporaries_{};  // the value in each
   int accumulator_ = kNone;

@@ -9,25 +9,39 @@
 
 namespace tadwise::cpu {
 
+// The work of evaluating and storing so many elements, in the units of ThreadTuning.
+inline int64_t work_of(const Program& program, int output_count, int64_t elements) {
+  // The limit keeps the product from overflowing.
+  return std::min(elements, int64_t{1} << 40) * (program.cost / 2 + output_count + 1);
+}
+inline int64_t work_of(const Problem& problem, int64_t elements) {
+  return work_of(*problem.program, problem.output_count, elements);
+}
+
 struct Computation {
   Computation(const Target& target, const Problem& problem)
+      : Computation(target, problem, bytecode_of(*problem.program)) {}
+  // `code` is that of a part of the problem's program.
+  Computation(const Target& target, const Problem& problem, const Bytecode& code)
       : problem(problem),
-        code(bytecode_of(*problem.program)),
+        code(code),
         isa(target.isa),
         kernels(kernels_for(target.isa)),
-        work(work_of(problem)),
-        is_in_place(writes_over_an_input(problem)) {}
+        work(work_of(problem, problem.layout.count(0, problem.layout.rank))),
+        is_in_place(writes_over_an_input(problem)),
+        bad_indices(target.bad_indices) {}
+  // The same problem, with another part of its program.
+  Computation(const Computation& other, const Bytecode& code)
+      : problem(other.problem),
+        code(code),
+        isa(other.isa),
+        kernels(other.kernels),
+        work(other.work),
+        is_in_place(other.is_in_place),
+        bad_indices(other.bad_indices) {}
 
   [[nodiscard]] int64_t stride(int axis, int slot) const {
     return axis == kNoAxis ? 0 : problem.layout.stride[axis][slot];
-  }
-
-  // How many elements a block may have, given how many are wanted. A program with many registers
-  // gets small blocks, so that its registers still fit in the cache.
-  [[nodiscard]] int block_capacity(int wanted) const {
-    constexpr int kManyRegisters = 32;
-    constexpr int kSmallBlock = 256;
-    return code.register_count > kManyRegisters ? std::min(wanted, kSmallBlock) : wanted;
   }
 
   const Problem& problem;
@@ -36,14 +50,9 @@ struct Computation {
   const Kernels& kernels;
   const int64_t work;  // of evaluating every element once, in the units of ThreadTuning
   const bool is_in_place;
+  BadIndices& bad_indices;
 
  private:
-  static int64_t work_of(const Problem& problem) {
-    // The limit keeps the product from overflowing.
-    const int64_t count = std::min(problem.layout.count(0, problem.layout.rank), int64_t{1} << 40);
-    return count * (problem.program->cost / 2 + problem.output_count + 1);
-  }
-
   static bool writes_over_an_input(const Problem& problem) {
     for (int input = 0; input < problem.input_count; ++input) {
       for (int output = 0; output < problem.output_count; ++output) {

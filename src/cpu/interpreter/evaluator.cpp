@@ -1,33 +1,21 @@
 #include "cpu/interpreter/evaluator.h"
 
-#include "cpu/interpreter/access.h"
-
 namespace tadwise::cpu {
-namespace {
 
-// A block of fewer elements is not worth prefetching for.
-constexpr int kLeastPrefetchedElements = 128;
-
-// A register has room for what loops write past a block's end. Its odd number of cache lines keeps
-// registers out of one another's cache sets.
-size_t register_bytes(const EvaluatorPlan& plan) {
-  const int64_t elements = round_up(std::max(plan.shape.capacity + kChunk, kLargestGroup), 32);
-  return elements * plan.computation.code.widest_value + kCacheLineBytes;
-}
-
-}  // namespace
-
-Evaluator::Evaluator(const EvaluatorPlan& plan, Arena& arena)
+Evaluator::Evaluator(const EvaluatorPlan& plan, Arena& arena, const Route* routes, KeptValues kept)
     : plan_(plan),
       problem_(plan.computation.problem),
       code_(plan.computation.code),
       kernels_(plan.computation.kernels),
       isa_(plan.computation.isa),
-      register_bytes_(register_bytes(plan)),
+      routes_(routes),
+      kept_(kept),
+      register_bytes_(register_bytes(plan.shape.capacity, code_.widest_value)),
       registers_(arena.take(register_bytes_ * (code_.register_count + code_.results.size()))),
       staging_(arena.take((plan.shape.capacity + kChunk) * sizeof(uint64_t))),
-      values_(arena.take<Argument>(code_.value_count)),
+      values_(arena.take<Argument>(code_.value_sizes.size())),
       loaded_(arena.take<Loaded>(code_.loads.size())),
+      loader_(plan, runs_, staging_),
       storer_(plan, staging_, arena) {}
 
 void Evaluator::start() {
@@ -37,131 +25,159 @@ void Evaluator::start() {
   storer_.start();
 }
 
-// An input can be read where it lies only if none of its readers runs past its end.
-bool Evaluator::can_read_in_place(const Bytecode::Load& load, const Grid& grid) const {
-  // Storing one output in place would change an input that a later output is a copy of.
-  if (code_.has_loaded_result && problem_.output_count > 1) return false;
-  if (load.feeds_chain && count_ < code_.chain[isa_]->group) return false;
-  const Overread overread = code_.has_loaded_result ? plan_.needs.overread : Overread::none;
-  if (overread == Overread::rows) return grid.columns % kChunk == 0;
-  return count_ % kChunk == 0 || (!load.feeds_primitive && overread == Overread::none);
+void Evaluator::finish() const {
+  loader_.finish();
+  storer_.finish();
 }
 
-void Evaluator::load(const Bytecode::Load& load, std::byte* target, int64_t offset,
-                     const Grid& grid) const {
-  const Operand& operand = problem_.operands[load.slot];
-  Argument& value = values_[load.value];
-  value = {target, kEveryChunk};
-  if (operand.source == Source::index) {
-    return kernels_.write_indices(reinterpret_cast<int64_t*>(target),
-                                  static_cast<int64_t>(operand.bits) + offset, grid);
-  }
-
-  const int size = size_of(load.dtype);
-  const bool converts = !plan_.needs.keeps_stored_dtype && !load.is_converted_by_chain &&
-                        (load.dtype != load.type || load.type == DType::boolean);
-  const int target_size = converts ? value_size(load.type) : size;
-  const auto copy_or_convert = [&](std::byte* to, const void* from, int count) {
-    if (converts) return load.convert[isa_](to, from, count);
-    kernels_.copy(to, from, static_cast<size_t>(count) * size);
-  };
-  const bool prefetches = !plan_.needs.prefetches_inputs;
-  const std::byte* source = operand.source == Source::value
-                                ? reinterpret_cast<const std::byte*>(&operand.bits)
-                                : operand.data + offset * size;
-
-  if (is_one_element(grid)) {
-    copy_or_convert(target, source, 1);
-    repeat_first(target, target_size);
-    value.mask = 0;
-  } else if (is_one_run(grid)) {
-    const bool in_place = !converts && can_read_in_place(load, grid);
-    if (prefetches && count_ >= kLeastPrefetchedElements) {
-      const int64_t ahead = std::max(kPrefetchBytes, count_ * size);
-      // A chain prefetches as it goes, which is smoother than a burst here.
-      if (in_place && load.feeds_chain) {
-        value.prefetch_bytes = ahead;
-      } else {
-        prefetch_run(source, ahead, int64_t{count_} * size);
-      }
-    }
-    if (!in_place) return copy_or_convert(target, source, count_);
-    value.data = source;
-  } else if (has_long_runs(grid)) {
-    const int64_t to_next_block = plan_.to_next_block(grid) * size;
-    for (int64_t row = 0; row < grid.rows; ++row) {
-      const std::byte* from = source + row * grid.row_stride * size;
-      if (prefetches) prefetch_run(from, to_next_block, int64_t{grid.columns} * size);
-      copy_or_convert(target + row * grid.columns * target_size, from, grid.columns);
-    }
-  } else {
-    kernels_.pack(size)(converts ? staging_ : target, source, grid);
-    if (converts) copy_or_convert(target, staging_, count_);
-  }
-}
-
-void Evaluator::run(const int64_t* offsets, int rows, int columns, bool may_store) {
-  count_ = rows * columns;
-  for (int number = 0; const Bytecode::Load& next : code_.loads) {
-    // A broadcast operand is often the same from one block to the next.
-    const Loaded wanted{offsets[next.slot], rows, columns};
-    if (loaded_[number] != wanted) {
-      loaded_[number] = wanted;
-      load(next, register_at(number), wanted.offset, plan_.grid_of(next.slot, rows, columns));
-    }
-    ++number;
-  }
+void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) {
+  const bool by_rows = plan_.goes_by_rows(columns);
+  runs_ = {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns};
+  if (sinks == Sinks::partial_sums && !by_rows) sinks = Sinks::none;
+  load_inputs(offsets);
   for (const Bytecode::Step& step : code_.steps) {
-    step.links[isa_].empty() ? run_loop(step) : run_chain(step, offsets, rows, columns, may_store);
+    if (step.kind == Bytecode::Step::Kind::chain) {
+      run_chain(step, offsets, sinks);
+    } else if (step.kind == Bytecode::Step::Kind::gather) {
+      values_[step.table.value] =
+          loader_.gather(step.table, register_at(step.definitions[0].register_number),
+                         offsets[step.table.slot], values_[step.arguments[0]]);
+    } else {
+      run_loop(step);
+    }
+  }
+  if (kept_.places != nullptr) keep_results();
+}
+
+void Evaluator::load_inputs(const int64_t* offsets) {
+  for (int number = 0; number < std::ssize(code_.loads); ++number) {
+    const Bytecode::Load& load = code_.loads[number];
+    if (load.slot >= kFirstKeptSlot) {
+      values_[load.value] = loader_.load_kept(load, register_at(number), kept_, block_number_);
+      continue;
+    }
+    // A broadcast operand is often the same from one block to the next.
+    const Loaded wanted{offsets[load.slot], runs_.rows, runs_.columns};
+    if (loaded_[number] == wanted) continue;
+    loaded_[number] = wanted;
+    values_[load.value] = loader_.load(load, register_at(number), wanted.offset);
   }
 }
 
-void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, int rows, int columns,
-                          bool may_store) {
-  for (const auto [value, register_number, result] : step.definitions) {
-    values_[value] = {register_at(register_number), kEveryChunk};
-    if (!may_store || result < 0) continue;
-    const int slot = problem_.input_count + result;
-    if (const auto sink = storer_.sink(slot, offsets[slot], plan_.grid_of(slot, rows, columns)))
-      values_[value] = *sink;
-  }
-  code_.chain[isa_]->run(step.links[isa_].data(), values_, count_);
+void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
+  const ChainLoops& chain = *step.chain[isa_];
+  for (const Bytecode::Definition& made : step.definitions)
+    values_[made.value] = destination_of(made, chain, offsets, sinks);
+  chain.run(step.links[isa_].data(), values_, runs_.count, runs_.length);
 }
 
-// Runs a primitive or a conversion. If all its arguments are broadcast, so is its value.
+Argument Evaluator::destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
+                                   const int64_t* offsets, Sinks sinks) const {
+  const Argument in_register{register_at(made.register_number), kEveryChunk, runs_.length};
+  if (made.result < 0) return in_register;
+  const Route route = route_of(made.result);
+  if (route.kept != Route::kNone)
+    return {kept_.data(route.kept, block_number_), kEveryChunk, runs_.length};
+  if (!made.is_only_use) return in_register;
+  if (sinks == Sinks::partial_sums && route.is_summed) {
+    return {in_register.data, kEveryChunk, divide_up(runs_.length, chain.group) * chain.lanes, 0,
+            chain.partial_sums()};
+  }
+  if (sinks != Sinks::outputs || route.output == Route::kNone) return in_register;
+  const int slot = problem_.input_count + route.output;
+  return storer_
+      .sink(chain, slot, offsets[slot], plan_.grid_of(slot, runs_.rows, runs_.columns),
+            runs_.length)
+      .value_or(in_register);
+}
+
+// Runs a primitive or a conversion.
 void Evaluator::run_loop(const Bytecode::Step& step) {
-  const Argument& a = values_[step.arguments[0]];
-  const Argument& b = values_[step.arguments[1]];
-  const Argument& c = values_[step.arguments[2]];
-  const size_t mask = a.mask | b.mask | c.mask;
-  const size_t count = mask == 0 ? kChunk : round_up(count_, kChunk);
+  Argument arguments[3];
+  size_t mask = 0;
+  bool varies_by_row = false;
+  bool is_one_run = true;
+  for (int at = 0; at < 3; ++at) {
+    const Argument& argument = arguments[at] = values_[step.arguments[at]];
+    mask |= argument.mask;
+    varies_by_row |= argument.pitch != 0;
+    is_one_run &= is_dense(argument) || (argument.mask == 0 && argument.pitch == 0);
+  }
   const Bytecode::Definition& made = step.definitions[0];
   std::byte* target = register_at(made.register_number);
-  if (step.primitive[isa_] != nullptr) {
-    step.primitive[isa_](target, a, b, c, count);
-  } else {
-    step.convert[isa_](target, a.data, count);
+  const int64_t length = mask == 0 ? kChunk : runs_.length;
+  values_[made.value] = {target, mask, varies_by_row ? length : 0};
+
+  const int rows = varies_by_row ? runs_.count : 1;
+  const size_t count = round_up(is_one_run ? rows * length : length, kChunk);
+  for (int calls = is_one_run ? 1 : rows;;) {
+    if (step.kind == Bytecode::Step::Kind::primitive) {
+      step.primitive[isa_](target, arguments[0], arguments[1], arguments[2], count);
+    } else {
+      step.convert[isa_](target, arguments[0].data, count);
+    }
+    if (--calls == 0) return;
+    target += length * code_.value_sizes[made.value];
+    for (int at = 0; at < 3; ++at) {
+      arguments[at].data = static_cast<const std::byte*>(arguments[at].data) +
+                           arguments[at].pitch * code_.value_sizes[step.arguments[at]];
+    }
   }
-  values_[made.value] = {target, mask};
+}
+
+void Evaluator::keep_results() {
+  for (int result = 0; result < std::ssize(code_.results); ++result) {
+    if (routes_[result].kept == Route::kNone) continue;
+    std::byte* target = kept_.data(routes_[result].kept, block_number_);
+    if (values_[code_.results[result].value].data != target) write_dense(target, result);
+  }
+}
+
+void Evaluator::write_dense(std::byte* target, int result) const {
+  const Argument& value = values_[code_.results[result].value];
+  const DType type = plan_.result_type(result);
+  const int64_t size = plan_.needs.keeps_stored_dtype ? size_of(type) : value_size(type);
+  if (value.mask == 0) {
+    return kernels_.pack(static_cast<int>(size))(target, value.data,
+                                                 {runs_.count, runs_.length, value.pitch, 0});
+  }
+  for (int64_t run = 0; run < runs_.count; ++run) {
+    kernels_.copy(target + run * runs_.length * size,
+                  static_cast<const std::byte*>(value.data) + run * value.pitch * size,
+                  runs_.length * size);
+  }
 }
 
 const void* Evaluator::result(int index) {
-  const Argument& value = values_[code_.results[index]];
-  if (value.mask != 0 || count_ == 1) return value.data;
-  // The value is broadcast, but the consumer wants every element.
+  const Argument& value = values_[code_.results[index].value];
+  if (is_dense(value) || runs_.rows * runs_.columns == 1) return value.data;
   std::byte* target = register_at(code_.register_count + index);
-  const DType type = plan_.result_type(index);
-  const int size = plan_.needs.keeps_stored_dtype ? size_of(type) : value_size(type);
-  kernels_.pack(size)(target, value.data, {1, count_, 0, 0});
+  write_dense(target, index);
   return target;
 }
 
+Block Evaluator::result_block(int index) {
+  const Argument& value = values_[code_.results[index].value];
+  Block block{.data = value.data,
+              .rows = runs_.rows,
+              .columns = value.sink != nullptr ? static_cast<int>(value.pitch) : runs_.columns,
+              .pitch = value.pitch,
+              .is_batch_invariant = problem_.is_batch_invariant};
+  if (value.sink == nullptr && (value.mask == 0 || runs_.count == 1)) {
+    block.data = result(index);
+    block.pitch = runs_.columns;
+  }
+  return block;
+}
+
 void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
-  run(offsets, rows, columns, true);
-  for (int output = 0; output < problem_.output_count; ++output) {
-    if (values_[code_.results[output]].sink != nullptr) continue;  // a chain has stored it
-    storer_.store_block(problem_.input_count + output, offsets, rows, columns, result(output),
-                        plan_.result_type(output));
+  run(offsets, rows, columns, Sinks::outputs);
+  for (int index = 0; index < std::ssize(code_.results); ++index) {
+    const int output = route_of(index).output;
+    // A value that has a sink has been stored by its chain.
+    if (output == Route::kNone || values_[code_.results[index].value].sink != nullptr) continue;
+    storer_.store_block(problem_.input_count + output, offsets, rows, columns, result(index),
+                        plan_.result_type(index));
   }
 }
 
@@ -172,7 +188,8 @@ Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_nu
           .columns = columns,
           .pitch = plan_.computation.stride(plan_.shape.row_axis, load.slot),
           .from_memory = plan_.cache.from_memory,
-          .is_large = plan_.cache.is_large};
+          .is_large = plan_.cache.is_large,
+          .is_batch_invariant = problem_.is_batch_invariant};
 }
 
 const void* Evaluator::column(const int64_t* offsets, int rows, int load_number) {

@@ -1,35 +1,63 @@
 // The block interpreter: the one place where the CPU's consumers read their operands.
 //
-// Each thread has an Evaluator. For a block, it first loads each input, and then runs the
-// bytecode's steps. Every step is a SIMD loop over the whole block, so the cost of interpreting is
-// shared by some thousand elements, and the registers stay in the first-level cache.
-//
-//   An input that is                       is loaded by
-//   consecutive, and of the right type     pointing at it, with no copy
-//   one element                            filling one chunk, which every loop then repeats
-//   the same as for the last block         doing nothing
-//   anything else                          packing or converting it into its register
+// Each thread has an Evaluator. For a block, it first loads each input, unless that is the same as
+// for the last block, and then runs the bytecode's steps. Every step is a SIMD loop over the whole
+// block, so the cost of interpreting is shared by some thousand elements, and the registers stay in
+// the first-level cache. A primitive whose arguments are all broadcast along the rows, or all along
+// the columns, has a value that is broadcast too, and computes that only once.
 //
 // A block is named by `offsets`, which has the offset of its first element in each slot.
 #pragma once
 
+#include "cpu/interpreter/loader.h"
 #include "cpu/interpreter/storer.h"
 
 namespace tadwise::cpu {
 
+// A register has room for what loops write past a block's end. Its odd number of cache lines keeps
+// registers out of one another's cache sets.
+constexpr size_t register_bytes(int elements, int value_size) {
+  return round_up(std::max(elements + kChunk, kLargestGroup), 32) * value_size + kCacheLineBytes;
+}
+
+// What becomes of one of the program's results, besides being there for the consumer.
+struct Route {
+  static constexpr int kNone = -1;
+
+  int output = kNone;  // that `evaluate_and_store` stores it to
+  int kept = kNone;    // the number of the kept value that it is written to
+  // The consumer only adds up its rows, so `result_block` may give partial sums in its place.
+  bool is_summed = false;
+};
+
 class Evaluator {
  public:
-  Evaluator(const EvaluatorPlan& plan, Arena& arena);
+  // Without `routes`, result i goes to output i. `kept` is what the program's kept slots and its
+  // routes refer to.
+  Evaluator(const EvaluatorPlan& plan, Arena& arena, const Route* routes = nullptr,
+            KeptValues kept = {});
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
   void start();
-  void finish() const { storer_.finish(); }
+  void finish() const;
+
+  // Says which of the kept values' blocks the next block is.
+  void set_block_number(int64_t number) { block_number_ = number; }
 
   void evaluate(const int64_t* offsets, int rows, int columns) {
-    run(offsets, rows, columns, false);
+    run(offsets, rows, columns, Sinks::none);
   }
-  // The values of one of the last block's results. They are valid until the next block.
-  const void* result(int index);
-  // Evaluates a block, and stores each result to its output.
+  // Lets chains make partial sums of the results that are summed.
+  void evaluate_for_sums(const int64_t* offsets, int rows, int columns) {
+    run(offsets, rows, columns, Sinks::partial_sums);
+  }
+  // Evaluates a block, and stores each result that has an output.
   void evaluate_and_store(const int64_t* offsets, int rows, int columns);
+
+  // The dense values of one of the last block's results. They are valid until the next block.
+  const void* result(int index);
+  // The same values with any pitch, which can spare a copy; or their partial sums.
+  Block result_block(int index);
 
   // A load's block where it lies in memory, in its stored dtype. Its columns must be consecutive.
   [[nodiscard]] Block view(const int64_t* offsets, int rows, int columns,
@@ -43,6 +71,9 @@ class Evaluator {
   [[nodiscard]] const Storer& storer() const { return storer_; }
 
  private:
+  // Where chains may save results, other than in registers.
+  enum class Sinks : uint8_t { none, outputs, partial_sums };
+
   // Which block a load's register holds.
   struct Loaded {
     int64_t offset;
@@ -55,26 +86,38 @@ class Evaluator {
   [[nodiscard]] std::byte* register_at(int number) const {
     return registers_ + number * register_bytes_;
   }
-  // With `may_store`, a chain saves a result straight to its output where it can.
-  void run(const int64_t* offsets, int rows, int columns, bool may_store);
-  void run_chain(const Bytecode::Step& step, const int64_t* offsets, int rows, int columns,
-                 bool may_store);
+  [[nodiscard]] Route route_of(int result) const {
+    return routes_ != nullptr ? routes_[result] : Route{.output = result};
+  }
+  [[nodiscard]] bool is_dense(const Argument& value) const {
+    return value.mask != 0 && (runs_.count == 1 || value.pitch == runs_.length);
+  }
+  void run(const int64_t* offsets, int rows, int columns, Sinks sinks);
+  void load_inputs(const int64_t* offsets);
+  void run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
+  [[nodiscard]] Argument destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
+                                        const int64_t* offsets, Sinks sinks) const;
   void run_loop(const Bytecode::Step& step);
-  void load(const Bytecode::Load& load, std::byte* target, int64_t offset, const Grid& grid) const;
-  [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load, const Grid& grid) const;
+  void keep_results();
+  // Writes every element of a result.
+  void write_dense(std::byte* target, int result) const;
 
   const EvaluatorPlan& plan_;
   const Problem& problem_;
   const Bytecode& code_;
   const Kernels& kernels_;
   const Isa isa_;
+  const Route* routes_;
+  KeptValues kept_;
   size_t register_bytes_;
-  std::byte* registers_;  // the bytecode's, and then one for each result that is broadcast
+  std::byte* registers_;  // the bytecode's, and then one for each result that is not dense
   std::byte* staging_;    // for elements between their packing and their conversion
   Argument* values_;
   Loaded* loaded_;
+  BlockRuns runs_{};  // of the last block
+  int64_t block_number_ = 0;
+  Loader loader_;
   Storer storer_;
-  int count_ = 0;  // of the last block's elements
 };
 
 }  // namespace tadwise::cpu

@@ -1,5 +1,5 @@
 // What a consumer's planner decides for the interpreter. A consumer is whatever takes the program's
-// results: a map, a reduction, a softmax or a repeat.
+// results: a map, a reduction, a scan, a softmax or a repeat.
 #pragma once
 
 #include "cpu/interpreter/cache_policy.h"
@@ -27,12 +27,16 @@ struct ConsumerNeeds {
   // The result stays in the input's dtype. This is only for a program that does nothing but load.
   bool keeps_stored_dtype = false;
   Overread overread = Overread::none;
-  bool prefetches_inputs = false;  // so the interpreter need not
+  // A bit for each input that the interpreter prefetches. The consumer sees to the others.
+  uint64_t prefetched_slots = ~uint64_t{0};
+  // If set, what is prefetched lies so many indices on along the last kept axis. Otherwise it is
+  // the next block.
+  int64_t prefetch_distance = 0;
 };
 
 inline DType result_type(const Computation& computation, const ConsumerNeeds& needs, int result) {
   return needs.keeps_stored_dtype ? computation.code.loads[0].dtype
-                                  : computation.problem.program->result(result).type;
+                                  : computation.code.results[result].type;
 }
 
 // Whether the consumer can skip the interpreter, and *view* blocks of so many columns: read them
@@ -73,6 +77,18 @@ struct EvaluatorPlan {
   [[nodiscard]] Grid grid_of(int slot, int rows, int columns) const {
     return {rows, columns, computation.stride(shape.row_axis, slot),
             computation.stride(shape.column_axis, slot)};
+  }
+
+  // Whether blocks of so many columns are evaluated a row at a time. That spares copying what is
+  // broadcast, but the loops then start anew in each row, and a chain may do a group twice.
+  [[nodiscard]] bool goes_by_rows(int columns) const {
+    constexpr int kLeastUnit = 64;
+    constexpr int kLeastUnevenUnits = 8;
+    const int group = computation.code.largest_group[computation.isa];
+    // A gather gains the most, since an index for each row lets it copy whole rows.
+    const int unit =
+        group == 0 && computation.code.has_gather ? kChunk : std::max(group, kLeastUnit);
+    return (columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit;
   }
 
   // The distance in elements from a block to the next, which lies beside it or below it.

@@ -18,14 +18,14 @@ int transposed_axis(const Problem& problem, int first_axis) {
   return kNoAxis;
 }
 
-struct BlockExtents {
+struct MapExtents {
   int64_t rows;
   int64_t columns;
 };
 
 // For a plane of `height` rows and `width` columns. `scale` says how many elements stand for one
 // 4-byte value.
-BlockExtents tile_extents(int capacity, int scale, int64_t height, int64_t width) {
+MapExtents tile_extents(int capacity, int scale, int64_t height, int64_t width) {
   const int wanted_rows = MapTuning::kTileRows * std::min(scale, 2);
   int64_t columns = std::min<int64_t>(width, capacity);
   // Rows are cut only if whole ones would leave a tile less than half as high as wanted.
@@ -37,7 +37,7 @@ BlockExtents tile_extents(int capacity, int scale, int64_t height, int64_t width
   return {rows_that_fit(capacity, columns, height), columns};
 }
 
-BlockExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
+MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
   if (has_row_axis && width <= MapTuning::kLongestShortRow) {
     const int64_t columns = std::min<int64_t>(width, capacity);
     return {rows_that_fit(capacity, columns, height), columns};
@@ -83,7 +83,7 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
   const int wanted = !is_tiled ? MapTuning::kBlockElements
                      : is_copy ? MapTuning::kCopiedTileElements
                                : MapTuning::kTileElements;
-  const int capacity = computation.block_capacity(wanted * scale);
+  const int capacity = computation.code.block_capacity(wanted * scale);
   const auto [rows, columns] = is_tiled ? tile_extents(capacity, scale, height, width)
                                         : row_extents(capacity, row_axis != kNoAxis, height, width);
 

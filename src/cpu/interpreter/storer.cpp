@@ -106,23 +106,31 @@ bool Storer::store_scaled(int slot, int64_t offset, int count, const void* value
   return true;
 }
 
-std::optional<Argument> Storer::sink(int slot, int64_t offset, const Grid& grid) const {
+std::optional<Argument> Storer::sink(const ChainLoops& chain, int slot, int64_t offset,
+                                     const Grid& grid, int run_length) const {
   const Computation& computation = plan_.computation;
-  const ChainLoops& chain = *computation.code.chain[computation.isa];
-  const int count = grid.rows * grid.columns;
-  if (count < chain.group || !is_one_run(grid)) return {};
+  const bool is_dense = is_one_run(grid);
+  const bool has_rows_apart = !is_dense && run_length == grid.columns && grid.column_stride == 1;
+  if (run_length < chain.group || !(is_dense || has_rows_apart)) return {};
   // In place, later links or a last group that overlaps would read what had been overwritten.
-  if (computation.is_in_place && (problem_.output_count > 1 || count % chain.group != 0)) return {};
-  const DType dtype = problem_.operands[slot].dtype;
-  const Destination to = destination(slot, 0, address_of(slot, offset), plan_.cache.run_mode);
-  // A chain has no PartialLine.
-  if (to.mode == StoreMode::non_temporal &&
-      !(is_on_line_boundary(to.address) && count * size_of(dtype) % kCacheLineBytes == 0))
+  if (computation.is_in_place &&
+      (computation.code.results.size() > 1 || run_length % chain.group != 0))
     return {};
+  const DType dtype = problem_.operands[slot].dtype;
+  const int64_t size = size_of(dtype);
+  const int64_t pitch = is_dense ? run_length : grid.row_stride;
+  const Destination to = destination(slot, 0, address_of(slot, offset),
+                                     is_dense ? plan_.cache.run_mode : plan_.cache.row_mode);
+  // A chain has no PartialLine.
+  const bool has_whole_lines =
+      is_on_line_boundary(to.address) && (run_length | pitch) * size % kCacheLineBytes == 0;
+  if (to.mode == StoreMode::non_temporal && !has_whole_lines) return {};
   const LinkCode code = chain.sink(dtype, to.mode);
   if (code == nullptr) return {};
-  return Argument{to.address, kEveryChunk,
-                  to.mode == StoreMode::prefetched ? kStorePrefetchBytes : 0, code};
+  const int64_t prefetch_bytes = has_rows_apart ? plan_.to_next_block(grid) * size
+                                 : to.mode == StoreMode::prefetched ? kStorePrefetchBytes
+                                                                    : 0;
+  return Argument{to.address, kEveryChunk, pitch, prefetch_bytes, code};
 }
 
 }  // namespace tadwise::cpu

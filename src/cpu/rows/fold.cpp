@@ -53,16 +53,17 @@ class Fold {
   }
   // At most `most` rows of a block, from `row` on.
   [[nodiscard]] Block rows_of(const Block& x, int row, int most) const {
-    return {element_at(x, row, 0),
-            std::min(x.rows - row, most),
-            x.columns,
-            x.pitch,
-            x.from_memory,
-            x.is_large};
+    Block rows = x;
+    rows.data = element_at(x, row, 0);
+    rows.rows = std::min(x.rows - row, most);
+    return rows;
   }
 
   [[nodiscard]] Block columns_of(const Block& x, int column, int count) const {
-    return {element_at(x, 0, column), x.rows, count, x.pitch, x.from_memory, x.is_large};
+    Block columns = x;
+    columns.data = element_at(x, 0, column);
+    columns.columns = count;
+    return columns;
   }
 
   // Whether each row is folded to one lane, with no total on the way.
@@ -110,8 +111,8 @@ class Fold {
       });
     }
     const int64_t row_bytes = int64_t{x.columns} * loops_.element_size;
-    const bool has_streams =
-        x.is_large && row_bytes >= kReadStreams * FoldTuning::kLeastStreamBytes;
+    const bool has_streams = (x.is_large || x.is_batch_invariant) &&
+                             row_bytes >= kReadStreams * FoldTuning::kLeastStreamBytes;
     const bool prefetches_next_row =
         x.rows > 1 && row_bytes <= FoldTuning::kLongestRowPrefetchedWhole;
     for (int row = has_streams_of_rows(x) ? add_streams_of_rows(totals, x) : 0; row < x.rows;
@@ -145,6 +146,13 @@ class Fold {
   // Folds each of at most kOutputsAtOnce rows to a lane.
   void fold_rows(std::byte* lanes, const Block& x) const {
     if (x.columns > loops_.longest_short_row) return fold_rows_by_vectors(lanes, x);
+    if (!x.is_batch_invariant) return fold_short_rows(lanes, x);
+    // Short rows are folded in one order if they fill a group, and in another if they do not.
+    for (int row = 0; row < x.rows; ++row)
+      fold_short_rows(lanes + row * loops_.lane_size, rows_of(x, row, 1));
+  }
+
+  void fold_short_rows(std::byte* lanes, const Block& x) const {
     if (loops_.load_lanes == nullptr)
       return loops_.fold_short_rows(lanes, x.data, x.rows, x.columns, x.pitch,
                                     prefetch_distance(x));
@@ -239,7 +247,7 @@ class Fold {
   }
 
   [[nodiscard]] bool has_streams_of_rows(const Block& x) const {
-    return x.is_large && x.rows >= kReadStreams &&
+    return x.is_large && !x.is_batch_invariant && x.rows >= kReadStreams &&
            x.columns >= FoldTuning::kLeastStreamVectors * lanes_;
   }
 
@@ -354,6 +362,22 @@ void add_columns(const Reducer& reducer, void* states, const Block& x, int64_t p
   if (reducer.add_columns != nullptr) return reducer.add_columns(states, x, position);
   if (reducer.find_keys != nullptr) return search(reducer, states, x, true, position);
   Fold(*reducer.fold).add_columns(states, x);
+}
+
+void add_columns_in_range(const Reducer& reducer, void* states, const Block& x) {
+  const FoldLoops& loops = *reducer.fold;
+  const Fold fold(loops);
+  if (reducer.fallback == nullptr) return fold.add_columns(states, x);
+  if (x.columns < loops.lanes) return reducer.fallback->add_columns(states, x, 0);
+  for (int row = 0; row < x.rows; row += FoldTuning::kBatch) {
+    const Block batch = fold.rows_of(x, row, FoldTuning::kBatch);
+    fold.columns_to_lanes(batch, [&](int column, const void* lanes, int count) {
+      void* totals = static_cast<std::byte*>(states) + column * loops.total_size;
+      reducer.are_lanes_in_range(lanes, count)
+          ? loops.add_lanes(totals, lanes, count)
+          : reducer.fallback->add_columns(totals, fold.columns_of(batch, column, count), 0);
+    });
+  }
 }
 
 bool reduce_whole_rows(const Reducer& reducer, void* results, const Block& x) {

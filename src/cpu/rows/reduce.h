@@ -1,14 +1,15 @@
-// Reductions. The outputs are cut into *strips* along the last kept axis. A task takes some strips,
-// and for each walks over the reduced axes a block at a time, with a state for each output.
+// Reductions. A task takes some strips, reduces each to a state for each output, and stores the
+// results.
 //
 // If there are too few strips for the threads, the reduced axes are cut into *parts* too. A first
 // launch then saves the states of each part of each strip, and a second merges them in order. Parts
 // depend on the shape alone, so the thread count has no effect on the results.
 #pragma once
 
+#include <array>
 #include <string_view>
 
-#include "cpu/interpreter/evaluator.h"
+#include "cpu/rows/strip_reducer.h"
 #include "cpu/runtime/runner.h"
 
 namespace tadwise::cpu {
@@ -21,8 +22,9 @@ struct ReduceTuning {
   static constexpr int kColumnBlockElements = 4096;
   // A block that is viewed needs no room in the cache, and so is far larger.
   static constexpr int kViewedElements = 1 << 17;
-  // The most outputs in a strip, if each has a row of a block, and if each has a column.
-  static constexpr int kStripRows = 512;
+  // But one that several reducers read in turn must stay in the cache meanwhile.
+  static constexpr int kRereadElements = 1 << 14;
+  // The most outputs in a strip of columns.
   static constexpr int kStripColumns = 4096;
   // Up to this many elements for each, the outputs are large enough to be stored past the cache.
   static constexpr int kLongestWithLargeOutput = 16;
@@ -33,34 +35,13 @@ struct ReduceTuning {
   static constexpr int64_t kMostPartialBytes = 2 << 20;
 };
 
-// Which of a block's elements belong to one output.
-enum class OutputTakes : uint8_t { a_row, a_column, the_block };
-
-struct ReduceBlocks {
-  OutputTakes output_takes;
-  bool is_viewed;  // blocks are read where the input lies, without the interpreter
-  BlockShape shape;
-  int outputs_per_block;
-  int outputs_per_strip;
-  int64_t step;        // a block's indices along the last reduced axis
-  int64_t outer_step;  // a block's indices along the reduced axis before that
-};
-
-// A strip's states are an array for each output, one after the other.
-struct StripStates {
-  const Reducer* reducers[kMaxOperands];
-  size_t offsets[kMaxOperands];
-  size_t bytes;
-};
-
 struct ReducePlan {
   const ReduceProblem& problem;
   EvaluatorPlan evaluator;
-  ReduceBlocks blocks;
-  LoopNest strips;   // over the kept axes
-  LoopNest reduced;  // over the reduced axes
-  StripStates states;
-  Partition parts;        // of the steps of `reduced`
+  std::array<Route, kMaxOperands> routes;
+  Strips strips;
+  Reductions reductions;
+  Partition parts;        // of the reduced steps
   Partition strip_tasks;  // of the strips, if there is one part
   Launch launch;
   Launch merge_launch;  // if there are several parts

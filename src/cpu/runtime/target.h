@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/rounding.h"
+#include "cpu/runtime/bad_indices.h"
 #include "cpu/runtime/isa.h"
 
 namespace tadwise::cpu {
@@ -15,6 +16,7 @@ struct Target {
   int threads;
   int64_t cache_bytes;  // of the last level
   bool has_fast_non_temporal_stores;
+  BadIndices& bad_indices;  // where the call's threads report them
 };
 
 // Work is counted in cheap operations on one element.

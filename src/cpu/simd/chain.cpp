@@ -12,6 +12,7 @@
 //   save y          y[0..15] = v0      y[16..31] = v1             y[112..127] = v7
 //   end             returns to `run`, which starts the next group
 #include "cpu/simd/exp.h"
+#include "cpu/simd/monoids.h"
 #include "cpu/simd/narrow_floats.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
@@ -29,29 +30,26 @@ struct Chain {
   static constexpr int kGroup = kLanes<T> * kGroupVectors;
   static_assert(kGroup <= kLargestGroup);
 
-  // `index` is that of the group's first element.
-#define TADWISE_LINK_PARAMETERS                                                                   \
-  const Link *link, const Argument *values, size_t index, V *temporaries, V v0, V v1, V v2, V v3, \
-      V v4, V v5, V v6, V v7
+  // `index` is that of the group's first element in its row.
+#define TADWISE_LINK_PARAMETERS                                                                    \
+  const Link *link, const Argument *values, int64_t row, size_t index, V *temporaries, V v0, V v1, \
+      V v2, V v3, V v4, V v5, V v6, V v7
   using Code = void (*)(TADWISE_LINK_PARAMETERS);
+
+#define TADWISE_JUMP(code, to)                                                                     \
+  return reinterpret_cast<Code>(code)(to, values, row, index, temporaries, v0, v1, v2, v3, v4, v5, \
+                                      v6, v7)
 
   // Replaces each vector of the accumulator by `step(vector, its number)`, and jumps to the next
   // link.
-#define TADWISE_STEP_AND_CONTINUE(step)                                                         \
-  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3);               \
-  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7);               \
-  return reinterpret_cast<Code>(link[1].code)(link + 1, values, index, temporaries, v0, v1, v2, \
-                                              v3, v4, v5, v6, v7)
+#define TADWISE_STEP_AND_CONTINUE(step)                                           \
+  v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3); \
+  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7); \
+  TADWISE_JUMP(link[1].code, link + 1)
 
-  // The language's min or max. Comparing both ways round and joining the bits puts -0 below 0, and
-  // keeps a NaN from either side.
-  template <bool Largest>
-  TADWISE_INLINE static V extreme(V a, V b) {
-    using Bits = tw::BitsOf<T>;
-    const auto one = as_lanes_of<Bits>(Largest ? max(a, b) : min(a, b));
-    const auto other = as_lanes_of<Bits>(Largest ? max(b, a) : min(b, a));
-    constexpr Bits kSharedSign = Largest ? tw::real::kSignBit<T> : 0;
-    return as_lanes_of<T>((one | other) ^ ((one ^ other) & kSharedSign));
+  template <class Element>
+  TADWISE_INLINE static Element* row_of(const Argument& value, int64_t row) {
+    return static_cast<Element*>(const_cast<void*>(value.data)) + row * value.pitch;
   }
 
   template <Op Which>
@@ -86,7 +84,7 @@ struct Chain {
       TADWISE_STEP_AND_CONTINUE(step);
     } else {
       const Argument& value = values[link->operand];
-      const auto* elements = static_cast<const Source*>(value.data);
+      const auto* elements = row_of<const Source>(value, row);
       if (value.mask == 0) {
         const V scalar = load_widened<T>(elements);
         const auto step = [&](V own, int) { return with(own, scalar); };
@@ -101,15 +99,61 @@ struct Chain {
     }
   }
 
+  // An operand of a link that has two. Its vectors lie `step` elements apart.
+  struct Vectors {
+    const T* first;
+    size_t step;
+
+    TADWISE_INLINE V operator[](int number) const { return load(first + number * step); }
+  };
+  TADWISE_INLINE static Vectors find(int operand, const Argument* values, int64_t row, size_t index,
+                                     const V* temporaries) {
+    if (operand < 0)
+      return {reinterpret_cast<const T*>(temporaries) + ~operand * kGroup, kLanes<T>};
+    const Argument& value = values[operand];
+    const T* first = row_of<const T>(value, row) + (index & value.mask);
+    if (value.prefetch_bytes != 0) prefetch_elements<kGroup>(first, value.prefetch_bytes);
+    return {first, kLanes<T> & value.mask};
+  }
+
+  template <Op Which>
+  TADWISE_FLATTEN static void apply_to_three(TADWISE_LINK_PARAMETERS) {
+    const Vectors b = find(link->operand, values, row, index, temporaries);
+    const Vectors c = find(link->second_operand, values, row, index, temporaries);
+    const auto step = [&](V own, int number) {
+      if constexpr (Which == Op::fma) return fused_mul_add(own, b[number], c[number]);
+      if constexpr (Which == Op::scaled_exp) return E::fast_exp(own - b[number]) * c[number];
+    };
+    TADWISE_STEP_AND_CONTINUE(step);
+  }
+
+  template <class Half>
+  TADWISE_FLATTEN static void round(TADWISE_LINK_PARAMETERS) {
+    const auto step = [](V own, int) { return round_to<Half>(own); };
+    TADWISE_STEP_AND_CONTINUE(step);
+  }
+
+  // A row's last group may overlap the one before it, and then leaves out what that has added.
+  TADWISE_FLATTEN static void save_partial_sums(TADWISE_LINK_PARAMETERS) {
+    const auto fresh = static_cast<int>(index % kGroup);
+    const auto add_all = [&](const auto& term) {
+      return combine_four<Add<T>>(term(v0, 0), term(v1, 1), term(v2, 2), term(v3, 3)) +
+             combine_four<Add<T>>(term(v4, 4), term(v5, 5), term(v6, 6), term(v7, 7));
+    };
+    const V sum =
+        fresh == 0 ? add_all([](V own, int) { return own; }) : add_all([&](V own, int number) {
+          return keep_last<Add<T>>(own, fresh - (kGroupVectors - 1 - number) * kLanes<T>);
+        });
+    store(row_of<T>(values[link->operand], row) + (index + kGroup - 1) / kGroup * kLanes<T>, sum);
+    TADWISE_JUMP(link[1].code, link + 1);
+  }
+
   template <bool ToTemporary>
   TADWISE_FLATTEN static void save(TADWISE_LINK_PARAMETERS) {
-    if (!ToTemporary && values[link->operand].sink != nullptr) {
-      return reinterpret_cast<Code>(values[link->operand].sink)(link, values, index, temporaries,
-                                                                v0, v1, v2, v3, v4, v5, v6, v7);
-    }
-    T* target = ToTemporary
-                    ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
-                    : static_cast<T*>(const_cast<void*>(values[link->operand].data)) + index;
+    if (!ToTemporary && values[link->operand].sink != nullptr)
+      TADWISE_JUMP(values[link->operand].sink, link);
+    T* target = ToTemporary ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
+                            : row_of<T>(values[link->operand], row) + index;
     const auto step = [&](V own, int number) {
       store(target + number * kLanes<T>, own);
       return own;
@@ -122,7 +166,7 @@ struct Chain {
   template <class To, bool NonTemporal>
   TADWISE_FLATTEN static void save_to_output(TADWISE_LINK_PARAMETERS) {
     const Argument& output = values[link->operand];
-    To* target = static_cast<To*>(const_cast<void*>(output.data)) + index;
+    To* target = row_of<To>(output, row) + index;
     if (const int64_t ahead = NonTemporal ? 0 : output.prefetch_bytes; ahead != 0) {
       TADWISE_UNROLL
       for (int line = 0; line < kGroup * int{sizeof(To)}; line += kCacheLineBytes)
@@ -146,7 +190,7 @@ struct Chain {
 #endif
 
   // NOLINTNEXTLINE(readability-named-parameter)
-  static void end(const Link*, const Argument*, size_t, V*, V, V, V, V, V, V, V, V) {}
+  static void end(const Link*, const Argument*, int64_t, size_t, V*, V, V, V, V, V, V, V, V) {}
 
   template <Op Which, bool Reversed = false>
   static Code binary(const LinkKind& kind) {
@@ -170,6 +214,14 @@ struct Chain {
     return apply<Which, false, InAccumulator>;
   }
 
+  static Code rounding(DType dtype) {
+    if constexpr (tw::kSame<T, float>) {
+      if (dtype == DType::f16) return round<tw::f16>;
+      if (dtype == DType::bf16) return round<tw::bf16>;
+    }
+    return nullptr;
+  }
+
   // The operators that have a case here are the ones that the bytecode puts into chains.
   static Code select(const LinkKind& kind) {
     if (kind.action == Action::end) return end;
@@ -191,6 +243,9 @@ struct Chain {
       case Op::tanh: return unary<Op::tanh>();
       case Op::sigmoid: return unary<Op::sigmoid>();
       case Op::silu: return unary<Op::silu>();
+      case Op::fma: return apply_to_three<Op::fma>;
+      case Op::scaled_exp: return apply_to_three<Op::scaled_exp>;
+      case Op::cast: return rounding(kind.dtype);
       default: return nullptr;
     }
   }
@@ -212,21 +267,26 @@ struct Chain {
     return nullptr;
   }
 
-  // The last group overlaps the one before it, so that nothing past `count` is touched.
-  static void run(const Link* links, const Argument* values, size_t count) {
+  // A row's last group overlaps the one before it, so that nothing past its end is touched.
+  static void run(const Link* links, const Argument* values, int rows, size_t columns) {
     V temporaries[kTemporaries * kGroupVectors];
     const auto first = reinterpret_cast<Code>(links->code);
-    const size_t last = count > kGroup ? count - kGroup : 0;
+    const size_t last = columns > kGroup ? columns - kGroup : 0;
     const V none = {};
-    for (size_t index = 0; index < last + kGroup; index += kGroup)
-      first(links, values, min(index, last), temporaries, none, none, none, none, none, none, none,
-            none);
+    for (int row = 0; row < rows; ++row) {
+      for (size_t index = 0; index < last + kGroup; index += kGroup)
+        first(links, values, row, min(index, last), temporaries, none, none, none, none, none, none,
+              none, none);
+    }
     clear_upper_halves();
   }
 
-  static constexpr ChainLoops kLoops = {kGroup, code_of, sink, run};
+  static LinkCode partial_sums() { return reinterpret_cast<LinkCode>(save_partial_sums); }
+
+  static constexpr ChainLoops kLoops = {kGroup, kLanes<T>, code_of, sink, partial_sums, run};
 };
 
+#undef TADWISE_JUMP
 #undef TADWISE_LINK_PARAMETERS
 #undef TADWISE_STEP_AND_CONTINUE
 

@@ -99,9 +99,10 @@ Conversion to_stored(DType type, DType dtype) {
 Conversion to_values(DType dtype, DType type) {
   return with_stored_type(dtype, [type]<class From>(From) {
     return with_value_type(type, []<class To>(To) -> Conversion {
-      // A load keeps floats as floats and the rest as integers, except that bytes may become f32.
+      // A load keeps floats as floats and the rest as integers, except that bytes may become f32,
+      // and that a count of elements may become a float.
       if constexpr (tw::kIsReal<To> == (tw::kIsReal<From> || tw::kIsNarrow<From>) ||
-                    (tw::kSame<From, tw::u8> && tw::kSame<To, tw::f32>))
+                    (tw::kSame<From, tw::u8> && tw::kSame<To, tw::f32>) || tw::kSame<From, tw::i64>)
         return conversion<To, From>();
       return nullptr;
     });

@@ -160,16 +160,6 @@ struct MathLoops {
     logaddexp(out, a, {kZeros, 0}, c, count);
   }
 
-  // The language's fma rounds once on every instruction set.
-  TADWISE_INLINE static V fma(V a, V b, V c) {
-    if constexpr (TADWISE_HAS_FMA) return mul_add(a, b, c);
-    for (int lane = 0; lane < kLanes<T>; ++lane) {
-      a[lane] = sizeof(T) == 4 ? __builtin_fmaf(a[lane], b[lane], c[lane])
-                               : __builtin_fma(a[lane], b[lane], c[lane]);
-    }
-    return a;
-  }
-
   // The quantile is (u - 1/2) f(w), with w = -log(4 u (1 - u)), as in Giles's "Approximating the
   // erfinv function". The first factor is exact, so nothing cancels near the median. A uniform u is
   // at least 2^-24 from 0 and 1, so w is below 15.3, and one polynomial covers all of f.
@@ -232,7 +222,6 @@ struct MathLoops {
       case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;
-      case Op::fma: return loop_of<fma>;
       case Op::gelu: return loop_of<gelu>;
       case Op::normal_quantile: return normal_quantile;
       case Op::softplus: return softplus;

@@ -57,6 +57,14 @@ struct Max {
   }
 };
 
+// This is tw::CompensatedSum::end_batch, for vectors.
+TADWISE_INLINE void end_batch(Vector<double>& total, Vector<double>& batch) {
+  const Vector<double> rounded = total + batch;
+  const Vector<double> left_out = batch - (rounded - total);
+  batch = abs(left_out) <= tw::real::largest<double>() ? left_out : Vector<double>{};
+  total = rounded;
+}
+
 // Combines four vectors as a tree, so that each waits for fewer of the others.
 template <class Monoid, class V>
 TADWISE_INLINE V combine_four(V a, V b, V c, V d) {

@@ -8,13 +8,6 @@
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-template <class Function>
-TADWISE_INLINE auto with_size(int size, const Function& function) {
-  if (size == 4) return function(uint32_t{});
-  if (size == 8) return function(uint64_t{});
-  return size == 2 ? function(uint16_t{}) : function(uint8_t{});
-}
-
 // If `value` is 2, 3 or 4, calls `function` with it as a constant, and returns true. Compilers turn
 // loops with such a stride into shuffles.
 template <class Function>

@@ -86,6 +86,37 @@ TADWISE_INLINE Vector<T> load_widened(const tw::u8* from) {
 }
 #endif
 
+// Each lane's upper half is its nearest bf16, and its lower half is of no use.
+TADWISE_INLINE Vector<uint32_t> with_rounded_upper_half(Vector<float> x) {
+  const auto bits = as_lanes_of<uint32_t>(x);
+  const Vector<uint32_t> rounded = bits + (((bits >> 16) & 1) + 0x7FFF);
+  return x == x ? rounded : splat(0x7FFF0000U);  // NOLINT(misc-redundant-expression)
+}
+
+#if !TADWISE_HAS_HALF_CONVERSIONS
+[[gnu::noinline]] inline Vector<float> round_to_f16(Vector<float> x) {
+  float lanes[kLanes<float>];
+  store(lanes, x);
+#pragma omp simd
+  for (int lane = 0; lane < kLanes<float>; ++lane)
+    lanes[lane] = tw::widen(tw::narrow<tw::f16>(lanes[lane]));
+  return load(lanes);
+}
+#endif
+
+// The floats that are nearest among those that f16 or bf16 holds.
+template <class Half>
+TADWISE_INLINE Vector<float> round_to(Vector<float> x) {
+  if constexpr (tw::kSame<Half, tw::bf16>)
+    return as_lanes_of<float>(with_rounded_upper_half(x) & 0xFFFF0000U);
+#if TADWISE_HAS_HALF_CONVERSIONS
+  const auto halves = hn::DemoteTo(hn::FixedTag<hwy::float16_t, kLanes<float>>(), to_highway(x));
+  return from_highway<Vector<float>>(hn::PromoteTo(TagOf<Vector<float>>(), halves));
+#else
+  return round_to_f16(x);
+#endif
+}
+
 #if TADWISE_HAS_HALF_CONVERSIONS
 // Stands for bf16 in loops that round with the CPU's own instruction.
 struct HardwareBf16 {
@@ -125,11 +156,8 @@ TADWISE_INLINE Vector<int16_t> narrow_pair(Vector<float> low, Vector<float> high
     }
 #endif
     // Highway's conversion to bf16 truncates, so the upper halves are first rounded to even.
-    const auto round = [&](Vector<float> x) {
-      const auto bits = as_lanes_of<uint32_t>(x);
-      const Vector<uint32_t> rounded = bits + (((bits >> 16) & 1) + 0x7FFF);
-      // NOLINTNEXTLINE(misc-redundant-expression)
-      return to_highway(as_lanes_of<int16_t>(x == x ? rounded : splat(0x7FFF0000U)));
+    const auto round = [](Vector<float> x) {
+      return to_highway(as_lanes_of<int16_t>(with_rounded_upper_half(x)));
     };
     return from_highway<Vector<int16_t>>(hn::ConcatOdd(halves, round(high), round(low)));
   }

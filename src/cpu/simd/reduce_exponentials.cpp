@@ -44,14 +44,6 @@ struct ExponentialSum {
     return Exponential<T>::fast_exp(at_most(x - origins, 2 * kMargin));
   }
 
-  // `count` elements, which are fewer than a vector, and -inf in the other lanes.
-  TADWISE_INLINE static V load_padded(const T* from, int count) {
-    T lanes[kStep];
-    for (int lane = 0; lane < kStep; ++lane)
-      lanes[lane] = lane < count ? from[lane] : -tw::real::infinity<T>();
-    return load(lanes);
-  }
-
   // Folds `of(vector)` over a piece: its whole vectors, and then `rest`.
   template <class Monoid, class Of>
   TADWISE_INLINE static T fold_piece(const T* x, int whole, V rest, const Of& of) {
@@ -71,7 +63,7 @@ struct ExponentialSum {
     for (; count > 0; count -= kPiece, x += kPiece) {
       const int length = min(count, kPiece);
       const int whole = length / kStep * kStep;
-      const V rest = load_padded(x + whole, length - whole);
+      const V rest = load_padded(x + whole, length - whole, -tw::real::infinity<T>());
       raise(fold_piece<Max<T>>(x, whole, rest, [](V values) { return values; }));
       const V origins = splat(origin);
       add_terms(
@@ -85,7 +77,7 @@ struct ExponentialSum {
     V values[tw::kBatchLength];
     V maxima = splat(Max<T>::identity());
     for (int row = 0; row < rows; ++row, top += pitch) {
-      values[row] = columns == kStep ? load(top) : load_padded(top, columns);
+      values[row] = columns == kStep ? load(top) : load_padded(top, columns, T{0});
       maxima = max(values[row], maxima);
     }
     T lanes[kStep];

@@ -119,11 +119,16 @@ struct WideSum {
   [[nodiscard]] double result(int64_t /*length*/) const { return total; }
 };
 
-bool has_overflowed_sum(const void* totals, int count) {
+template <class T>
+bool are_finite(const void* values, int count) {
   int overflows = 0;
   for (int i = 0; i < count; ++i)
-    overflows |= tw::real::isfinite(static_cast<const double*>(totals)[i]) ? 0 : 1;
-  return overflows != 0;
+    overflows |= tw::real::isfinite(static_cast<const T*>(values)[i]) ? 0 : 1;
+  return overflows == 0;
+}
+
+bool has_overflowed_sum(const void* totals, int count) {
+  return !are_finite<double>(totals, count);
 }
 
 // Inside these limits, no square that counts has underflowed, and merging cannot overflow.
@@ -142,9 +147,12 @@ constexpr Reducer kFloatSum = [] {
   constexpr auto kResultOf = IsMean ? mean_as<T, Total> : total_as<T, Total>;
   Reducer reducer = fold_reducer<TermReader<Element, Add<T>>, SumTotals<T>, kResultOf>();
   if (!IsMean) reducer.finish_lanes = copy_finished_lanes<T>;
+  if (!IsMean && tw::kSame<T, float>)
+    reducer.finish_wide = finish_totals<Total, total_as<double, Total>>;
   // There is nothing wider than f64 to fall back on, and no batch of f16 can overflow an f32.
   if constexpr (tw::kSame<Element, float> || tw::kSame<Element, tw::bf16>) {
     reducer.is_out_of_range = has_overflowed_sum;
+    reducer.are_lanes_in_range = are_finite<float>;
     reducer.fallback = &kStateReducer<Element, WideSum<Element>>;
   }
   return reducer;

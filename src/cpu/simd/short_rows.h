@@ -57,7 +57,7 @@ class ShortRows {
       TADWISE_NO_UNROLL
       for (int row = 0; row < count; ++row) vectors[row] = vector_of(first + row);
       if (count == 1) {
-        out[first] = fold_lanes<Monoid>(vectors[0]);
+        out[first] = fold_alone(vectors[0]);
       } else {
         fold_vectors<Count>(out + first, vectors, count);
       }
@@ -77,7 +77,7 @@ class ShortRows {
     for (; count >= kGroup; count -= kGroup, out += kGroup, from += kGroup * Count)
       store(out, fold_together<kGroup>(vector_at));
     TADWISE_NO_UNROLL
-    for (int k = 0; k < count; ++k) out[k] = fold_lanes<Monoid>(vector_at(k));
+    for (int k = 0; k < count; ++k) out[k] = fold_alone(vector_at(k));
   }
 
  private:
@@ -102,6 +102,16 @@ class ShortRows {
       return combine_neighbours(lower, upper,
                                 std::make_index_sequence<sizeof lower / sizeof(Lane)>());
     }
+  }
+
+  // Folds one vector in the order of `fold_together`, so that a row has the same result in a group
+  // and by itself.
+  template <class V>
+  TADWISE_INLINE static Lane fold_alone(V lanes) {
+    TADWISE_UNROLL
+    for (int step = 1; step < kLanesOf<V>; step *= 2)
+      lanes = combine_neighbours(lanes, lanes, std::make_index_sequence<kLanesOf<V>>());
+    return lanes[0];
   }
 
   // One column of the rows of three that fill the vectors a, b and c.

@@ -45,32 +45,12 @@ struct ColumnSteps {
       totals += kLanes<double>;
       store(totals, load(totals) + convert_lanes<double>(halves[1]));
     } else {
-      // This is tw::CompensatedSum, for a vector.
-      const Vector<T> added = load(left_out) + batch;
-      const Vector<T> rounded = load(totals) + added;
-      const Vector<T> error = added - (rounded - load(totals));
-      store(left_out, abs(error) <= tw::real::largest<T>() ? error : Vector<T>{});
-      store(totals, rounded);
+      Vector<T> total = load(totals);
+      batch += load(left_out);
+      end_batch(total, batch);
+      store(left_out, batch);
+      store(totals, total);
     }
-  }
-
-  // Adds some rows of a vector of columns to `totals` in f64, where sums of f32 cannot overflow.
-  [[gnu::noinline]] static void add_in_double(double* totals, const T* top, int rows,
-                                              int64_t pitch) {
-    for (int row = 0; row < rows; ++row) add_batch(totals, nullptr, load(top + row * pitch));
-  }
-
-  // Sums a vector of columns in f64, and divides each sum by its scale_of_sum, which it returns.
-  [[gnu::noinline]] static Vector<T> sum_with_scale(T* sums, const T* top, int rows,
-                                                    int64_t pitch) {
-    double totals[kStep] = {};
-    T scales[kStep];
-    add_in_double(totals, top, rows, pitch);
-    for (int lane = 0; lane < kStep; ++lane) {
-      scales[lane] = static_cast<T>(scale_of_sum(totals[lane]));
-      sums[lane] = static_cast<T>(totals[lane] / scales[lane]);
-    }
-    return load(scales);
   }
 };
 
@@ -106,97 +86,73 @@ void raise_column_maxima(const Block& saved, void* maxima, const Block& block) {
   }
 }
 
-template <class T, SoftmaxForm Form, class Stored = void>
+template <class T, class Stored = void>
 struct DownColumns {
-  using F = Formulas<T, Form>;
   using V = Vector<T>;
   static constexpr int kStep = kLanes<T>;
   static constexpr bool kIsStored = !tw::kSame<Stored, void>;
-  // Whether a saved block is overwritten by its terms, which the last pass then uses.
-  static constexpr bool kSavesTerms = Form == SoftmaxForm::plain && !kIsStored;
-  // A sum of dy in f32 may overflow on the way, and must then be taken again in f64.
-  static constexpr bool kMayOverflow = Form == SoftmaxForm::log_gradient && tw::kSame<T, float>;
 
   TADWISE_INLINE static V value_at(const Block& x, int64_t row, int64_t column) {
     return logits_at<T, Stored>(x, row, column);
   }
-
-  TADWISE_INLINE static bool are_finite(V sums) {
-    return !any_true(~(abs(sums) <= tw::real::largest<T>()));
+  TADWISE_INLINE static V of_column(const void* values, int column) {
+    return load(static_cast<const T*>(values) + column);
   }
 
   TADWISE_FLATTEN static void sum(ColumnSums sums, const Block& block, bool is_saved,
-                                  const void* dy, const void* maxima, NextBlock next_block) {
+                                  const void* maxima, NextBlock next_block) {
     const Block x = block;
     const NextBlock next = next_block;
     T* values = static_cast<T*>(const_cast<void*>(x.data));
     for (int first = 0; first < x.rows; first += tw::kBatchLength) {
       const int rows = min(x.rows - first, tw::kBatchLength);
       for (int column = 0; column < x.columns; column += kStep) {
-        const V column_max = load(F::values(maxima) + column);
-        const auto at = [&](int row) { return (first + row) * x.pitch + column; };
+        const V column_max = of_column(maxima, column);
         V batch = {};
         in_fours(
             rows, 1,
-            [&](int row) {
-              return F::term(value_at(x, first + row, column), F::dy_at(dy, at(row)), column_max);
-            },
+            [&](int row) { return softmax_term(value_at(x, first + row, column), column_max); },
             [&](int row, V term) {
               prefetch_next(next, first + row, column);
-              if (kSavesTerms && is_saved) store(values + at(row), term);
+              if (!kIsStored && is_saved) store(values + (first + row) * x.pitch + column, term);
               batch += term;
             });
-        if constexpr (kMayOverflow) {
-          if (!are_finite(batch)) {
-            ColumnSteps<T>::add_in_double(sums.total + column, F::values(dy) + at(0), rows,
-                                          x.pitch);
-            continue;
-          }
-        }
         ColumnSteps<T>::add_batch(sums.total + column, sums.left_out + column, batch);
       }
     }
   }
 
   // A row's last vector may run on into the next row of `out`, which then overwrites it.
-  TADWISE_FLATTEN static void finish(void* out, const Block& block, bool is_saved, const void* dy,
+  TADWISE_FLATTEN static void finish(void* out, const Block& block, bool is_saved,
                                      const void* maxima, const void* factors,
                                      NextBlock next_block) {
     const Block x = block;
     const NextBlock next = next_block;
     for (int64_t row = 0; row < x.rows; ++row) {
-      const auto finish_row = [&](const auto& operand_at) {
+      const auto finish_row = [&](const auto& term_at) {
         in_fours(
             x.columns, kStep,
-            [&](int column) {
-              const V column_max = load(F::values(maxima) + column);
-              return F::result(operand_at(column, column_max), F::dy_at(dy, row * x.pitch + column),
-                               column_max, load(F::values(factors) + column));
-            },
+            [&](int column) { return term_at(column) * of_column(factors, column); },
             [&](int column, V made) {
               store(static_cast<T*>(out) + row * x.columns + column, made);
             });
       };
-      if constexpr (!F::kIsGradient && !kIsStored) {
-        if (is_saved) {
-          finish_row([&](int column, V /*column_max*/) { return value_at(x, row, column); });
-          continue;
-        }
+      if (!kIsStored && is_saved) {
+        finish_row([&](int column) { return value_at(x, row, column); });
+        continue;
       }
-      finish_row([&](int column, V column_max) {
+      finish_row([&](int column) {
         prefetch_next(next, row, column);
-        const V value = value_at(x, row, column);
-        return Form == SoftmaxForm::plain ? F::term(value, V{}, column_max) : value;
+        return softmax_term(value_at(x, row, column), of_column(maxima, column));
       });
     }
   }
 
   // All the passes for Count vectors of columns, whose maxima and sums stay in registers. Between
-  // passes, `out` holds the widened logits, and then the plain form's terms.
+  // passes, `out` holds the widened logits, and then the terms.
   template <int Count>
-  TADWISE_INLINE static void all_passes_of(T* out, const Block& x, int column, const void* dy,
-                                           bool zero_masked, const NextBlock& next) {
-    const auto at = [&](int64_t row, int k) { return row * x.pitch + column + k * kStep; };
+  TADWISE_INLINE static void all_passes_of(T* out, const Block& x, int column, bool zero_masked,
+                                           const NextBlock& next) {
     const auto place = [&](int64_t row, int k) {
       return out + row * x.columns + column + k * kStep;
     };
@@ -204,10 +160,10 @@ struct DownColumns {
     V totals[Count];
     TADWISE_UNROLL
     for (int k = 0; k < Count; ++k) {
-      maxima[k] = splat(F::kIsGradient ? T{1} : Max<T>::identity());
+      maxima[k] = splat(Max<T>::identity());
       totals[k] = V{};
     }
-    for (int row = 0; !F::kIsGradient && row < x.rows; ++row) {
+    for (int row = 0; row < x.rows; ++row) {
       TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         const V value = value_at(x, row, column + k * kStep);
@@ -220,76 +176,62 @@ struct DownColumns {
       TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         const V value = kIsStored ? load(place(row, k)) : value_at(x, row, column + k * kStep);
-        terms[k] = F::term(value, F::dy_at(dy, at(row, k)), maxima[k]);
+        terms[k] = softmax_term(value, maxima[k]);
       }
       TADWISE_UNROLL
       for (int k = 0; k < Count; ++k) {
         prefetch_next(next, row, column + k * kStep);
-        if constexpr (Form == SoftmaxForm::plain) store(place(row, k), terms[k]);
+        store(place(row, k), terms[k]);
         totals[k] += terms[k];
       }
     }
     T sums[Count * kStep];
     TADWISE_UNROLL
-    for (int k = 0; k < Count; ++k) {
-      store(sums + k * kStep, totals[k]);
-      if constexpr (kMayOverflow) {
-        if (!are_finite(totals[k]))
-          maxima[k] = ColumnSteps<T>::sum_with_scale(sums + k * kStep, F::values(dy) + at(0, k),
-                                                     x.rows, x.pitch);
-      }
-    }
+    for (int k = 0; k < Count; ++k) store(sums + k * kStep, totals[k]);
     T factors[Count * kStep];
-    F::factors(factors, sums, Count * kStep, zero_masked);
+    softmax_factors<T>(factors, sums, Count * kStep, zero_masked);
     for (int row = 0; row < x.rows; ++row) {
       TADWISE_UNROLL
-      for (int k = 0; k < Count; ++k) {
-        const V value =
-            load(Form == SoftmaxForm::plain ? place(row, k) : F::values(x.data) + at(row, k));
-        store(place(row, k),
-              F::result(value, F::dy_at(dy, at(row, k)), maxima[k], load(factors + k * kStep)));
-      }
+      for (int k = 0; k < Count; ++k)
+        store(place(row, k), load(place(row, k)) * load(factors + k * kStep));
     }
   }
 
-  TADWISE_FLATTEN static void all_passes(void* out, const Block& block, const void* dy,
-                                         bool zero_masked, NextBlock next_block) {
+  TADWISE_FLATTEN static void all_passes(void* out, const Block& block, bool zero_masked,
+                                         NextBlock next_block) {
     const Block x = block;
     const NextBlock next = next_block;
     int column = 0;
     for (; column + 4 * kStep <= x.columns; column += 4 * kStep)
-      all_passes_of<4>(static_cast<T*>(out), x, column, dy, zero_masked, next);
+      all_passes_of<4>(static_cast<T*>(out), x, column, zero_masked, next);
     // The columns are whole chunks, so nothing remains if four vectors are at most a chunk.
     if constexpr (4 * kStep > kChunk) {
       for (; column < x.columns; column += kStep)
-        all_passes_of<1>(static_cast<T*>(out), x, column, dy, zero_masked, next);
+        all_passes_of<1>(static_cast<T*>(out), x, column, zero_masked, next);
     }
   }
 
   static constexpr ColumnLoops kLoops = {.raise_maxima = raise_column_maxima<T, Stored>,
                                          .rebase = ColumnSteps<T>::rebase,
                                          .sum = sum,
-                                         .factors = F::template factors<double>,
+                                         .factors = softmax_factors<T, double>,
                                          .finish = finish,
                                          .all_passes = all_passes};
 };
-
-template <class T, SoftmaxForm Form>
-using DownColumnsOfValues = DownColumns<T, Form>;
 
 }  // namespace
 
 const ColumnLoops* softmax_stored_columns([[maybe_unused]] DType dtype) {
 #if TADWISE_HAS_HALF_CONVERSIONS
-  if (dtype == DType::f32) return &DownColumns<float, SoftmaxForm::plain, tw::f32>::kLoops;
-  if (dtype == DType::f16) return &DownColumns<float, SoftmaxForm::plain, tw::f16>::kLoops;
-  if (dtype == DType::bf16) return &DownColumns<float, SoftmaxForm::plain, tw::bf16>::kLoops;
+  if (dtype == DType::f32) return &DownColumns<float, tw::f32>::kLoops;
+  if (dtype == DType::f16) return &DownColumns<float, tw::f16>::kLoops;
+  if (dtype == DType::bf16) return &DownColumns<float, tw::bf16>::kLoops;
 #endif
   return nullptr;
 }
 
-const ColumnLoops& softmax_columns(DType type, SoftmaxForm form) {
-  return loops_of<DownColumnsOfValues>(type, form);
+const ColumnLoops& softmax_columns(DType type) {
+  return type == DType::f32 ? DownColumns<float>::kLoops : DownColumns<double>::kLoops;
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,5 +1,5 @@
-// What the softmax's loops along rows and down columns share: the formulas of each form, which
-// interface/softmax.h lists, and the loading of x + bias from their stored dtypes.
+// What the softmax's loops along rows and down columns share: its formulas, and the loading of
+// x + bias from their stored dtypes.
 #pragma once
 
 #include "cpu/simd/exp.h"
@@ -63,62 +63,20 @@ TADWISE_INLINE void in_fours(int count, int step, const Make& make, const Use& u
   for (; i < count; i += step) use(i, make(i));
 }
 
-template <class T, SoftmaxForm Form>
-struct Formulas {
-  using V = Vector<T>;
-  static constexpr bool kIsGradient =
-      Form == SoftmaxForm::gradient || Form == SoftmaxForm::log_gradient;
+template <class V>
+TADWISE_INLINE V softmax_term(V x, V row_max) {
+  return Exponential<LaneOf<V>>::fast_exp(x - row_max);
+}
 
-  TADWISE_INLINE static const T* values(const void* data) { return static_cast<const T*>(data); }
-  TADWISE_INLINE static V dy_at(const void* dy, int64_t index) {
-    return kIsGradient ? load(values(dy) + index) : V{};
+// Only a wholly masked row has a sum of 0, and its terms are 0 too.
+template <class T, class Sum>
+[[gnu::noinline]] void softmax_factors(void* __restrict out, const Sum* __restrict sums, int count,
+                                       bool zero_masked) {
+  const T masked_sum = zero_masked ? 1 : 0;
+  for (int i = 0; i < count; ++i) {
+    const auto sum = static_cast<T>(sums[i]);
+    static_cast<T*>(out)[i] = 1 / (sum == 0 ? masked_sum : sum);
   }
-
-  TADWISE_INLINE static V term(V x, V dy, V row_max) {
-    if constexpr (kIsGradient) return Form == SoftmaxForm::gradient ? x * dy : dy;
-    return Exponential<T>::fast_exp(x - row_max);
-  }
-
-  // Only a wholly masked row has a sum of 0, and that is replaced by `masked_sum`.
-  TADWISE_INLINE static T factor(T sum, T masked_sum) {
-    if constexpr (kIsGradient) return sum;
-    const T divisor = sum == 0 ? masked_sum : sum;
-    if constexpr (Form == SoftmaxForm::plain) return 1 / divisor;
-    return sizeof(T) == 4 ? __builtin_logf(divisor) : static_cast<T>(__builtin_log(divisor));
-  }
-
-  template <class Sum>
-  [[gnu::noinline]] static void factors(void* __restrict out, const Sum* __restrict sums, int count,
-                                        bool zero_masked) {
-    const T masked_sum = zero_masked ? 1 : 0;
-    for (int i = 0; i < count; ++i)
-      static_cast<T*>(out)[i] = factor(static_cast<T>(sums[i]), masked_sum);
-  }
-
-  // The plain form takes the term as its `x`. The log's gradient takes the sum's scale as
-  // `row_max`.
-  TADWISE_INLINE static V result(V x, V dy, V row_max, V factor) {
-    if constexpr (Form == SoftmaxForm::plain) return x * factor;
-    if constexpr (Form == SoftmaxForm::log) return x - row_max - factor;
-    // The gradients subtract halves and double the difference, so that it cannot overflow.
-    const V half = splat(T{0.5});
-    if constexpr (Form == SoftmaxForm::gradient)
-      return (x + x) * mul_add(dy, half, -(factor * half));
-    const V weight = Exponential<T>::exp(x) * (row_max * half);
-    return mul_add(-weight, factor, dy * half) * 2;
-  }
-};
-
-// Selects Loops<T, form>::kLoops.
-template <template <class, SoftmaxForm> class Loops>
-TADWISE_INLINE const auto& loops_of(DType type, SoftmaxForm form) {
-  const auto of_type = [form]<class T>(T) {
-    if (form == SoftmaxForm::plain) return &Loops<T, SoftmaxForm::plain>::kLoops;
-    if (form == SoftmaxForm::log) return &Loops<T, SoftmaxForm::log>::kLoops;
-    return form == SoftmaxForm::gradient ? &Loops<T, SoftmaxForm::gradient>::kLoops
-                                         : &Loops<T, SoftmaxForm::log_gradient>::kLoops;
-  };
-  return *(type == DType::f32 ? of_type(float{}) : of_type(double{}));
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

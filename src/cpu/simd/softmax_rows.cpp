@@ -52,28 +52,19 @@ class FlattenedRows {
   Index row_of_[2 * kFlattenedRow + 2 * kChunk];  // for each element, from the start of a row
 };
 
-template <class T, SoftmaxForm Form>
+template <class T>
 struct AlongRows {
-  using F = Formulas<T, Form>;
   using V = Vector<T>;
   using Sums = ShortRows<Add<T>>;
   static constexpr int kStep = kLanes<T>;
 
-  TADWISE_INLINE static const T* dy_from(const void* dy, int64_t first) {
-    return F::kIsGradient ? F::values(dy) + first : nullptr;
-  }
-
   // Sums the terms of a row of a vector or more, by lane. The last vector overlaps the one before
   // it, and is loaded first because `terms` may be `x`.
-  template <class Prefetch>
-  TADWISE_INLINE static V sum_row(T* terms, const T* x, const T* dy, int64_t count, V row_max,
-                                  const Prefetch& prefetch_at) {
+  TADWISE_INLINE static V sum_row(T* terms, const T* x, int64_t count, V row_max,
+                                  const NextBlock& next) {
     const auto make = [&](int64_t at, V logits) {
-      prefetch_at(at);
-      return F::term(logits, F::dy_at(dy, at), row_max);
-    };
-    const auto save = [&](int64_t at, V made) {
-      if constexpr (Form == SoftmaxForm::plain) store(terms + at, made);
+      prefetch_next(next, 0, at);
+      return softmax_term(logits, row_max);
     };
     const V last = load(x + count - kStep);
     V total = {};
@@ -87,7 +78,7 @@ struct AlongRows {
         TADWISE_UNROLL
         for (int k = 0; k < 4; ++k) made[k] = make(i + k * kStep, load(x + i + k * kStep));
         TADWISE_UNROLL
-        for (int k = 0; k < 4; ++k) save(i + k * kStep, made[k]);
+        for (int k = 0; k < 4; ++k) store(terms + i + k * kStep, made[k]);
         batch += (made[0] + made[1]) + (made[2] + made[3]);
       }
       total += batch;
@@ -95,22 +86,19 @@ struct AlongRows {
     TADWISE_NO_UNROLL
     for (; i + kStep <= count; i += kStep) {
       const V made = make(i, load(x + i));
-      save(i, made);
+      store(terms + i, made);
       total += made;
     }
     if (i == count) return total;
     const V made = make(count - kStep, last);
-    save(count - kStep, made);
+    store(terms + count - kStep, made);
     return total + keep_last<Add<T>>(made, static_cast<int>(count - i));
   }
 
   // Makes the results of a row of a vector or more. The last vector overlaps the one before it, and
-  // is computed first because `out` may be `x`.
-  TADWISE_INLINE static void finish_row(T* out, const T* x, const T* dy, int count, V row_max,
-                                        V factor) {
-    const auto at = [&](int64_t i) {
-      return F::result(load(x + i), F::dy_at(dy, i), row_max, factor);
-    };
+  // is computed first because `out` may be `terms`.
+  TADWISE_INLINE static void finish_row(T* out, const T* terms, int count, T factor) {
+    const auto at = [&](int64_t i) { return load(terms + i) * factor; };
     const V last = at(count - kStep);
     int64_t i = 0;
     for (; i + 4 * kStep <= count; i += 4 * kStep) {
@@ -124,91 +112,60 @@ struct AlongRows {
     store(out + count - kStep, last);
   }
 
-  // A row that is shorter than a vector, with `padding` in the other lanes.
-  TADWISE_INLINE static V load_padded(const T* from, int count, T padding) {
-    if (from == nullptr) return V{};
-    T lanes[kStep];
-    for (int lane = 0; lane < kStep; ++lane) lanes[lane] = lane < count ? from[lane] : padding;
-    return load(lanes);
-  }
-
-  // The two functions for tiny rows take scalars, and not vectors, so that GCC clears the AVX
-  // registers' upper halves when they return (see `clear_upper_halves`).
-  [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, const T* dy, int count, T row_max) {
-    const V made = F::term(load_padded(x, count, F::kIsGradient ? 0 : -tw::real::infinity<T>()),
-                           load_padded(dy, count, 0), splat(row_max));
-    if (Form == SoftmaxForm::plain) std::memcpy(terms, &made, count * sizeof(T));
+  // For a row that is shorter than a vector. It takes a scalar, and not a vector, so that GCC
+  // clears the AVX registers' upper halves when it returns (see `clear_upper_halves`).
+  [[gnu::noinline]] static T sum_tiny_row(T* terms, const T* x, int count, T row_max) {
+    const V made = softmax_term(load_padded(x, count, -tw::real::infinity<T>()), splat(row_max));
+    std::memcpy(terms, &made, count * sizeof(T));
     return fold_lanes<Add<T>>(made);
   }
 
-  [[gnu::noinline]] static void finish_tiny_row(T* out, const T* x, const T* dy, int count,
-                                                T row_max, T factor) {
-    const V made = F::result(load_padded(x, count, 0), load_padded(dy, count, 0), splat(row_max),
-                             splat(factor));
-    std::memcpy(out, &made, count * sizeof(T));
-  }
-
   TADWISE_FLATTEN static void sum(void* all_terms, void* row_sums, const Block& block,
-                                  const void* dy, const void* row_maxima, NextBlock next) {
+                                  const void* row_maxima, NextBlock next) {
     T* terms = static_cast<T*>(all_terms);
     T* sums = static_cast<T*>(row_sums);
-    const T* maxima = F::values(row_maxima);
-    const T* x = F::values(block.data);
+    const T* maxima = static_cast<const T*>(row_maxima);
+    const T* x = static_cast<const T*>(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
-    const auto prefetch_at = [&](int64_t column) {
-      if constexpr (!F::kIsGradient) prefetch_next(next, 0, column);
-    };
     if (flattens(rows, columns)) {
       FlattenedRows<T>(columns).fill(terms, rows * columns, [&](int at, const auto& per_lane) {
-        prefetch_at(at);
-        return F::term(load(x + at), F::dy_at(dy, at), per_lane(maxima));
+        prefetch_next(next, 0, at);
+        return softmax_term(load(x + at), per_lane(maxima));
       });
       return Sums::fold(sums, terms, rows, columns, columns, 0);
     }
-    const auto terms_from = [&](int64_t first) {
-      return Form == SoftmaxForm::plain ? terms + first : nullptr;
-    };
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)
-        sums[row] =
-            sum_tiny_row(terms_from(first), x + first, dy_from(dy, first), columns, maxima[row]);
+        sums[row] = sum_tiny_row(terms + first, x + first, columns, maxima[row]);
       return;
     }
     Sums::fold_each(sums, rows, [&](int row) {
       const int64_t first = int64_t{row} * columns;
-      const V lanes = sum_row(terms_from(first), x + first, dy_from(dy, first), columns,
-                              splat(maxima[row]), prefetch_at);
+      const V lanes = sum_row(terms + first, x + first, columns, splat(maxima[row]), next);
       next.address += next.row_bytes;
       return lanes;
     });
   }
 
   static void factors(void* out, const void* sums, int count, bool zero_masked) {
-    F::factors(out, F::values(sums), count, zero_masked);
+    softmax_factors<T>(out, static_cast<const T*>(sums), count, zero_masked);
   }
 
-  TADWISE_FLATTEN static void finish(void* results, const Block& block, const void* dy,
-                                     const void* row_maxima, const void* row_factors) {
+  TADWISE_FLATTEN static void finish(void* results, const Block& block, const void* row_factors) {
     T* out = static_cast<T*>(results);
-    const T* maxima = F::values(row_maxima);
-    const T* factors = F::values(row_factors);
-    const T* x = F::values(block.data);
+    const T* factors = static_cast<const T*>(row_factors);
+    const T* terms = static_cast<const T*>(block.data);
     const int rows = block.rows;
     const int columns = block.columns;
     if (flattens(rows, columns)) {
       return FlattenedRows<T>(columns).fill(out, rows * columns, [&](int at, const auto& per_lane) {
-        return F::result(load(x + at), F::dy_at(dy, at), per_lane(maxima), per_lane(factors));
+        return load(terms + at) * per_lane(factors);
       });
     }
-    for (int row = 0, first = 0; row < rows; ++row, first += columns) {
-      if (columns < kStep) {
-        finish_tiny_row(out + first, x + first, dy_from(dy, first), columns, maxima[row],
-                        factors[row]);
-      } else {
-        finish_row(out + first, x + first, dy_from(dy, first), columns, splat(maxima[row]),
-                   splat(factors[row]));
-      }
+    for (int row = 0; row < rows; ++row, out += columns, terms += columns) {
+      if (columns >= kStep) finish_row(out, terms, columns, factors[row]);
+      for (int i = 0; columns < kStep && i < columns; ++i) out[i] = terms[i] * factors[row];
     }
   }
 
@@ -217,8 +174,8 @@ struct AlongRows {
 
 }  // namespace
 
-const RowLoops& softmax_rows(DType type, SoftmaxForm form) {
-  return loops_of<AlongRows>(type, form);
+const RowLoops& softmax_rows(DType type) {
+  return type == DType::f32 ? AlongRows<float>::kLoops : AlongRows<double>::kLoops;
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -105,4 +105,12 @@ TADWISE_INLINE auto with_value_type(DType type, const Function& function) {
   return type == DType::u64 ? function(tw::u64{}) : function(tw::i32{});
 }
 
+// Calls `function` with a zero of the unsigned integer of `size` bytes.
+template <class Function>
+TADWISE_INLINE auto with_size(int size, const Function& function) {
+  if (size == 4) return function(uint32_t{});
+  if (size == 8) return function(uint64_t{});
+  return size == 2 ? function(uint16_t{}) : function(uint8_t{});
+}
+
 }  // namespace tadwise::cpu::TADWISE_ISA

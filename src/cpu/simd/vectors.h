@@ -48,6 +48,14 @@ TADWISE_INLINE void store(void* to, V vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// Loads fewer elements than a vector has, with `padding` in the other lanes.
+template <class T>
+TADWISE_INLINE Vector<T> load_padded(const T* from, int count, T padding) {
+  T lanes[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane) lanes[lane] = lane < count ? from[lane] : padding;
+  return load(lanes);
+}
+
 // The vector's bits, as lanes of another type.
 template <class To, class V>
 TADWISE_INLINE auto as_lanes_of(V vector) {
@@ -100,6 +108,18 @@ TADWISE_INLINE V min(V a, V b) {
   return a < b ? a : b;
 }
 
+// The language's min or max of floats. Comparing both ways round and joining the bits puts -0 below
+// 0, and keeps a NaN from either side.
+template <bool Largest, class V>
+TADWISE_INLINE V extreme(V a, V b) {
+  using T = LaneOf<V>;
+  using Bits = tw::BitsOf<T>;
+  const auto one = as_lanes_of<Bits>(Largest ? max(a, b) : min(a, b));
+  const auto other = as_lanes_of<Bits>(Largest ? max(b, a) : min(b, a));
+  constexpr Bits kSharedSign = Largest ? tw::real::kSignBit<T> : 0;
+  return as_lanes_of<T>((one | other) ^ ((one ^ other) & kSharedSign));
+}
+
 // Clamps of floats, which pass a NaN on. With a constant limit, GCC would make `max` a comparison
 // and a blend.
 template <class V>
@@ -141,6 +161,23 @@ TADWISE_INLINE V mul_add(V a, V b, V c) {
   return a * b + c;
 #endif
 }
+
+// a * b + c, rounded once on every instruction set.
+#if TADWISE_HAS_FMA
+template <class V>
+TADWISE_INLINE V fused_mul_add(V a, V b, V c) {
+  return mul_add(a, b, c);
+}
+#else
+template <class V>
+[[gnu::noinline]] V fused_mul_add(V a, V b, V c) {
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+    a[lane] = sizeof a[0] == 4 ? __builtin_fmaf(a[lane], b[lane], c[lane])
+                               : __builtin_fma(a[lane], b[lane], c[lane]);
+  }
+  return a;
+}
+#endif
 
 template <class V>
 TADWISE_INLINE V square_root(V x) {

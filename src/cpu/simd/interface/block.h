@@ -37,6 +37,8 @@ struct Block {
   // The input is too large for a cache. Unlike `from_memory`, this depends on the shapes alone and
   // not on the thread count, so it may decide the order of a sum.
   bool is_large = false;
+  // A row's result may not depend on the other rows, or on how many there are.
+  bool is_batch_invariant = false;
   const void* row_bias = nullptr;  // a value to add to each row, for the loops that take one
 };
 

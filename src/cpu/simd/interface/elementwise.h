@@ -13,13 +13,16 @@ namespace tadwise::cpu {
 // The code of one link of a chain. Its real signature depends on the instruction set.
 using LinkCode = void (*)();
 
-// An operand of a loop. The chunk that starts at element i is at data[i & mask], so a mask of 0
-// repeats one chunk, which is how a scalar is broadcast.
+// An operand of a loop. In row r, the chunk that starts at element i is at
+// data[r * pitch + (i & mask)]. So a mask of 0 repeats one chunk along the row, which is how a
+// scalar is broadcast, and a pitch of 0 repeats one row. Only chains take more than one row at a
+// call.
 struct Argument {
   const void* data;
   size_t mask;
+  int64_t pitch = 0;
   int64_t prefetch_bytes = 0;  // how far past its accesses a chain prefetches, or 0 for not at all
-  LinkCode sink = nullptr;     // if set, `data` is an output, and a chain saves to it through this
+  LinkCode sink = nullptr;     // if set, a chain saves to `data` through this link
 };
 
 // The mask of an Argument that is not broadcast.
@@ -35,6 +38,19 @@ using Conversion = void (*)(void* out, const void* in, size_t count);
 using Pack = void (*)(void* dense, const void* strided, const Grid& grid);
 // Exact. Copies a dense array to the grid's elements.
 using Unpack = void (*)(void* strided, const void* dense, const Grid& grid);
+// A block's elements in a table: each is at its place in the grid, plus its index times `stride`.
+struct TableBlock {
+  const void* table;
+  Grid grid;
+  const int64_t* indices;
+  int64_t index_row_stride;
+  int64_t index_column_stride;
+  int64_t extent;
+  int64_t stride;
+};
+// Exact. Copies the elements to a dense array. An index that is out of range counts as 0, and makes
+// the result false.
+using Gather = bool (*)(void* dense, const TableBlock& block);
 // Writes `values[i]` `counts[i]` times, until the values or the `room` run out, and returns how
 // many elements it wrote. It sets `finished` to the number of values that are done, and lowers the
 // count of a value that it had to break off.
@@ -69,7 +85,9 @@ using Writer = void (*)(const Destination& to, const void* values, size_t count,
 
 // A *chain* runs several float operators on an accumulator that stays in the processor's registers.
 // The accumulator holds a *group* of kGroupVectors vectors. Each operator is a *link*, whose other
-// operand is the accumulator itself, a value in memory, or a temporary that holds one group.
+// operand is the accumulator itself, a value in memory, or a temporary that holds one group. An
+// operator of three arguments takes the first from the accumulator, and does not convert the
+// others.
 inline constexpr int kGroupVectors = 8;
 inline constexpr int kLargestGroup = kGroupVectors * kChunk;  // in elements
 inline constexpr int kTemporaries = 8;
@@ -89,23 +107,31 @@ struct LinkKind {
   } action;
   enum class Operand : uint8_t { accumulator, value, temporary } operand;
   Op op;
-  DType dtype;  // in which the operand is stored, if it is a value
+  DType dtype;  // in which the operand is stored, if it is a value; or to which a cast rounds
 };
 
 struct Link {
   LinkCode code;
-  int operand;  // the number of the value or of the temporary
+  // The number of a value or of a temporary. A link that takes both operands tells a temporary from
+  // a value by complementing its number.
+  int operand;
+  int second_operand;
 };
 
 struct ChainLoops {
   int group;  // in elements
+  int lanes;
   // Null for an operator that chains do not have.
   LinkCode (*code_of)(const LinkKind& kind);
   // A link that saves straight to an output of `dtype`, or null if there is none. A non-temporal
   // one takes only whole, aligned cache lines.
   LinkCode (*sink)(DType dtype, StoreMode mode);
-  // Exact, except that it always does at least one group. No value may be both read and saved to.
-  void (*run)(const Link* links, const Argument* values, size_t count);
+  // A link that adds up each group's vectors, and saves only their sum, as one vector for each
+  // group.
+  LinkCode (*partial_sums)();
+  // Exact, except that it does at least one group of each row. No value may be both read and saved
+  // to.
+  void (*run)(const Link* links, const Argument* values, int rows, size_t columns);
 };
 
 }  // namespace tadwise::cpu

@@ -23,6 +23,12 @@ TADWISE_KERNEL(Expand, expand, (int element_size))
 // Fills a dense array with the offset of each of the grid's elements, counted from `first`.
 TADWISE_KERNEL(void, write_indices, (int64_t* out, int64_t first, const Grid& grid))
 
+// gather.cpp
+TADWISE_KERNEL(Gather, gather, (int element_size))
+
+// scan.cpp. `type` is that of the elements and of their prefixes.
+TADWISE_KERNEL(const ScanLoops*, scan, (ReduceOp op, DType type))
+
 // writers.cpp
 // Null for all but the common pairs of types.
 TADWISE_KERNEL(Writer, writer, (DType type, DType dtype))
@@ -41,12 +47,11 @@ TADWISE_KERNEL(const Reducer*, reducer, (ReduceOp op, DType type))
 // softmax_*.cpp. Those that take a `dtype` give null for all but the common ones. `bias` points to
 // the bias's dtype, or is null if there is no bias.
 TADWISE_KERNEL(RowMaxLoop, softmax_row_max, (DType type))
-TADWISE_KERNEL(const RowLoops&, softmax_rows, (DType type, SoftmaxForm form))
+TADWISE_KERNEL(const RowLoops&, softmax_rows, (DType type))
 TADWISE_KERNEL(LogitsLoop, softmax_logits, (DType type, DType dtype, const DType* bias))
 TADWISE_KERNEL(TermsLoop, softmax_terms, (DType dtype, const DType* bias))
-TADWISE_KERNEL(const GradientLoops*, softmax_gradient, (DType dtype))
-TADWISE_KERNEL(const ColumnLoops&, softmax_columns, (DType type, SoftmaxForm form))
-// The plain form in f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops
+TADWISE_KERNEL(const ColumnLoops&, softmax_columns, (DType type))
+// In f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops
 // never write to x, and the number of columns must be a multiple of kChunk.
 TADWISE_KERNEL(const ColumnLoops*, softmax_stored_columns, (DType dtype))
 // clang-format on

@@ -1,4 +1,4 @@
-// The loops of reductions. All of them read their input exactly.
+// The loops of reductions, which read their input exactly, and of scans.
 #pragma once
 
 #include <cstdint>
@@ -71,6 +71,10 @@ struct Reducer {
   // `length` is the number of elements that each state has taken.
   void (*finish)(void* results, const void* states, int count, int64_t length);
 
+  // Set for a sum that is computed in f32. It is `finish` with results of f64, which cannot
+  // overflow.
+  void (*finish_wide)(void* results, const void* states, int count, int64_t length) = nullptr;
+
   void (*add_rows)(void* states, const Block& x, int64_t position) = nullptr;
   void (*add_columns)(void* states, const Block& x, int64_t position) = nullptr;
 
@@ -87,6 +91,21 @@ struct Reducer {
   // the states must be computed again by the slower `fallback`, whose states have the same layout.
   bool (*is_out_of_range)(const void* states, int count) = nullptr;
   const Reducer* fallback = nullptr;
+  // Set for a sum that has a fallback. It looks at lanes before they go into their totals.
+  bool (*are_lanes_in_range)(const void* lanes, int count) = nullptr;
+};
+
+inline constexpr int kLargestScanState = 16;  // in bytes
+
+// One scan of one type. Each row or column has a state, which carries its prefix from block to
+// block. The loops write a dense block of prefixes, which must be apart from `x`.
+struct ScanLoops {
+  DType total_type;  // in which prefixes are carried
+  // Starts `count` states from totals of the elements before them, or from nothing if that is null.
+  void (*start)(void* states, const void* totals, int count);
+  // A row that goes on in the next block must have whole chunks in this one.
+  void (*along_rows)(void* prefixes, void* states, const Block& x);
+  void (*down_columns)(void* prefixes, void* states, const Block& x);
 };
 
 }  // namespace tadwise::cpu

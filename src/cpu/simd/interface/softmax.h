@@ -1,13 +1,5 @@
-// The loops of the softmax and its gradient. A row takes three passes: find its maximum, sum a term
-// for each element, and make the results from a factor that the sum gives.
-//
-//   form           term             factor      result
-//   plain          exp(x - max)     1 / sum     term * factor
-//   log            exp(x - max)     log(sum)    x - max - factor
-//   gradient       y * dy           sum         y * (dy - factor)
-//   log_gradient   dy               sum         dy - exp(y) * factor
-//
-// For the gradients, the block `x` holds y, and `dy` is laid out as `x` is.
+// The loops of the plain softmax. A row takes three passes: find its maximum, sum the *term*
+// exp(x - max) of each element, and multiply the terms by a *factor*, which is 1 over that sum.
 #pragma once
 
 #include <cstdint>
@@ -15,15 +7,6 @@
 #include "cpu/simd/interface/block.h"
 
 namespace tadwise::cpu {
-
-enum class SoftmaxForm : uint8_t { plain, log, gradient, log_gradient };
-
-// The gradient of log-softmax sums dy, and that sum may be out of f32's range although the results
-// are not. So the sum is divided by this scale before it is stored as f32. A gradient has no
-// maximum, so the loops receive the scale in their `maxima` argument.
-[[gnu::always_inline]] constexpr double scale_of_sum(double sum) {
-  return sum > 0x1p127 || sum < -0x1p127 ? 0x1p48 : 1;
-}
 
 // The row loops take a row, or a piece of one, of at most this many elements.
 inline constexpr int kLongestRowPiece = 4096;
@@ -41,33 +24,22 @@ using RowMaxLoop = void (*)(void* maxima, const Block& x);
 // The second and third passes along dense rows. `maxima`, `sums` and `factors` hold a value for
 // each row. The loops are exact, and may work in place, unless the rows are flattened.
 struct RowLoops {
-  // The plain form leaves its terms in `terms`. The other forms may use that as scratch.
-  void (*sum)(void* terms, void* sums, const Block& x, const void* dy, const void* maxima,
-              NextBlock next);
+  void (*sum)(void* terms, void* sums, const Block& x, const void* maxima, NextBlock next);
   void (*factors)(void* factors, const void* sums, int count, bool zero_masked);
-  // The plain form takes the terms as its `x`.
-  void (*finish)(void* out, const Block& x, const void* dy, const void* maxima,
-                 const void* factors);
+  void (*finish)(void* out, const Block& terms, const void* factors);
 };
 
 // Exact. Makes dense logits from x and a bias in their stored dtypes, and finds each row's maximum.
 // A row must have at least kChunk elements.
 using LogitsLoop = void (*)(void* logits, void* maxima, const Block& x, const Block& bias);
 
-// Exact. Makes the plain form's terms and sums in one pass, from x and a bias in their stored
+// Exact. Makes the terms and sums in one pass, from x and a bias in their stored
 // dtypes. A row must have at least kChunk elements. What it subtracts from a row is a *base*: one
 // of the logits, but not always the maximum. So a row whose sum is above kHighestSum, or is NaN,
 // must be done again from its maximum.
 using TermsLoop = void (*)(float* terms, float* bases, float* sums, const Block& x,
                            const Block& bias, NextBlock next);
 inline constexpr float kHighestSum = 0x1p100F;
-
-// Exact. The plain gradient along rows of y and dy in their stored dtype. A row must have at least
-// kChunk elements.
-struct GradientLoops {
-  void (*sum)(float* sums, const Block& y, const Block& dy);
-  void (*finish)(float* out, const Block& y, const Block& dy, const float* sums);
-};
 
 // A sum for each column. When the terms are f64, `left_out` holds the rounding error that Kahan's
 // summation has yet to add to `total`.
@@ -77,22 +49,21 @@ struct ColumnSums {
 };
 
 // The passes of a softmax that runs down the columns of its blocks. `maxima`, `bases` and `factors`
-// hold a value for each column. `is_saved` says that `x` is the copy which `raise_maxima` made; the
-// plain form then replaces it by the terms, and so takes each exponential only once.
+// hold a value for each column. `is_saved` says that `x` is the copy which `raise_maxima` made. It
+// is then replaced by the terms, so that each exponential is taken only once.
 struct ColumnLoops {
   // Raises each column's maximum to the block's, and copies x to `saved` if that has data.
   void (*raise_maxima)(const Block& saved, void* maxima, const Block& x);
   // The sums are of exp(x - base). Where a maximum is more than `margin` above its base, this makes
   // it the base, and rescales the sum.
   void (*rebase)(void* bases, ColumnSums sums, const void* maxima, int count, double margin);
-  void (*sum)(ColumnSums sums, const Block& x, bool is_saved, const void* dy, const void* maxima,
-              NextBlock next);
+  void (*sum)(ColumnSums sums, const Block& x, bool is_saved, const void* maxima, NextBlock next);
   void (*factors)(void* factors, const double* sums, int count, bool zero_masked);
-  void (*finish)(void* out, const Block& x, bool is_saved, const void* dy, const void* maxima,
-                 const void* factors, NextBlock next);
+  void (*finish)(void* out, const Block& x, bool is_saved, const void* maxima, const void* factors,
+                 NextBlock next);
   // All the passes, for a block that holds its columns from top to bottom. The number of columns
   // must be a multiple of kChunk.
-  void (*all_passes)(void* out, const Block& x, const void* dy, bool zero_masked, NextBlock next);
+  void (*all_passes)(void* out, const Block& x, bool zero_masked, NextBlock next);
 };
 
 }  // namespace tadwise::cpu

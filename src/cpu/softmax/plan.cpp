@@ -1,25 +1,25 @@
 // Plans a softmax: along rows or down columns, the size of its blocks, and the loops that it uses.
 #include <numeric>
 
-#include "cpu/rows/softmax.h"
+#include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
 namespace {
 
 class SoftmaxPlanner {
  public:
-  SoftmaxPlanner(const Target& target, const SoftmaxProblem& problem)
+  SoftmaxPlanner(const Target& target, const RowsProblem& problem, const PlainSoftmax& softmax)
       : target_(target),
         problem_(problem),
-        computation_(target, problem),
+        softmax_(softmax),
+        computation_(target, problem, bytecode_of(softmax.logits)),
         loads_(computation_.code.loads),
-        form_(problem.gradient ? (problem.log ? SoftmaxForm::log_gradient : SoftmaxForm::gradient)
-                               : (problem.log ? SoftmaxForm::log : SoftmaxForm::plain)),
-        type_(problem.program->result(0).type),
+        type_(softmax.logits.result(0).type),
         axis_(problem.layout.rank - 1),
         kept_axis_(axis_ - 1),
         length_(problem.layout.extent[axis_]),
-        work_(2 * computation_.work) {}
+        work_(2 *
+              work_of(softmax.logits, problem.output_count, problem.layout.count(0, axis_ + 1))) {}
 
   // Whether the output is denser along the last kept axis, and that axis is long enough for lanes.
   [[nodiscard]] bool suits_columns() const {
@@ -31,16 +31,16 @@ class SoftmaxPlanner {
 
   [[nodiscard]] SoftmaxPlan plan_rows() const {
     const int capacity =
-        computation_.block_capacity(type_ == DType::f64   ? SoftmaxTuning::kRowBlockElements / 2
-                                    : has_narrow_output() ? SoftmaxTuning::kRowBlockHalves
-                                                          : SoftmaxTuning::kRowBlockElements);
+        computation_.code.block_capacity(type_ == DType::f64 ? SoftmaxTuning::kRowBlockElements / 2
+                                         : has_narrow_output() ? SoftmaxTuning::kRowBlockHalves
+                                                               : SoftmaxTuning::kRowBlockElements);
     const int rows_per_block = rows_that_fit(capacity, length_, problem_.layout.extent[kept_axis_]);
     const bool is_flattened = flattens(rows_per_block, length_);
     const LoopNest kept = kept_axes(rows_per_block);
     const SoftmaxMethod method = method_for_rows(capacity, kept.steps());
     const Partition tasks = cut_into_tasks(kept.steps(), work_);
 
-    SoftmaxRows rows{.loops = &computation_.kernels.softmax_rows(type_, form_),
+    SoftmaxRows rows{.loops = &computation_.kernels.softmax_rows(type_),
                      .find_maxima = computation_.kernels.softmax_row_max(type_),
                      .stored = is_flattened ? StoredRowLoops{} : stored_row_loops(rows_per_block),
                      .rows_per_block = rows_per_block,
@@ -51,8 +51,10 @@ class SoftmaxPlanner {
     const EvaluatorPlan evaluator = plan_evaluator({kept_axis_, axis_, capacity},
                                                    is_flattened ? Overread::block : Overread::none,
                                                    !rows.saves_terms_in_output);
-    return {problem_,  method, form_, type_,  axis_, length_,
-            evaluator, kept,   tasks, launch, rows,  {}};
+    return {problem_,  method, softmax_.zero_masked,
+            type_,     axis_,  length_,
+            evaluator, kept,   tasks,
+            launch,    rows,   {}};
   }
 
   [[nodiscard]] SoftmaxPlan plan_columns() const {
@@ -66,7 +68,7 @@ class SoftmaxPlanner {
     const Partition tasks = cut_into_tasks(kept.steps(), work_);
     return {problem_,
             SoftmaxMethod::columns,
-            form_,
+            softmax_.zero_masked,
             type_,
             axis_,
             length_,
@@ -85,9 +87,9 @@ class SoftmaxPlanner {
 
   // Whether the logits are `x` or `x + bias`, from memory. Those are the first load and the last.
   [[nodiscard]] bool only_adds_bias() const {
-    const std::vector<Node>& nodes = problem_.program->nodes;
+    const std::vector<Node>& nodes = softmax_.logits.nodes;
     const bool is_biased = nodes.size() == 3 && loads_.size() == 2 && nodes[2].op == Op::add;
-    return !problem_.gradient && (is_biased || (nodes.size() == 1 && loads_.size() == 1)) &&
+    return (is_biased || (nodes.size() == 1 && loads_.size() == 1)) &&
            problem_.operands[loads_.front().slot].source == Source::memory &&
            problem_.operands[loads_.back().slot].source == Source::memory;
   }
@@ -102,7 +104,7 @@ class SoftmaxPlanner {
   [[nodiscard]] EvaluatorPlan plan_evaluator(const BlockShape& shape, Overread overread,
                                              bool may_bypass_cache) const {
     // The loops that take exponentials prefetch as they go.
-    const ConsumerNeeds needs{.overread = overread, .prefetches_inputs = !problem_.gradient};
+    const ConsumerNeeds needs{.overread = overread, .prefetched_slots = 0};
     return {computation_, shape, needs,
             choose_cache_policy(target_, computation_, {work_, may_bypass_cache})};
   }
@@ -125,29 +127,24 @@ class SoftmaxPlanner {
     rows.parts_per_row = std::clamp<int64_t>(
         row_work / ThreadTuning::kWorkPerThread, 1,
         std::min(rows.blocks_per_row, divide_up(target_.threads, rows.rows_per_launch)));
-    rows.saves_terms_in_output = form_ == SoftmaxForm::plain && problem_.output(0).dtype == type_ &&
-                                 computation_.stride(axis_, problem_.input_count) == 1;
+    rows.saves_terms_in_output =
+        problem_.output(0).dtype == type_ && computation_.stride(axis_, problem_.input_count) == 1;
     return plan_launch(target_, rows.rows_per_launch * rows.parts_per_row,
                        rows.rows_per_launch * row_work);
   }
 
-  // There are such loops for `x`, `x + bias` and the plain gradient, along consecutive elements.
+  // There are such loops for `x` and `x + bias`, along consecutive elements.
   [[nodiscard]] StoredRowLoops stored_row_loops(int rows_per_block) const {
-    if (!only_adds_bias() && form_ != SoftmaxForm::gradient) return {};
+    if (!only_adds_bias()) return {};
     for (const Bytecode::Load& load : loads_) {
       if (computation_.stride(axis_, load.slot) != 1) return {};
     }
     const Kernels& kernels = computation_.kernels;
     const DType dtype = loads_[0].dtype;
     StoredRowLoops loops;
-    if (problem_.gradient) {
-      if (has_narrow_output() && dtype == loads_[1].dtype)
-        loops.gradient = kernels.softmax_gradient(dtype);
-      return loops;
-    }
     const DType* bias = loads_.size() == 2 ? &loads_[1].dtype : nullptr;
     // A base that is not the maximum may change the last bits, which a narrow result hides.
-    if (has_narrow_output() && form_ == SoftmaxForm::plain && problem_.output_count == 1)
+    if (has_narrow_output() && problem_.output_count == 1)
       loops.terms = kernels.softmax_terms(dtype, bias);
     // The interpreter reads dense logits where they lie, with no copy.
     const bool are_logits_dense =
@@ -159,7 +156,7 @@ class SoftmaxPlanner {
 
   // There are such loops for a narrow `x`, and for `x + bias` with one bias for all the columns.
   [[nodiscard]] const ColumnLoops* stored_column_loops() const {
-    if (form_ != SoftmaxForm::plain || type_ != DType::f32 || !only_adds_bias()) return nullptr;
+    if (type_ != DType::f32 || !only_adds_bias()) return nullptr;
     if (computation_.stride(kept_axis_, loads_[0].slot) != 1) return nullptr;
     const bool gains = loads_.size() == 2 ? computation_.stride(kept_axis_, loads_[1].slot) == 0
                                           : loads_[0].dtype != type_;
@@ -174,7 +171,6 @@ class SoftmaxPlanner {
     const int64_t columns = problem_.layout.extent[kept_axis_];
     const int64_t savable = Tuning::kSavedBytes / 2 / (length_ * size_of(type_));
     const bool is_saved =
-        !problem_.gradient &&
         savable >= std::min<int64_t>(round_up(columns, kChunk), Tuning::kLeastSavedColumns);
     const bool is_low = length_ <= Tuning::kShortColumn && problem_.output_count == 1;
     const bool is_viewed =
@@ -184,13 +180,13 @@ class SoftmaxPlanner {
         is_low ? std::clamp<int>(length_ * Tuning::kShortStrip, Tuning::kColumnBlockElements, most)
         : is_viewed && !is_saved ? most
                                  : Tuning::kColumnBlockElements;
-    const int capacity = computation_.block_capacity(elements * 4 / size_of(type_));
+    const int capacity = computation_.code.block_capacity(elements * 4 / size_of(type_));
     const bool is_short = is_low && length_ * kChunk <= capacity;
     const int64_t wanted = is_short   ? capacity / length_
                            : is_saved ? std::min<int64_t>(savable, Tuning::kMostSavedColumns)
                                       : std::max(Tuning::kRereadColumns, capacity / kReadStreams);
     const int width = strip_width(std::min<int64_t>(wanted, capacity), columns);
-    return {.loops = &computation_.kernels.softmax_columns(type_, form_),
+    return {.loops = &computation_.kernels.softmax_columns(type_),
             .stored_loops = stored_loops,
             .width = width,
             .height = static_cast<int>(std::min<int64_t>(capacity / width, length_)),
@@ -221,10 +217,10 @@ class SoftmaxPlanner {
   }
 
   const Target& target_;
-  const SoftmaxProblem& problem_;
+  const RowsProblem& problem_;
+  const PlainSoftmax& softmax_;
   Computation computation_;
   const std::vector<Bytecode::Load>& loads_;
-  SoftmaxForm form_;
   DType type_;
   int axis_;
   int kept_axis_;  // the last one
@@ -234,8 +230,16 @@ class SoftmaxPlanner {
 
 }  // namespace
 
-SoftmaxPlan plan_softmax(const Target& target, const SoftmaxProblem& problem) {
-  const SoftmaxPlanner planner(target, problem);
+bool suits_softmax(const RowsProblem& problem) {
+  const Layout& layout = problem.layout;
+  // Whether short rows are flattened depends on how many there are.
+  const bool may_vary = problem.is_batch_invariant && layout.reduced_count() < kFlattenedRow;
+  return layout.rank == layout.kept_rank + 1 && !may_vary;
+}
+
+SoftmaxPlan plan_softmax(const Target& target, const RowsProblem& problem,
+                         const PlainSoftmax& softmax) {
+  const SoftmaxPlanner planner(target, problem, softmax);
   return planner.suits_columns() ? planner.plan_columns() : planner.plan_rows();
 }
 

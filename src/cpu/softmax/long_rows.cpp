@@ -10,7 +10,7 @@
 
 #include "core/accumulators.h"
 #include "core/float_mode.h"
-#include "cpu/rows/softmax_row_passes.h"
+#include "cpu/softmax/row_passes.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -25,7 +25,7 @@ RowSummary merge_summaries(const SoftmaxPlan& plan, const RowSummary* first) {
   }
   tw::CompensatedSum sum;
   for (const RowSummary& block : blocks) {
-    sum.add(plan.problem.gradient ? block.sum : block.sum * std::exp(block.max - max));
+    sum.add(block.sum * std::exp(block.max - max));
     sum.end_batch();
   }
   return {max, sum.result()};
@@ -40,7 +40,7 @@ class LongRowBlocks {
         io_(plan, arena),
         passes_(plan, io_, arena),
         capacity_(plan.evaluator.shape.capacity),
-        saves_terms_(plan.method == SoftmaxMethod::long_rows && plan.form == SoftmaxForm::plain),
+        saves_terms_(plan.method == SoftmaxMethod::long_rows),
         block_bytes_(static_cast<size_t>(capacity_) * size_of(plan.type)),
         terms_(arena.take(block_bytes_ * (saves_terms_ ? plan.rows.blocks_per_row : 1))) {}
   void start() { io_.evaluator().start(); }
@@ -56,20 +56,9 @@ class LongRowBlocks {
 
   // Stores the results of some blocks, given the summary of the whole row.
   void normalize(const int64_t* row, Range blocks, const RowSummary* summaries, RowSummary whole) {
-    const bool is_masked = !plan_.problem.gradient && plan_.problem.zero_masked && whole.sum == 0;
-    const double sum = is_masked ? 1 : whole.sum;
-    const bool is_scaled = plan_.form == SoftmaxForm::log_gradient;
-    const double max = is_scaled ? scale_of_sum(sum) : whole.max;
-    const double factor = plan_.form == SoftmaxForm::log ? std::log(sum)
-                          : is_scaled                    ? sum / max
-                                                         : sum;
-    for (int64_t block = blocks.first; block < blocks.end; ++block) {
-      if (plan_.form == SoftmaxForm::plain) {
-        store_terms(row, block, summaries[block], {max, sum});
-      } else {
-        store_from_inputs(row, block, max, factor);
-      }
-    }
+    const double sum = plan_.zero_masked && whole.sum == 0 ? 1 : whole.sum;
+    for (int64_t block = blocks.first; block < blocks.end; ++block)
+      store_terms(row, block, summaries[block], {whole.max, sum});
     if (blocks.first == 0) io_.store_log_sum_exp(row, 1, [&](int) { return whole; });
   }
 
@@ -89,7 +78,6 @@ class LongRowBlocks {
     return terms_ + (saves_terms_ ? block * block_bytes_ : 0);
   }
 
-  // The last pass of the plain form.
   void store_terms(const int64_t* row, int64_t block, RowSummary own, RowSummary whole) {
     const MovedOffsets start = start_of(row, block);
     const int length = length_of(block);
@@ -100,26 +88,12 @@ class LongRowBlocks {
     // Terms that are taken from a base may be far above 1, and need a factor that is too small for
     // a float. It is then applied in two steps.
     if (plan_.rows.stored.terms != nullptr && factor < FLT_MIN && factor * own.sum >= FLT_MIN) {
-      passes_.set_row(0, 1 / kHighestSum);
-      passes_.finish({terms, nullptr}, start.offsets(), 1, length);
+      passes_.finish_piece(terms, length, 1 / kHighestSum);
       terms = io_.results();
       factor *= kHighestSum;
     }
     if (io_.store_scaled(output_offset(start), length, terms, factor)) return;
-    passes_.set_row(whole.max, factor);
-    passes_.finish({terms, nullptr}, start.offsets(), 1, length);
-    io_.store_results(start.offsets(), 1, length);
-  }
-
-  // The last pass of the other forms, which read their inputs again.
-  void store_from_inputs(const int64_t* row, int64_t block, double max, double factor) {
-    const MovedOffsets start = start_of(row, block);
-    const int length = length_of(block);
-    const SoftmaxValues values = passes_.reads_stored_gradient(length)
-                                     ? SoftmaxValues{}
-                                     : io_.evaluate(start.offsets(), 1, length);
-    passes_.set_row(max, factor);
-    passes_.finish(values, start.offsets(), 1, length);
+    passes_.finish_piece(terms, length, factor);
     io_.store_results(start.offsets(), 1, length);
   }
 

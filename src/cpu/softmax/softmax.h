@@ -1,5 +1,6 @@
-// The softmax, its log and their gradients. simd/interface/softmax.h has the passes and their
-// formulas. A plan picks one of these methods:
+// A fast path for a program of rows that is a plain softmax and nothing else. Its loops do more in
+// each pass than the interpreter's, and its threads can share a row. simd/interface/softmax.h has
+// the passes. A plan picks one of these methods:
 //
 //   short_rows    a block holds several whole rows, and takes all the passes while in the cache
 //   long_rows     a row is cut into blocks, and one thread does the whole row
@@ -11,6 +12,7 @@
 
 #include "cpu/interpreter/evaluator.h"
 #include "cpu/runtime/runner.h"
+#include "cpu/softmax/match.h"
 
 namespace tadwise::cpu {
 
@@ -50,7 +52,6 @@ enum class SoftmaxMethod : uint8_t { short_rows, long_rows, shared_rows, columns
 struct StoredRowLoops {
   TermsLoop terms = nullptr;  // it is tried before `logits`
   LogitsLoop logits = nullptr;
-  const GradientLoops* gradient = nullptr;
 };
 
 struct SoftmaxRows {
@@ -78,9 +79,9 @@ struct SoftmaxColumns {
 
 // The softmax runs along the layout's last axis.
 struct SoftmaxPlan {
-  const SoftmaxProblem& problem;
+  const RowsProblem& problem;
   SoftmaxMethod method;
-  SoftmaxForm form;
+  bool zero_masked;
   DType type;  // that it is computed in
   int axis;
   int64_t length;
@@ -92,7 +93,10 @@ struct SoftmaxPlan {
   SoftmaxColumns columns;  // if the method is `columns`
 };
 
-SoftmaxPlan plan_softmax(const Target& target, const SoftmaxProblem& problem);
+// Whether the fast path takes this layout.
+bool suits_softmax(const RowsProblem& problem);
+SoftmaxPlan plan_softmax(const Target& target, const RowsProblem& problem,
+                         const PlainSoftmax& softmax);
 std::string_view method_of(const SoftmaxPlan& plan);
 
 void run_short_rows(const Runner& runner, const SoftmaxPlan& plan);

@@ -1,6 +1,6 @@
 // A softmax of rows that fit in a block. Each block takes all three passes while it is in the
 // first-level cache, so the inputs are read once.
-#include "cpu/rows/softmax_row_passes.h"
+#include "cpu/softmax/row_passes.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -20,14 +20,11 @@ class ShortRowsWorker {
  private:
   void run_block(const int64_t* offsets, int rows) {
     const auto length = static_cast<int>(plan_.length);
-    SoftmaxValues values = passes_.sum(io_.results(), offsets, rows, length);
+    passes_.sum(io_.results(), offsets, rows, length);
     passes_.make_factors(rows);
     io_.store_log_sum_exp(offsets, rows, [&](int row) { return passes_.summary_of(row); });
-    if (plan_.form == SoftmaxForm::plain) {
-      if (length >= SoftmaxTuning::kLeastScaledRow && store_scaled_terms(offsets, rows)) return;
-      values = {io_.results(), nullptr};
-    }
-    passes_.finish(values, offsets, rows, length);
+    if (length >= SoftmaxTuning::kLeastScaledRow && store_scaled_terms(offsets, rows)) return;
+    passes_.finish(io_.results(), rows, length);
     io_.store_results(offsets, rows, length);
   }
 

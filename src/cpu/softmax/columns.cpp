@@ -6,7 +6,7 @@
 //   reread   the first two passes are done together, block by block, and the last reads it again
 #include <cfloat>
 
-#include "cpu/rows/softmax_io.h"
+#include "cpu/softmax/io.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -40,12 +40,6 @@ class ColumnsWorker {
   }
 
  private:
-  // A block that has been read, and its dy if it has one.
-  struct Inputs {
-    Block x;
-    const void* dy;
-  };
-
   // Calls `visit(offsets, saved)` for each block. `saved` has the block's extents, and points to
   // its place in the saved strip, or is null if the strip is not saved.
   template <class Visit>
@@ -67,20 +61,18 @@ class ColumnsWorker {
     return reads_stored(width) ? *columns_.stored_loops : *columns_.loops;
   }
 
-  Inputs read(const int64_t* offsets, int rows, int width) {
+  Block read(const int64_t* offsets, int rows, int width) {
     const EvaluatorPlan& plan = plan_.evaluator;
     Evaluator& evaluator = io_.evaluator();
     if (reads_stored(width)) {
       Block x = evaluator.view(offsets, rows, width);
       const bool has_bias = plan.computation.code.loads.size() == 2;
       x.row_bias = has_bias ? evaluator.column(offsets, rows, 1) : zero_bias_.data();
-      return {x, nullptr};
+      return x;
     }
-    if (!plan_.problem.gradient &&
-        can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
-      return {evaluator.view(offsets, rows, width), nullptr};
-    const SoftmaxValues values = io_.evaluate(offsets, rows, width);
-    return {{values.x, rows, width, width}, values.dy};
+    if (can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
+      return evaluator.view(offsets, rows, width);
+    return {io_.logits(offsets, rows, width), rows, width, width};
   }
 
   NextBlock block_below(const int64_t* offsets) {
@@ -101,10 +93,10 @@ class ColumnsWorker {
   void save_and_sum(const Walker& strip) {
     const int width = strip.extent();
     for_each_block(strip, [&](const int64_t* offsets, const Block& saved) {
-      loops_for(width).raise_maxima(saved, maxima_, read(offsets, saved.rows, width).x);
+      loops_for(width).raise_maxima(saved, maxima_, read(offsets, saved.rows, width));
     });
     const Block whole{saved_, static_cast<int>(plan_.length), width, saved_pitch_};
-    columns_.loops->sum(sums_, whole, true, nullptr, maxima_, next_strip(strip));
+    columns_.loops->sum(sums_, whole, true, maxima_, next_strip(strip));
   }
 
   // The sums are taken from bases that trail the maxima by up to a margin. So they are seldom
@@ -116,12 +108,10 @@ class ColumnsWorker {
     std::byte* bases = factors_;  // the factors are not made until the bases are done with
     fill_lowest(bases, round_up(width, kChunk));
     for_each_block(strip, [&](const int64_t* offsets, const Block& unsaved) {
-      const Inputs inputs = read(offsets, unsaved.rows, width);
-      if (!plan_.problem.gradient) {
-        loops.raise_maxima(unsaved, maxima_, inputs.x);
-        loops.rebase(bases, sums_, maxima_, width, kMargin);
-      }
-      loops.sum(sums_, inputs.x, false, inputs.dy, bases, block_below(offsets));
+      const Block x = read(offsets, unsaved.rows, width);
+      loops.raise_maxima(unsaved, maxima_, x);
+      loops.rebase(bases, sums_, maxima_, width, kMargin);
+      loops.sum(sums_, x, false, bases, block_below(offsets));
     });
     loops.rebase(bases, sums_, maxima_, width, 0);
   }
@@ -129,10 +119,10 @@ class ColumnsWorker {
   void run_strip(const Walker& strip) {
     const int width = strip.extent();
     const ColumnLoops& loops = loops_for(width);
-    const bool zero_masked = plan_.problem.zero_masked;
+    const bool zero_masked = plan_.zero_masked;
     if (columns_.is_short && width % kChunk == 0) {
-      const Inputs inputs = read(strip.offsets(), columns_.height, width);
-      loops.all_passes(io_.results(), inputs.x, inputs.dy, zero_masked, next_strip(strip));
+      const Block x = read(strip.offsets(), columns_.height, width);
+      loops.all_passes(io_.results(), x, zero_masked, next_strip(strip));
       return io_.store_results(strip.offsets(), columns_.height, width);
     }
 
@@ -142,21 +132,15 @@ class ColumnsWorker {
     std::fill_n(sums_.left_out, padded, 0.0);
     fill_lowest(maxima_, padded);
     is_saved ? save_and_sum(strip) : sum_in_one_pass(strip);
-    for (int column = 0; plan_.form == SoftmaxForm::log_gradient && column < padded; ++column) {
-      const double scale = scale_of_sum(sums_.total[column]);
-      io_.set(maxima_, column, scale);
-      sums_.total[column] /= scale;
-    }
     loops.factors(factors_, sums_.total, width, zero_masked);
     io_.store_log_sum_exp(strip.offsets(), width, [&](int column) {
       return RowSummary{io_.get(maxima_, column), sums_.total[column]};
     });
 
     for_each_block(strip, [&](const int64_t* offsets, const Block& saved) {
-      const Inputs inputs = is_saved ? Inputs{saved, nullptr} : read(offsets, saved.rows, width);
+      const Block x = is_saved ? saved : read(offsets, saved.rows, width);
       (is_saved ? *columns_.loops : loops)
-          .finish(io_.results(), inputs.x, is_saved, inputs.dy, maxima_, factors_,
-                  block_below(offsets));
+          .finish(io_.results(), x, is_saved, maxima_, factors_, block_below(offsets));
       io_.store_results(offsets, saved.rows, width);
     });
   }

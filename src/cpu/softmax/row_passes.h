@@ -2,7 +2,7 @@
 // that reads the stored dtype if the plan has one, and the interpreter otherwise.
 #pragma once
 
-#include "cpu/rows/softmax_io.h"
+#include "cpu/softmax/io.h"
 
 namespace tadwise::cpu {
 
@@ -15,35 +15,31 @@ class RowPasses {
         sums_(arena.take<double>(plan.rows.rows_per_block)),
         factors_(arena.take<double>(plan.rows.rows_per_block)) {}
 
-  // The first two passes: finds each row's maximum and sum, and for the plain form leaves the terms
-  // in `terms`. Returns the values that the other forms need for `finish`.
-  SoftmaxValues sum(std::byte* terms, const int64_t* offsets, int rows, int columns);
+  // The first two passes: finds each row's maximum and sum, and leaves the terms in `terms`.
+  void sum(std::byte* terms, const int64_t* offsets, int rows, int columns);
   [[nodiscard]] RowSummary summary_of(int row) const;
 
   // Makes each row's factor from its sum, if the block holds whole rows.
   void make_factors(int rows) const {
-    plan_.rows.loops->factors(factors_, sums_, rows, plan_.problem.zero_masked);
+    plan_.rows.loops->factors(factors_, sums_, rows, plan_.zero_masked);
   }
   [[nodiscard]] double factor_of(int row) const { return io_.get(factors_, row); }
-  // Gives a block that is a piece of one row the whole row's maximum and factor.
-  void set_row(double max, double factor) const {
-    io_.set(maxima_, 0, max);
-    io_.set(factors_, 0, factor);
-  }
 
-  // Whether `finish` reads the inputs by itself, and so needs no values.
-  [[nodiscard]] bool reads_stored_gradient(int columns) const {
-    return plan_.rows.stored.gradient != nullptr && columns >= kChunk;
-  }
   // The last pass: leaves the block's results in the buffer of the SoftmaxIo.
-  void finish(const SoftmaxValues& values, const int64_t* offsets, int rows, int columns);
+  void finish(const void* terms, int rows, int columns) const {
+    plan_.rows.loops->finish(io_.results(), {terms, rows, columns, columns}, factors_);
+  }
+  // The last pass for a block that is a piece of one row, and so has no factor of its own.
+  void finish_piece(const void* terms, int length, double factor) const {
+    io_.set(factors_, 0, factor);
+    finish(terms, 1, length);
+  }
 
  private:
-  // The bias, or dy, where it lies.
+  // The bias where it lies, or x again if there is none.
   Block view_last_input(const int64_t* offsets, int rows, int columns);
-  SoftmaxValues sum_from_maxima(std::byte* terms, const int64_t* offsets, int first_row, int rows,
-                                int columns, const NextBlock& next);
-  void scale_sums(const void* dy, int rows, int columns);
+  void sum_from_maxima(std::byte* terms, const int64_t* offsets, int first_row, int rows,
+                       int columns, const NextBlock& next);
 
   const SoftmaxPlan& plan_;
   SoftmaxIo& io_;

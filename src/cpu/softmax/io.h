@@ -3,20 +3,14 @@
 
 #include <cmath>
 
-#include "cpu/rows/softmax.h"
+#include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
 
-// What is known of a row, or of a part of one, after the second pass. For a gradient, `max` is 0.
+// What is known of a row, or of a part of one, after the second pass.
 struct RowSummary {
   double max;
   double sum;
-};
-
-// A block's values.
-struct SoftmaxValues {
-  const void* x;   // the logits, or y
-  const void* dy;  // null unless it is a gradient
 };
 
 class SoftmaxIo {
@@ -31,9 +25,9 @@ class SoftmaxIo {
   // A buffer for one block, from which `store_results` stores.
   [[nodiscard]] std::byte* results() const { return results_; }
 
-  SoftmaxValues evaluate(const int64_t* offsets, int rows, int columns) {
+  const void* logits(const int64_t* offsets, int rows, int columns) {
     evaluator_.evaluate(offsets, rows, columns);
-    return {evaluator_.result(0), plan_.problem.gradient ? evaluator_.result(1) : nullptr};
+    return evaluator_.result(0);
   }
 
   void store_results(const int64_t* offsets, int rows, int columns) const {

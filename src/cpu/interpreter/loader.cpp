@@ -1,0 +1,179 @@
+#include "cpu/interpreter/loader.h"
+
+#include "cpu/interpreter/access.h"
+
+namespace tadwise::cpu {
+namespace {
+
+// A block of fewer elements is not worth prefetching for.
+constexpr int kLeastPrefetchedElements = 128;
+
+}  // namespace
+
+Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, std::byte* staging)
+    : plan_(plan),
+      problem_(plan.computation.problem),
+      kernels_(plan.computation.kernels),
+      runs_(runs),
+      staging_(staging) {}
+
+void Loader::finish() const {
+  if (lowest_bad_index_) plan_.computation.bad_indices.note(*lowest_bad_index_);
+}
+
+Argument Loader::load(const Bytecode::Load& load, std::byte* target, int64_t offset) const {
+  const Operand& operand = problem_.operands[load.slot];
+  Grid grid = grid_of(load.slot);
+  if (operand.source == Source::value)
+    return read(load, target, reinterpret_cast<const std::byte*>(&operand.bits), grid, 0);
+  if (operand.source == Source::memory) {
+    return read(load, target, operand.data + offset * size_of(load.dtype), grid,
+                prefetch_distance(load, grid));
+  }
+  const Argument value = lay_out(target, grid, grid.row_stride != 0, grid.column_stride != 0);
+  kernels_.write_indices(reinterpret_cast<int64_t*>(target),
+                         static_cast<int64_t>(operand.bits) + offset, grid);
+  return value;
+}
+
+Argument Loader::load_kept(const Bytecode::Load& load, std::byte* target, const KeptValues& kept,
+                           int64_t block_number) const {
+  const int number = load.slot - kFirstKeptSlot;
+  const int axis = kept.places[number].axis;
+  if (axis == kNoAxis) return {kept.data(number, block_number), kEveryChunk, runs_.length};
+  const Grid grid{runs_.rows, runs_.columns, plan_.shape.row_axis == axis ? 1 : 0,
+                  plan_.shape.column_axis == axis ? 1 : 0};
+  return read(load, target, kept.data(number), grid, 0);
+}
+
+Argument Loader::lay_out(std::byte* target, Grid& grid, bool varies_by_row,
+                         bool varies_by_column) const {
+  varies_by_row &= grid.rows > 1;
+  varies_by_column &= grid.columns > 1;
+  if (!varies_by_row && !varies_by_column) {
+    grid = {1, kChunk, 0, 0};
+    return {target, 0, 0};
+  }
+  if (runs_.count == 1 || (varies_by_row && varies_by_column))
+    return {target, kEveryChunk, runs_.length};
+  if (varies_by_row) {
+    grid.columns = kChunk;
+    return {target, 0, kChunk};
+  }
+  grid.rows = 1;
+  return {target, kEveryChunk, 0};
+}
+
+Argument Loader::read(const Bytecode::Load& load, std::byte* target, const std::byte* source,
+                      Grid grid, int64_t ahead) const {
+  if (is_one_element(grid)) {
+    copy(load, target, source, 1);
+    repeat_first(target, static_cast<int>(loaded_size(load)));
+    return {target, 0, 0};
+  }
+  Argument value = lay_out(target, grid, grid.row_stride != 0, grid.column_stride != 0);
+  const int64_t size = size_of(load.dtype);
+  const bool is_dense = is_one_run(grid);
+  if (!is_dense && !has_long_runs(grid)) {
+    kernels_.pack(static_cast<int>(size))(converts(load) ? staging_ : target, source, grid);
+    if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
+    return value;
+  }
+
+  const bool in_place = (is_dense || runs_.count > 1) && can_read_in_place(load);
+  if (in_place) {
+    value.data = source;
+    if (!is_dense) value.pitch = grid.row_stride;
+    // A chain prefetches as it goes, which is smoother than a burst here.
+    if (load.feeds_chain) value.prefetch_bytes = ahead * size;
+    if (load.feeds_chain || ahead == 0) return value;
+  }
+  const int length = is_dense ? grid.rows * grid.columns : grid.columns;
+  for (int64_t run = 0; run < (is_dense ? 1 : grid.rows); ++run) {
+    const std::byte* from = source + run * grid.row_stride * size;
+    if (ahead != 0) prefetch_run(from, ahead * size, length * size);
+    if (!in_place) copy(load, target + run * length * loaded_size(load), from, length);
+  }
+  return value;
+}
+
+void Loader::copy(const Bytecode::Load& load, std::byte* to, const void* from, int count) const {
+  if (converts(load)) return load.convert[plan_.computation.isa](to, from, count);
+  kernels_.copy(to, from, static_cast<size_t>(count) * size_of(load.dtype));
+}
+
+// An input can be read where it lies only if none of its readers runs past its end.
+bool Loader::can_read_in_place(const Bytecode::Load& load) const {
+  const Computation& computation = plan_.computation;
+  if (converts(load)) return false;
+  // Storing one output in place would change an input that a later result is a copy of.
+  if (load.is_result && computation.is_in_place && computation.code.results.size() > 1)
+    return false;
+  if (load.feeds_chain && runs_.length < computation.code.largest_group[computation.isa])
+    return false;
+  const Overread overread = load.is_result ? plan_.needs.overread : Overread::none;
+  if (overread == Overread::rows) return runs_.columns % kChunk == 0;
+  return runs_.length % kChunk == 0 || (!load.feeds_primitive && overread == Overread::none);
+}
+
+int64_t Loader::prefetch_distance(const Bytecode::Load& load, const Grid& grid) const {
+  const ConsumerNeeds& needs = plan_.needs;
+  const int count = grid.rows * grid.columns;
+  if ((needs.prefetched_slots >> load.slot & 1) == 0 || count < kLeastPrefetchedElements) return 0;
+  if (needs.prefetch_distance != 0)
+    return needs.prefetch_distance *
+           problem_.layout.stride[problem_.layout.kept_rank - 1][load.slot];
+  return is_one_run(grid) ? std::max(kPrefetchBytes / size_of(load.dtype), count)
+                          : plan_.to_next_block(grid);
+}
+
+int64_t Loader::checked(int64_t index, const TableAxis& axis) {
+  if (index >= 0 && index < axis.extent) return index;
+  if (axis.is_checked) keep_lower(lowest_bad_index_, {index, axis.extent});
+  return 0;
+}
+
+Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t offset,
+                        const Argument& indices) {
+  const Operand& operand = problem_.operands[load.slot];
+  const TableAxis& axis = operand.table;
+  const int64_t size = size_of(load.dtype);
+  const std::byte* table = operand.data + offset * size;
+  const auto* index = static_cast<const int64_t*>(indices.data);
+  const auto moved_by = [&](int64_t given) {
+    return table + checked(given, axis) * axis.stride * size;
+  };
+  Grid grid = grid_of(load.slot);
+  if (indices.mask == 0 && indices.pitch == 0) return read(load, target, moved_by(*index), grid, 0);
+
+  const Argument value = lay_out(target, grid, indices.pitch != 0 || grid.row_stride != 0,
+                                 indices.mask != 0 || grid.column_stride != 0);
+  if (indices.mask == 0 && grid.column_stride == 1) {
+    const auto row_at = [&](int64_t row) {
+      return moved_by(index[row * indices.pitch]) + row * grid.row_stride * size;
+    };
+    // The rows may lie anywhere, so all are asked for before the first is waited for.
+    for (int row = 0; row < grid.rows; ++row) prefetch_run(row_at(row), 0, grid.columns * size);
+    for (int64_t row = 0; row < grid.rows; ++row)
+      copy(load, target + row * grid.columns * loaded_size(load), row_at(row), grid.columns);
+    return value;
+  }
+
+  const TableBlock block{.table = table,
+                         .grid = grid,
+                         .indices = index,
+                         .index_row_stride = runs_.count > 1 ? indices.pitch : runs_.columns,
+                         .index_column_stride = indices.mask != 0 && value.mask != 0 ? 1 : 0,
+                         .extent = axis.extent,
+                         .stride = axis.stride};
+  const bool are_in_range =
+      kernels_.gather(static_cast<int>(size))(converts(load) ? staging_ : target, block);
+  if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
+  for (int row = 0; !are_in_range && axis.is_checked && row < grid.rows; ++row) {
+    for (int column = 0; column < grid.columns; ++column)
+      checked(index[row * block.index_row_stride + column * block.index_column_stride], axis);
+  }
+  return value;
+}
+
+}  // namespace tadwise::cpu

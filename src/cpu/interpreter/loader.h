@@ -1,0 +1,90 @@
+// Brings a block of one thread's inputs to where the interpreter's loops can read it.
+//
+//   An input that is                       is loaded by
+//   consecutive, and of the right type     pointing at it, with no copy
+//   one element                            filling one chunk, which every loop then repeats
+//   anything else                          packing or converting it into its register
+//
+// If the block goes by rows, an input may also have one chunk for each row, or one row for all, or
+// be read in place although its rows lie apart. A gather whose index is the same along a row is
+// such a load at another address.
+#pragma once
+
+#include <optional>
+
+#include "cpu/interpreter/evaluator_plan.h"
+
+namespace tadwise::cpu {
+
+// A block's extents, and the runs in which the loops take it: its rows, or all of it as one.
+struct BlockRuns {
+  int rows;
+  int columns;
+  int count;
+  int length;
+};
+
+// Where one stage of a program keeps a value for later ones.
+struct KeptPlace {
+  size_t offset;
+  // The value has one element for each index along this axis of a block. If this is kNoAxis, it has
+  // dense blocks, which lie `block_bytes` apart.
+  int axis;
+  size_t block_bytes;
+};
+
+// One thread's kept values.
+struct KeptValues {
+  std::byte* memory = nullptr;
+  const KeptPlace* places = nullptr;
+
+  [[nodiscard]] std::byte* data(int number, int64_t block = 0) const {
+    return memory + places[number].offset + block * places[number].block_bytes;
+  }
+};
+
+// Each function makes a value for the block `runs`, and may use the register `target` for it.
+class Loader {
+ public:
+  // `staging` has room for a block of 8-byte values, and is used only during a load.
+  Loader(const EvaluatorPlan& plan, const BlockRuns& runs, std::byte* staging);
+  // Reports the indices that were out of range.
+  void finish() const;
+
+  [[nodiscard]] Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset) const;
+  [[nodiscard]] Argument load_kept(const Bytecode::Load& load, std::byte* target,
+                                   const KeptValues& kept, int64_t block_number) const;
+  [[nodiscard]] Argument gather(const Bytecode::Load& load, std::byte* target, int64_t offset,
+                                const Argument& indices);
+
+ private:
+  [[nodiscard]] Grid grid_of(int slot) const {
+    return plan_.grid_of(slot, runs_.rows, runs_.columns);
+  }
+  // The value of a register that is filled from a grid, and the part of the grid that fills it.
+  [[nodiscard]] Argument lay_out(std::byte* target, Grid& grid, bool varies_by_row,
+                                 bool varies_by_column) const;
+  // `ahead` is how many elements past each one it prefetches, or 0 for none.
+  [[nodiscard]] Argument read(const Bytecode::Load& load, std::byte* target,
+                              const std::byte* source, Grid grid, int64_t ahead) const;
+  [[nodiscard]] bool converts(const Bytecode::Load& load) const {
+    return load.converts && !plan_.needs.keeps_stored_dtype;
+  }
+  [[nodiscard]] int64_t loaded_size(const Bytecode::Load& load) const {
+    return converts(load) ? value_size(load.type) : size_of(load.dtype);
+  }
+  void copy(const Bytecode::Load& load, std::byte* to, const void* from, int count) const;
+  [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load) const;
+  [[nodiscard]] int64_t prefetch_distance(const Bytecode::Load& load, const Grid& grid) const;
+  // Gives the index, or 0 if it is out of range.
+  int64_t checked(int64_t index, const TableAxis& axis);
+
+  const EvaluatorPlan& plan_;
+  const Problem& problem_;
+  const Kernels& kernels_;
+  const BlockRuns& runs_;
+  std::byte* staging_;
+  std::optional<BadIndex> lowest_bad_index_;
+};
+
+}  // namespace tadwise::cpu

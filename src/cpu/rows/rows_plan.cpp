@@ -1,0 +1,196 @@
+// Plans a program of rows: its strips, whether it holds values, what each stage prefetches, and its
+// tasks.
+#include "cpu/rows/rows.h"
+
+namespace tadwise::cpu {
+namespace {
+
+// The choices that depend on the problem alone, and so may change the results' bits.
+class StripChoice {
+ public:
+  explicit StripChoice(const RowsProblem& problem)
+      : problem_(problem),
+        layout_(problem.layout),
+        code_(rows_code_of(problem)),
+        length_(layout_.reduced_count()),
+        sum_count_(std::ssize(code_.holding->stages.back().reducers)),
+        has_columns_(suits_columns(layout_, problem.primary)),
+        capacity_(code_.holding->block_capacity(RowsTuning::kBlockElements)) {
+    if (code_.recomputing != nullptr) capacity_ = code_.recomputing->block_capacity(capacity_);
+  }
+
+  [[nodiscard]] bool is_worthwhile() const {
+    const std::vector<StageCode>& stages = code_.holding->stages;
+    const auto has_too_many = [](const StageCode& stage) {
+      return stage.reducers.size() > kMaxOperands;
+    };
+    if (stages.size() > RowsTuning::kMostStages || std::ranges::any_of(stages, has_too_many))
+      return false;
+    if (sum_count_ > 0 && (has_columns_ || most_tasks_for_sums() < ThreadTuning::kLeastTasks))
+      return false;
+    if (has_columns_ && strip_width() == 0) return false;
+
+    const int64_t row_work = work_of(problem_, length_);
+    if (problem_.is_batch_invariant && !has_columns_)
+      return row_work < RowsTuning::kLeastInvariantSharedWork;
+    const int outputs = blocks().outputs_per_strip;
+    return outputs * row_work < RowsTuning::kLeastSharedWork ||
+           layout_.kept_count() >= RowsTuning::kFewStrips * outputs;
+  }
+
+  [[nodiscard]] StripBlocks blocks() const {
+    if (has_columns_) return blocks_of_columns(layout_, capacity_, strip_width());
+    if (sum_count_ == 0) return blocks_of_rows(problem_, capacity_);
+    return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
+  }
+
+  // It counts the rows that a strip could have, and not those that it has, for batch invariance.
+  [[nodiscard]] const StagedCode& code_for(const StripBlocks& blocks) const {
+    const int64_t rows = has_columns_                                    ? blocks.outputs_per_strip
+                         : blocks.output_takes == OutputTakes::the_block ? 1
+                                                                         : capacity_ / blocks.step;
+    const bool can_hold =
+        code_.recomputing == nullptr ||
+        length_ <= RowsTuning::kMostHeldBytes / (rows * code_.holding->held_bytes);
+    return can_hold ? *code_.holding : *code_.recomputing;
+  }
+
+  // The bytes of the inputs for one element, if they differ from row to row.
+  [[nodiscard]] int64_t element_bytes() const {
+    int64_t bytes = 0;
+    for (int slot = 0; slot < problem_.input_count; ++slot) {
+      if (problem_.operands[slot].source == Source::memory && is_streamed(slot))
+        bytes += size_of(problem_.operands[slot].dtype);
+    }
+    return std::max<int64_t>(bytes, 1);
+  }
+  [[nodiscard]] bool is_streamed(int slot) const {
+    return layout_.stride[layout_.kept_rank - 1][slot] != 0 &&
+           layout_.stride[layout_.rank - 1][slot] != 0;
+  }
+
+  [[nodiscard]] Partition tasks(int64_t strips, int64_t work) const {
+    const Partition plain = cut_into_tasks(strips, work);
+    if (sum_count_ == 0) return plain;
+    const int64_t wanted = std::clamp(layout_.kept_count() / RowsTuning::kSummedRowsPerTask,
+                                      ThreadTuning::kLeastTasks, most_tasks_for_sums());
+    return {strips, std::max(plain.units_per_range, divide_up(strips, wanted))};
+  }
+
+ private:
+  // 0 if the columns are too tall.
+  [[nodiscard]] int strip_width() const {
+    const int64_t columns = layout_.extent[layout_.kept_rank - 1];
+    const int64_t fitting = RowsTuning::kMostStripBytes / element_bytes() / length_;
+    const int64_t wanted =
+        std::min({fitting, int64_t{capacity_}, int64_t{RowsTuning::kWantedColumns}});
+    return static_cast<int>(columns <= wanted
+                                ? columns
+                                : wanted / RowsTuning::kLeastColumns * RowsTuning::kLeastColumns);
+  }
+
+  [[nodiscard]] int64_t most_tasks_for_sums() const {
+    int64_t state_bytes = 0;
+    const Bytecode& last = code_.holding->stages.back().elements->bytecode;
+    for (int sum = 0; sum < sum_count_; ++sum)
+      state_bytes +=
+          kernels_for(Isa::baseline).reducer(ReduceOp::sum, last.results[sum].type)->state_size;
+    return RowsTuning::kMostTotalsBytes / state_bytes / length_;
+  }
+
+  const RowsProblem& problem_;
+  const Layout& layout_;
+  const RowsCode& code_;
+  int64_t length_;
+  int64_t sum_count_;
+  bool has_columns_;
+  int capacity_;
+};
+
+// A bit for each input that a stage's element code loads.
+uint64_t inputs_of(const StageCode& stage) {
+  uint64_t slots = 0;
+  if (stage.elements == nullptr) return slots;
+  for (const Bytecode::Load& load : stage.elements->bytecode.loads)
+    slots |= load.slot < kFirstKeptSlot ? uint64_t{1} << load.slot : 0;
+  return slots;
+}
+
+// A small strip prefetches each input's next strip in the last stage that reads that input. That is
+// usually the stage with the most arithmetic to hide the wait.
+ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice, size_t stage) {
+  const int outputs = plan.strips.blocks.outputs_per_strip;
+  if (plan.strips.has_columns() ||
+      plan.problem.layout.reduced_count() >
+          RowsTuning::kMostPrefetchedBytes / (outputs * choice.element_bytes()))
+    return {};
+  uint64_t slots = ~uint64_t{0};
+  for (const StageCode& later : std::span(plan.code.stages).subspan(stage + 1))
+    slots &= ~inputs_of(later);
+  return {.prefetched_slots = slots, .prefetch_distance = outputs};
+}
+
+void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choice, size_t number) {
+  const Layout& layout = plan.problem.layout;
+  const StripBlocks& blocks = plan.strips.blocks;
+  const StageCode& code = plan.code.stages[number];
+  StagePlan& stage = plan.stages.emplace_back(code);
+  if (code.rows != nullptr) {
+    stage.rows.emplace(EvaluatorPlan{{whole, code.rows->bytecode},
+                                     {kNoAxis, layout.kept_rank - 1, blocks.outputs_per_strip},
+                                     {},
+                                     {}});
+  }
+  if (code.elements == nullptr) return;
+  const bool is_last = number + 1 == plan.code.stages.size();
+  const Computation computation(whole, code.elements->bytecode);
+  ConsumerNeeds needs = prefetches_of(plan, choice, number);
+  needs.keeps_stored_dtype = reduces_as_stored(computation, code.reducers);
+  BlockShape shape = blocks.shape;
+  if (blocks.output_takes == OutputTakes::a_row && blocks.step < layout.extent[layout.rank - 1])
+    shape.continued_rows = blocks.outputs_per_block;
+  CachePolicy cache = plan.cache;
+  if (!is_last) cache.row_mode = cache.run_mode = StoreMode::cached;
+  stage.elements.emplace(EvaluatorPlan{computation, shape, needs, cache});
+  if (!code.reducers.empty()) {
+    stage.reductions.emplace(computation, needs, code.reducers,
+                             is_last ? layout.reduced_count() : blocks.outputs_per_strip);
+  }
+}
+
+}  // namespace
+
+bool suits_stages(const RowsProblem& problem) { return StripChoice(problem).is_worthwhile(); }
+
+RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
+  const Layout& layout = problem.layout;
+  const StripChoice choice(problem);
+  const Strips strips(layout, choice.blocks());
+  const StagedCode& code = choice.code_for(strips.blocks);
+  const StageCode& first = code.stages.front();
+  const Computation whole(target, problem,
+                          (first.elements != nullptr ? first.elements : first.rows)->bytecode);
+  const Partition tasks = choice.tasks(strips.kept.steps(), whole.work);
+  RowsPlan plan{.problem = problem,
+                .code = code,
+                .cache = choose_cache_policy(target, whole, {whole.work}),
+                .strips = strips,
+                .kept = {code, layout, strips.blocks, strips.reduced.steps()},
+                .stages = {},
+                .tasks = tasks,
+                .launch = plan_launch(target, tasks.count(), whole.work),
+                .merge_launch = plan_launch(target, strips.reduced.steps(),
+                                            tasks.count() * layout.reduced_count())};
+  plan.stages.reserve(code.stages.size());
+  for (size_t number = 0; number < code.stages.size(); ++number)
+    add_stage(plan, whole, choice, number);
+  return plan;
+}
+
+std::string_view method_of(const RowsPlan& plan) {
+  if (plan.strips.has_columns()) return "columns in stages";
+  return plan.stages.back().reductions ? "rows in stages, with sums over the rows"
+                                       : "rows in stages";
+}
+
+}  // namespace tadwise::cpu

@@ -1,0 +1,127 @@
+#include "cpu/rows/strip_reducer.h"
+
+#include <cstring>
+
+#include "cpu/rows/fold.h"
+
+namespace tadwise::cpu {
+
+bool reduces_as_stored(const Computation& computation, std::span<const ReduceOp> ops) {
+  const Bytecode& code = computation.code;
+  if (!code.only_loads() || code.results.size() != ops.size()) return false;
+  const Bytecode::Load& load = code.loads[0];
+  return size_of(load.dtype) < 4 && size_of(load.type) == 4 &&
+         is_float(load.dtype) == is_float(load.type) && std::ranges::all_of(ops, [&](ReduceOp op) {
+           return computation.kernels.reducer(op, load.dtype) != nullptr;
+         });
+}
+
+Reductions::Reductions(const Computation& computation, const ConsumerNeeds& needs,
+                       std::span<const ReduceOp> ops, int64_t outputs)
+    : kernels_(computation.kernels),
+      length_(computation.problem.layout.reduced_count()),
+      count_(static_cast<int>(ops.size())) {
+  for (int result = 0; result < count_; ++result) {
+    reducers_[result] = kernels_.reducer(ops[result], result_type(computation, needs, result));
+    offsets_[result] = bytes_;
+    bytes_ += round_up(outputs, kChunk) * reducers_[result]->state_size;
+  }
+}
+
+void Reductions::reset(std::byte* states, int outputs) const {
+  for (int result = 0; result < count_; ++result)
+    reducer(result).reset(state_at(states, result), outputs);
+}
+
+void Reductions::merge(std::byte* states, std::byte* later, int outputs, int64_t first) const {
+  for (int result = 0; result < count_; ++result)
+    reducer(result).merge(state_at(states, result, first), state_at(later, result, first), outputs);
+}
+
+void Reductions::finish(void* values, DType type, std::byte* states, int result, int outputs,
+                        void* spare) const {
+  const Reducer& own = reducer(result);
+  const bool is_wide = type == DType::f64 && own.finish_wide != nullptr;
+  const bool converts = !is_wide && type != own.result_type;
+  (is_wide ? own.finish_wide : own.finish)(converts ? spare : values, state_at(states, result),
+                                           outputs, length_);
+  if (converts) kernels_.to_stored(own.result_type, type)(values, spare, outputs);
+}
+
+StripReducer::StripReducer(const Layout& layout, const Strips& strips, const Reductions& reductions,
+                           Evaluator& evaluator, Arena& arena)
+    : layout_(layout),
+      strips_(strips),
+      reductions_(reductions),
+      evaluator_(evaluator),
+      fallback_states_(arena.take(reductions.bytes())) {}
+
+void StripReducer::compute_states(const Walker& strip, Range steps, std::byte* states) {
+  accumulate(strip, steps, states, 0);
+  Results failed = 0;
+  for (int result = 0; result < reductions_.count(); ++result) {
+    const Reducer& reducer = reductions_.reducer(result);
+    if (reducer.fallback != nullptr &&
+        reducer.is_out_of_range(reductions_.state_at(states, result), strip.extent()))
+      failed |= Results{1} << result;
+  }
+  if (failed == 0) return;
+  accumulate(strip, steps, fallback_states_, failed);
+  for (; failed != 0; failed &= failed - 1)
+    take_fallback_states(states, std::countr_zero(failed), strip.extent());
+}
+
+void StripReducer::take_fallback_states(std::byte* states, int result, int outputs) const {
+  const Reducer& reducer = reductions_.reducer(result);
+  for (int output = 0; output < outputs; ++output) {
+    std::byte* state = reductions_.state_at(states, result, output);
+    if (reducer.is_out_of_range(state, 1))
+      std::memcpy(state, reductions_.state_at(fallback_states_, result, output),
+                  reducer.state_size);
+  }
+}
+
+// If any results have failed, it does only those, by their fallbacks.
+void StripReducer::accumulate(const Walker& strip, Range steps, std::byte* states, Results failed) {
+  const int outputs = strip.extent();
+  const int per_block = strips_.blocks.outputs_per_block;
+  if (failed == 0) reductions_.reset(states, outputs);
+  for (Results left = failed; left != 0; left &= left - 1) {
+    const int result = std::countr_zero(left);
+    reductions_.reducer(result).fallback->reset(reductions_.state_at(states, result), outputs);
+  }
+  int64_t block_number = steps.first;
+  for_each_step(strips_.reduced, steps, strip.offsets(), [&](const Walker& step) {
+    evaluator_.set_block_number(block_number++);
+    add_block(step, step.offsets(), states, failed, 0, std::min(outputs, per_block));
+    for (int first = per_block; first < outputs; first += per_block) {
+      const MovedOffsets moved(layout_, step.offsets(), layout_.kept_rank - 1, first);
+      add_block(step, moved.offsets(), states, failed, first, std::min(outputs - first, per_block));
+    }
+  });
+}
+
+// Adds one block to the states of so many outputs, from `first` on.
+void StripReducer::add_block(const Walker& step, const int64_t* offsets, std::byte* states,
+                             Results failed, int first, int outputs) {
+  const StripBlocks& blocks = strips_.blocks;
+  const auto [rows, columns] = strips_.extents_at(step, outputs);
+  if (!blocks.is_viewed) {
+    blocks.output_takes == OutputTakes::a_row&& failed == 0
+        ? evaluator_.evaluate_for_sums(offsets, rows, columns)
+        : evaluator_.evaluate(offsets, rows, columns);
+  }
+  for (int result = 0; result < reductions_.count(); ++result) {
+    if (failed != 0 && (failed >> result & 1) == 0) continue;
+    const Reducer& reducer = reductions_.reducer(result);
+    const Block block = blocks.is_viewed ? evaluator_.view(offsets, rows, columns)
+                        : blocks.output_takes == OutputTakes::the_block
+                            ? Block{evaluator_.result(result), 1, rows * columns, 0}
+                            : evaluator_.result_block(result);
+    (strips_.has_columns() ? add_columns : add_rows)(failed != 0 ? *reducer.fallback : reducer,
+                                                     reductions_.state_at(states, result, first),
+                                                     block, step.position());
+  }
+}
+
+}  // namespace tadwise::cpu

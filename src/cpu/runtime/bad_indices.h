@@ -1,0 +1,43 @@
+// The indices out of range that a call has met. Threads may not throw, so they note them here, and
+// the call fails afterwards. It names the lowest, which does not depend on the threads' timing.
+#pragma once
+
+#include <algorithm>
+#include <compare>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+
+#include "core/problem.h"
+
+namespace tadwise::cpu {
+
+struct BadIndex {
+  int64_t index;
+  int64_t extent;
+
+  auto operator<=>(const BadIndex&) const = default;
+};
+
+inline void keep_lower(std::optional<BadIndex>& lowest, BadIndex other) {
+  lowest = std::min(lowest.value_or(other), other);
+}
+
+class BadIndices {
+ public:
+  void note(BadIndex bad) {
+    const std::lock_guard lock(mutex_);
+    keep_lower(lowest_, bad);
+  }
+
+  // Only when no thread is at work.
+  void fail_if_any() const {
+    if (lowest_) fail_index_out_of_range(lowest_->index, lowest_->extent);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::optional<BadIndex> lowest_;
+};
+
+}  // namespace tadwise::cpu

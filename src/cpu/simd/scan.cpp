@@ -1,0 +1,163 @@
+// Inclusive scans. Prefixes are carried in the type of the matching reduction's result: f64 for
+// sums and products of floats, and 64 bits for those of integers. Each is rounded only as it is
+// stored.
+//
+// Along a row, a vector is scanned by shifting it up by 1, 2, 4, ... lanes, as Hillis and Steele
+// do. Only the last step waits for the vectors before it. For a sum with four lanes:
+//
+//   elements       a       b       c       d
+//   shifted by 1   a       a+b     b+c     c+d
+//   shifted by 2   a       a+b     a+b+c   a+b+c+d
+//   and then the carry is added to every lane, and takes in the last lane.
+//
+// Down columns, each column has a lane. A sum of f64 has no wider type, so its carry holds only a
+// batch, which then goes into a total by Kahan's summation.
+#include "core/accumulators.h"
+#include "cpu/simd/monoids.h"
+
+namespace tadwise::cpu::TADWISE_ISA {
+namespace {
+
+// Adding to -0 changes nothing, so a prefix of one element is that element.
+struct SignedZeroAdd : Add<double> {
+  TADWISE_INLINE static double identity() { return -0.0; }
+};
+
+// The language's max or min, which passes a NaN on.
+template <class T, bool Largest>
+struct Extreme {
+  using Lane = T;
+
+  TADWISE_INLINE static T identity() {
+    if constexpr (tw::kIsReal<T>) {
+      return Largest ? -tw::real::infinity<T>() : tw::real::infinity<T>();
+    } else {
+      return Largest ? tw::kLowest<T> : tw::kHighest<T>;
+    }
+  }
+  TADWISE_INLINE static Vector<T> combine(Vector<T> a, Vector<T> b) {
+    if constexpr (tw::kIsReal<T>) return extreme<Largest>(a, b);
+    return Largest ? max(a, b) : min(a, b);
+  }
+};
+
+template <class T, class Monoid>
+struct Scan {
+  using Lane = typename Monoid::Lane;
+  using V = Vector<Lane>;
+  static constexpr int kStep = kLanes<Lane>;
+  static constexpr bool kIsCompensated = tw::kSame<T, double> && tw::kSame<Monoid, SignedZeroAdd>;
+
+  // The states are an array of carries in whole vectors, and then one of totals if there are those.
+  TADWISE_INLINE static Lane* totals_of(void* states, int count) {
+    return static_cast<Lane*>(states) + (count + kChunk - 1) / kChunk * kChunk;
+  }
+
+  static void start(void* states, const void* earlier, int count) {
+    Lane* carries = static_cast<Lane*>(states);
+    Lane* totals = totals_of(states, count);
+    for (int i = 0; i < totals - carries; ++i) {
+      const bool has_earlier = earlier != nullptr && i < count;
+      carries[i] = Monoid::identity();
+      (kIsCompensated ? totals : carries)[i] =
+          has_earlier ? static_cast<const Lane*>(earlier)[i] : Monoid::identity();
+    }
+  }
+
+  TADWISE_INLINE static V widened(const T* from) {
+    return convert_lanes<Lane>(load<T, kStep>(from));
+  }
+
+  TADWISE_INLINE static void put(T* to, V prefixes, V total) {
+    store(to, convert_lanes<T>(kIsCompensated ? total + prefixes : prefixes));
+  }
+
+  template <int Shift, size_t... Index>
+  TADWISE_INLINE static V scan_lanes(V x, std::index_sequence<Index...> lanes) {
+    if constexpr (Shift == kStep) {
+      return x;
+    } else {
+      const V earlier = __builtin_shufflevector(x, splat(Monoid::identity()),
+                                                (Index < Shift ? kStep + Index : Index - Shift)...);
+      return scan_lanes<2 * Shift>(Monoid::combine(earlier, x), lanes);
+    }
+  }
+
+  template <size_t... Index>
+  TADWISE_INLINE static V last_lane(V x, std::index_sequence<Index...> /*lanes*/) {
+    return __builtin_shufflevector(x, x, (Index * 0 + kStep - 1)...);
+  }
+
+  // A row's last vector may run on into the next row of `prefixes`, which then overwrites it.
+  static void along_rows(void* prefixes, void* states, const Block& block) {
+    constexpr auto kAll = std::make_index_sequence<kStep>();
+    constexpr int kBatch = kIsCompensated ? tw::kBatchLength * kStep : INT32_MAX / 2;
+    const Block x = block;
+    Lane* carries = static_cast<Lane*>(states);
+    Lane* totals = kIsCompensated ? totals_of(states, x.rows) : carries;
+    for (int64_t row = 0; row < x.rows; ++row) {
+      const T* from = static_cast<const T*>(x.data) + row * x.pitch;
+      T* to = static_cast<T*>(prefixes) + row * x.columns;
+      V carry = splat(carries[row]);
+      V total = splat(totals[row]);
+      for (int i = 0; i < x.columns;) {
+        for (const int end = min(x.columns, i + kBatch); i < end; i += kStep) {
+          const V scanned = scan_lanes<1>(widened(from + i), kAll);
+          put(to + i, Monoid::combine(carry, scanned), total);
+          carry = Monoid::combine(carry, last_lane(scanned, kAll));
+        }
+        if constexpr (kIsCompensated) end_batch(total, carry);
+      }
+      totals[row] = total[0];
+      carries[row] = carry[0];
+    }
+  }
+
+  // The last vector of columns may run on into the next row of `prefixes`, and so goes first.
+  static void down_columns(void* prefixes, void* states, const Block& block) {
+    constexpr int kBatch = kIsCompensated ? tw::kBatchLength : INT32_MAX / 2;
+    const Block x = block;
+    Lane* carries = static_cast<Lane*>(states);
+    Lane* totals = kIsCompensated ? totals_of(states, x.columns) : carries;
+    for (int column = (x.columns - 1) / kStep * kStep; column >= 0; column -= kStep) {
+      const T* from = static_cast<const T*>(x.data) + column;
+      T* to = static_cast<T*>(prefixes) + column;
+      V carry = load(carries + column);
+      V total = load(totals + column);
+      for (int row = 0; row < x.rows;) {
+        for (const int end = min(x.rows, row + kBatch); row < end; ++row) {
+          carry = Monoid::combine(carry, widened(from + row * x.pitch));
+          put(to + int64_t{row} * x.columns, carry, total);
+        }
+        if constexpr (kIsCompensated) end_batch(total, carry);
+      }
+      store(totals + column, total);
+      store(carries + column, carry);
+    }
+  }
+
+  static constexpr ScanLoops kLoops = {kTypeOf<Lane>, start, along_rows, down_columns};
+};
+
+template <class T>
+const ScanLoops* scan_of(ReduceOp op) {
+  // Integer arithmetic wraps, so its sign makes no difference.
+  using Operand = tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>;
+  using Wide = tw::Either<tw::kIsReal<T>, double, tw::u64>;
+  using Sum = tw::Either<tw::kIsReal<T>, SignedZeroAdd, Add<Wide>>;
+  switch (op) {
+    case ReduceOp::sum: return &Scan<Operand, Sum>::kLoops;
+    case ReduceOp::prod: return &Scan<Operand, Multiply<Wide>>::kLoops;
+    case ReduceOp::max: return &Scan<T, Extreme<T, true>>::kLoops;
+    case ReduceOp::min: return &Scan<T, Extreme<T, false>>::kLoops;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+const ScanLoops* scan(ReduceOp op, DType type) {
+  return with_value_type(type, [op]<class T>(T) { return scan_of<T>(op); });
+}
+
+}  // namespace tadwise::cpu::TADWISE_ISA
