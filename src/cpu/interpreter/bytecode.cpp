@@ -4,25 +4,48 @@
 #include "cpu/interpreter/bytecode.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
 
+#include "core/memo.h"
 #include "cpu/interpreter/chain_builder.h"
 
 namespace tadwise::cpu {
 namespace {
 
-// Without tail calls, as in a debug build, each link takes a stack frame.
-constexpr size_t kLongestChain = 32;
+// The *span* of a node has one bit if its value may differ between a block's rows, and another if
+// it may between its columns.
+constexpr int kWholeBlock = 3;
+
+// If nothing is known to be broadcast, every node counts as spanning the whole block.
+std::vector<int> spans_of(const Program& program, Broadcasts broadcasts) {
+  std::vector<int> spans;
+  for (const Node& node : program.nodes) {
+    int span = (broadcasts.across_rows | broadcasts.across_columns) == 0 ? kWholeBlock : 0;
+    if (span == 0 && (node.op == Op::load || node.op == Op::gather)) {
+      span = static_cast<int>((~broadcasts.across_rows >> node.bits & 1) |
+                              (~broadcasts.across_columns >> node.bits & 1) << 1);
+    }
+    for (const uint16_t argument : arguments_of(node)) span |= spans[argument];
+    spans.push_back(span);
+  }
+  return spans;
+}
 
 class Assembler {
  public:
-  Assembler(const Program& program, Bytecode& code)
-      : program_(program), code_(code), nodes_(program.nodes), facts_(nodes_.size()) {}
+  Assembler(const Program& program, Broadcasts broadcasts, Bytecode& code)
+      : program_(program),
+        code_(code),
+        nodes_(program.nodes),
+        facts_(nodes_.size()),
+        spans_(spans_of(program, broadcasts)) {}
 
   void run() {
+    skip_casts_of_sign();
     count_uses();
     load_bytes_as_floats();
     for (size_t index = 0; index < nodes_.size(); ++index) {
@@ -33,12 +56,19 @@ class Assembler {
       if (nodes_[index].op == Op::load && facts_[index].uses > 0)
         code_.loads.push_back(describe_load(nodes_[index], facts_[index]));
     }
-    for (int index = 0; index < std::ssize(nodes_); ++index) {
-      if (nodes_[index].op != Op::load && nodes_[index].op != Op::literal) add_node(index);
+    // A node spans whatever its arguments do, so they still come before it.
+    for (int span = 0; span <= kWholeBlock; ++span) {
+      for (int index = 0; index < std::ssize(nodes_); ++index) {
+        if (spans_[index] == span && !arguments_of(nodes_[index]).empty() && facts_[index].uses > 0)
+          add_node(index);
+      }
+      end_chain();
     }
-    end_chain();
-    for (const uint16_t result : program_.results)
-      code_.results.push_back({facts_[result].value, nodes_[result].type});
+    for (const uint16_t result : program_.results) {
+      const Node& node = nodes_[result];
+      const bool reads = node.op == Op::load || node.op == Op::gather;
+      code_.results.push_back({facts_[result].value, node.type, reads ? node.dtype : node.type});
+    }
     note_results();
     assign_registers();
   }
@@ -61,12 +91,28 @@ class Assembler {
   [[nodiscard]] bool is_chained(const Node& node) const {
     if (!is_float(node.type) || node.op == Op::load) return false;
     if (node.op == Op::cast && nodes_[node.arguments[0]].type != node.type) return false;
-    const LinkKind kind{LinkKind::Action::apply, LinkKind::Operand::accumulator, node.op,
-                        node.dtype};
-    return kernels_for(Isa::baseline).chain(node.type).code_of(kind) != nullptr;
+    const LinkKind kind{LinkKind::Action::apply_to_self, node.op, node.dtype};
+    return kernels_for(Isa::baseline).chain(node.type).variants_of(kind) != nullptr;
   }
   [[nodiscard]] bool is_in_chain(int node) const {
     return std::ranges::find(chain_, node) != chain_.end();
+  }
+
+  // A cast between i64 and u64 keeps the bits. Gathers and random numbers do not look at the sign,
+  // so they take the value from before it. The cast is then dead, unless something else needs it.
+  void skip_casts_of_sign() {
+    const auto is_wide_integer = [](DType type) {
+      return type == DType::i64 || type == DType::u64;
+    };
+    for (Node& node : nodes_) {
+      if (node.op != Op::uniform && node.op != Op::gather) continue;
+      for (int at = 0; at < info_of(node.op).arity; ++at) {
+        const Node& cast = nodes_[node.arguments[at]];
+        if (cast.op == Op::cast && is_wide_integer(cast.dtype) &&
+            is_wide_integer(nodes_[cast.arguments[0]].type))
+          node.arguments[at] = cast.arguments[0];
+      }
+    }
   }
 
   void count_uses() {
@@ -77,7 +123,7 @@ class Assembler {
       for (size_t at = 0; at < arguments.size(); ++at) {
         Facts& facts = facts_[arguments[at]];
         ++facts.uses;
-        facts.converting_uses += is_link && (at == 0 || arguments.size() < 3) ? 1 : 0;
+        facts.converting_uses += is_link && (at == 0 || nodes_[index].op != Op::fma) ? 1 : 0;
         (is_link ? facts.feeds_chain : facts.feeds_primitive) = true;
       }
     }
@@ -192,6 +238,24 @@ class Assembler {
     return value;
   }
 
+  // It is a subtraction, the exponential, and a multiplication unless the factor is 1.
+  void add_scaled_exp(std::vector<ChainBuilder::Member>& members, const ChainBuilder::Member& whole,
+                      const Node& factor) {
+    const DType type = factor.type;
+    const auto add = [&](Op op, std::vector<ChainBuilder::Operand> operands) {
+      members.push_back({op, type, std::move(operands), add_value(size_of(type)), false});
+      return ChainBuilder::Operand{members.back().value, type};
+    };
+    const uint64_t one =
+        type == DType::f64 ? std::bit_cast<uint64_t>(1.0) : std::bit_cast<uint32_t>(1.0F);
+    const auto power =
+        add(Op::scaled_exp, {add(Op::subtract, {whole.operands[0], whole.operands[1]})});
+    if (factor.op != Op::literal || factor.bits != one)
+      add(Op::multiply, {power, whole.operands[2]});
+    members.back().value = whole.value;
+    members.back().is_needed_outside = whole.is_needed_outside;
+  }
+
   void end_chain() {
     if (chain_.empty()) return;
     const DType type = nodes_[chain_[0]].type;
@@ -209,10 +273,12 @@ class Assembler {
         operands.push_back({facts_[argument].value, facts_[argument].held_as});
       }
       facts_[member].value = add_value(size_of(type));
-      members.push_back({node.op, node.dtype, operands, facts_[member].value,
-                         uses_within[member] < facts_[member].uses});
+      const ChainBuilder::Member whole{node.op, node.dtype, operands, facts_[member].value,
+                                       uses_within[member] < facts_[member].uses};
+      node.op == Op::scaled_exp ? add_scaled_exp(members, whole, nodes_[node.arguments[2]])
+                                : members.push_back(whole);
     }
-    const ChainBuilder builder(members);
+    const ChainBuilder builder(members, type);
     step.chain = PerIsa<const ChainLoops*>::from(
         [&](const Kernels& kernels) { return &kernels.chain(type); });
     step.links = PerIsa<std::vector<Link>>::from(
@@ -270,8 +336,22 @@ class Assembler {
   Bytecode& code_;
   std::vector<Node> nodes_;
   std::vector<Facts> facts_;
+  std::vector<int> spans_;
   std::vector<int> chain_;  // the nodes that the next chain has so far
 };
+
+struct Bytecodes final : Lowered {
+  using Variants = Memo<Broadcasts, std::unique_ptr<Bytecode>, 16>;
+
+  explicit Bytecodes(const Program& program) : plain(program) {}
+
+  Bytecode plain;
+  Variants variants;  // null where the plain one serves
+};
+
+const Bytecodes& bytecodes_of(const Program& program) {
+  return program.for_cpu.get<Bytecodes>([&] { return std::make_unique<Bytecodes>(program); });
+}
 
 template <class T>
 void repeat_first_as(void* chunk) {
@@ -283,10 +363,28 @@ void repeat_first_as(void* chunk) {
 
 }  // namespace
 
-Bytecode::Bytecode(const Program& program) { Assembler(program, *this).run(); }
+Bytecode::Bytecode(const Program& program, Broadcasts broadcasts) {
+  Assembler(program, broadcasts, *this).run();
+}
 
-const Bytecode& bytecode_of(const Program& program) {
-  return program.for_cpu.get<Bytecode>([&] { return std::make_unique<Bytecode>(program); });
+const Bytecode& bytecode_of(const Program& program) { return bytecodes_of(program).plain; }
+
+const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {
+  // A chain of its own costs about this much for each element, if the rows are short.
+  constexpr int kLeastSavedCost = 4;
+  const Bytecodes& known = bytecodes_of(program);
+  std::unique_ptr<Bytecodes::Variants::Entry> uncached;
+  const auto& variant =
+      known.variants.get(broadcasts, uncached, [&](std::unique_ptr<Bytecode>& made) {
+        int saved = 0;
+        for (int index = 0; const int span : spans_of(program, broadcasts)) {
+          const Node& node = program.nodes[index++];
+          if (span != kWholeBlock && is_float(node.type) && !arguments_of(node).empty())
+            saved += info_of(node.op).cost;
+        }
+        if (saved >= kLeastSavedCost) made = std::make_unique<Bytecode>(program, broadcasts);
+      });
+  return uncached == nullptr && variant != nullptr ? *variant : known.plain;
 }
 
 void repeat_first(void* chunk, int element_size) {

@@ -15,8 +15,15 @@ namespace tadwise::cpu {
 // A load from this slot, or from a later one, reads a value that an earlier stage has kept.
 inline constexpr int kFirstKeptSlot = kMaxSlots;
 
+// A bit for each input that is the same in all of a block's rows, and for each that is the same in
+// all of its columns.
+struct Broadcasts {
+  uint64_t across_rows = 0;
+  uint64_t across_columns = 0;
+};
+
 // Values are numbered: the literals first, and then those that loads and steps make.
-struct Bytecode final : Lowered {
+struct Bytecode {
   struct Load {
     int slot;
     int value;
@@ -53,13 +60,15 @@ struct Bytecode final : Lowered {
   struct Result {
     int value;
     DType type;
+    DType stored_as;  // for a load or a gather, its dtype; otherwise `type`
   };
 
   struct alignas(64) Literal {
     std::byte chunk[kChunk * 8];
   };
 
-  explicit Bytecode(const Program& program);
+  // Whatever depends only on broadcast inputs is kept out of the other operators' chains.
+  explicit Bytecode(const Program& program, Broadcasts broadcasts = {});
 
   // Whether the program's results are one input, unchanged.
   [[nodiscard]] bool only_loads() const {
@@ -87,6 +96,8 @@ struct Bytecode final : Lowered {
 
 // Made at the program's first use, and kept with it.
 const Bytecode& bytecode_of(const Program& program);
+// The same, unless so much depends only on broadcast inputs that it pays to set that apart.
+const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts);
 
 inline std::span<const uint16_t> arguments_of(const Node& node) {
   return std::span(node.arguments).first(info_of(node.op).arity);

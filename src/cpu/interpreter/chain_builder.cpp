@@ -27,75 +27,60 @@ bool is_needed_in_memory(int value, std::span<const ChainBuilder::Member> member
 
 }  // namespace
 
-ChainBuilder::ChainBuilder(std::span<const Member> members) {
+ChainBuilder::ChainBuilder(std::span<const Member> members, DType type) : type_(type) {
   temporaries_.fill(kNone);
   for (size_t index = 0; index < members.size(); ++index) {
     apply(members[index]);
     save(members[index], members.subspan(index + 1));
   }
-  links_.push_back({{Action::end, {}, {}, {}}, 0});
+  links_.push_back({nullptr, {Action::end, {}, {}}, Link::kNoOperand});
 }
 
 std::vector<Link> ChainBuilder::links(const ChainLoops& loops) const {
-  std::vector<Link> made;
-  made.reserve(links_.size());
-  for (const auto& [kind, operand, second_operand] : links_)
-    made.push_back({loops.code_of(kind), operand, second_operand});
+  std::vector<Link> made = links_;
+  for (Link& link : made) link.variants = loops.variants_of(link.kind);
   return made;
 }
 
 void ChainBuilder::apply(const Member& member) {
   const Operand& first = member.operands.front();
   const Operand& last = member.operands.back();
-  if (member.operands.size() == 3) {
-    load(first);
-    const auto number_of = [&](const Operand& operand) {
-      return temporary_of(operand) < kTemporaries ? ~temporary_of(operand) : operand.value;
-    };
-    links_.push_back(
-        {{Action::apply, {}, member.op, {}}, number_of(member.operands[1]), number_of(last)});
-  } else if (accumulator_ == last.value && first.value != last.value) {
-    add(Action::apply_reversed, member.op, first);
+  const bool has_three = member.operands.size() == 3;
+  const bool is_reversed = !has_three && accumulator_ == last.value && first.value != last.value;
+  if (!is_reversed && accumulator_ != first.value) add(Action::apply, Op::load, first);
+  if (has_three) {
+    add(Action::apply, member.op, member.operands[1]);
+    add(Action::third_operand, member.op, last);
+  } else if (first.value == last.value) {
+    links_.push_back({nullptr, {Action::apply_to_self, member.op, member.dtype}, Link::kNoOperand});
   } else {
-    load(first);
-    add(Action::apply, member.op, member.op == Op::cast ? Operand{last.value, member.dtype} : last);
+    add(is_reversed ? Action::apply_reversed : Action::apply, member.op,
+        is_reversed ? first : last);
   }
   accumulator_ = member.value;
 }
 
-void ChainBuilder::load(const Operand& operand) {
-  if (accumulator_ != operand.value) add(Action::apply, Op::load, operand);
-  accumulator_ = operand.value;
-}
-
-// kTemporaries, if no temporary has the operand.
-int ChainBuilder::temporary_of(const Operand& operand) const {
-  return static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
-}
-
 void ChainBuilder::save(const Member& member, std::span<const Member> later) {
+  auto* spare = temporaries_.end();
   if (!member.is_needed_outside) {
     if (!is_needed_in_memory(member.value, later)) return;
-    const auto spare =
-        std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
-    if (spare != temporaries_.end()) {
-      *spare = member.value;
-      links_.push_back({{Action::save, LinkKind::Operand::temporary, {}, {}},
-                        static_cast<int>(spare - temporaries_.begin())});
-      return;
-    }
+    spare = std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
   }
-  saved_values_.push_back(member.value);
-  links_.push_back({{Action::save, LinkKind::Operand::value, {}, {}}, member.value});
+  if (spare != temporaries_.end()) {
+    *spare = member.value;
+  } else {
+    saved_values_.push_back(member.value);
+  }
+  add(Action::save, {}, {member.value, type_});
 }
 
 void ChainBuilder::add(Action action, Op op, const Operand& operand) {
-  const int temporary = temporary_of(operand);
-  const auto place = operand.value == accumulator_ ? LinkKind::Operand::accumulator
-                     : temporary < kTemporaries    ? LinkKind::Operand::temporary
-                                                   : LinkKind::Operand::value;
-  links_.push_back({{action, place, op, operand.dtype},
-                    place == LinkKind::Operand::temporary ? temporary : operand.value});
+  const auto temporary =
+      static_cast<int>(std::ranges::find(temporaries_, operand.value) - temporaries_.begin());
+  links_.push_back({nullptr,
+                    {action, op, operand.dtype},
+                    temporary < kTemporaries ? ~temporary : operand.value,
+                    size_of(operand.dtype)});
 }
 
 }  // namespace tadwise::cpu

@@ -28,7 +28,7 @@ class ChainBuilder {
     bool is_needed_outside;
   };
 
-  explicit ChainBuilder(std::span<const Member> members);
+  ChainBuilder(std::span<const Member> members, DType type);
 
   [[nodiscard]] std::vector<Link> links(const ChainLoops& loops) const;
   // The members' values that need a register.
@@ -37,20 +37,12 @@ class ChainBuilder {
  private:
   static constexpr int kNone = -1;
 
-  // A link for any instruction set.
-  struct Described {
-    LinkKind kind;
-    int operand = 0;
-    int second_operand = 0;
-  };
-
   void apply(const Member& member);
   void save(const Member& member, std::span<const Member> later);
-  void load(const Operand& operand);
-  [[nodiscard]] int temporary_of(const Operand& operand) const;
   void add(LinkKind::Action action, Op op, const Operand& operand);
 
-  std::vector<Described> links_;
+  DType type_;
+  std::vector<Link> links_;  // for no instruction set yet
   std::vector<int> saved_values_;
   std::array<int, kTemporaries> temporaries_{};  // the value in each
   int accumulator_ = kNone;

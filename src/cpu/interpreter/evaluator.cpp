@@ -66,9 +66,25 @@ void Evaluator::load_inputs(const int64_t* offsets) {
 
 void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
   const ChainLoops& chain = *step.chain[isa_];
-  for (const Bytecode::Definition& made : step.definitions)
-    values_[made.value] = destination_of(made, chain, offsets, sinks);
-  chain.run(step.links[isa_].data(), values_, runs_.count, runs_.length);
+  const auto [mask, rows] = span_of(step);
+  const int length = mask == 0 ? chain.group : runs_.length;
+  const bool is_whole = mask != 0 && rows == runs_.count;
+  for (const Bytecode::Definition& made : step.definitions) {
+    values_[made.value] =
+        is_whole ? destination_of(made, chain, offsets, sinks)
+                 : Argument{register_at(made.register_number), mask, rows > 1 ? length : 0};
+  }
+  chain.run(step.links[isa_].data(), values_, rows, length);
+}
+
+Evaluator::Span Evaluator::span_of(const Bytecode::Step& step) const {
+  size_t mask = 0;
+  int64_t pitches = 0;
+  for (const int argument : step.arguments) {
+    mask |= values_[argument].mask;
+    pitches |= values_[argument].pitch;
+  }
+  return {mask, pitches != 0 ? runs_.count : 1};
 }
 
 Argument Evaluator::destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
@@ -80,8 +96,12 @@ Argument Evaluator::destination_of(const Bytecode::Definition& made, const Chain
     return {kept_.data(route.kept, block_number_), kEveryChunk, runs_.length};
   if (!made.is_only_use) return in_register;
   if (sinks == Sinks::partial_sums && route.is_summed) {
-    return {in_register.data, kEveryChunk, divide_up(runs_.length, chain.group) * chain.lanes, 0,
-            chain.partial_sums()};
+    return {in_register.data,
+            kEveryChunk,
+            divide_up(runs_.length, chain.group) * chain.lanes,
+            0,
+            chain.partial_sums(),
+            code_.value_sizes[made.value]};
   }
   if (sinks != Sinks::outputs || route.output == Route::kNone) return in_register;
   const int slot = problem_.input_count + route.output;
@@ -94,21 +114,17 @@ Argument Evaluator::destination_of(const Bytecode::Definition& made, const Chain
 // Runs a primitive or a conversion.
 void Evaluator::run_loop(const Bytecode::Step& step) {
   Argument arguments[3];
-  size_t mask = 0;
-  bool varies_by_row = false;
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
     const Argument& argument = arguments[at] = values_[step.arguments[at]];
-    mask |= argument.mask;
-    varies_by_row |= argument.pitch != 0;
     is_one_run &= is_dense(argument) || (argument.mask == 0 && argument.pitch == 0);
   }
+  const auto [mask, rows] = span_of(step);
   const Bytecode::Definition& made = step.definitions[0];
   std::byte* target = register_at(made.register_number);
   const int64_t length = mask == 0 ? kChunk : runs_.length;
-  values_[made.value] = {target, mask, varies_by_row ? length : 0};
+  values_[made.value] = {target, mask, rows == runs_.count && (mask != 0 || rows > 1) ? length : 0};
 
-  const int rows = varies_by_row ? runs_.count : 1;
   const size_t count = round_up(is_one_run ? rows * length : length, kChunk);
   for (int calls = is_one_run ? 1 : rows;;) {
     if (step.kind == Bytecode::Step::Kind::primitive) {

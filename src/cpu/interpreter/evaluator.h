@@ -3,7 +3,7 @@
 // Each thread has an Evaluator. For a block, it first loads each input, unless that is the same as
 // for the last block, and then runs the bytecode's steps. Every step is a SIMD loop over the whole
 // block, so the cost of interpreting is shared by some thousand elements, and the registers stay in
-// the first-level cache. A primitive whose arguments are all broadcast along the rows, or all along
+// the first-level cache. A step whose arguments are all broadcast along the rows, or all along
 // the columns, has a value that is broadcast too, and computes that only once.
 //
 // A block is named by `offsets`, which has the offset of its first element in each slot.
@@ -74,6 +74,12 @@ class Evaluator {
   // Where chains may save results, other than in registers.
   enum class Sinks : uint8_t { none, outputs, partial_sums };
 
+  // What a step has to compute: so many runs, with the mask of their value.
+  struct Span {
+    size_t mask;
+    int runs;
+  };
+
   // Which block a load's register holds.
   struct Loaded {
     int64_t offset;
@@ -97,6 +103,7 @@ class Evaluator {
   void run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
   [[nodiscard]] Argument destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
                                         const int64_t* offsets, Sinks sinks) const;
+  [[nodiscard]] Span span_of(const Bytecode::Step& step) const;
   void run_loop(const Bytecode::Step& step);
   void keep_results();
   // Writes every element of a result.

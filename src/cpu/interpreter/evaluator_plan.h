@@ -24,7 +24,8 @@ enum class Overread : uint8_t {
 };
 
 struct ConsumerNeeds {
-  // The result stays in the input's dtype. This is only for a program that does nothing but load.
+  // The result stays in the input's dtype. This is only for a program whose results are one load or
+  // one gather.
   bool keeps_stored_dtype = false;
   Overread overread = Overread::none;
   // A bit for each input that the interpreter prefetches. The consumer sees to the others.
@@ -35,8 +36,8 @@ struct ConsumerNeeds {
 };
 
 inline DType result_type(const Computation& computation, const ConsumerNeeds& needs, int result) {
-  return needs.keeps_stored_dtype ? computation.code.loads[0].dtype
-                                  : computation.code.results[result].type;
+  const Bytecode::Result& described = computation.code.results[result];
+  return needs.keeps_stored_dtype ? described.stored_as : described.type;
 }
 
 // Whether the consumer can skip the interpreter, and *view* blocks of so many columns: read them

@@ -133,6 +133,24 @@ int64_t Loader::checked(int64_t index, const TableAxis& axis) {
   return 0;
 }
 
+// The rows may lie anywhere, so all are asked for before the first is waited for. Of long rows,
+// only the start is: a chain prefetches their next block as it goes.
+Argument Loader::read_rows(const Bytecode::Load& load, std::byte* target, const void** rows,
+                           bool in_place) const {
+  const int64_t row_bytes = int64_t{runs_.columns} * size_of(load.dtype);
+  const bool is_continued =
+      in_place && runs_.columns < problem_.layout.extent[plan_.shape.column_axis];
+  for (int row = 0; row < runs_.rows; ++row)
+    prefetch_run(static_cast<const std::byte*>(rows[row]), 0,
+                 is_continued ? 4 * kCacheLineBytes : row_bytes);
+  Argument value{in_place ? rows[0] : target, kEveryChunk, runs_.columns,
+                 is_continued ? row_bytes : 0};
+  if (in_place) value.rows = rows;
+  for (int64_t row = 0; !in_place && row < runs_.rows; ++row)
+    copy(load, target + row * runs_.columns * loaded_size(load), rows[row], runs_.columns);
+  return value;
+}
+
 Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t offset,
                         const Argument& indices) {
   const Operand& operand = problem_.operands[load.slot];
@@ -149,14 +167,11 @@ Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t o
   const Argument value = lay_out(target, grid, indices.pitch != 0 || grid.row_stride != 0,
                                  indices.mask != 0 || grid.column_stride != 0);
   if (indices.mask == 0 && grid.column_stride == 1) {
-    const auto row_at = [&](int64_t row) {
-      return moved_by(index[row * indices.pitch]) + row * grid.row_stride * size;
-    };
-    // The rows may lie anywhere, so all are asked for before the first is waited for.
-    for (int row = 0; row < grid.rows; ++row) prefetch_run(row_at(row), 0, grid.columns * size);
+    const bool in_place = !load.feeds_primitive && !load.is_result && can_read_in_place(load);
+    auto* rows = reinterpret_cast<const void**>(in_place ? target : staging_);
     for (int64_t row = 0; row < grid.rows; ++row)
-      copy(load, target + row * grid.columns * loaded_size(load), row_at(row), grid.columns);
-    return value;
+      rows[row] = moved_by(index[row * indices.pitch]) + row * grid.row_stride * size;
+    return read_rows(load, target, rows, in_place);
   }
 
   const TableBlock block{.table = table,

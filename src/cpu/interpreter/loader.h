@@ -67,8 +67,11 @@ class Loader {
   // `ahead` is how many elements past each one it prefetches, or 0 for none.
   [[nodiscard]] Argument read(const Bytecode::Load& load, std::byte* target,
                               const std::byte* source, Grid grid, int64_t ahead) const;
+  // Reads a block that goes by rows, from the address of each row.
+  [[nodiscard]] Argument read_rows(const Bytecode::Load& load, std::byte* target, const void** rows,
+                                   bool in_place) const;
   [[nodiscard]] bool converts(const Bytecode::Load& load) const {
-    return load.converts && !plan_.needs.keeps_stored_dtype;
+    return load.converts && !(plan_.needs.keeps_stored_dtype && load.is_result);
   }
   [[nodiscard]] int64_t loaded_size(const Bytecode::Load& load) const {
     return converts(load) ? value_size(load.type) : size_of(load.dtype);

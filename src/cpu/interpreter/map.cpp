@@ -46,6 +46,23 @@ MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t 
   return {1, 2 * width <= 3 * capacity ? width : capacity};
 }
 
+// A small call is spared looking for what its blocks broadcast.
+const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
+  if (computation.work < ThreadTuning::kWorkPerThread) return computation.code;
+  const bool has_one_row =
+      blocks.shape.capacity <= computation.problem.layout.extent[blocks.shape.column_axis] &&
+      !blocks.is_tiled;
+  Broadcasts broadcasts;
+  for (int slot = 0; slot < computation.problem.input_count; ++slot) {
+    const auto bit_if = [slot](bool holds) { return holds ? uint64_t{1} << slot : 0; };
+    broadcasts.across_rows |= bit_if(computation.stride(blocks.shape.row_axis, slot) == 0);
+    broadcasts.across_columns |= bit_if(computation.stride(blocks.shape.column_axis, slot) == 0);
+  }
+  // In a block of one row, only the columns can differ.
+  if (has_one_row) broadcasts.across_rows = broadcasts.across_columns;
+  return bytecode_of(*computation.problem.program, broadcasts);
+}
+
 class MapWorker {
  public:
   MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.evaluator, arena) {}
@@ -61,10 +78,13 @@ class MapWorker {
 }  // namespace
 
 ConsumerNeeds needs_of_map(const Computation& computation) {
-  const DType dtype = computation.problem.output(0).dtype;
-  return {.keeps_stored_dtype = computation.code.only_loads() &&
-                                computation.problem.output_count == 1 &&
-                                computation.code.loads[0].dtype == dtype && is_integer(dtype)};
+  const Problem& problem = computation.problem;
+  const DType dtype = problem.output(0).dtype;
+  const bool only_moves = problem.program->result(0).op == Op::gather
+                              ? dtype != DType::boolean
+                              : computation.code.only_loads() && is_integer(dtype);
+  return {.keeps_stored_dtype = only_moves && problem.output_count == 1 &&
+                                computation.code.results[0].stored_as == dtype};
 }
 
 MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,
@@ -109,7 +129,9 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
   const ConsumerNeeds needs = needs_of_map(computation);
   const MapBlocks blocks = cut_into_blocks(computation, needs, 0);
   const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
-  return {.evaluator = {computation, blocks.shape, needs,
+  return {.evaluator = {{computation, bytecode_for(computation, blocks)},
+                        blocks.shape,
+                        needs,
                         choose_cache_policy(target, computation, {computation.work})},
           .blocks = blocks.nest,
           .is_tiled = blocks.is_tiled,

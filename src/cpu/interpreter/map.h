@@ -35,7 +35,8 @@ struct MapBlocks {
   bool is_tiled;
 };
 
-// A copy within one integer dtype moves its elements as they are stored.
+// A copy within one integer dtype, or a gather within one dtype, moves its elements as they are
+// stored.
 ConsumerNeeds needs_of_map(const Computation& computation);
 // Covers the axes from `first_axis` on.
 MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,

@@ -130,7 +130,7 @@ std::optional<Argument> Storer::sink(const ChainLoops& chain, int slot, int64_t 
   const int64_t prefetch_bytes = has_rows_apart ? plan_.to_next_block(grid) * size
                                  : to.mode == StoreMode::prefetched ? kStorePrefetchBytes
                                                                     : 0;
-  return Argument{to.address, kEveryChunk, pitch, prefetch_bytes, code};
+  return Argument{to.address, kEveryChunk, pitch, prefetch_bytes, code, static_cast<int>(size)};
 }
 
 }  // namespace tadwise::cpu

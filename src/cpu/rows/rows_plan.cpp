@@ -5,6 +5,17 @@
 namespace tadwise::cpu {
 namespace {
 
+int wanted_elements(const StagedCode& code) {
+  for (const StageCode& stage : code.stages) {
+    if (stage.elements == nullptr) continue;
+    for (const Bytecode::Step& step : stage.elements->bytecode.steps) {
+      if (step.kind != Bytecode::Step::Kind::chain || stage.elements->bytecode.widest_value > 4)
+        return RowsTuning::kBlockElements;
+    }
+  }
+  return RowsTuning::kChainedBlockElements;
+}
+
 // The choices that depend on the problem alone, and so may change the results' bits.
 class StripChoice {
  public:
@@ -15,7 +26,7 @@ class StripChoice {
         length_(layout_.reduced_count()),
         sum_count_(std::ssize(code_.holding->stages.back().reducers)),
         has_columns_(suits_columns(layout_, problem.primary)),
-        capacity_(code_.holding->block_capacity(RowsTuning::kBlockElements)) {
+        capacity_(code_.holding->block_capacity(wanted_elements(*code_.holding))) {
     if (code_.recomputing != nullptr) capacity_ = code_.recomputing->block_capacity(capacity_);
   }
 

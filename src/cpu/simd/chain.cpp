@@ -11,16 +11,15 @@
 //   add c           v0 + c[0..15]      v1 + c[16..31]             v7 + c[112..127]
 //   save y          y[0..15] = v0      y[16..31] = v1             y[112..127] = v7
 //   end             returns to `run`, which starts the next group
+//
+// `run` first binds each link to its operand's address, and to the variant of its code that suits
+// that operand. So for each group, a link has next to nothing to look up or to decide.
 #include "cpu/simd/exp.h"
 #include "cpu/simd/monoids.h"
 #include "cpu/simd/narrow_floats.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
-
-// Where a link's operand is. For a value in memory, its element type stands in place of these.
-struct InAccumulator {};
-struct InTemporary {};
 
 template <class T>
 struct Chain {
@@ -30,27 +29,49 @@ struct Chain {
   static constexpr int kGroup = kLanes<T> * kGroupVectors;
   static_assert(kGroup <= kLargestGroup);
 
+  struct BoundLink;
   // `index` is that of the group's first element in its row.
-#define TADWISE_LINK_PARAMETERS                                                                    \
-  const Link *link, const Argument *values, int64_t row, size_t index, V *temporaries, V v0, V v1, \
-      V v2, V v3, V v4, V v5, V v6, V v7
+#define TADWISE_LINK_PARAMETERS \
+  const BoundLink *link, size_t index, V v0, V v1, V v2, V v3, V v4, V v5, V v6, V v7
   using Code = void (*)(TADWISE_LINK_PARAMETERS);
 
-#define TADWISE_JUMP(code, to)                                                                     \
-  return reinterpret_cast<Code>(code)(to, values, row, index, temporaries, v0, v1, v2, v3, v4, v5, \
-                                      v6, v7)
+  struct BoundLink {
+    Code code;
+    uintptr_t row;  // the address of the operand's present row
+    size_t mask;    // as in Argument; a temporary has the same address for every group
+    int64_t prefetch_bytes;
+    int64_t row_bytes;
+    const void* const* rows;
+
+    template <class Element>
+    [[nodiscard]] TADWISE_INLINE Element* at(size_t index) const {
+      return reinterpret_cast<Element*>(row) + (index & mask);
+    }
+  };
 
   // Replaces each vector of the accumulator by `step(vector, its number)`, and jumps to the next
   // link.
 #define TADWISE_STEP_AND_CONTINUE(step)                                           \
   v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3); \
   v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7); \
-  TADWISE_JUMP(link[1].code, link + 1)
+  return link[1].code(link + 1, index, v0, v1, v2, v3, v4, v5, v6, v7)
 
-  template <class Element>
-  TADWISE_INLINE static Element* row_of(const Argument& value, int64_t row) {
-    return static_cast<Element*>(const_cast<void*>(value.data)) + row * value.pitch;
-  }
+  // A group of a link's operand, whose elements are of type Source.
+  template <class Source, bool IsBroadcast>
+  class Operand {
+   public:
+    TADWISE_INLINE Operand(const BoundLink& link, size_t index)
+        : elements_(link.template at<const Source>(IsBroadcast ? 0 : index)) {
+      if (!IsBroadcast && link.prefetch_bytes != 0)
+        prefetch_elements<kGroup>(elements_, link.prefetch_bytes);
+    }
+    TADWISE_INLINE V operator[](int number) const {
+      return load_widened<T>(elements_ + (IsBroadcast ? 0 : number * kLanes<T>));
+    }
+
+   private:
+    const Source* elements_;
+  };
 
   template <Op Which>
   TADWISE_INLINE static V compute(V a, V b) {
@@ -65,64 +86,33 @@ struct Chain {
     if constexpr (Which == Op::sqrt) return square_root(a);
     if constexpr (Which == Op::rsqrt) return 1 / square_root(a);
     if constexpr (Which == Op::exp) return E::exp(a);
+    if constexpr (Which == Op::scaled_exp) return E::fast_exp(a);
     if constexpr (Which == Op::tanh) return E::tanh(a);
     if constexpr (Which == Op::sigmoid) return E::sigmoid(a);
     if constexpr (Which == Op::silu) return E::finite_below(a) * E::sigmoid(a);
   }
 
-  template <Op Which, bool Reversed, class Source>
-  TADWISE_FLATTEN static void apply(TADWISE_LINK_PARAMETERS) {
-    const auto with = [](V own, V other) {
-      return Reversed ? compute<Which>(other, own) : compute<Which>(own, other);
-    };
-    if constexpr (tw::kSame<Source, InAccumulator>) {
-      const auto step = [&](V own, int) { return with(own, own); };
-      TADWISE_STEP_AND_CONTINUE(step);
-    } else if constexpr (tw::kSame<Source, InTemporary>) {
-      const V* saved = temporaries + link->operand * kGroupVectors;
-      const auto step = [&](V own, int number) { return with(own, saved[number]); };
-      TADWISE_STEP_AND_CONTINUE(step);
-    } else {
-      const Argument& value = values[link->operand];
-      const auto* elements = row_of<const Source>(value, row);
-      if (value.mask == 0) {
-        const V scalar = load_widened<T>(elements);
-        const auto step = [&](V own, int) { return with(own, scalar); };
-        TADWISE_STEP_AND_CONTINUE(step);
-      }
-      elements += index;
-      if (value.prefetch_bytes != 0) prefetch_elements<kGroup>(elements, value.prefetch_bytes);
-      const auto step = [&](V own, int number) {
-        return with(own, load_widened<T>(elements + number * kLanes<T>));
-      };
-      TADWISE_STEP_AND_CONTINUE(step);
-    }
-  }
-
-  // An operand of a link that has two. Its vectors lie `step` elements apart.
-  struct Vectors {
-    const T* first;
-    size_t step;
-
-    TADWISE_INLINE V operator[](int number) const { return load(first + number * step); }
-  };
-  TADWISE_INLINE static Vectors find(int operand, const Argument* values, int64_t row, size_t index,
-                                     const V* temporaries) {
-    if (operand < 0)
-      return {reinterpret_cast<const T*>(temporaries) + ~operand * kGroup, kLanes<T>};
-    const Argument& value = values[operand];
-    const T* first = row_of<const T>(value, row) + (index & value.mask);
-    if (value.prefetch_bytes != 0) prefetch_elements<kGroup>(first, value.prefetch_bytes);
-    return {first, kLanes<T> & value.mask};
-  }
-
   template <Op Which>
-  TADWISE_FLATTEN static void apply_to_three(TADWISE_LINK_PARAMETERS) {
-    const Vectors b = find(link->operand, values, row, index, temporaries);
-    const Vectors c = find(link->second_operand, values, row, index, temporaries);
+  TADWISE_FLATTEN static void apply_to_self(TADWISE_LINK_PARAMETERS) {
+    const auto step = [](V own, int) { return compute<Which>(own, own); };
+    TADWISE_STEP_AND_CONTINUE(step);
+  }
+
+  template <Op Which, bool Reversed, class Source, bool IsBroadcast>
+  TADWISE_FLATTEN static void apply(TADWISE_LINK_PARAMETERS) {
+    const Operand<Source, IsBroadcast> other(*link, index);
     const auto step = [&](V own, int number) {
-      if constexpr (Which == Op::fma) return fused_mul_add(own, b[number], c[number]);
-      if constexpr (Which == Op::scaled_exp) return E::fast_exp(own - b[number]) * c[number];
+      return Reversed ? compute<Which>(other[number], own) : compute<Which>(own, other[number]);
+    };
+    TADWISE_STEP_AND_CONTINUE(step);
+  }
+
+  template <bool IsFactorBroadcast, bool IsTermBroadcast>
+  TADWISE_FLATTEN static void fma(TADWISE_LINK_PARAMETERS) {
+    const Operand<T, IsFactorBroadcast> factor(*link, index);
+    const Operand<T, IsTermBroadcast> term(*++link, index);
+    const auto step = [&](V own, int number) {
+      return fused_mul_add(own, factor[number], term[number]);
     };
     TADWISE_STEP_AND_CONTINUE(step);
   }
@@ -144,16 +134,13 @@ struct Chain {
         fresh == 0 ? add_all([](V own, int) { return own; }) : add_all([&](V own, int number) {
           return keep_last<Add<T>>(own, fresh - (kGroupVectors - 1 - number) * kLanes<T>);
         });
-    store(row_of<T>(values[link->operand], row) + (index + kGroup - 1) / kGroup * kLanes<T>, sum);
-    TADWISE_JUMP(link[1].code, link + 1);
+    store(link->template at<T>((index + kGroup - 1) / kGroup * kLanes<T>), sum);
+    const auto step = [](V own, int) { return own; };
+    TADWISE_STEP_AND_CONTINUE(step);
   }
 
-  template <bool ToTemporary>
   TADWISE_FLATTEN static void save(TADWISE_LINK_PARAMETERS) {
-    if (!ToTemporary && values[link->operand].sink != nullptr)
-      TADWISE_JUMP(values[link->operand].sink, link);
-    T* target = ToTemporary ? reinterpret_cast<T*>(temporaries) + link->operand * kGroup
-                            : row_of<T>(values[link->operand], row) + index;
+    T* target = link->template at<T>(index);
     const auto step = [&](V own, int number) {
       store(target + number * kLanes<T>, own);
       return own;
@@ -165,9 +152,8 @@ struct Chain {
   // Saves to an output whose elements are of type To. Narrowing takes two vectors at a time.
   template <class To, bool NonTemporal>
   TADWISE_FLATTEN static void save_to_output(TADWISE_LINK_PARAMETERS) {
-    const Argument& output = values[link->operand];
-    To* target = row_of<To>(output, row) + index;
-    if (const int64_t ahead = NonTemporal ? 0 : output.prefetch_bytes; ahead != 0) {
+    To* target = link->template at<To>(index);
+    if (const int64_t ahead = NonTemporal ? 0 : link->prefetch_bytes; ahead != 0) {
       TADWISE_UNROLL
       for (int line = 0; line < kGroup * int{sizeof(To)}; line += kCacheLineBytes)
         prefetch_to_write(target, ahead + line);
@@ -190,43 +176,50 @@ struct Chain {
 #endif
 
   // NOLINTNEXTLINE(readability-named-parameter)
-  static void end(const Link*, const Argument*, int64_t, size_t, V*, V, V, V, V, V, V, V, V) {}
+  static void end(const BoundLink*, size_t, V, V, V, V, V, V, V, V) {}
+
+  // A link's variants are numbered by a bit for each of its operands that is broadcast.
+  template <Code... Variants>
+  static constexpr Code kVariants[] = {Variants...};
+
+  template <Op Which, bool Reversed, class Source>
+  static const Code* with_operand() {
+    return kVariants<apply<Which, Reversed, Source, false>, apply<Which, Reversed, Source, true>>;
+  }
 
   template <Op Which, bool Reversed = false>
-  static Code binary(const LinkKind& kind) {
-    if (kind.operand == LinkKind::Operand::accumulator) return apply<Which, false, InAccumulator>;
-    if (kind.operand == LinkKind::Operand::temporary) return apply<Which, Reversed, InTemporary>;
+  static const Code* binary(const LinkKind& kind) {
+    if (kind.action == Action::apply_to_self) return unary<Which>();
     if constexpr (tw::kSame<T, float>) {
-      if (kind.dtype == DType::f16) return apply<Which, Reversed, tw::f16>;
-      if (kind.dtype == DType::bf16) return apply<Which, Reversed, tw::bf16>;
-      if (kind.dtype == DType::u8) return apply<Which, Reversed, tw::u8>;
+      if (kind.dtype == DType::f16) return with_operand<Which, Reversed, tw::f16>();
+      if (kind.dtype == DType::bf16) return with_operand<Which, Reversed, tw::bf16>();
+      if (kind.dtype == DType::u8) return with_operand<Which, Reversed, tw::u8>();
     }
-    return apply<Which, Reversed, T>;
+    return with_operand<Which, Reversed, T>();
   }
 
   template <Op Which>
-  static Code non_commutative(const LinkKind& kind) {
+  static const Code* non_commutative(const LinkKind& kind) {
     return kind.action == Action::apply_reversed ? binary<Which, true>(kind) : binary<Which>(kind);
   }
 
   template <Op Which>
-  static Code unary() {
-    return apply<Which, false, InAccumulator>;
+  static const Code* unary() {
+    return kVariants<apply_to_self<Which>>;
   }
 
-  static Code rounding(DType dtype) {
+  static const Code* rounding(DType dtype) {
     if constexpr (tw::kSame<T, float>) {
-      if (dtype == DType::f16) return round<tw::f16>;
-      if (dtype == DType::bf16) return round<tw::bf16>;
+      if (dtype == DType::f16) return kVariants<round<tw::f16>>;
+      if (dtype == DType::bf16) return kVariants<round<tw::bf16>>;
     }
     return nullptr;
   }
 
   // The operators that have a case here are the ones that the bytecode puts into chains.
-  static Code select(const LinkKind& kind) {
-    if (kind.action == Action::end) return end;
-    if (kind.action == Action::save)
-      return kind.operand == LinkKind::Operand::temporary ? save<true> : save<false>;
+  static const void* variants_of(const LinkKind& kind) {
+    if (kind.action == Action::end) return kVariants<end>;
+    if (kind.action == Action::save) return kVariants<save, save>;
     switch (kind.op) {
       case Op::load: return binary<Op::load>(kind);
       case Op::add: return binary<Op::add>(kind);
@@ -240,17 +233,16 @@ struct Chain {
       case Op::sqrt: return unary<Op::sqrt>();
       case Op::rsqrt: return unary<Op::rsqrt>();
       case Op::exp: return unary<Op::exp>();
+      case Op::scaled_exp: return unary<Op::scaled_exp>();
       case Op::tanh: return unary<Op::tanh>();
       case Op::sigmoid: return unary<Op::sigmoid>();
       case Op::silu: return unary<Op::silu>();
-      case Op::fma: return apply_to_three<Op::fma>;
-      case Op::scaled_exp: return apply_to_three<Op::scaled_exp>;
       case Op::cast: return rounding(kind.dtype);
+      case Op::fma:
+        return kVariants<fma<false, false>, fma<true, false>, fma<false, true>, fma<true, true>>;
       default: return nullptr;
     }
   }
-
-  static LinkCode code_of(const LinkKind& kind) { return reinterpret_cast<LinkCode>(select(kind)); }
 
   static LinkCode sink([[maybe_unused]] DType dtype, [[maybe_unused]] StoreMode mode) {
 #if TADWISE_HAS_HALF_CONVERSIONS
@@ -267,26 +259,59 @@ struct Chain {
     return nullptr;
   }
 
+  // Returns how many links there are, without the end.
+  TADWISE_INLINE static int bind(BoundLink* bound, const Link* links, const Argument* values,
+                                 const V* temporaries) {
+    for (int number = 0;; ++number) {
+      const Link& link = links[number];
+      const auto* variants = static_cast<const Code*>(link.variants);
+      bound[number] = {variants[0], 0, 0, 0, 0, nullptr};
+      if (link.kind.action == Action::end) return number;
+      if (link.operand == Link::kNoOperand) continue;
+      if (link.operand < 0) {
+        bound[number].row =
+            reinterpret_cast<uintptr_t>(temporaries + ~link.operand * kGroupVectors);
+        continue;
+      }
+      const Argument& value = values[link.operand];
+      const bool has_sink = value.sink != nullptr;
+      bound[number] = {
+          has_sink ? reinterpret_cast<Code>(value.sink) : variants[value.mask == 0 ? 1 : 0],
+          reinterpret_cast<uintptr_t>(value.data),
+          value.mask,
+          value.prefetch_bytes,
+          value.pitch * (has_sink ? value.sink_size : link.size),
+          value.rows};
+      if (link.kind.action == Action::third_operand && value.mask == 0)
+        bound[number - 1].code = variants[bound[number - 1].code == variants[0] ? 2 : 3];
+    }
+  }
+
   // A row's last group overlaps the one before it, so that nothing past its end is touched.
   static void run(const Link* links, const Argument* values, int rows, size_t columns) {
     V temporaries[kTemporaries * kGroupVectors];
-    const auto first = reinterpret_cast<Code>(links->code);
+    // An operator takes at most a load, three links of its own, and a save.
+    BoundLink bound[5 * kLongestChain + 1];
+    const int count = bind(bound, links, values, temporaries);
     const size_t last = columns > kGroup ? columns - kGroup : 0;
     const V none = {};
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0;;) {
       for (size_t index = 0; index < last + kGroup; index += kGroup)
-        first(links, values, row, min(index, last), temporaries, none, none, none, none, none, none,
-              none, none);
+        bound->code(bound, min(index, last), none, none, none, none, none, none, none, none);
+      if (++row == rows) break;
+      for (BoundLink* link = bound; link != bound + count; ++link) {
+        link->row = link->rows != nullptr ? reinterpret_cast<uintptr_t>(link->rows[row])
+                                          : link->row + link->row_bytes;
+      }
     }
     clear_upper_halves();
   }
 
   static LinkCode partial_sums() { return reinterpret_cast<LinkCode>(save_partial_sums); }
 
-  static constexpr ChainLoops kLoops = {kGroup, kLanes<T>, code_of, sink, partial_sums, run};
+  static constexpr ChainLoops kLoops = {kGroup, kLanes<T>, variants_of, sink, partial_sums, run};
 };
 
-#undef TADWISE_JUMP
 #undef TADWISE_LINK_PARAMETERS
 #undef TADWISE_STEP_AND_CONTINUE
 

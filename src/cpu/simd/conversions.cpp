@@ -44,6 +44,31 @@ template <class To, class From>
   }
 }
 
+// This gives what tw::narrow does, in fewer instructions. Adding a power of two whose last place is
+// the result's lets the hardware round, for normal and subnormal results alike. The sum's low bits
+// are then the mantissa, with a leading 1 that carries into the exponent.
+template <class Narrow>
+void narrow_to_bytes(void* out, const void* in, size_t count) {
+  constexpr int kDropped = 23 - Narrow::kMantissa;
+  constexpr tw::i32 kSmallestNormal = (128 - Narrow::kBias) << 23;
+  constexpr tw::i32 kInfinity = 0x7F800000;
+  constexpr tw::i32 kLargest =
+      (tw::i32{Narrow::kLargest} << kDropped) + kSmallestNormal - (1 << 23);
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) {
+    const auto bits = tw::bit_cast<tw::i32>(static_cast<const float*>(in)[i]);
+    const tw::i32 magnitude = bits & INT32_MAX;
+    const tw::i32 clamped = min(magnitude, kLargest);
+    const tw::i32 exponent = max(clamped & kInfinity, kSmallestNormal);
+    const float sum =
+        tw::bit_cast<float>(clamped) + tw::bit_cast<float>(exponent + (kDropped << 23));
+    tw::i32 code = tw::bit_cast<tw::i32>(sum) + ((exponent - kSmallestNormal) >> kDropped);
+    if (Narrow::kHasInfinity) code += magnitude == kInfinity ? 1 : 0;
+    code |= magnitude > kInfinity ? tw::i32{Narrow::kNan} : 0;
+    static_cast<tw::u8*>(out)[i] = static_cast<tw::u8>(code | ((bits >> 24) & 0x80));
+  }
+}
+
 // Converts to f32 in such a way that narrowing the result rounds only once in all.
 template <class From>
 [[gnu::noinline]] void round_run_to_odd(void* out, const void* in, size_t count) {
@@ -73,15 +98,17 @@ constexpr Conversion conversion() {
     // Integers wrap, so the only sign that matters is that of a source which is widened.
     using Source = tw::Either<(sizeof(To) > sizeof(From)), From, tw::BitsOf<From>>;
     return convert_run<tw::BitsOf<To>, Source>;
+  } else if constexpr (tw::kIsNarrow<To> && sizeof(To) == 1 && tw::kSame<From, float>) {
+    return narrow_to_bytes<To>;
   } else if constexpr (tw::kIsNarrow<To> && !tw::kSame<From, float>) {
     return [](void* out, const void* in, size_t count) {
       convert_through_f32(out, sizeof(To), in, sizeof(From), count, round_run_to_odd<From>,
-                          convert_run<To, float>);
+                          conversion<To, float>());
     };
   } else if constexpr (tw::kIsNarrow<From> && !tw::kSame<To, float>) {
     return [](void* out, const void* in, size_t count) {
       convert_through_f32(out, sizeof(To), in, sizeof(From), count, convert_run<float, From>,
-                          convert_run<To, float>);
+                          conversion<To, float>());
     };
   } else {
     return convert_run<To, From>;

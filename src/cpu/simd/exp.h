@@ -20,14 +20,7 @@ class Exponential {
   using V = Vector<T>;
 
   // Within 2 ULP everywhere, subnormal results included.
-  TADWISE_INLINE static V exp(V x) {
-    const Reduced reduced(at_least(at_most(x, kIsF32 ? 89 : 710), kIsF32 ? -104 : -746));
-    // 2^k itself may be out of range, so it is applied as two factors.
-    const V half = mul_add(reduced.k, constant(0.5), splat(kRounder));
-    const V rest = reduced.k - (half - kRounder) + kRounder;
-    const V e_to_r = series_minus_one<(kIsF32 ? 7 : 13)>(reduced.r) + 1;
-    return e_to_r * power_of_two(half) * power_of_two(rest);
-  }
+  TADWISE_INLINE static V exp(V x) { return exp_below_overflow(at_most(x, kIsF32 ? 89 : 710)); }
 
   // For x from -60 to 0: within 4e-6 in f32 and 1e-15 in f64. It is 0 where the result would be
   // subnormal.
@@ -63,7 +56,7 @@ class Exponential {
   }
 
   TADWISE_INLINE static V sigmoid(V x) {
-    const V small = exp(-abs(x));
+    const V small = exp_below_overflow(-abs(x));
     return (x < 0 ? small : constant(1)) / (small + 1);
   }
 
@@ -84,15 +77,26 @@ class Exponential {
   TADWISE_INLINE static V constant(double value) { return splat(static_cast<T>(value)); }
 
   struct Reduced {
-    V rounded;  // k + kRounder
+    V rounded;  // k + rounder
     V k;
     V r;
 
-    TADWISE_INLINE explicit Reduced(V x)
-        : rounded(mul_add(x, constant(1.4426950408889634074), splat(kRounder))),
-          k(rounded - kRounder),
+    TADWISE_INLINE explicit Reduced(V x, T rounder = kRounder)
+        : rounded(mul_add(x, constant(1.4426950408889634074), splat(rounder))),
+          k(rounded - rounder),
           r(mul_add(k, splat(-kLn2Low), mul_add(k, splat(-kLn2High), x))) {}
   };
+
+  // 2^k itself may be out of range, so it is applied as two factors. k gets twice the bias, so that
+  // half of it is the first factor's biased exponent, and the rest is the second's.
+  TADWISE_INLINE static V exp_below_overflow(V x) {
+    const Reduced reduced(at_least(x, kIsF32 ? -104 : -746), kRounder + (kIsF32 ? 127 : 1023));
+    const auto both = as_lanes_of<tw::BitsOf<T>>(reduced.rounded);
+    const auto first = both >> 1 << kMantissa;
+    const V scale = as_lanes_of<T>(first);
+    return mul_add(series_minus_one<(kIsF32 ? 7 : 13)>(reduced.r), scale, scale) *
+           as_lanes_of<T>((both << kMantissa) - first);
+  }
 
   // For x from 0 to 50.
   TADWISE_INLINE static V exp_minus_one(V x) {

@@ -147,10 +147,17 @@ TADWISE_FLATTEN int expand_counts(void* target, int room, const void* source, in
 }  // namespace
 
 void write_indices(int64_t* out, int64_t first, const Grid& grid) {
+  constexpr int kStep = kLanes<uint64_t>;
   const auto [rows, columns, row_stride, column_stride] = grid;
   for (int row = 0; row < rows; ++row, out += columns, first += row_stride) {
-    int64_t index = first;
-    for (int column = 0; column < columns; ++column, index += column_stride) out[column] = index;
+    // A row's last vector runs on into the next row, which then overwrites it.
+    Vector<uint64_t> indices =
+        lane_numbers<uint64_t, kStep>() * static_cast<uint64_t>(column_stride) +
+        static_cast<uint64_t>(first);
+    for (int column = 0; column < columns; column += kStep) {
+      store(out + column, indices);
+      indices += static_cast<uint64_t>(column_stride) * kStep;
+    }
   }
 }
 

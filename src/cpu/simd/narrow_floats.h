@@ -27,15 +27,20 @@ TADWISE_INLINE Vector<T> load_widened(const tw::f16* from) {
 
 template <class T>
 TADWISE_INLINE Vector<T> load_widened(const tw::bf16* from) {
-  const auto halves = load_for_floats<uint16_t>(from);
 #if TADWISE_HAS_AVX512
+  const auto halves = load_for_floats<uint16_t>(from);
   // One shuffle puts each element in the upper half of its lane.
   const auto sources = lane_numbers<int32_t, kLanes<T>>() << 16;
   return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, to_highway(sources).raw,
                                                             _mm512_castsi256_si512(halves.raw)));
 #else
+  // Both halves of the vector get all the elements, so that a shuffle within halves is enough. A
+  // source with its top bit set gives a zero.
+  const Vector<uint32_t> sources = lane_numbers<uint32_t, kLanes<T>>() * 0x02020000U + 0x01008080U;
+  const auto both =
+      hn::LoadDup128(TagOf<Vector<uint8_t>>(), reinterpret_cast<const uint8_t*>(from));
   return from_highway<Vector<T>>(
-      hn::ShiftLeft<16>(hn::PromoteTo(TagOf<Vector<int32_t>>(), halves)));
+      hn::TableLookupBytesOr0(both, to_highway(as_lanes_of<uint8_t>(sources))));
 #endif
 }
 
@@ -86,13 +91,6 @@ TADWISE_INLINE Vector<T> load_widened(const tw::u8* from) {
 }
 #endif
 
-// Each lane's upper half is its nearest bf16, and its lower half is of no use.
-TADWISE_INLINE Vector<uint32_t> with_rounded_upper_half(Vector<float> x) {
-  const auto bits = as_lanes_of<uint32_t>(x);
-  const Vector<uint32_t> rounded = bits + (((bits >> 16) & 1) + 0x7FFF);
-  return x == x ? rounded : splat(0x7FFF0000U);  // NOLINT(misc-redundant-expression)
-}
-
 #if !TADWISE_HAS_HALF_CONVERSIONS
 [[gnu::noinline]] inline Vector<float> round_to_f16(Vector<float> x) {
   float lanes[kLanes<float>];
@@ -107,8 +105,13 @@ TADWISE_INLINE Vector<uint32_t> with_rounded_upper_half(Vector<float> x) {
 // The floats that are nearest among those that f16 or bf16 holds.
 template <class Half>
 TADWISE_INLINE Vector<float> round_to(Vector<float> x) {
-  if constexpr (tw::kSame<Half, tw::bf16>)
-    return as_lanes_of<float>(with_rounded_upper_half(x) & 0xFFFF0000U);
+  if constexpr (tw::kSame<Half, tw::bf16>) {
+    const auto bits = as_lanes_of<uint32_t>(x);
+    const Vector<uint32_t> rounded = bits + (((bits >> 16) & 1) + 0x7FFF);
+    // Setting all of a NaN's bits keeps it a NaN, whatever the addition has done.
+    const auto nans = as_lanes_of<uint32_t>(x != x);  // NOLINT(misc-redundant-expression)
+    return as_lanes_of<float>((rounded | nans) & 0xFFFF0000U);
+  }
 #if TADWISE_HAS_HALF_CONVERSIONS
   const auto halves = hn::DemoteTo(hn::FixedTag<hwy::float16_t, kLanes<float>>(), to_highway(x));
   return from_highway<Vector<float>>(hn::PromoteTo(TagOf<Vector<float>>(), halves));
@@ -129,6 +132,45 @@ TADWISE_INLINE bool has_hardware_bf16() {
 #else
   return false;
 #endif
+}
+
+TADWISE_INLINE bool any_unordered(Vector<float> a, Vector<float> b) {
+#if TADWISE_HAS_AVX512
+  return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0;
+#else
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0;
+#endif
+}
+
+// Adding half a unit to a float's bits rounds its upper half, with ties away from zero. A tie
+// leaves the lower half 0, and clearing the last bit then makes it even. The halves are parted
+// first, within each 16 bytes, so that those steps take both vectors at once.
+template <size_t... Half, size_t... Quad>
+TADWISE_INLINE Vector<int16_t> narrow_to_bf16(Vector<float> low, Vector<float> high,
+                                              std::index_sequence<Half...> /*halves*/,
+                                              std::index_sequence<Quad...> /*quads*/) {
+  constexpr size_t kQuads = sizeof...(Quad);
+  if (any_unordered(low, high)) [[unlikely]] {
+    low = round_to<tw::bf16>(low);
+    high = round_to<tw::bf16>(high);
+  }
+  const auto part = [](Vector<float> x) {
+    const auto halves =
+        as_lanes_of<uint16_t>(as_lanes_of<uint32_t>(x) + splat_from_memory<0x8000U>());
+    return as_lanes_of<uint64_t>(
+        __builtin_shufflevector(halves, halves, (Half / 8 * 8 + Half % 4 * 2 + Half / 4 % 2)...));
+  };
+  const Vector<uint64_t> a = part(low);
+  const Vector<uint64_t> b = part(high);
+  const Vector<uint64_t> lower =
+      __builtin_shufflevector(a, b, (Quad / 2 * 2 + Quad % 2 * kQuads)...);
+  const Vector<uint64_t> upper =
+      __builtin_shufflevector(a, b, (Quad / 2 * 2 + Quad % 2 * kQuads + 1)...);
+  const auto ties = from_highway<Vector<uint64_t>>(hn::SaturatedSub(
+      to_highway(splat_from_memory<uint16_t{1}>()), to_highway(as_lanes_of<uint16_t>(lower))));
+  const Vector<uint64_t> rounded = upper & ~ties;
+  return as_lanes_of<int16_t>(
+      __builtin_shufflevector(rounded, rounded, (Quad * 2 % kQuads + Quad * 2 / kQuads)...));
 }
 
 // Rounds two vectors of floats to one of f16, bf16 or HardwareBf16.
@@ -155,11 +197,8 @@ TADWISE_INLINE Vector<int16_t> narrow_pair(Vector<float> low, Vector<float> high
       }
     }
 #endif
-    // Highway's conversion to bf16 truncates, so the upper halves are first rounded to even.
-    const auto round = [](Vector<float> x) {
-      return to_highway(as_lanes_of<int16_t>(with_rounded_upper_half(x)));
-    };
-    return from_highway<Vector<int16_t>>(hn::ConcatOdd(halves, round(high), round(low)));
+    return narrow_to_bf16(low, high, std::make_index_sequence<kLanes<int16_t>>(),
+                          std::make_index_sequence<kLanes<int64_t>>());
   }
 }
 #endif

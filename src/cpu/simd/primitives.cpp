@@ -1,6 +1,7 @@
 // The operators that take a few instructions each, and that chains do not have. Each is a scalar
 // formula inside a loop over one chunk, which the compiler vectorises.
 #include "cpu/simd/math.h"
+#include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
@@ -20,6 +21,32 @@ TADWISE_INLINE void for_elements(void* out, Argument a, Argument b, Argument c, 
     for (int i = 0; i < kChunk; ++i) results[i] = function(x[i], y[i], z[i]);
   }
 }
+
+// Compilers make poor work of a loop that turns comparisons of 8-byte values into i32. So this one
+// is written in vectors, and takes the lower half of each lane of two masks.
+template <class T, class Compare, size_t... Lane>
+TADWISE_INLINE void compare_vectors(void* out, Argument a, Argument b, size_t count,
+                                    const Compare& compare,
+                                    std::index_sequence<Lane...> /*lanes*/) {
+  const auto mask_at = [&](size_t index) {
+    return as_lanes_of<tw::i32>(compare(load(static_cast<const T*>(a.data) + (index & a.mask)),
+                                        load(static_cast<const T*>(b.data) + (index & b.mask))));
+  };
+  for (size_t index = 0; index < count; index += kLanes<tw::i32>) {
+    Vector<tw::i32> mask = mask_at(index);
+    if constexpr (sizeof(T) == 8)
+      mask = __builtin_shufflevector(mask, mask_at(index + kLanes<T>), (2 * Lane)...);
+    store(static_cast<tw::i32*>(out) + index, mask & 1);
+  }
+}
+
+#define TADWISE_COMPARISON(name, symbol)                                                        \
+  case Op::name:                                                                                \
+    return [](void* out, const Argument& x, const Argument& y, const Argument&, size_t count) { \
+      compare_vectors<T>(                                                                       \
+          out, x, y, count, [](Vector<T> a, Vector<T> b) { return a symbol b; },                \
+          std::make_index_sequence<kLanes<tw::i32>>());                                         \
+    };
 
 // A case for the operator `name`, whose `formula` is in terms of a, b and c.
 #define TADWISE_CASE_WITH(First, name, formula)                                                   \
@@ -100,12 +127,12 @@ template <class T>
 Primitive primitive_for(Op op) {
   switch (op) {
     TADWISE_CASE_WITH(tw::i32, where, a != 0 ? b : c)
-    TADWISE_CASE(less, a < b)
-    TADWISE_CASE(less_equal, a <= b)
-    TADWISE_CASE(greater, a > b)
-    TADWISE_CASE(greater_equal, a >= b)
-    TADWISE_CASE(equal, a == b)
-    TADWISE_CASE(not_equal, a != b)
+    TADWISE_COMPARISON(less, <)
+    TADWISE_COMPARISON(less_equal, <=)
+    TADWISE_COMPARISON(greater, >)
+    TADWISE_COMPARISON(greater_equal, >=)
+    TADWISE_COMPARISON(equal, ==)
+    TADWISE_COMPARISON(not_equal, !=)
     default:
       if constexpr (tw::kIsReal<T>) {
         return float_primitive<T>(op);
@@ -115,6 +142,7 @@ Primitive primitive_for(Op op) {
   }
 }
 
+#undef TADWISE_COMPARISON
 #undef TADWISE_CASE_WITH
 #undef TADWISE_CASE
 #undef TADWISE_INTEGER_CASE

@@ -15,7 +15,7 @@ namespace {
 using Words = Vector<uint64_t>;
 constexpr int kBlocksInVector = kLanes<uint64_t>;
 // So many vectors take each round together, so that a product need not wait for the one before it.
-constexpr int kVectorsTogether = 3;
+constexpr int kVectorsTogether = 2;
 constexpr int kBlocksTogether = kVectorsTogether * kBlocksInVector;
 
 TADWISE_INLINE Words multiply_words(Words words, uint32_t multiplier) {
@@ -68,7 +68,7 @@ TADWISE_INLINE void draw_consecutive(uint32_t* words, const RoundKeys& keys, uin
       next = PhiloxBlocks::numbered(numbers);
       numbers += kBlocksInVector;
     }
-    TADWISE_NO_UNROLL
+    TADWISE_UNROLL
     for (int round = 0; round < tw::kPhiloxRounds; ++round) {
       TADWISE_UNROLL
       for (PhiloxBlocks& next : blocks) next.take_round(keys, round);
@@ -107,7 +107,7 @@ TADWISE_INLINE bool are_consecutive(const uint64_t* counters, int count) {
 
 void draw_uniform(void* out, const Argument& seeds, const Argument& counters,
                   const Argument& /*unused*/, size_t count) {
-  constexpr size_t kPiece = 384;
+  constexpr size_t kPiece = 512;
   const auto at = [](const Argument& argument, size_t index) {
     return static_cast<const uint64_t*>(argument.data) + (index & argument.mask);
   };

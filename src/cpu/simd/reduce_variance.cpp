@@ -1,100 +1,150 @@
-// The variance. The input is cut into pieces. A vector loop sums each piece's distances from its
-// first element, and their squares, in f64. The accumulators of core/accumulators.h then merge the
-// pieces, and move the origin towards the mean so that few digits cancel.
+// The variance. The input is cut into pieces. A vector loop sums each piece's distances from an
+// origin, and their squares. The accumulators of core/accumulators.h then merge the pieces, and
+// move the origin towards the mean so that few digits cancel.
+//
+// The sums are taken in f64, from the piece's first element. But a long row of f32 or less first
+// tries f32, from the mean of its first elements. That serves unless the sums show that the origin
+// was far from the mean, or that the squares came near the ends of f32's range.
+#include "cpu/simd/monoids.h"
+#include "cpu/simd/narrow_floats.h"
 #include "cpu/simd/reducers.h"
 #include "cpu/simd/state_reducer.h"
-#include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-// Two sets of sums take turns, so that an addition seldom waits for the one before it.
-constexpr int kMomentsStep = 2 * kLanes<double>;
+constexpr int kMomentsStep = kLanes<float>;
+
+// The sums for kMomentsStep lanes, in two vectors of f64. An addition then seldom waits for the one
+// before it.
+struct LaneMoments {
+  Vector<double> origins[2];
+  Vector<double> sums[2] = {};
+  Vector<double> squares[2] = {};
+
+  template <class T>
+  TADWISE_INLINE static void widen(Vector<double> (&wide)[2], const T* from) {
+    if constexpr (tw::kSame<T, double>) {
+      std::memcpy(wide, from, sizeof wide);
+    } else {
+      widen_halves(wide, load_widened<float>(from));
+    }
+  }
+
+  template <class T>
+  TADWISE_INLINE void add(const T* from) {
+    Vector<double> values[2];
+    widen(values, from);
+    TADWISE_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      const Vector<double> distances = values[k] - origins[k];
+      sums[k] += distances;
+      squares[k] = mul_add(distances, distances, squares[k]);
+    }
+  }
+};
+
+template <class T>
+TADWISE_INLINE void add_one(tw::Moments& moments, T x) {
+  const double distance = tw::convert<double>(x) - moments.origin;
+  moments.sum += distance;
+  moments.squares += distance * distance;
+}
 
 template <class T>
 TADWISE_INLINE tw::Moments moments_of(const T* x, int count, double origin) {
-  constexpr int kWidth = kLanes<double>;
-  Vector<double> sums[2] = {};
-  Vector<double> squares[2] = {};
+  LaneMoments lanes{{splat(origin), splat(origin)}};
   int i = 0;
-  for (; i + kMomentsStep <= count; i += kMomentsStep) {
-    TADWISE_UNROLL
-    for (int k = 0; k < 2; ++k) {
-      const auto distances = convert_lanes<double>(load<T, kWidth>(x + i + k * kWidth)) - origin;
-      sums[k] += distances;
-      squares[k] += distances * distances;
-    }
-  }
-  tw::Moments moments{origin, 0, 0, count};
-  if (i > 0) {
-    const Vector<double> both_sums = sums[0] + sums[1];
-    const Vector<double> both_squares = squares[0] + squares[1];
-    TADWISE_UNROLL
-    for (int lane = 0; lane < kWidth; ++lane) {
-      moments.sum += both_sums[lane];
-      moments.squares += both_squares[lane];
-    }
-  }
-  for (; i < count; ++i) {
-    const double distance = x[i] - origin;
-    moments.sum += distance;
-    moments.squares += distance * distance;
-  }
+  for (; i + kMomentsStep <= count; i += kMomentsStep) lanes.add(x + i);
+  tw::Moments moments{origin, fold_lanes<Add<double>>(lanes.sums[0] + lanes.sums[1]),
+                      fold_lanes<Add<double>>(lanes.squares[0] + lanes.squares[1]), count};
+  TADWISE_NO_UNROLL
+  for (; i < count; ++i) add_one(moments, x[i]);
   return moments;
 }
 
-// For f32, a piece is all that a block has of a row or of a column.
+// For f32 or less, a piece is all that a block has of a row or of a column.
+template <class T>
 struct VarianceOfFloats : AccumulatorState<tw::Moments> {
-  TADWISE_INLINE void add_row(const float* x, int count, int64_t /*position*/) {
-    add_piece(moments_of(x, count, x[0]));
+  using V = Vector<float>;
+  // The f32 loop takes four vectors at a step, and starts from the mean of two steps.
+  static constexpr int kStep = 4 * kLanes<float>;
+  static constexpr int kSample = 2 * kStep;
+  static constexpr int kBatch = 16 * kStep;
+
+  TADWISE_INLINE void add_row(const T* x, int count, int64_t /*position*/) {
+    const int whole = count >= kSample ? count / kStep * kStep : 0;
+    const tw::Moments piece = whole > 0 ? moments_in_f32(x, whole) : tw::Moments{};
+    const bool is_accurate = piece.squares > 0x1p-80 && piece.squares < 0x1p120 &&
+                             piece.sum * piece.sum < 0.25 * whole * piece.squares;
+    const int done = is_accurate ? whole : 0;
+    if (is_accurate) add_piece(piece);
+    if (done < count) add_piece(moments_of(x + done, count - done, tw::convert<double>(x[done])));
   }
   TADWISE_INLINE void add_piece(tw::Moments piece) {
     const tw::Moments both = accumulator.merged(piece);
     accumulator = both.count >= tw::Moments::kCenteringInterval ? both.centered() : both;
   }
+
+  TADWISE_INLINE static tw::Moments moments_in_f32(const T* x, int count) {
+    const auto at = [&](int i, int k) { return load_widened<float>(x + i + k * kLanes<float>); };
+    const auto sum_from = [&](int i) { return (at(i, 0) + at(i, 1)) + (at(i, 2) + at(i, 3)); };
+    const float origin = fold_lanes<Add<float>>(sum_from(0) + sum_from(kStep)) * (1.0F / kSample);
+    tw::Moments moments{origin, 0, 0, count};
+    for (int i = 0; i < count;) {
+      V sums[2] = {};
+      V squares[4] = {};
+      for (const int end = min(count, i + kBatch); i < end; i += kStep) {
+        V distances[4];
+        TADWISE_UNROLL
+        for (int k = 0; k < 4; ++k) {
+          distances[k] = at(i, k) - origin;
+          squares[k] = mul_add(distances[k], distances[k], squares[k]);
+        }
+        sums[0] += distances[0] + distances[1];
+        sums[1] += distances[2] + distances[3];
+      }
+      moments.sum += fold_lanes<Add<float>>(sums[0] + sums[1]);
+      moments.squares +=
+          fold_lanes<Add<float>>((squares[0] + squares[1]) + (squares[2] + squares[3]));
+    }
+    return moments;
+  }
 };
 
-struct VarianceOfFloatsLoops : StateLoops<float, VarianceOfFloats> {
-  static void add_columns(void* states, const Block& x, int64_t /*position*/) {
-    (x.columns < kLanes<double> ? add_few_columns : add_many_columns)(
-        static_cast<VarianceOfFloats*>(states), x);
-  }
-
-  // Goes down each column in turn, with its sums in registers.
-  static void add_few_columns(VarianceOfFloats* states, const Block x) {
-    for (int column = 0; column < x.columns; ++column) {
-      const float* top = static_cast<const float*>(x.data) + column;
-      tw::Moments piece{*top, 0, 0, x.rows};
-      for (int64_t row = 0; row < x.rows; ++row) {
-        const double distance = top[row * x.pitch] - piece.origin;
-        piece.sum += distance;
-        piece.squares += distance * distance;
+template <class T>
+struct VarianceOfFloatsLoops : StateLoops<T, VarianceOfFloats<T>> {
+  // Goes down each vector of columns, and then each column that is left, with the sums in
+  // registers.
+  static void add_columns(void* all_states, const Block& block, int64_t /*position*/) {
+    const Block x = block;
+    auto* states = static_cast<VarianceOfFloats<T>*>(all_states);
+    const T* top = static_cast<const T*>(x.data);
+    int column = 0;
+    for (; column + kMomentsStep <= x.columns; column += kMomentsStep) {
+      LaneMoments lanes;
+      LaneMoments::widen(lanes.origins, top + column);
+      for (int64_t row = 1; row < x.rows; ++row) {
+        prefetch(top + row * x.pitch + column, 4 * kCacheLineBytes);
+        lanes.add(top + row * x.pitch + column);
       }
+      double values[3][kMomentsStep];
+      std::memcpy(values, &lanes, sizeof values);
+      for (int lane = 0; lane < kMomentsStep; ++lane)
+        states[column + lane].add_piece(
+            {values[0][lane], values[1][lane], values[2][lane], x.rows});
+    }
+    for (; column < x.columns; ++column) {
+      tw::Moments piece{tw::convert<double>(top[column]), 0, 0, x.rows};
+      for (int64_t row = 1; row < x.rows; ++row) add_one(piece, top[row * x.pitch + column]);
       states[column].add_piece(piece);
     }
   }
-
-  // Goes along each row in turn, so that memory is read in runs.
-  static void add_many_columns(VarianceOfFloats* states, const Block x) {
-    constexpr int kAtOnce = 256;
-    for (int first = 0; first < x.columns; first += kAtOnce) {
-      const int count = min(x.columns - first, kAtOnce);
-      const float* top = static_cast<const float*>(x.data) + first;
-      double sums[kAtOnce];
-      double squares[kAtOnce];
-      for (int i = 0; i < count; ++i) sums[i] = squares[i] = 0;
-      for (int64_t row = 0; row < x.rows; ++row) {
-        for (int i = 0; i < count; ++i) {
-          const double distance = double{top[row * x.pitch + i]} - top[i];
-          sums[i] += distance;
-          squares[i] += distance * distance;
-        }
-      }
-      for (int i = 0; i < count; ++i)
-        states[first + i].add_piece({top[i], sums[i], squares[i], x.rows});
-    }
-  }
 };
+
+template <class T>
+constexpr const Reducer& kVarianceOfFloats =
+    kStateReducer<T, VarianceOfFloats<T>, VarianceOfFloatsLoops<T>>;
 
 // f64 has no digits to spare, so a piece gives each lane only one batch. If a piece's first element
 // is an outlier, the piece is done again about its mean. A piece with huge values goes an element
@@ -121,7 +171,11 @@ struct VarianceOfDoubles : AccumulatorState<tw::PreciseMoments> {
 }  // namespace
 
 const Reducer* variance_reducer(DType type) {
-  if (type == DType::f32) return &kStateReducer<float, VarianceOfFloats, VarianceOfFloatsLoops>;
+#if TADWISE_HAS_HALF_CONVERSIONS
+  if (type == DType::f16) return &kVarianceOfFloats<tw::f16>;
+  if (type == DType::bf16) return &kVarianceOfFloats<tw::bf16>;
+#endif
+  if (type == DType::f32) return &kVarianceOfFloats<float>;
   return type == DType::f64 ? &kStateReducer<double, VarianceOfDoubles> : nullptr;
 }
 

@@ -2,13 +2,16 @@
 // sums and products of floats, and 64 bits for those of integers. Each is rounded only as it is
 // stored.
 //
-// Along a row, a vector is scanned by shifting it up by 1, 2, 4, ... lanes, as Hillis and Steele
-// do. Only the last step waits for the vectors before it. For a sum with four lanes:
+// Along a row, a vector is scanned as Sklansky's adder does it: in groups of 2, 4, ... lanes, the
+// upper half takes in the last lane of the lower. Only the carry waits for the vectors before. For
+// a sum:
 //
-//   elements       a       b       c       d
-//   shifted by 1   a       a+b     b+c     c+d
-//   shifted by 2   a       a+b     a+b+c   a+b+c+d
-//   and then the carry is added to every lane, and takes in the last lane.
+//   elements      a   b     c       d
+//   groups of 2   a   a+b   c       c+d
+//   groups of 4   a   a+b   a+b+c   a+b+c+d
+//
+// A sum of f32 along a row does each batch in f32, which has twice the lanes, unless the batch has
+// elements so large that this could overflow.
 //
 // Down columns, each column has a lane. A sum of f64 has no wider type, so its carry holds only a
 // batch, which then goes into a total by Kahan's summation.
@@ -19,8 +22,9 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 // Adding to -0 changes nothing, so a prefix of one element is that element.
-struct SignedZeroAdd : Add<double> {
-  TADWISE_INLINE static double identity() { return -0.0; }
+template <class T>
+struct SignedZeroAdd : Add<T> {
+  TADWISE_INLINE static T identity() { return -T{0}; }
 };
 
 // The language's max or min, which passes a NaN on.
@@ -41,12 +45,70 @@ struct Extreme {
   }
 };
 
+// Each lane gets the lane at `Source::of(lane)`, or the identity if that is negative.
+template <class Monoid, class Source, class V, size_t... Index>
+TADWISE_INLINE V take_lanes(V x, std::index_sequence<Index...> /*lanes*/) {
+  return __builtin_shufflevector(
+      x, splat(Monoid::identity()),
+      (Source::of(Index) < 0 ? sizeof...(Index) + Index : Source::of(Index))...);
+}
+
+template <int Width>
+struct LastOfLowerHalf {
+  static constexpr int of(int lane) {
+    return lane % Width < Width / 2 ? -1 : lane / Width * Width + Width / 2 - 1;
+  }
+};
+
+template <int Count>
+struct LastLane {
+  static constexpr int of(int /*lane*/) { return Count - 1; }
+};
+
+template <class Monoid, int Width = 2, class V>
+TADWISE_INLINE V scan_lanes(V x) {
+  if constexpr (Width > kLanesOf<V>) {
+    return x;
+  } else {
+    const V earlier =
+        take_lanes<Monoid, LastOfLowerHalf<Width>>(x, std::make_index_sequence<kLanesOf<V>>());
+    return scan_lanes<Monoid, 2 * Width>(Monoid::combine(earlier, x));
+  }
+}
+
+// Gives a vector's prefixes, and makes the carry take it in.
+template <class Monoid, class V>
+TADWISE_INLINE V scan_vector(V x, V& carry) {
+  const V scanned = scan_lanes<Monoid>(x);
+  const V prefixes = Monoid::combine(carry, scanned);
+  carry = Monoid::combine(carry, take_lanes<Monoid, LastLane<kLanesOf<V>>>(
+                                     scanned, std::make_index_sequence<kLanesOf<V>>()));
+  return prefixes;
+}
+
+// Scans whole vectors of f32, and adds their sum to `carry`. If they may have overflowed, it leaves
+// the carry as it was, and returns false.
+TADWISE_INLINE bool scan_in_f32(float* to, const float* from, int count, Vector<double>& carry) {
+  const auto earlier = static_cast<float>(carry[0]);
+  Vector<float> batch = splat(-0.0F);
+  Vector<float> largest = abs(splat(earlier));
+  for (int i = 0; i < count; i += kLanes<float>) {
+    const Vector<float> x = load(from + i);
+    largest = max(abs(x), largest);
+    store(to + i, scan_vector<SignedZeroAdd<float>>(x, batch) + earlier);
+  }
+  if (any_true(largest > 0x1p110F)) return false;
+  carry += static_cast<double>(batch[0]);
+  return true;
+}
+
 template <class T, class Monoid>
 struct Scan {
   using Lane = typename Monoid::Lane;
   using V = Vector<Lane>;
   static constexpr int kStep = kLanes<Lane>;
-  static constexpr bool kIsCompensated = tw::kSame<T, double> && tw::kSame<Monoid, SignedZeroAdd>;
+  static constexpr bool kIsFloatSum = tw::kSame<Monoid, SignedZeroAdd<double>>;
+  static constexpr bool kIsCompensated = tw::kSame<T, double> && kIsFloatSum;
 
   // The states are an array of carries in whole vectors, and then one of totals if there are those.
   TADWISE_INLINE static Lane* totals_of(void* states, int count) {
@@ -72,26 +134,9 @@ struct Scan {
     store(to, convert_lanes<T>(kIsCompensated ? total + prefixes : prefixes));
   }
 
-  template <int Shift, size_t... Index>
-  TADWISE_INLINE static V scan_lanes(V x, std::index_sequence<Index...> lanes) {
-    if constexpr (Shift == kStep) {
-      return x;
-    } else {
-      const V earlier = __builtin_shufflevector(x, splat(Monoid::identity()),
-                                                (Index < Shift ? kStep + Index : Index - Shift)...);
-      return scan_lanes<2 * Shift>(Monoid::combine(earlier, x), lanes);
-    }
-  }
-
-  template <size_t... Index>
-  TADWISE_INLINE static V last_lane(V x, std::index_sequence<Index...> /*lanes*/) {
-    return __builtin_shufflevector(x, x, (Index * 0 + kStep - 1)...);
-  }
-
   // A row's last vector may run on into the next row of `prefixes`, which then overwrites it.
   static void along_rows(void* prefixes, void* states, const Block& block) {
-    constexpr auto kAll = std::make_index_sequence<kStep>();
-    constexpr int kBatch = kIsCompensated ? tw::kBatchLength * kStep : INT32_MAX / 2;
+    constexpr int kBatch = kIsFloatSum ? tw::kBatchLength * kLanes<T> : INT32_MAX / 2;
     const Block x = block;
     Lane* carries = static_cast<Lane*>(states);
     Lane* totals = kIsCompensated ? totals_of(states, x.rows) : carries;
@@ -101,11 +146,13 @@ struct Scan {
       V carry = splat(carries[row]);
       V total = splat(totals[row]);
       for (int i = 0; i < x.columns;) {
-        for (const int end = min(x.columns, i + kBatch); i < end; i += kStep) {
-          const V scanned = scan_lanes<1>(widened(from + i), kAll);
-          put(to + i, Monoid::combine(carry, scanned), total);
-          carry = Monoid::combine(carry, last_lane(scanned, kAll));
+        const int end = min(x.columns, i + kBatch);
+        if constexpr (kIsFloatSum && !kIsCompensated) {
+          const int whole = (end - i) / kLanes<T> * kLanes<T>;
+          if (whole > 0 && scan_in_f32(to + i, from + i, whole, carry)) i += whole;
         }
+        for (; i < end; i += kStep)
+          put(to + i, scan_vector<Monoid>(widened(from + i), carry), total);
         if constexpr (kIsCompensated) end_batch(total, carry);
       }
       totals[row] = total[0];
@@ -144,7 +191,7 @@ const ScanLoops* scan_of(ReduceOp op) {
   // Integer arithmetic wraps, so its sign makes no difference.
   using Operand = tw::Either<tw::kIsReal<T>, T, tw::BitsOf<T>>;
   using Wide = tw::Either<tw::kIsReal<T>, double, tw::u64>;
-  using Sum = tw::Either<tw::kIsReal<T>, SignedZeroAdd, Add<Wide>>;
+  using Sum = tw::Either<tw::kIsReal<T>, SignedZeroAdd<double>, Add<Wide>>;
   switch (op) {
     case ReduceOp::sum: return &Scan<Operand, Sum>::kLoops;
     case ReduceOp::prod: return &Scan<Operand, Multiply<Wide>>::kLoops;

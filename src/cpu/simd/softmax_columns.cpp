@@ -39,11 +39,10 @@ struct ColumnSteps {
   // Adds a batch's sums to the totals of a vector of columns.
   TADWISE_INLINE static void add_batch(double* totals, double* left_out, Vector<T> batch) {
     if constexpr (tw::kSame<T, float>) {
-      Vector<float, kLanes<double>> halves[2];
-      store(halves, batch);
-      store(totals, load(totals) + convert_lanes<double>(halves[0]));
-      totals += kLanes<double>;
-      store(totals, load(totals) + convert_lanes<double>(halves[1]));
+      Vector<double> wide[2];
+      widen_halves(wide, batch);
+      store(totals, load(totals) + wide[0]);
+      store(totals + kLanes<double>, load(totals + kLanes<double>) + wide[1]);
     } else {
       Vector<T> total = load(totals);
       batch += load(left_out);

@@ -48,6 +48,16 @@ TADWISE_INLINE void store(void* to, V vector) {
   std::memcpy(to, &vector, sizeof vector);
 }
 
+// A vector of one integer, read from memory. GCC would instead build it again in each basic block
+// that uses it, by three instructions.
+template <auto Value>
+TADWISE_INLINE auto splat_from_memory() {
+  static constexpr auto kVector = Value - Vector<decltype(Value)>{};
+  const auto* address = &kVector;
+  asm("" : "+r"(address));
+  return *address;
+}
+
 // Loads fewer elements than a vector has, with `padding` in the other lanes.
 template <class T>
 TADWISE_INLINE Vector<T> load_padded(const T* from, int count, T padding) {
@@ -96,6 +106,14 @@ TADWISE_INLINE auto convert_lanes(V vector) {
     return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
 #endif
   return __builtin_convertvector(vector, Converted);
+}
+
+// Converts the lower and the upper half of a vector of floats.
+TADWISE_INLINE void widen_halves(Vector<double> (&wide)[2], Vector<float> floats) {
+  Vector<float, kLanes<double>> halves[2];
+  store(halves, floats);
+  wide[0] = convert_lanes<double>(halves[0]);
+  wide[1] = convert_lanes<double>(halves[1]);
 }
 
 // For scalars and vectors. If either operand is NaN, the result is `b`.

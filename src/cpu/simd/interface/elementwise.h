@@ -23,6 +23,9 @@ struct Argument {
   int64_t pitch = 0;
   int64_t prefetch_bytes = 0;  // how far past its accesses a chain prefetches, or 0 for not at all
   LinkCode sink = nullptr;     // if set, a chain saves to `data` through this link
+  int sink_size = 0;           // of an element there
+  // If set, these are the addresses of the rows, in place of `pitch`. Only a chain takes them.
+  const void* const* rows = nullptr;
 };
 
 // The mask of an Argument that is not broadcast.
@@ -98,31 +101,38 @@ constexpr bool chain_converts(DType dtype, DType type) {
                            (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
 }
 
+// The most operators in a chain. Without tail calls, as in a debug build, each link takes a stack
+// frame.
+inline constexpr int kLongestChain = 32;
+
 struct LinkKind {
   enum class Action : uint8_t {
     apply,           // accumulator = accumulator op operand; Op::load just takes the operand
     apply_reversed,  // accumulator = operand op accumulator
+    apply_to_self,   // accumulator = accumulator op accumulator, or op accumulator
+    third_operand,   // of the link before it
     save,            // operand = accumulator
     end,
   } action;
-  enum class Operand : uint8_t { accumulator, value, temporary } operand;
   Op op;
-  DType dtype;  // in which the operand is stored, if it is a value; or to which a cast rounds
+  DType dtype;  // in which the operand is stored; or to which a cast rounds
 };
 
 struct Link {
-  LinkCode code;
-  // The number of a value or of a temporary. A link that takes both operands tells a temporary from
-  // a value by complementing its number.
-  int operand;
-  int second_operand;
+  static constexpr int kNoOperand = INT32_MIN;
+
+  const void* variants;  // its code for each way in which its operands may be broadcast
+  LinkKind kind;
+  int operand;   // the number of a value, or the complement of a temporary's number
+  int size = 0;  // of the operand's elements
 };
 
 struct ChainLoops {
   int group;  // in elements
   int lanes;
   // Null for an operator that chains do not have.
-  LinkCode (*code_of)(const LinkKind& kind);
+  // Op::scaled_exp stands for its exponential alone.
+  const void* (*variants_of)(const LinkKind& kind);
   // A link that saves straight to an output of `dtype`, or null if there is none. A non-temporal
   // one takes only whole, aligned cache lines.
   LinkCode (*sink)(DType dtype, StoreMode mode);
