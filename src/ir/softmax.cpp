@@ -12,7 +12,8 @@ int add_plain_gradient(ProgramBuilder& builder, int y, int dy, uint64_t axes) {
   const int sum = builder.collect(Op::reduce, ReduceOp::sum, type, terms, axes);
   const int minus_half_sum = builder.apply(Op::multiply, type, sum, builder.real(-0.5, type));
   const int half = builder.apply(Op::fma, type, dy, builder.real(0.5, type), minus_half_sum);
-  return builder.apply(Op::multiply, type, builder.apply(Op::add, type, y, y), half);
+  const int half_result = builder.apply(Op::multiply, type, half, y);
+  return builder.apply(Op::add, type, half_result, half_result);
 }
 
 // This is dy - exp(y) * sum(dy). In f32, the sum may be out of range although the results are not.
