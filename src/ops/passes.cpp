@@ -14,16 +14,16 @@ namespace {
 class StatedPasses {
  public:
   StatedPasses(Call& call, const Schedule& schedule, const Shape& shape)
-      : call_(call),
-        schedule_(schedule),
-        shape_(shape),
-        temporaries_(schedule.temporaries.size()) {}
+      : call_(call), schedule_(schedule), shape_(shape) {
+    const size_t count = schedule.temporaries.size();
+    std::fill_n(temporaries_.grow(count), count, nullptr);
+  }
 
   // States them for the operands as those are now.
   void state() {
     problems_.clear();
     passes_.clear();
-    storage_.clear();
+    later_problems_.clear();
     add(schedule_.passes);
   }
 
@@ -93,10 +93,7 @@ class StatedPasses {
   template <class KindOfProblem>
   KindOfProblem& start(const Pass& pass) {
     allocate_temporaries(pass);
-    // A problem is too large for the stack, and to be zeroed.
-    const auto owner = std::make_shared_for_overwrite<KindOfProblem>();
-    storage_.push_back(owner);
-    KindOfProblem& problem = *owner;
+    KindOfProblem& problem = new_problem<KindOfProblem>();
     Layout& layout = problem.layout;
     problem.program = &pass.program;
     problem.is_batch_invariant = call_.stream().device().is_batch_invariant();
@@ -104,7 +101,10 @@ class StatedPasses {
     layout.slot_count = static_cast<int>(pass.slots.size());
     problem.output_count = layout.slot_count - pass.input_count;
 
-    const SlotFiller filler{call_.inputs(), call_.outputs(), shape_, temporaries_,
+    const SlotFiller filler{call_.inputs(),
+                            call_.outputs(),
+                            shape_,
+                            {temporaries_.begin(), temporaries_.size()},
                             schedule_.temporaries};
     for (int slot = 0; slot < layout.slot_count; ++slot)
       problem.operands[slot] = filler.operand_of(pass.slots[slot]);
@@ -119,6 +119,18 @@ class StatedPasses {
       }
     }
     return problem;
+  }
+
+  // A problem is too large to be zeroed, and the stack has room for only one. So a call of one pass
+  // allocates nothing.
+  template <class KindOfProblem>
+  KindOfProblem& new_problem() {
+    static_assert(sizeof(KindOfProblem) <= sizeof first_problem_);
+    static_assert(std::is_trivially_destructible_v<KindOfProblem>);
+    if (problems_.empty()) return *new (first_problem_) KindOfProblem;
+    const auto owner = std::make_shared_for_overwrite<KindOfProblem>();
+    later_problems_.push_back(owner);
+    return *owner;
   }
 
   void finish(const Pass& pass, AnyProblem problem) {
@@ -138,8 +150,9 @@ class StatedPasses {
   Call& call_;
   const Schedule& schedule_;
   const Shape& shape_;
-  std::vector<std::byte*> temporaries_;  // null until a pass writes one
-  std::vector<std::shared_ptr<const void>> storage_;
+  SmallVector<std::byte*, 8> temporaries_;  // null until a pass writes one
+  alignas(ReduceProblem) std::byte first_problem_[sizeof(ReduceProblem)];
+  std::vector<std::shared_ptr<const void>> later_problems_;
   SmallVector<AnyProblem, 4> problems_;
   SmallVector<const Pass*, 4> passes_;  // of those problems
 };
