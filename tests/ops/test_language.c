@@ -70,7 +70,7 @@ TEST(mistakes_are_named) {
       {"a", NULL, "(a + 1", "expected ')', found the end of the text"},
       {"a", NULL, "a +", "expected a name, a number or '('"},
       {"a", NULL, "fmaxf(a, 1)", "write 'fmax'"},
-      {"a", NULL, "fminf(a, 1)", "since 'min' passes NaN on"},
+      {"a", NULL, "fminf(a, 1)", "write 'fmin'"},
       {"a", NULL, "10 ** 10 ** 10", "64 bits"},
       {"a", NULL, "a a", "expected an operator"},
       {"a", NULL, "a if a", "expected 'else'"},
