@@ -17,6 +17,7 @@ Workload* twin_of(const Workload* workload) {
 
 Workload* new_workload(int64_t length) {
   return twin_of(&(Workload){.expr = compile("x", NULL, "x * 0.5 + 1234.5"),
+                             .stages = compile("x", NULL, "cummax(x) - max(x, axis=0) * min(x)"),
                              .x = randomized(input(TADWISE_F32, SHAPE(3, length), DENSE), -9, 9),
                              .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2])});
 }
@@ -38,7 +39,8 @@ tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on
     case 6: return tadwise_softmax_expr(on, NULL, x, 1, axis, 0, out, NULL, failure);
     case 7: return tadwise_copy(on, x, out, failure);
     case 8: return tadwise_tile(on, x, out, failure);
-    default: return tadwise_repeat_tads(on, x, 0, NULL, out, failure);
+    case 9: return tadwise_repeat_tads(on, x, 0, NULL, out, failure);
+    default: return tadwise_apply(on, workload->stages, x, 1, &axis, 1, out, 1, failure);
       /* clang-format on */
   }
 }
@@ -58,6 +60,19 @@ bool have_same_bits(const Workload* a, const Workload* b) {
   return same;
 }
 
+static void expect_stages(const Number* x, int64_t length, const Array* out) {
+  for (int64_t first = 0; first < out->count; first += length) {
+    float lowest = INFINITY;
+    float running = -INFINITY;
+    for (int64_t at = 0; at < length; ++at) lowest = fminf(lowest, (float)x[first + at]);
+    for (int64_t at = 0; at < length; ++at) {
+      running = fmaxf(running, (float)x[first + at]);
+      const float highest = (float)fmaxl(x[at], fmaxl(x[length + at], x[2 * length + at]));
+      expect_same(out, first + at, running - highest * lowest);
+    }
+  }
+}
+
 void expect_workload(const Workload* workload) {
   const Array* x = workload->x;
   const Number* values = sum_of(x, NULL);
@@ -70,8 +85,9 @@ void expect_workload(const Workload* workload) {
   expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_SUM, workload->out[4]);
   expect_reduction(values, TADWISE_F32, x->shape, 2, TADWISE_VARIANCE, workload->out[5]);
   expect_softmax(values, 1, 0, false, workload->out[6], NULL);
-  for (int number = 7; number < kWorkloadCalls; ++number) {
+  for (int number = 7; number < 10; ++number) {
     for (int64_t index = 0; index < x->count; ++index)
       expect_copied(x, index, workload->out[number], index);
   }
+  expect_stages(values, x->shape.extent[1], workload->out[10]);
 }

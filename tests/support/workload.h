@@ -4,10 +4,11 @@
 
 #include "support/reference.h"
 
-enum { kWorkloadCalls = 10 };
+enum { kWorkloadCalls = 11 };
 
 typedef struct Workload {
   const tadwise_expr* expr;
+  const tadwise_expr* stages;
   Array* x;
   Array* counts;
   Array* out[kWorkloadCalls];
