@@ -92,6 +92,8 @@ struct Moments {
   i64 count = 0;
 
   TW_METHOD void add(f64 x) {
+    // Knowing this, the compiler tests only the first of several elements.
+    if (count < 0) __builtin_unreachable();
     if (count++ == 0) origin = x;
     const f64 distance = x - origin;
     sum += distance;

@@ -88,6 +88,7 @@ enum class Op : uint8_t {
   uniform,
   normal_quantile,
   scaled_exp,
+  fast_reciprocal,
   reduce,
   sum_rows,
   scan,
@@ -201,6 +202,8 @@ inline constexpr auto kOperators = std::to_array<OperatorInfo>({
     {Op::uniform, "uniform", 2, Signature::special, Spelling::other, 15},
     {Op::normal_quantile, "normal_quantile", 1, Signature::real, Spelling::other, 40},
     {Op::scaled_exp, "scaled_exp", 3, Signature::real, Spelling::other, 4},
+    // Only a GPU's own rewriting of a softmax makes this. It is within 1 ULP, for a normal result.
+    {Op::fast_reciprocal, "fast_reciprocal", 1, Signature::real, Spelling::other, 1},
     {Op::reduce, "reduce", 1, Signature::special, Spelling::other, 2},
     {Op::sum_rows, "sum_rows", 1, Signature::special, Spelling::other, 1},
     {Op::scan, "scan", 1, Signature::special, Spelling::other, 4},

@@ -62,7 +62,21 @@ using namespace emulator;
 
 constexpr int kArch = EMULATED_ARCH;
 
-TW_FN void cluster_arrive_relaxed() { cluster_arrive(); }
+// A transaction barrier is the count of the bytes that have come. A wait is the cluster's barrier,
+// and checks that count.
+TW_FN void make_transaction_barrier(void* barrier) { *static_cast<u64*>(barrier) = 0; }
+TW_FN void send_to_peer(u32* place, u32 word, void* barrier, u32 rank) {
+  *static_cast<u32*>(cluster_peer(place, rank)) = word;
+  *static_cast<u64*>(cluster_peer(barrier, rank)) += 4;
+}
+TW_FN void wait_for_peers(void* barrier, u32 bytes, u32 /*use*/) {
+  cluster_arrive();
+  cluster_wait();
+  if (thread_index() != 0) return;
+  if (*static_cast<u64*>(barrier) != bytes) __builtin_trap();
+  *static_cast<u64*>(barrier) = 0;
+}
+
 TW_FN void wait_for_previous_kernel() {}
 TW_FN void let_next_kernel_start() {}
 
@@ -95,8 +109,14 @@ TW_FN u64 load_relaxed(u64 address) { return *reinterpret_cast<const volatile u6
 TW_FN void store_relaxed(u64 address, u64 word) { *reinterpret_cast<u64*>(address) = word; }
 
 TW_FN void prefetch_global(u64 /*address*/) {}
+// It reads both ends, so that the sanitizers check the range.
+TW_FN void prefetch_range(u64 address, u32 bytes) {
+  const auto* range = reinterpret_cast<const volatile u8*>(address);
+  if (bytes > 0) static_cast<void>(range[0] + range[bytes - 1]);
+}
 
 TW_FN u32 opaque(u32 word) { return word; }
+TW_FN u64 hidden(u64 value) { return value; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;

@@ -16,6 +16,7 @@ class PassesWriter {
  public:
   PassesWriter(const KernelSpec& kernel, const tw::RowsConfig& config)
       : kernel_(kernel),
+        config_(config),
         rows_(row_program_of(*kernel.program)),
         passes_(rows_.holding(config.hold)) {}
 
@@ -63,10 +64,10 @@ class PassesWriter {
     }
     return concat("struct RowValues { ", row_fields, "};\nstruct CarriedValues { ", carried_fields,
                   "};\nusing SumType = ", name_of(rows_.sum_type),
-                  ";\nconstexpr RowProgram kProgram{/*stages=*/", stages_.count, ", /*sums=*/",
-                  rows_.sum_outputs.size(), ", /*row_slots=*/", program_.row_slots,
-                  "ULL, /*element_outputs=*/", element_outputs(), "ULL, /*state_bytes=*/",
-                  passes_.state_bytes, "};\n");
+                  ";\nconstexpr RowProgram kProgram{/*stages=*/", stages_.count, ", /*merges=*/",
+                  passes_.merges, ", /*sums=*/", rows_.sum_outputs.size(), ", /*row_slots=*/",
+                  program_.row_slots, "ULL, /*element_outputs=*/", element_outputs(),
+                  "ULL, /*state_bytes=*/", passes_.state_bytes, "};\n");
   }
 
   // The lines that give the roots, of which -1 stands for none. Row values are known already, and
@@ -121,7 +122,8 @@ class PassesWriter {
       const Node& argument = nodes_[reduction.arguments[0]];
       state = concat("StageReducers<", at + 1, ", ", state,
                      ", ReduceOp::", info_of(reduction.reducer).name, ", ", name_of(argument.type),
-                     ", ", name_of(reduction.type), ", ", is_narrow(argument) ? "true>" : "false>");
+                     ", ", name_of(reduction.type), ", ",
+                     is_narrow(argument) && !config_.is_long ? "true>" : "false>");
       if (reduction.reducer == ReduceOp::sum_exp)
         shifts += concat("  reducer_in<", at, ">(state).max = row.",
                          variable_of(argument.arguments[1]), ";\n");
@@ -168,6 +170,7 @@ class PassesWriter {
   }
 
   const KernelSpec& kernel_;
+  const tw::RowsConfig& config_;
   const RowProgram& rows_;
   const RowPasses& passes_;
   const Program& program_ = passes_.program;

@@ -16,21 +16,22 @@ namespace tadwise::cuda {
     visit(#__VA_ARGS__, __VA_ARGS__);                               \
   }
 
-TADWISE_FIELDS(OperandConfig, access, is_flat, is_staged, gather, is_checked)
+TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, is_prefetched, gather,
+               is_checked)
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
                tail, repeated_axis, operands)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
-TADWISE_FIELDS(MapConfig, flat, threads, unroll)
+TADWISE_FIELDS(MapConfig, flat, threads, unroll, is_reversed)
 TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peeled, tiles_aligned,
                padded)
-TADWISE_FIELDS(TeamConfig, kind, span, primary, edges)
+TADWISE_FIELDS(TeamConfig, kind, span, primary, warps, edges)
 TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
-TADWISE_FIELDS(RowsConfig, team, hold, held_steps, first_unroll, later_unroll, loads_early,
-               shared_slot, staged_lanes)
-TADWISE_FIELDS(ScanConfig, team, steps)
+TADWISE_FIELDS(RowsConfig, team, hold, held_steps, whole_steps, first_unroll, later_unroll, is_long,
+               loads_ahead, loads_early, shared_slot, is_staged, fixed_lanes)
+TADWISE_FIELDS(ScanConfig, team, steps, run)
 TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
-TADWISE_FIELDS(ReduceConfig, team, reducers, unroll)
+TADWISE_FIELDS(ReduceConfig, team, reducers, unroll, starts_early, has_whole_rounds)
 TADWISE_FIELDS(ShortReduceConfig, rows, reducers)
 TADWISE_FIELDS(RaggedConfig, count_size, counts_are_signed, interleaved)
 

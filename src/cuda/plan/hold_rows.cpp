@@ -91,21 +91,42 @@ class RowPlanner {
         nest_.row_count() <= nest_.device().sm_count && !nest_.is_batch_invariant();
     const auto fewest = static_cast<int>(
         std::min<int64_t>(divide_up(vectors_.steps, kRowsTuning.most_threads), usual));
-    const int full = fitter_.steps_in(kRowsTuning.held_registers, Hold::values);
+    if (const auto holding = first_that_fits(
+            Hold::values,
+            {{are_few ? fewest : 0, kRowsTuning.most_threads, 1},
+             {usual, work_.is_plain() ? kRowsTuning.threads : kRowsTuning.threads / 2, 1}}))
+      return holding;
+    // A program that is not plain needs so many registers for itself that it holds the least it
+    // can.
+    const Hold hold = work_.is_plain() ? Hold::values : fitter_.smallest_hold();
+    const int full = fitter_.steps_in(kRowsTuning.held_registers, hold);
     const int most = fitter_.steps_in(
-        needs_two_blocks ? kRowsTuning.two_block_registers : kRowsTuning.most_held_registers,
-        Hold::values);
-    return first_that_fits(Hold::values, {{are_few ? fewest : 0, kRowsTuning.most_threads, 1},
-                                          {usual, kRowsTuning.threads, 1},
-                                          {full, kRowsTuning.threads, 1},
-                                          {full, kRowsTuning.most_threads, 1},
-                                          {most, kRowsTuning.most_threads, 1}});
+        needs_two_blocks ? kRowsTuning.two_block_registers : kRowsTuning.most_held_registers, hold);
+    if (!work_.is_plain())
+      return first_that_fits(hold, {{full, kRowsTuning.most_threads, 1},
+                                    {divide_steps(2 * kRowsTuning.most_threads, full),
+                                     2 * kRowsTuning.most_threads, 1}});
+    return first_that_fits(hold, {{full, kRowsTuning.threads, 1},
+                                  {full, kRowsTuning.most_threads, 1},
+                                  {most, kRowsTuning.most_threads, 1}});
   }
 
+  // The steps that each of so many lanes takes, or 0 if that is more than `most`.
+  [[nodiscard]] int divide_steps(int lanes, int most) const {
+    const int64_t steps = divide_up(vectors_.steps, lanes);
+    return steps < most ? static_cast<int>(steps) : 0;
+  }
+
+  // Each merge keeps a cluster's blocks waiting, so with several merges an SM should have many.
   [[nodiscard]] std::optional<Holding> in_small_cluster() const {
     const Hold hold = fitter_.smallest_hold();
-    return first_that_fits(hold, {{fitter_.steps_in(kRowsTuning.held_registers, hold),
-                                   kRowsTuning.threads, kRowsTuning.small_cluster}});
+    const int steps = fitter_.steps_in(kRowsTuning.held_registers, hold);
+    const int64_t parts =
+        fitter_.parts_within({steps, kRowsTuning.threads, kRowsTuning.small_cluster}, hold);
+    if (parts == 0) return std::nullopt;
+    const int largest = std::min(kRowsTuning.small_cluster, nest_.device().max_cluster);
+    return fitter_.with_fewest_lanes(work_.program.with_values.merges > 1 ? largest : parts, steps,
+                                     hold);
   }
 
   // A block of the largest cluster spends long waiting for the others, so an SM should have many.
@@ -206,10 +227,14 @@ class RowPlanner {
     if (vectors_.peeled && nest_.kept_rank() > 1) return std::nullopt;
     const Hold hold =
         knob("K_HOLD", fitter_.smallest_hold() == Hold::inputs) ? Hold::inputs : Hold::values;
-    const int steps =
-        knob("K_STEPS",
-             power_of_two_below(std::min(fitter_.steps_in(kRowsTuning.summing_registers, hold),
-                                         kRowsTuning.usual_elements / vectors_.length())));
+    const auto steps_in = [&](int registers) {
+      return power_of_two_below(std::min(fitter_.steps_in(registers, hold),
+                                         kRowsTuning.usual_elements / vectors_.length()));
+    };
+    // Two blocks to an SM overlap their work. A longer row gets one, which loads ahead instead.
+    const int few = steps_in(kRowsTuning.summing_registers);
+    const bool is_long = vectors_.steps > int64_t{few} * kRowsTuning.threads;
+    const int steps = knob("K_STEPS", is_long ? steps_in(2 * kRowsTuning.summing_registers) : few);
     std::optional<Holding> holding = in_part_of_warp(steps, hold);
     if (!holding) {
       const int64_t least_parts =
@@ -223,10 +248,17 @@ class RowPlanner {
     ThreadBudget budget = fitter_.budget(*holding, 0);
     budget.max_threads =
         std::max(power_of_two_above(holding->shape.threads()), kCommonTuning.small_team_block);
-    budget.registers = knob("K_REGS", holding->held_steps * fitter_.step_registers(hold) +
-                                          kRowsTuning.summing_spare_registers +
-                                          (vectors_.peeled ? 2 * kRowsTuning.extra_registers : 0));
-    return HeldRows{vectors_, *holding, holding->held_steps, budget};
+    const int held = holding->held_steps * fitter_.step_registers(hold);
+    const bool loads_ahead =
+        knob("K_AHEAD",
+             is_long && held + holding->held_steps * nest_.input_bytes() * vectors_.length() / 4 <=
+                            kRowsTuning.loading_ahead_registers);
+    budget.registers = knob(
+        "K_REGS", is_long ? 255
+                          : std::min(held + kRowsTuning.summing_spare_registers +
+                                         (vectors_.peeled ? 2 * kRowsTuning.extra_registers : 0),
+                                     128));
+    return HeldRows{vectors_, *holding, holding->held_steps, budget, 0, loads_ahead};
   }
 
   const RowWork& work_;

@@ -15,7 +15,10 @@ int64_t rows_per_staged_group(const RowWork& work) {
   const LoopNest& nest = work.nest;
   if (!rows_are_columns(nest, work.primary)) {
     if (knob("K_STAGE", 0)) return 1;
-    return has_short_odd_rows(nest, work.longest_vector) ? 1 : 0;
+    // The more passes there are, the more a peeled row's edges cost.
+    const int limit = work.is_plain() || work.sums_rows() ? kRowsTuning.staged_row
+                                                          : kRowsTuning.costly_staged_row;
+    return has_short_odd_rows(nest, work.longest_vector, limit) ? 1 : 0;
   }
   const int64_t columns = interleaved_columns(nest, work.primary);
   const bool are_awkward = columns % work.longest_vector != 0 ||
@@ -26,33 +29,51 @@ int64_t rows_per_staged_group(const RowWork& work) {
              : 0;
 }
 
-// Marks the operands that have no gaps as staged, and returns their bytes for each element.
-int stage_dense_operands(const LoopNest& nest, bool is_interleaved, tw::LoaderConfig& loader) {
+// Marks the operands that have no gaps as staged, but for the outputs that take few stores anyway.
+void stage_operands(const LoopNest& nest, bool is_interleaved, tw::LoaderConfig& loader) {
   const LoopNest in_memory_order =
       is_interleaved ? nest.with_axis_moved(nest.kept_rank() - 1, nest.last_axis()) : nest;
   const Program& program = nest.program();
-  int bytes = 0;
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    const bool is_sum = slot >= nest.first_output() &&
-                        program.result(slot - nest.first_output()).op == Op::sum_rows;
-    if (is_sum || (program.row_slots >> slot & 1) != 0 || !in_memory_order.is_dense(slot)) continue;
-    loader.operands.at[slot].is_staged = true;
-    bytes += nest.element_size(slot);
+    tw::OperandConfig& operand = loader.operands.at[slot];
+    const bool is_input = slot < nest.input_count();
+    if (!nest.in_memory(slot) || nest.is_table(slot)) continue;
+    if (is_row_slot(nest, slot)) {
+      operand.is_staged = is_input && nest.follows_positions(slot, 0, nest.kept_rank());
+    } else if (is_input && nest.is_same_in_every_row(slot)) {
+      operand.is_staged = operand.is_weight = nest.is_dense(slot, nest.kept_rank());
+    } else if (is_input || program.result(slot - nest.first_output()).op != Op::sum_rows) {
+      operand.is_staged = in_memory_order.is_dense(slot);
+    }
   }
-  return bytes;
 }
 
 }  // namespace
+
+int64_t staged_bytes(const LoopNest& nest, const tw::LoaderConfig& loader, int64_t rows) {
+  int64_t bytes = 0;
+  for (int slot = 0; slot < nest.slot_count(); ++slot) {
+    const tw::OperandConfig& operand = loader.operands.at[slot];
+    if (!operand.is_staged) continue;
+    const int64_t elements =
+        (operand.is_weight ? 1 : rows) * (is_row_slot(nest, slot) ? 1 : nest.row_length());
+    bytes += tw::staging_bytes(static_cast<int>(elements) * nest.element_size(slot));
+  }
+  return bytes;
+}
 
 std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const LoopNest& nest = work.nest;
   const int64_t group = rows_per_staged_group(work);
   if (group == 0) return std::nullopt;
   RowVectors vectors = vectors_along_rows(nest, work.primary, 1);
-  const int element_bytes = std::max(stage_dense_operands(nest, group > 1, vectors.loader), 1);
+  stage_operands(nest, group > 1, vectors.loader);
   const int64_t length = nest.row_length();
-  const int64_t row_bytes = length * element_bytes;
-  if (group * row_bytes > kRowsTuning.most_staged_bytes / 2) return std::nullopt;
+  // Multiples of 16 rows are not rounded up.
+  const int64_t row_bytes = std::max<int64_t>(
+      (staged_bytes(nest, vectors.loader, 32) - staged_bytes(nest, vectors.loader, 16)) / 16, 1);
+  if (staged_bytes(nest, vectors.loader, group) > kRowsTuning.most_staged_bytes / 2)
+    return std::nullopt;
 
   const RowFitter fitter(work, vectors);
   const int registers = knob("K_SREGS", work.sums_rows() ? 2 * kRowsTuning.staged_registers
@@ -67,10 +88,12 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const int teams = threads / lanes;
 
   // Every team should have as many rows, unless fewer spread a small problem over more SMs.
-  const int64_t rounds =
-      std::clamp<int64_t>(std::min(knob("K_SBYTES", kRowsTuning.staged_bytes) / (teams * row_bytes),
-                                   nest.row_count() / (int64_t{teams} * nest.device().sm_count)),
-                          1, tw::kRowsPerSumBatch);
+  const int64_t rounds = std::clamp<int64_t>(
+      std::min(knob("K_SBYTES",
+                    work.is_plain() ? kRowsTuning.staged_bytes : kRowsTuning.most_staged_bytes) /
+                   (teams * row_bytes),
+               nest.row_count() / (int64_t{teams} * nest.device().sm_count)),
+      1, tw::kRowsPerSumBatch);
   const int64_t rows =
       std::max(std::min(rounds * teams, kRowsTuning.most_staged_bytes / row_bytes) / group,
                int64_t{1}) *

@@ -52,6 +52,11 @@ uint64_t RowWork::first_loads() const {
                      : program.with_values.passes[0].loads;
 }
 
+bool RowWork::is_plain() const {
+  return program.with_values.merges <= 1 && !sums_rows() &&
+         program.with_values.cost <= kRowsTuning.plain_cost;
+}
+
 bool RowWork::is_cheap_to_repeat() const {
   return program.with_inputs.cost - program.with_values.cost <= kRowsTuning.repeatable_cost;
 }
@@ -158,7 +163,9 @@ ThreadBudget RowFitter::budget(const Holding& holding, int registers) const {
   registers +=
       later_unroll(holding.held_steps) * later_registers_ +
       rows * (std::max(passes.row_value_bytes - 8, 0) + std::max(passes.state_bytes - 8, 0)) / 4;
-  if (passes.most_pass_cost > kRowsTuning.plain_cost) registers += kRowsTuning.extra_registers;
+  if (passes.cost > kRowsTuning.plain_cost ||
+      passes.passes.back().cost > kRowsTuning.plain_cost / 3)
+    registers += kRowsTuning.extra_registers;
   return {.evaluations = holding.held_steps * vectors_.length(),
           .max_threads = std::max(power_of_two_above(holding.shape.threads()), kRowsTuning.threads),
           .registers =

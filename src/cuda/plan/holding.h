@@ -21,6 +21,8 @@ struct RowWork {
   [[nodiscard]] uint64_t first_loads() const;
   [[nodiscard]] int first_load_count() const { return std::popcount(first_loads()); }
   [[nodiscard]] bool sums_rows() const { return !program.sum_outputs.empty(); }
+  // Whether it has one merge, and little to compute.
+  [[nodiscard]] bool is_plain() const;
   // Whether to compute from the inputs again in each pass costs little more than to hold values.
   [[nodiscard]] bool is_cheap_to_repeat() const;
 
@@ -47,12 +49,20 @@ struct HeldRows {
   int first_unroll;
   ThreadBudget budget;
   int64_t staged_rows = 0;  // that a block takes, if it stages them
+  bool loads_ahead = false;
 };
 
 // The planners themselves. Each gives nothing if the rows do not fit its way.
 std::optional<HeldRows> hold_staged_rows(const RowWork& work);
 std::optional<HeldRows> hold_rows(const RowWork& work);
 std::optional<HeldRows> hold_columns(const RowWork& work);
+
+// What a block takes of shared memory to stage so many rows.
+int64_t staged_bytes(const LoopNest& nest, const tw::LoaderConfig& loader, int64_t rows);
+
+inline bool is_row_slot(const LoopNest& nest, int slot) {
+  return (nest.program().row_slots >> slot & 1) != 0;
+}
 
 // What a block takes of shared memory for all its merges.
 int merge_storage_bytes(const RowWork& work, const RowVectors& vectors, const Holding& holding);

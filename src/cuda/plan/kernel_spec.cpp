@@ -85,8 +85,8 @@ std::string KernelSpec::method() const {
       },
       [](const tw::TransposeConfig&) -> std::string { return "map through transposing tiles"; },
       [](const tw::RowsConfig& rows) -> std::string {
-        return rows.staged_lanes > 0 ? "fuse short rows in shared memory"
-                                     : "fuse " + team_method(rows.team);
+        return rows.is_staged ? "fuse short rows in shared memory"
+                              : "fuse " + team_method(rows.team);
       },
       [](const tw::ScanConfig& scan) { return "scan " + team_method(scan.team); },
       [](const tw::ReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },

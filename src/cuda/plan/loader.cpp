@@ -109,6 +109,14 @@ tw::LoaderConfig loader_along_axis(const LoopNest& nest, const Vectors& vectors)
   return loader;
 }
 
+void mark_prefetched(const LoopNest& nest, int first_axis, tw::LoaderConfig& loader) {
+  for (int slot = 0; slot < nest.input_count(); ++slot) {
+    const bool is_shared_by_rows = nest.extent(0) > 1 && nest.is_same_in_every_row(slot);
+    loader.operands.at[slot].is_prefetched =
+        nest.is_large(slot) && !is_shared_by_rows && nest.is_dense(slot, first_axis);
+  }
+}
+
 FlatLoader flat_loader(const LoopNest& nest, int vector, int primary) {
   const int64_t row_length = nest.extent(nest.last_axis());
   const int64_t head = nest.is_dense(primary) ? -nest.first_element(primary) & (vector - 1) : 0;
@@ -118,9 +126,10 @@ FlatLoader flat_loader(const LoopNest& nest, int vector, int primary) {
   tw::LoaderConfig loader = loader_along_axis(nest, {.axis = nest.last_axis(), .length = vector});
   bool uses_rows = false;
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    auto& [access, is_flat, is_staged, gather, is_checked] = loader.operands.at[slot];
+    auto& [access, is_flat, is_weight, is_staged, is_prefetched, gather, is_checked] =
+        loader.operands.at[slot];
     if (access == Access::index || access == Access::aligned_index) {
-      is_flat = vector > 1 && nest.follows_positions(slot) &&
+      is_flat = vector > 1 && nest.follows_positions(slot, 0, nest.rank()) &&
                 (nest.first_element(slot) + head) % vector == 0;
       access = is_flat ? Access::aligned_index : crosses_rows || head != 0 ? Access::index : access;
       uses_rows |= !is_flat;

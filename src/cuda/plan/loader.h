@@ -30,6 +30,9 @@ tw::LoaderConfig strided_loader(const LoopNest& nest, const Vectors& vectors);
 // A loader for vectors that never cross the end of their axis.
 tw::LoaderConfig loader_along_axis(const LoopNest& nest, const Vectors& vectors);
 
+// Marks the large inputs that have no gaps along the axes from `first_axis` as prefetched.
+void mark_prefetched(const LoopNest& nest, int first_axis, tw::LoaderConfig& loader);
+
 // A loader for vectors that run through the whole nest in row-major order.
 struct FlatLoader {
   tw::LoaderConfig loader;

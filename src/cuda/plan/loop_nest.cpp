@@ -69,12 +69,19 @@ bool LoopNest::index_varies(int slot, int axis) const {
 
 bool LoopNest::is_dense(int slot, int first_axis) const {
   return in_memory(slot) && !is_table(slot) && (slot != 0 || repeated_axis_ == kNoAxis) &&
-         follows_positions(slot, first_axis);
+         follows_positions(slot, first_axis, rank());
 }
 
-bool LoopNest::follows_positions(int slot, int first_axis) const {
+bool LoopNest::is_same_in_every_row(int slot) const {
+  for (int axis = 0; axis < kept_rank(); ++axis) {
+    if (stride(axis, slot) != 0 || index_varies(slot, axis)) return false;
+  }
+  return true;
+}
+
+bool LoopNest::follows_positions(int slot, int first_axis, int end_axis) const {
   int64_t expected = 1;
-  for (int axis = last_axis(); axis >= first_axis; --axis) {
+  for (int axis = end_axis - 1; axis >= first_axis; --axis) {
     if (extent(axis) != 1 && stride(axis, slot) != expected) return false;
     expected *= extent(axis);
   }

@@ -67,10 +67,13 @@ class LoopNest {
   // That depends on the number of rows, so with batch invariance every slot that varies along a row
   // counts as large.
   [[nodiscard]] bool is_large(int slot) const { return (large_slots_ >> slot & 1) != 0; }
-  // Whether the slot's offset is the row-major position among the axes from `first_axis`.
-  [[nodiscard]] bool follows_positions(int slot, int first_axis = 0) const;
-  // Whether it does so in memory, which then has no gaps.
+  // Whether the slot's offset is the row-major position among the axes from `first_axis` to
+  // `end_axis`.
+  [[nodiscard]] bool follows_positions(int slot, int first_axis, int end_axis) const;
+  // Whether the slot is in memory, and is row-major and without gaps over the axes from
+  // `first_axis`.
   [[nodiscard]] bool is_dense(int slot, int first_axis = 0) const;
+  [[nodiscard]] bool is_same_in_every_row(int slot) const;
   // The slot's address, counted in its own elements; or an index's first value.
   [[nodiscard]] int64_t first_element(int slot) const;
   // The bytes that the large inputs take, for each element of the nest.

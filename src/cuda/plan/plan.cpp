@@ -45,8 +45,8 @@ void Plan::set_late_address(size_t byte, LateAddress address) {
   argument_slots.push_back({launches[launches.size() - 1].first_argument + byte / 8, address});
 }
 
-void Plan::set_late_operand(int slot, LateAddress address) {
-  argument_slots.push_back({launches[launches.size() - 1].first_operand + slot, address});
+void Plan::set_late_operand(size_t launch, int slot, LateAddress address) {
+  argument_slots.push_back({launches[launch].first_operand + slot, address});
 }
 
 LateAddress Plan::add_scratch(size_t bytes) {
@@ -68,7 +68,6 @@ Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> probl
   const Overloaded add{[&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
                        [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
                        add_rows,
-                       [](const SoftmaxProblem* /*problem*/) {},
                        [&](const ScanProblem* problem) { plan_scan(plan, device, *problem); },
                        [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
                        [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};

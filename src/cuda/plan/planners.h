@@ -12,6 +12,11 @@ void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem
 void plan_repeat(Plan& plan, const DeviceProperties& device, const RepeatProblem& problem);
 void plan_check_counts(Plan& plan, const DeviceProperties& device, const Counts& counts);
 
+// A reduction that may start before the launch before it has ended. Returns the number of the
+// launch that reads the inputs.
+size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
+                             const ReduceProblem& problem);
+
 // A map through tiles, for inputs that are consecutive along the last axis but one.
 void plan_transpose(Plan& plan, const LoopNest& nest);
 

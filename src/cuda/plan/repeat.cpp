@@ -103,7 +103,7 @@ void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& c
   Problem problem;
   state_table(problem, counts, wide_index);
   add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(wide_index), counts, true);
-  plan.set_late_operand(1, table);
+  plan.set_late_operand(plan.launches.size() - 1, 1, table);
   return table;
 }
 

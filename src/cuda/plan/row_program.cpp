@@ -56,17 +56,27 @@ class ReductionRewriter {
     return terms = builder_.apply(Op::scaled_exp, type, x, shift, builder_.real(1, type));
   }
 
+  // The node's factor is usually 1 over a sum, which need not be rounded exactly.
+  int softmax_term(const Node& node) {
+    const auto [x, shift, given_factor] = node.arguments;
+    const DType type = node.type;
+    int factor = renumbered_[given_factor];
+    if (const Node quotient = builder_.node(factor);
+        quotient.op == Op::divide && quotient.arguments[0] == builder_.real(1, type))
+      factor = builder_.apply(Op::fast_reciprocal, type, quotient.arguments[1]);
+    if (hold_ == tw::Hold::inputs || shift == x)
+      return builder_.apply(Op::scaled_exp, type, renumbered_[x], renumbered_[shift], factor);
+    const int terms = terms_of(x);
+    const int own_shift = builder_.node(terms).arguments[1];
+    return builder_.apply(
+        Op::multiply, type, terms,
+        builder_.apply(Op::scaled_exp, type, own_shift, renumbered_[shift], factor));
+  }
+
   int rewritten(const Node& node) {
     const int argument = node.arguments[0];
     const DType type = node.type;
-    if (node.op == Op::scaled_exp && hold_ == tw::Hold::values && terms_.contains(argument) &&
-        node.arguments[1] != argument) {
-      const int terms = terms_of(argument);
-      const int factor =
-          builder_.apply(Op::scaled_exp, type, builder_.node(terms).arguments[1],
-                         renumbered_[node.arguments[1]], renumbered_[node.arguments[2]]);
-      return builder_.apply(Op::multiply, type, terms, factor);
-    }
+    if (node.op == Op::scaled_exp && terms_.contains(argument)) return softmax_term(node);
     if (node.op != Op::reduce) return builder_.copy(node, renumbered_);
     const auto max = [&] { return reduce(ReduceOp::max, terms_of(argument), Scope::max_of_terms); };
     const auto sum = [&] { return reduce(ReduceOp::sum_exp, terms_of(argument)); };
@@ -102,7 +112,7 @@ int stage_reducer_bytes(const Node& reduction, const Node& argument) {
     case ReduceOp::min: return size;
     case ReduceOp::variance: return is_f32 ? 12 : reducer_bytes(ReduceOp::variance, argument.type);
     case ReduceOp::sum:
-    case ReduceOp::mean: return is_f32 ? (is_narrow(argument) ? 4 : 8) : 16;
+    case ReduceOp::mean: return is_f32 ? 8 : 16;
     default: return reducer_bytes(reduction.reducer, argument.type);
   }
 }

@@ -26,11 +26,22 @@ std::optional<HeldRows> choose_holding(const RowWork& work) {
   return held;
 }
 
-int staged_element_bytes(const LoopNest& nest, const tw::LoaderConfig& loader) {
-  int bytes = 0;
-  for (int slot = 0; slot < nest.slot_count(); ++slot)
-    bytes += loader.operands.at[slot].is_staged ? nest.element_size(slot) : 0;
-  return bytes;
+// How many of its steps every thread has. Few different counts are used, so that a new row length
+// seldom compiles.
+int whole_steps(const HeldRows& held) {
+  const Holding& holding = held.holding;
+  const int64_t lanes = holding.shape.lanes;
+  const int64_t earlier_parts =
+      (holding.shape.parts - 1) * lanes * (holding.held_steps + holding.shared_steps);
+  // A peeled row may have one vector less.
+  const int64_t whole =
+      (held.vectors.steps - (held.vectors.peeled ? 1 : 0) - earlier_parts) / lanes;
+  if (knob("K_NOWHOLE", holding.shape.span == tw::Span::cluster && !held.vectors.by_column))
+    return 0;
+  const int most = holding.held_steps;
+  if (whole >= most && held.staged_rows == 0) return most;
+  const int usual = most - (most > 6 || (held.staged_rows > 0 && most > 4) ? 4 : 1);
+  return whole >= usual ? usual : 0;
 }
 
 // How many groups of blocks share the rows that they sum over. They should all run at once, and
@@ -51,10 +62,15 @@ int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSp
       kRowsTuning.partial_sums_bytes +
       nest.count() / 100 * (nest.input_bytes() + nest.element_size(work.primary));
   // A whole number on each SM keeps them equally busy.
-  const int64_t affordable = allowed_bytes / group_bytes * shape.parts / nest.device().sm_count;
-  int64_t groups = affordable > 0 ? std::min<int64_t>(affordable, blocks_per_sm) *
-                                        nest.device().sm_count / shape.parts
-                                  : allowed_bytes / group_bytes;
+  const int sm_count = nest.device().sm_count;
+  const int64_t per_sm =
+      std::min<int64_t>(allowed_bytes / group_bytes * shape.parts / sm_count, blocks_per_sm);
+  // A cluster lies within one group of SMs. A group has whole pairs of them, and at least 16 on
+  // average.
+  const int64_t cluster_sms =
+      shape.span == tw::Span::cluster ? round_up(divide_up(shape.parts, blocks_per_sm), 2) : 2;
+  const int64_t usable_sms = std::max<int64_t>(sm_count - sm_count / 16 * (cluster_sms - 2), 1);
+  int64_t groups = per_sm > 0 ? per_sm * usable_sms / shape.parts : allowed_bytes / group_bytes;
   groups = knob("K_GROUPS", groups);
   // A team's rows must be a whole number of vectors apart, if they are peeled.
   const int64_t unit = held.vectors.peeled ? std::max(held.vectors.length() / shape.teams, 1) : 1;
@@ -105,30 +121,52 @@ int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSp
   }
   simplify(*merge, kKeepOrder, true);
 
-  const size_t first_launch = plan.launches.size();
-  plan_reduce(plan, nest.device(), *merge);
+  const size_t launch = plan_dependent_reduce(plan, nest.device(), *merge);
   const size_t sum_bytes = geometry.sum_teams * geometry.sum_pitch * size_of(program.sum_type);
-  for (int sum = 0; sum < sums; ++sum) {
-    plan.argument_slots.push_back({plan.launches[first_launch].first_operand + sum,
-                                   {partials.base, partials.offset + sum * sum_bytes}});
-  }
+  for (int sum = 0; sum < sums; ++sum)
+    plan.set_late_operand(launch, sum, {partials.base, partials.offset + sum * sum_bytes});
+}
+
+// Whether a block should have the cache fetch a later row. Small blocks are so many that some
+// always have loads in flight. And the largest clusters that load a weight with the row are limited
+// by that cache, and not by memory.
+bool prefetches(const RowWork& work, const TeamShape& shape) {
+  if (shape.kind != tw::Team::block) return false;
+  if (work.sums_rows()) return true;
+  const bool is_limited_by_cache =
+      shape.parts > kRowsTuning.small_cluster && work.first_load_count() > 1;
+  return work.nest.row_length() * work.nest.element_size(work.primary) >=
+             kRowsTuning.prefetched_row_bytes &&
+         !is_limited_by_cache;
 }
 
 void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
   const RowWork work(nest, primary);
   const HeldRows held = choose_holding(work).value();
-  const auto& [vectors, holding, first_unroll, budget, staged_rows] = held;
+  const auto& [vectors, holding, first_unroll, budget, staged_rows, loads_ahead] = held;
   const TeamShape& shape = holding.shape;
   const tw::RowsConfig config{
       .team = team_config(vectors, shape),
       .hold = holding.hold,
       .held_steps = holding.held_steps,
+      .whole_steps = whole_steps(held),
       .first_unroll = first_unroll,
       .later_unroll = RowFitter(work, vectors).later_unroll(holding.held_steps),
+      .is_long = nest.row_length() > 65536,
+      .loads_ahead = held.loads_ahead,
       .loads_early = work.loads_early,
       .shared_slot = holding.shared_slot,
-      .staged_lanes = staged_rows > 0 ? shape.lanes : 0};
-  const KernelSpec kernel = make_kernel(nest, vectors.loader, config, budget);
+      .is_staged = staged_rows > 0,
+      .fixed_lanes = staged_rows > 0 || (vectors.by_column && shape.lanes == 1) ? shape.lanes : 0};
+  tw::LoaderConfig loader = vectors.loader;
+  if (knob("K_PF", prefetches(work, shape)) > 0 && !held.loads_ahead)
+    mark_prefetched(nest, nest.kept_rank(), loader);
+  for (int slot = 0; work.sums_rows() && staged_rows == 0 && slot < nest.input_count(); ++slot) {
+    loader.operands.at[slot].is_weight = nest.in_memory(slot) && !nest.is_table(slot) &&
+                                         !is_row_slot(nest, slot) &&
+                                         nest.is_same_in_every_row(slot) && knob("K_WEIGHT", 1);
+  }
+  const KernelSpec kernel = make_kernel(nest, loader, config, budget);
 
   const int merge_storage = merge_storage_bytes(work, vectors, holding);
   tw::RowsGeometry geometry{
@@ -138,17 +176,14 @@ void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
       /*merge_bytes=*/merging_bytes(vectors, shape, work.program.holding(holding.hold).state_bytes),
       /*shared_steps=*/holding.shared_steps,
       /*shared_steps_byte=*/merge_storage,
-      // Each operand starts up to a vector's worth of bytes into its room.
-      /*staged_elements=*/staged_rows > 0
-          ? round_up(staged_rows * nest.row_length(), kVectorBytes) + kVectorBytes
-          : 0,
       /*sum_teams=*/0,
       /*sum_pitch=*/round_up(nest.row_length(), 4)};
-  const int64_t staged_bytes =
-      staged_rows > 0 ? geometry.staged_elements * staged_element_bytes(nest, vectors.loader) : 0;
+  geometry.prefetch_distance = divide_up(knob("K_PF", kRowsTuning.prefetch_bytes / 1024) * 1024LL,
+                                         nest.row_length() * std::max(nest.input_bytes(), 1));
+  const int64_t staging = staged_rows == 0 ? 0 : staged_bytes(nest, loader, staged_rows);
   LaunchShape launch =
       team_launch(vectors, shape,
-                  static_cast<int>(merge_storage + staged_bytes) +
+                  static_cast<int>(merge_storage + staging) +
                       holding.shared_steps * shared_step_bytes(nest, vectors, holding));
   if (staged_rows > 0) launch.blocks = divide_up(nest.row_count(), staged_rows);
   if (!work.sums_rows()) return plan.add_launch(plan.add_kernel(kernel), launch, nest, geometry);
@@ -156,6 +191,7 @@ void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
   const int64_t groups = summing_groups(work, held, kernel, geometry, launch.shared_bytes);
   launch.blocks = groups * shape.parts;
   geometry.sum_teams = groups * shape.teams;
+  geometry.prefetch_distance = geometry.sum_teams * knob("K_PF", 1);
   const LateAddress partials =
       plan.add_scratch(work.program.sum_outputs.size() * geometry.sum_teams * geometry.sum_pitch *
                        size_of(work.program.sum_type));

@@ -28,19 +28,39 @@ class ScanPlanner {
       shape.parts = tiles;
     }
 
+    tw::LoaderConfig loader = vectors_.loader;
+    // A tile is one run of memory if it is of a row, or if its block has all the columns.
+    if (shape.span == tw::Span::grid && !by_column_)
+      mark_prefetched(nest_, nest_.kept_rank(), loader);
+    if (shape.span == tw::Span::grid && by_column_ && vectors_.along_axis == shape.teams)
+      mark_prefetched(nest_.with_axis_moved(nest_.kept_rank() - 1, nest_.last_axis()),
+                      nest_.kept_rank() - 1, loader);
     tw::TeamConfig team = team_config(vectors_, shape);
     team.edges = vectors_.peeled ? 1 : 0;
     const int state_bytes = 8 * scans_ * (by_column_ ? vectors_.length() : 1);
     const ThreadBudget budget{
         .evaluations = 2 * steps * vectors_.length(),
-        .max_threads = std::max(kScanTuning.threads, shape.threads()),
-        .registers = knob("K_REGS", state_bytes > 8 || nest_.slot_count() > 3 ? 128 : 80)};
-    const size_t kernel =
-        plan.add_kernel(make_kernel(nest_, vectors_.loader, tw::ScanConfig{team, steps}, budget));
+        .max_threads = std::max(128, shape.threads()),
+        .registers = knob("K_REGS", state_bytes > 8 || nest_.slot_count() > 3 ? 128
+                                    : by_column_ || vectors_.peeled           ? 80
+                                                                              : 64)};
+    const size_t kernel = plan.add_kernel(make_kernel(
+        nest_, loader,
+        tw::ScanConfig{
+            team, steps,
+            std::min(steps, knob("K_RUN", by_column_ && adjacent * vectors_.length() *
+                                                                nest_.element_size(primary_) >=
+                                                            kSectorBytes
+                                              ? steps
+                                          : has_few_columns_ ? 4
+                                                             : 1))},
+        budget));
     const int warps = shape.lanes * adjacent / kWarpLanes;
     LaunchShape launch =
         team_launch(vectors_, shape, warps > 1 ? 2 * warps * shape.teams * state_bytes : 0);
     tw::TeamGeometry geometry = team_geometry(nest_, vectors_, shape, tile_steps);
+    geometry.prefetch_distance =
+        knob("K_PF", 6144) * 1024LL / (nest_.count() * std::max(nest_.input_bytes(), 1) / tiles);
     geometry.adjacent_teams = nest_.divisor(adjacent);
     if (shape.span != tw::Span::grid) return plan.add_launch(kernel, launch, nest_, geometry);
 
@@ -68,8 +88,9 @@ class ScanPlanner {
     const int longest = nest_.natural_vector(nest_.slot_count());
     // Each column of a vector has a state of its own.
     if (by_column_)
-      return vectors_across_columns(nest_, primary_,
-                                    knob("K_VECTOR", std::min(longest, scans_ > 1 ? 2 : 4)), {});
+      return vectors_across_columns(
+          nest_, primary_,
+          knob("K_VECTOR", has_few_columns_ ? 1 : std::min(longest, scans_ > 1 ? 2 : 4)), {});
     // Peeling a short row would leave few whole vectors.
     const bool is_short =
         nest_.row_length() % longest != 0 && nest_.row_length() < int64_t{8} * longest;
@@ -85,9 +106,9 @@ class ScanPlanner {
     const int vector = vectors_.length();
     const int by_bytes = kScanTuning.tile_bytes / (std::max(nest_.input_bytes(), 1) * vector);
     const int by_cost = kCommonTuning.inline_budget / (2 * nest_.program().cost * vector);
-    return knob(
-        "K_STEPS",
-        power_of_two_below(std::min({by_bytes, by_cost, kScanTuning.tile_elements / vector, 16})));
+    return knob("K_STEPS",
+                power_of_two_below(std::min({by_bytes, by_cost, kScanTuning.tile_elements / vector,
+                                             has_few_columns_ ? 32 : 16})));
   }
 
   [[nodiscard]] bool fills_device(int lanes) const {
@@ -140,6 +161,9 @@ class ScanPlanner {
   const int primary_ = nest_.first_output();
   const int scans_ = count_scans();
   const bool by_column_ = rows_are_columns(nest_, primary_);
+  // Their tiles look back, which is quickest with one column for each thread.
+  const bool has_few_columns_ =
+      by_column_ && nest_.row_count() * nest_.element_size(primary_) <= kSectorBytes;
   const RowVectors vectors_ = choose_vectors();
   const int most_steps_ = choose_most_steps();
 };

@@ -44,8 +44,7 @@ int64_t rows_per_block(const LoopNest& nest, int vector, int lanes, int64_t rows
 
 }  // namespace
 
-bool has_short_odd_rows(const LoopNest& nest, int vector) {
-  const int limit = vector == 8 ? kShortRowsTuning.short_row_of_halves : kShortRowsTuning.short_row;
+bool has_short_odd_rows(const LoopNest& nest, int vector, int limit) {
   return nest.extent(nest.last_axis()) % vector != 0 && nest.row_length() < limit &&
          (nest.row_count() > 1 || nest.is_batch_invariant());
 }
@@ -74,7 +73,10 @@ int elements_per_lane(int64_t length, int lanes) {
 bool has_short_rows(const LoopNest& nest, int primary, int vector) {
   const int64_t room = staged_elements(nest.program(), vector);
   if (!rows_are_columns(nest, primary))
-    return has_short_odd_rows(nest, vector) && nest.row_length() * vector <= room;
+    return has_short_odd_rows(
+               nest, vector,
+               vector == 8 ? kShortRowsTuning.short_row_of_halves : kShortRowsTuning.short_row) &&
+           nest.row_length() * vector <= room;
   // Staging costs as much for a narrow element as for a wide one.
   const int64_t columns = interleaved_columns(nest, primary);
   return columns > 0 && columns < kShortRowsTuning.few_columns &&

@@ -8,9 +8,8 @@
 
 namespace tadwise::cuda {
 
-// Whether the rows lie along memory, and are too short for vectors of this length that do not
-// divide them.
-bool has_short_odd_rows(const LoopNest& nest, int vector);
+// Whether there are several rows shorter than `limit`, which vectors of this length do not divide.
+bool has_short_odd_rows(const LoopNest& nest, int vector, int limit);
 
 // How many rows are interleaved, if they are columns in dense groups and not too long; or 0.
 int64_t interleaved_columns(const LoopNest& nest, int primary);

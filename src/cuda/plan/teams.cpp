@@ -97,7 +97,10 @@ tw::TeamConfig team_config(const RowVectors& vectors, const TeamShape& shape) {
   // Each end of a peeled row has up to one element less than a vector.
   const int ends = !vectors.peeled ? 0 : vectors.aligned_to == kNoSlot ? 1 : 2;
   const int64_t edges = divide_up(int64_t{ends} * (vectors.length() - 1), shape.lanes);
-  return {shape.kind, shape.span, vectors.aligned_to, static_cast<int>(edges)};
+  return {
+      shape.kind, shape.span, vectors.aligned_to,
+      shape.kind == tw::Team::block ? std::max(power_of_two_above(shape.lanes / kWarpLanes), 8) : 0,
+      static_cast<int>(edges)};
 }
 
 int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_bytes) {
@@ -106,7 +109,8 @@ int merging_bytes(const RowVectors& vectors, const TeamShape& shape, int state_b
   // Columns have a state for each lane, and rows one for each of up to 32 warps.
   const int states =
       vectors.by_column ? (shape.lanes + peers) * shape.teams * vectors.length() : 32 + peers;
-  return static_cast<int>(round_up(int64_t{states} * state_bytes, kVectorBytes));
+  return static_cast<int>(round_up(int64_t{states} * state_bytes, kVectorBytes)) +
+         (peers > 0 ? tw::kBarrierBytes : 0);
 }
 
 tw::TeamGeometry team_geometry(const LoopNest& nest, const RowVectors& vectors,
@@ -122,7 +126,8 @@ tw::TeamGeometry team_geometry(const LoopNest& nest, const RowVectors& vectors,
           .lanes = nest.divisor(shape.lanes),
           .teams = nest.divisor(shape.teams),
           .adjacent_teams = nest.divisor(covers_axis ? vectors.along_axis : shape.teams),
-          .partials = 0};
+          .partials = 0,
+          .prefetch_distance = 0};
 }
 
 LaunchShape team_launch(const RowVectors& vectors, const TeamShape& shape, int shared_bytes) {

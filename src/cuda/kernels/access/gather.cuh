@@ -44,20 +44,25 @@ TW_FN void gather_element(const P& p, Index offset, Fragment& fragment, int elem
                     load_element<Slot>(p, offset + table_offset<Slot>(p, fragment, element)));
 }
 
-// If the indices differ only in their low bits, this loads the one aligned vector that they are all
-// in, and returns true.
+// Whether the indices differ only in their low bits. The compiler can often tell.
+template <int Slot>
+TW_FN bool is_within_vector(const Fragment& fragment) {
+  const auto vector_of = [&](int i) {
+    return static_cast<u64>(index_at<Slot>(fragment, i)) / kVector;
+  };
+  bool is_within = true;
+  TW_UNROLL
+  for (int i = 1; i < kVector; ++i) is_within &= vector_of(i) == vector_of(0);
+  return is_within;
+}
+
+// Loads the one aligned vector that all the indices are in, and takes the elements from it.
 template <int Slot, class P>
-TW_FN bool gather_within_vector(const P& p, Index offset, Fragment& fragment) {
+TW_FN void gather_within_vector(const P& p, Index offset, Fragment& fragment) {
   constexpr int kWords = kVector * kSizeOf<Slot> / 4;
   constexpr int kElementBits = 8 * kSizeOf<Slot>;
-  const i64 first = index_at<Slot>(fragment, 0);
-  u64 differences = 0;
-  TW_UNROLL
-  for (int i = 1; i < kVector; ++i) differences |= index_at<Slot>(fragment, i) ^ first;
-  if (differences >= kVector) return false;
-
   u32 words[kWords];
-  const Index start = checked_index<Slot>(p, first) & ~Index{kVector - 1};
+  const Index start = checked_index<Slot>(p, index_at<Slot>(fragment, 0)) & ~Index{kVector - 1};
   load_run<Stored<Slot>, true>(address_of<Slot>(p, offset + start), words);
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
@@ -68,7 +73,6 @@ TW_FN bool gather_within_vector(const P& p, Index offset, Fragment& fragment) {
     for (int other = 1; other < kWords; ++other) word = bit / 32 == other ? words[other] : word;
     put_element<Slot>(fragment.words[Slot], i, word >> bit % 32);
   }
-  return true;
 }
 
 template <int Slot, class P>
@@ -78,7 +82,8 @@ TW_FN void gather_vector(const P& p, Cursor cursor, Fragment& fragment) {
     load_vector<Slot>(p, cursor, fragment.words[Slot]);
   } else {
     if constexpr (kGatherOf<Slot> == Gather::within_vector) {
-      if (gather_within_vector<Slot>(p, cursor.offset[Slot], fragment)) return;
+      if (is_within_vector<Slot>(fragment))
+        return gather_within_vector<Slot>(p, cursor.offset[Slot], fragment);
     }
     TW_UNROLL
     for (int i = 0; i < kVector; ++i)

@@ -36,6 +36,18 @@ TW_FN void load_single_inputs(const P& p, const Cursor& cursor, Fragment& fragme
   });
 }
 
+// Has the second-level cache fetch `count` elements from the cursor on, of each input that the
+// planner has marked for that.
+template <class P>
+TW_FN void prefetch_inputs(const P& p, const Cursor& cursor, Index count) {
+  static_for<0, kInputs>([&](auto slot) {
+    constexpr int kSlot = TW_VALUE_OF(slot);
+    if constexpr (kLoader.operands.at[kSlot].is_prefetched)
+      prefetch_range(address_of<kSlot>(p, offset_of<kSlot>(p, cursor)),
+                     static_cast<u32>(count) * kSizeOf<kSlot>);
+  });
+}
+
 // Keeps the compiler from saving what it has computed from those slots, in registers that are
 // needed for other things.
 template <u64 Slots>

@@ -152,7 +152,7 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
   if constexpr (kAccessOf<Slot> == Access::aligned_index) {
     // Written so, the compiler knows the low bits. It then shares one block of Philox between four
     // elements, and sees where an index such as index(-1) ^ 1 stays within a vector.
-    const u64 first = load_element<Slot>(p, offset) & ~u64{kVector - 1};
+    const u64 first = hidden(load_element<Slot>(p, offset) / kVector) * kVector;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, first | i);
   } else if constexpr (kVector * kSizeOf<Slot> >= 4 && !kIsStaged<Slot>) {

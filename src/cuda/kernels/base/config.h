@@ -68,7 +68,9 @@ enum class Gather : unsigned char {
 struct OperandConfig {
   Access access;
   bool is_flat;    // it is row-major without gaps, so its offset is the position in the loop nest
+  bool is_weight;  // it is the same in every row. Only kernels that gain by that are told.
   bool is_staged;  // the block has a copy of it in shared memory, to which its offsets refer
+  bool is_prefetched;  // a block has the second-level cache fetch a later block's run of it
   Gather gather;
   bool is_checked;  // an index that is out of this table's range is reported
 };
@@ -97,8 +99,9 @@ struct FlatConfig {
 
 struct MapConfig {
   FlatConfig flat;
-  int threads;  // in a block
-  int unroll;   // vectors for each thread
+  int threads;       // in a block
+  int unroll;        // vectors for each thread
+  bool is_reversed;  // the first block takes the last vectors
 };
 
 // The tiled inputs are consecutive along axis A, and the outputs along axis B.
@@ -130,6 +133,7 @@ struct TeamConfig {
   Span span;
   int primary;  // the slot in which a peeled row's vectors are aligned; or -1, if they start with
                 // the row
+  int warps;    // a power of two that is no less than a block's warps, if the team is a block
   int edges;    // how many peeled elements a thread takes at most; 0 if rows are not peeled
 };
 
@@ -153,16 +157,21 @@ struct RowsConfig {
   TeamConfig team;
   Hold hold;
   int held_steps;    // in each thread's registers
+  int whole_steps;   // those among them that every thread has
   int first_unroll;  // steps whose loads are in flight at once, in the first pass
   int later_unroll;  // and in the later passes
+  bool is_long;      // a row has more elements than a sum of narrow ones can take without overflow
+  bool loads_ahead;  // a team that takes many rows loads the next before it reduces this one
   bool loads_early;  // the first pass loads every input, and not only those that it reads
   int shared_slot;   // the input of which further steps are held in shared memory; or -1
-  int staged_lanes;  // the lanes of a team, if the rows are staged; or 0
+  bool is_staged;    // the rows go through shared memory
+  int fixed_lanes;   // of a team, if the kernel is compiled for just that many; or 0
 };
 
 struct ScanConfig {
   TeamConfig team;  // its span is the grid's if each tile has a block of its own
   int steps;        // of a tile, for each lane
+  int run;          // how many of those are consecutive
 };
 
 struct ReducerConfig {
@@ -179,7 +188,9 @@ struct ReducersConfig {
 struct ReduceConfig {
   TeamConfig team;
   ReducersConfig reducers;
-  int unroll;  // steps whose loads are in flight at once
+  int unroll;             // steps whose loads are in flight at once: a round
+  bool starts_early;      // it may start before the kernel that writes its inputs has ended
+  bool has_whole_rounds;  // a loop of its own takes the rounds that lack no step, with no tests
 };
 
 struct ShortReduceConfig {

@@ -109,6 +109,9 @@ TW_FN T gelu(T x) {
   return max(x, -largest<T>()) * (T{0.5} * erfc(x * static_cast<T>(-0.70710678118654752440)));
 }
 
+TW_FN f32 fast_reciprocal(f32 x) { return approximate_reciprocal(x); }
+TW_FN f64 fast_reciprocal(f64 x) { return 1 / x; }
+
 template <class T>
 TW_FN T scaled_exp(T x, T shift, T factor) {
   return fast_exp(x - shift) * factor;

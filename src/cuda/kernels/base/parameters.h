@@ -51,6 +51,7 @@ struct TeamGeometry {
   Divisor teams;           // in a block
   Divisor adjacent_teams;  // column teams that are side by side in memory; it divides `teams`
   u64 partials;            // scratch memory: a state for each part of each row
+  i64 prefetch_distance;   // how many rows or tiles ahead a team prefetches, if it does
 };
 
 struct RowsGeometry : TeamGeometry {
@@ -58,7 +59,6 @@ struct RowsGeometry : TeamGeometry {
   i64 merge_bytes;        // of shared memory for one merge
   i64 shared_steps;       // that each thread holds in shared memory
   i64 shared_steps_byte;  // where in shared memory those begin
-  i64 staged_elements;    // the room in shared memory for each staged operand
   i64 sum_teams;          // how many teams share the rows, if they sum over them
   i64 sum_pitch;          // elements from one team's sums in `partials` to the next one's
 };
@@ -90,6 +90,12 @@ struct RaggedGeometry {
   u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
   u64 bad_counts;  // the address of that word of the stream's Faults
 };
+
+// The shared memory for a staged run of so many bytes, which starts up to a vector into it.
+constexpr int staging_bytes(int run_bytes) { return (run_bytes + 31) / 16 * 16; }
+
+// A cluster's buffer for merging starts with a barrier, which takes this much of it.
+inline constexpr int kBarrierBytes = 16;
 
 // A team that sums over the rows moves its sums to memory after so many rows, and takes at most
 // kMostSummedRows. Its f32 terms are divided by that, so that no sum can overflow.

@@ -89,6 +89,12 @@ TW_FN unsigned opaque(unsigned word) {
   return word;
 }
 
+// Returns `value` at no cost, but hides from the compiler how it was computed.
+TW_FN unsigned long long hidden(unsigned long long value) {
+  asm("" : "+l"(value));
+  return value;
+}
+
 // A word from the 64 bits high:low, shifted by `bits` modulo 32.
 TW_FN unsigned funnel_right(unsigned low, unsigned high, unsigned bits) {
   return __funnelshift_r(low, high, bits);
@@ -176,17 +182,58 @@ TW_FN float widen_e4m3(unsigned short bits) {
 }
 
 #if __CUDA_ARCH__ >= 900
-// A cluster is a run of consecutive blocks. Each arrival is followed by one wait.
-TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
-TW_FN void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;"); }
+// A cluster is a run of consecutive blocks. Each thread arrives once, and later waits for all to
+// have.
+TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TW_FN void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Maps an address in this block's shared memory to that of the cluster's block `rank`, which must
-// have started and must not have ended.
-TW_FN void* cluster_peer(void* shared, unsigned rank) {
-  void* peer;
-  asm("mapa.u64 %0, %1, %2;" : "=l"(peer) : "l"(shared), "r"(rank));
-  return peer;
+// Blocks send words to each other's shared memory, where a transaction barrier counts the bytes
+// that have come. Unlike the cluster's own barrier, that does not wait for earlier stores to global
+// memory. One thread makes the barrier, before it arrives at the cluster's.
+TW_FN unsigned shared_address(const void* shared) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared));
+}
+TW_FN void make_transaction_barrier(void* barrier) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+// The place and the barrier are given in the sender's own shared memory, and taken in that of block
+// `rank`.
+TW_FN void send_to_peer(unsigned* place, unsigned word, void* barrier, unsigned rank) {
+  asm volatile(
+      "{ .reg .u32 place, barrier;"
+      "  mapa.shared::cluster.u32 place, %0, %3;"
+      "  mapa.shared::cluster.u32 barrier, %2, %3;"
+      "  st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.u32 [place], %1, [barrier]; "
+      "}" ::"r"(shared_address(place)),
+      "r"(word), "r"(shared_address(barrier)), "r"(rank)
+      : "memory");
+}
+// The whole block waits for so many bytes. `use` counts the earlier waits at this barrier.
+TW_FN void wait_for_peers(void* barrier, unsigned bytes, unsigned use) {
+  if (threadIdx.x == 0) {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+        "r"(bytes)
+        : "memory");
+  }
+  for (unsigned is_over = 0; is_over == 0;) {
+    asm volatile(
+        "{ .reg .pred over; mbarrier.try_wait.parity.shared::cta.b64 over, [%1], %2; selp.u32 %0, "
+        "1, 0, over; }"
+        : "=r"(is_over)
+        : "r"(shared_address(barrier)), "r"(use % 2)
+        : "memory");
+  }
+}
+
+// Has the second-level cache fetch a range, but for its ends that are not aligned to 16 bytes.
+TW_FN void prefetch_range(unsigned long long address, unsigned bytes) {
+  const unsigned long long first = (address + 15) & ~15ULL;
+  const unsigned long long end = (address + bytes) & ~15ULL;
+  if (end <= first) return;
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first),
+               "r"(static_cast<unsigned>(end - first)));
 }
 
 // Programmatic dependent launch: a kernel may start early, and then waits for its inputs itself.
@@ -194,9 +241,12 @@ TW_FN void wait_for_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: 
 TW_FN void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
 #else
 TW_FN void cluster_arrive() {}
-TW_FN void cluster_arrive_relaxed() {}
 TW_FN void cluster_wait() {}
-TW_FN void* cluster_peer(void* shared, unsigned /*rank*/) { return shared; }
+TW_FN void make_transaction_barrier(void* /*barrier*/) {}
+TW_FN void send_to_peer(unsigned* /*place*/, unsigned /*word*/, void* /*barrier*/,
+                        unsigned /*rank*/) {}
+TW_FN void wait_for_peers(void* /*barrier*/, unsigned /*bytes*/, unsigned /*use*/) {}
+TW_FN void prefetch_range(unsigned long long /*address*/, unsigned /*bytes*/) {}
 TW_FN void wait_for_previous_kernel() {}
 TW_FN void let_next_kernel_start() {}
 #endif

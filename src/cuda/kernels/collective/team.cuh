@@ -26,6 +26,7 @@ namespace tw {
 
 constexpr TeamConfig kTeam = kConfig.team;
 
+constexpr int kLargestCluster = 16;
 constexpr bool kByColumn = kTeam.kind == Team::column;
 constexpr int kRowsPerTeam = kByColumn ? kVector : 1;
 constexpr bool kIsPeeled = kTeam.edges > 0;
@@ -154,8 +155,9 @@ struct ThreadCoordinates {
 };
 
 // Merges the `count` states that the team has in shared memory, and gives every lane the result.
-// Columns fold the upper half onto the lower until one is left; rows use a warp.
-template <class State>
+// Columns fold the upper half onto the lower until one is left; rows use Most lanes of each warp,
+// which is a power of two and no less than `count`.
+template <int Most, class State>
 TW_FN State merge_shared(const SharedStates<State>& shared, const ThreadCoordinates& thread,
                          u32 count) {
   if constexpr (kByColumn) {
@@ -171,10 +173,17 @@ TW_FN State merge_shared(const SharedStates<State>& shared, const ThreadCoordina
     }
     return shared.get(thread.team);
   } else {
-    const u32 group = count > 16 ? 32 : count > 8 ? 16 : count > 4 ? 8 : count > 2 ? 4 : 2;
-    const u32 lane = thread.lane & (group - 1);
-    return warp_merge(lane < count ? shared.get(lane) : State{}, group);
+    const u32 lane = thread.lane % Most;
+    return warp_merge(lane < count ? shared.get(lane) : State{}, Most);
   }
+}
+
+// The first thing that a block of a cluster does. It makes a barrier at the start of each of its
+// buffers for merging, and tells its peers that it is there.
+TW_FN void join_cluster(int buffers, u32 buffer_bytes) {
+  for (int buffer = 0; buffer < buffers && thread_index() == 0; ++buffer)
+    make_transaction_barrier(shared_memory() + buffer * buffer_bytes);
+  cluster_arrive();
 }
 
 // Gives every lane the merged state of its team, over the block or the cluster. In a cluster, each
@@ -188,8 +197,9 @@ TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamG
                        u32 number = 0, u32 buffer_bytes = 0) {
   if constexpr (kTeam.kind == Team::part_of_warp) return warp_merge(state, thread.lanes);
 
+  unsigned char* buffer = shared_memory() + number % 2 * buffer_bytes;
   const SharedStates<State> in_block{
-      reinterpret_cast<u32*>(shared_memory() + number % 2 * buffer_bytes),
+      reinterpret_cast<u32*>(buffer + (kTeam.span == Span::cluster ? kBarrierBytes : 0)),
       kByColumn ? thread_count() : 32};
   if constexpr (kByColumn) {
     if (thread.lanes == 1 && kTeam.span != Span::cluster) return state;
@@ -199,7 +209,8 @@ TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamG
     if (thread.lane % 32 == 0) in_block.put(thread.lane / 32, state);
   }
   sync_block();
-  state = merge_shared(in_block, thread, kByColumn ? thread.lanes : thread.lanes / 32);
+  state = merge_shared<(kTeam.warps > 0 ? kTeam.warps : 1)>(
+      in_block, thread, kByColumn ? thread.lanes : thread.lanes / 32);
 
   if constexpr (kTeam.span == Span::cluster) {
     const auto blocks = static_cast<u32>(g.parts.value);
@@ -208,25 +219,13 @@ TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamG
     if (number == 0) cluster_wait();
     TW_ROLLED
     for (u32 peer = thread.lane; peer < blocks; peer += thread.lanes) {
-      const SharedStates<State> in_peer{static_cast<u32*>(cluster_peer(in_cluster.words, peer)),
-                                        in_cluster.capacity};
-      in_peer.put(static_cast<u32>(thread.part) * thread.teams + thread.team, state);
+      in_cluster.send(static_cast<u32>(thread.part) * thread.teams + thread.team, state, buffer,
+                      peer);
     }
-    cluster_arrive();
-    cluster_wait();
-    state = merge_shared(in_cluster, thread, blocks);
+    wait_for_peers(buffer, blocks * thread.teams * sizeof(State), number / 2);
+    state = merge_shared<kLargestCluster>(in_cluster, thread, blocks);
   }
   return state;
-}
-
-// The first thing that a kernel of teams does. A block of a cluster tells its peers that it has
-// started, and a later phase waits for the launch before it.
-TW_FN void begin_team_kernel(const TeamGeometry& g) {
-  if constexpr (kTeam.span == Span::cluster) cluster_arrive_relaxed();
-  if constexpr (kTeam.span == Span::grid) {
-    if (g.phase != Phase::partial) wait_for_previous_kernel();
-    let_next_kernel_start();
-  }
 }
 
 }  // namespace tw

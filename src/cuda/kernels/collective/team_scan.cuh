@@ -39,7 +39,7 @@ TW_FN Scanned<State> scan_warp(const State& own, const WarpPlace& warp) {
   Scanned<State> scanned{{}, own};
   TW_UNROLL
   for (u32 mask = 1; mask < 32; mask *= 2) {
-    if (mask >= warp.lanes) break;
+    if (kTeam.kind != Team::block && mask >= warp.lanes) break;
     const State other = shuffle_xor(scanned.total, mask * warp.spacing);
     if ((warp.lane & mask) != 0) scanned.before = scanned.before.merged(other);
     scanned.total = scanned.total.merged(other);

@@ -31,7 +31,8 @@ TW_FN void run(const MapParameters& p) {
   const PeeledRange all(static_cast<Index>(p.geometry.count),
                         kMap.flat.peeled ? static_cast<Index>(p.geometry.head) : 0);
   const auto thread = static_cast<Index>(thread_index());
-  const Index first = static_cast<Index>(block_index()) * (kMap.unroll * kMap.threads) + thread;
+  const u32 block = kMap.is_reversed ? block_count() - 1 - block_index() : block_index();
+  const Index first = static_cast<Index>(block) * (kMap.unroll * kMap.threads) + thread;
   if (first < all.vectors) {
     // Past the end, the last vector is loaded again: that keeps branches from between the loads.
     const auto vector_at = [&](int item) {

@@ -28,6 +28,10 @@ struct IsComputed {
   template <int Slot>
   static constexpr bool kHolds = kIsIndex<Slot> || kAccessOf<Slot> == Access::value;
 };
+struct IsHeldWeight {
+  template <int Slot>
+  static constexpr bool kHolds = kLoader.operands.at[Slot].is_weight && !kIsStaged<Slot>;
+};
 struct IsPacked {
   template <int Slot>
   static constexpr bool kHolds = kPerWord<Slot> > 1;
@@ -36,15 +40,16 @@ struct IsPacked {
 // Indices and scalars cost nothing to make again, so no pass keeps them for the next.
 constexpr u64 kComputedSlots = slots_where<IsComputed>();
 constexpr u64 kPackedSlots = slots_where<IsPacked>();
+constexpr u64 kHeldWeights = slots_where<IsHeldWeight>();
 constexpr u64 kRowSlots = kProgram.row_slots;
 constexpr int kLastPass = kProgram.stages;
 
 // The slots that a pass loads.
 template <int Number>
-constexpr u64 kLoadsOf = (Pass<Number>::kInfo.reads & kComputedSlots) |
-                         (!kRows.loads_early ? Pass<Number>::kInfo.loads
-                          : Number == 0      ? ~kRowSlots
-                                             : 0);
+constexpr u64 kLoadsOf = ~kHeldWeights&((Pass<Number>::kInfo.reads & kComputedSlots) |
+                                        (!kRows.loads_early ? Pass<Number>::kInfo.loads
+                                         : Number == 0      ? ~kRowSlots
+                                                            : 0));
 
 // What a thread holds of Length elements: a step or an edge.
 template <int Length>
@@ -53,29 +58,58 @@ struct HeldElements {
   CarriedValues carried[Length];
 };
 
+// A thread that has the same columns in each of many rows loads its weights only once.
+struct HeldWeights {
+  Fragment items[kRows.held_steps + kTeam.edges];
+
+  TW_METHOD void load(const RowsParameters& p, const RowSteps& steps) {
+    TW_UNROLL
+    for (int item = 0; item < kRows.held_steps; ++item)
+      load_direct_inputs<kHeldWeights>(p, steps.cursor(item), items[item]);
+    TW_UNROLL
+    for (int edge = 0; edge < kTeam.edges; ++edge)
+      load_single_inputs<kHeldWeights>(p, steps.edge_cursor(edge),
+                                       items[RowSteps::kFirstEdge + edge]);
+  }
+
+  // Returns the row's inputs with the weights of one item among them.
+  TW_METHOD Fragment added_to(Fragment inputs, int item) {
+    if (item < RowSteps::kFirstEdge) prevent_reuse<kHeldWeights & kPackedSlots>(items[item]);
+    for_each_slot<kHeldWeights>([&](auto slot) {
+      TW_UNROLL
+      for (int i = 0; i < 2 * kVector; ++i)
+        inputs.words[TW_VALUE_OF(slot)][i] = items[item].words[TW_VALUE_OF(slot)][i];
+    });
+    return inputs;
+  }
+};
+
 class HeldRow {
  public:
   TW_METHOD HeldRow(const RowsParameters& p, const ThreadCoordinates& thread, RowSums& sums)
-      : p_(p), thread_(thread), sums_(sums), steps_of_(p, thread) {}
+      : p_(&p), thread_(thread), sums_(&sums), steps_of_(p, thread) {}
 
   // Starts the loads of the first pass. Those of the row's own values go first, but a row's gather
   // waits for its index, so it goes last unless the elements' gathers need it.
-  TW_METHOD void start() {
+  TW_METHOD void start(HeldWeights& weights) {
     constexpr bool kElementsGather = (kTableSlots & ~kRowSlots) != 0;
     for_each_shared_step([&](auto slot, int number) {
       constexpr int kSlot = TW_VALUE_OF(slot);
       const Cursor cursor = steps_of_.cursor(kRows.held_steps + number);
-      copy_to_shared<kVector * kSizeOf<kSlot>>(this->template shared_step<kSlot>(number),
-                                               address_of<kSlot>(p_, offset_of<kSlot>(p_, cursor)));
+      copy_to_shared<kVector * kSizeOf<kSlot>>(
+          this->template shared_step<kSlot>(number),
+          address_of<kSlot>(*p_, offset_of<kSlot>(*p_, cursor)));
     });
-    load_direct_inputs<kRowSlots>(p_, thread_.row_start, row_inputs_);
-    if constexpr (kElementsGather) load_tables<kRowSlots>(p_, thread_.row_start, row_inputs_);
+    load_direct_inputs<kRowSlots>(*p_, thread_.row_start, row_inputs_);
+    if constexpr (kElementsGather) load_tables<kRowSlots>(*p_, thread_.row_start, row_inputs_);
     TW_UNROLL
-    for (auto& step : steps_) step.fragment = row_inputs_;
+    for (int item = 0; item < kRows.held_steps; ++item)
+      steps_[item].fragment = weights.added_to(row_inputs_, item);
     TW_UNROLL
-    for (auto& edge : edges_) edge.fragment = row_inputs_;
+    for (int edge = 0; edge < kTeam.edges; ++edge)
+      edges_[edge].fragment = weights.added_to(row_inputs_, RowSteps::kFirstEdge + edge);
     load_round<0>(0);
-    if constexpr (!kElementsGather) load_tables<kRowSlots>(p_, thread_.row_start, row_inputs_);
+    if constexpr (!kElementsGather) load_tables<kRowSlots>(*p_, thread_.row_start, row_inputs_);
   }
 
   // Runs every pass. `merges` counts the kernel's merges.
@@ -105,12 +139,13 @@ class HeldRow {
       }
     };
     each_step([&](const Cursor& at, Fragment& fragment) {
-      load_direct_inputs<kLoads>(p_, at, fragment);
+      load_direct_inputs<kLoads>(*p_, at, fragment);
     });
-    each_step([&](const Cursor& at, Fragment& fragment) { load_tables<kLoads>(p_, at, fragment); });
+    each_step(
+        [&](const Cursor& at, Fragment& fragment) { load_tables<kLoads>(*p_, at, fragment); });
     TW_UNROLL
     for (int item = 0; item < (first == 0 ? kTeam.edges : 0); ++item)
-      load_single_inputs<kLoads>(p_, steps_of_.edge_cursor(item), edges_[item].fragment);
+      load_single_inputs<kLoads>(*p_, steps_of_.edge_cursor(item), edges_[item].fragment);
   }
 
   // Calls `visit` with each step and edge, once its inputs for this pass are loaded.
@@ -136,7 +171,7 @@ class HeldRow {
       const auto vector = *this->template shared_step<kSlot>(number);
       HeldElements<kVector> held{row_inputs_, {}};
       load_direct_inputs<Pass<Number>::kInfo.reads & kComputedSlots>(
-          p_, steps_of_.cursor(kRows.held_steps + number), held.fragment);
+          *p_, steps_of_.cursor(kRows.held_steps + number), held.fragment);
       TW_UNROLL
       for (u32 i = 0; i < sizeof vector / 4; ++i) held.fragment.words[kSlot][i] = vector.word[i];
       visit(held, kRows.held_steps + number);
@@ -149,22 +184,27 @@ class HeldRow {
     const auto results = run_pass(Constant<Number>{}, elements_of(held.fragment, i),
                                   rows_[kByColumn ? i : 0], held.carried[i]);
     held.carried[i] = results.carried;
-    if (thread_.is_active) sums_.add<Pass<Number>::kInfo.sums>(item, i, results.terms);
+    if (thread_.is_active) sums_->add<Pass<Number>::kInfo.sums>(item, i, results.terms);
     return results.values;
   }
 
-  // A step's elements are reduced by themselves first, which keeps a thread's sums accurate.
+  // A step with several elements of one row is reduced by itself first, which keeps a thread's sums
+  // accurate.
   template <int Number, int Length, class State>
   TW_METHOD void reduce(HeldElements<Length>& held, int item, PerRow<State>& own) {
-    PerRow<State> of_step = empty_states<Number>();
+    constexpr bool kHasSubtotal = !kByColumn && Length > 1;
+    PerRow<State> next = kHasSubtotal ? empty_states<Number>() : own;
     const Index position = steps_of_.position(item);
     TW_UNROLL
     for (int i = 0; i < Length; ++i)
-      of_step.of_element(i).add(evaluate<Number>(held, item, i), position + (kByColumn ? 0 : i));
+      next.of_element(i).add(evaluate<Number>(held, item, i), position + (kByColumn ? 0 : i));
     TW_UNROLL
-    for (int i = 0; i < kRowsPerTeam; ++i) {
-      of_step.row[i].end_batch();
-      if (steps_of_.has(item)) add_step(own.row[i], of_step.row[i]);
+    for (int i = 0; i < kRowsPerTeam; ++i) next.row[i].end_batch();
+    if (!steps_of_.has(item)) return;
+    if constexpr (kHasSubtotal) {
+      add_step(own.row[0], next.row[0]);
+    } else {
+      own = next;
     }
   }
 
@@ -186,13 +226,13 @@ class HeldRow {
     load_round<Number + 1>(0);  // these are in flight while the team merges
     auto all = own;
     if constexpr (Pass<Number>::kInfo.merges) {
-      all = merge_team(own, thread_, p_.geometry, merges++,
-                       static_cast<u32>(p_.geometry.merge_bytes));
+      all = merge_team(own, thread_, p_->geometry, merges++,
+                       static_cast<u32>(p_->geometry.merge_bytes));
     }
     TW_UNROLL
     for (int i = 0; i < kRowsPerTeam; ++i) {
       finish_stage(Constant<Number>{}, own.row[i], all.row[i],
-                   static_cast<Index>(p_.geometry.length), rows_[i]);
+                   static_cast<Index>(p_->geometry.length), rows_[i]);
     }
   }
 
@@ -202,13 +242,13 @@ class HeldRow {
     TW_UNROLL
     for (int i = 0; i < Length; ++i) results.at[i] = evaluate<kLastPass>(held, item, i);
     if (!steps_of_.has(item)) return;
-    const Cursor cursor = thread_.at(p_, steps_of_.position(item));
+    const Cursor cursor = thread_.at(*p_, steps_of_.position(item));
     for_each_slot<kProgram.element_outputs, kInputs, kSlots>([&](auto slot) {
       constexpr int kSlot = TW_VALUE_OF(slot);
       if constexpr (Length == kVector) {
-        store_vector<kSlot>(p_, cursor, results.converted<kSlot - kInputs>().words);
+        store_vector<kSlot>(*p_, cursor, results.converted<kSlot - kInputs>().words);
       } else {
-        store_value<kSlot>(p_, cursor, result_of<kSlot - kInputs>(results.at[0]));
+        store_value<kSlot>(*p_, cursor, result_of<kSlot - kInputs>(results.at[0]));
       }
     });
   }
@@ -220,9 +260,9 @@ class HeldRow {
     for_each_slot<kRowSlots, kInputs, kSlots>([&](auto slot) {
       constexpr int kSlot = TW_VALUE_OF(slot);
       if constexpr (kByColumn) {
-        store_vector<kSlot>(p_, thread_.row_start, results.converted<kSlot - kInputs>().words);
+        store_vector<kSlot>(*p_, thread_.row_start, results.converted<kSlot - kInputs>().words);
       } else {
-        store_value<kSlot>(p_, thread_.row_start, result_of<kSlot - kInputs>(results.at[0]));
+        store_value<kSlot>(*p_, thread_.row_start, result_of<kSlot - kInputs>(results.at[0]));
       }
     });
   }
@@ -233,22 +273,22 @@ class HeldRow {
   TW_METHOD void for_each_shared_step(const Visit& visit) const {
     for_each_slot<(kRows.shared_slot < 0 ? 0 : 1ULL << (kRows.shared_slot & 63))>([&](auto slot) {
       TW_UNROLL_BY_4
-      for (int number = 0; number < static_cast<int>(p_.geometry.shared_steps); ++number)
+      for (int number = 0; number < static_cast<int>(p_->geometry.shared_steps); ++number)
         visit(slot, number);
     });
   }
 
   template <int Slot>
   TW_METHOD Words<kVector * kSizeOf<Slot>>* shared_step(int number) const {
-    unsigned char* start = shared_memory() + static_cast<u32>(p_.geometry.shared_steps_byte);
+    unsigned char* start = shared_memory() + static_cast<u32>(p_->geometry.shared_steps_byte);
     return reinterpret_cast<Words<kVector * kSizeOf<Slot>>*>(start) +
            (number * thread_count() + thread_index());
   }
 
-  const RowsParameters& p_;
-  const ThreadCoordinates& thread_;
-  RowSums& sums_;
-  const RowSteps steps_of_;
+  const RowsParameters* p_;
+  ThreadCoordinates thread_;
+  RowSums* sums_;
+  RowSteps steps_of_;
   Fragment row_inputs_;
   RowValues rows_[kRowsPerTeam];
   HeldElements<kVector> steps_[kRows.held_steps];

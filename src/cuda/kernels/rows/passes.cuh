@@ -29,6 +29,7 @@ namespace tw {
 
 struct RowProgram {
   int stages;
+  int merges;           // how many of those merge
   int sums;             // how many outputs are sums over the rows
   u64 row_slots;        // the inputs and outputs that have one value for a whole row
   u64 element_outputs;  // the slots of those that have one for each element

@@ -18,6 +18,9 @@ namespace tw {
 
 constexpr ReduceConfig kReduce = kConfig;
 using TeamParameters = ParametersOf<TeamGeometry>;
+// The parts of such columns take the rounds in rotation. The grid then sweeps memory once from the
+// front, and leaves its end in the cache for a pass that follows.
+constexpr bool kTakesRoundsInTurn = kReduce.has_whole_rounds && kTeam.span == Span::grid;
 using Totals = PerRow<Reducers>;
 
 // Where one step of a row is.
@@ -37,9 +40,11 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   constexpr int kStepsPerBatch = kByColumn ? kBatchLength : kBatchLength / kVector;
   const PeeledRange row = thread.row_range(p);
   const auto lanes = static_cast<Index>(thread.lanes);
-  const auto part_steps = static_cast<Index>(p.geometry.steps_per_part);
+  const Index part_steps =
+      kTakesRoundsInTurn ? kReduce.unroll * lanes : static_cast<Index>(p.geometry.steps_per_part);
   const Index first = thread.part * part_steps + static_cast<Index>(thread.lane);
-  const Index end = min_of((thread.part + 1) * part_steps, row.vectors);
+  const Index end =
+      kTakesRoundsInTurn ? row.vectors : min_of((thread.part + 1) * part_steps, row.vectors);
 
   // The edges go first, so that their loads are in flight beside the others.
   Totals edges;
@@ -52,10 +57,11 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   }
 
   Totals totals;
-  TW_ROLLED
-  for (Index step = first; step < end; step += kReduce.unroll * lanes) {
+  // In a whole round, every step exists.
+  const auto add_round = [&](Index step, bool is_whole) {
     const auto place = [&](int item) {
-      return step_of(p, thread, row, min_of(step + item * lanes, end - 1));
+      return step_of(p, thread, row,
+                     is_whole ? step + item * lanes : min_of(step + item * lanes, end - 1));
     };
     Fragment fragments[kReduce.unroll];
     TW_UNROLL
@@ -75,12 +81,22 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     };
     TW_UNROLL
     for (int item = 0; item < kReduce.unroll; ++item) {
-      if (item == 0 || step + item * lanes < end) add_step(item);
+      if (is_whole || item == 0 || step + item * lanes < end) add_step(item);
       if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kReduce.unroll) continue;
       TW_UNROLL
       for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].end_batch();
     }
+  };
+  const Index round = kReduce.unroll * lanes;
+  const Index distance =
+      kTakesRoundsInTurn ? round * static_cast<Index>(p.geometry.parts.value) : round;
+  Index step = first;
+  if constexpr (kReduce.has_whole_rounds) {
+    TW_ROLLED
+    for (; step + round - lanes < end; step += distance) add_round(step, true);
   }
+  TW_ROLLED
+  for (; step < end; step += distance) add_round(step, false);
   if constexpr (kTeam.edges == 0) return totals;
   edges.row[0].end_batch();
   return totals.merged(edges);
@@ -123,9 +139,10 @@ TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread
 
 TW_FN void run(const TeamParameters& p) {
   const TeamGeometry& g = p.geometry;
-  begin_team_kernel(g);
-  const ThreadCoordinates thread(p);
   const bool merges = kTeam.span == Span::grid && g.phase == Phase::merge;
+  if (merges || kReduce.starts_early) wait_for_previous_kernel();
+  if constexpr (kTeam.span == Span::grid) let_next_kernel_start();
+  const ThreadCoordinates thread(p);
   const Totals totals =
       merge_team(merges ? merge_partials(g, thread) : accumulate(p, thread), thread, g);
   if (!thread.is_active || thread.lane != 0) return;

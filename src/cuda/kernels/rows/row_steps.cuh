@@ -6,7 +6,7 @@
 namespace tw {
 
 constexpr RowsConfig kRows = kConfig;
-constexpr bool kStagesRows = kRows.staged_lanes > 0;
+constexpr bool kStagesRows = kRows.is_staged;
 using RowsParameters = ParametersOf<RowsGeometry>;
 
 // A thread's items are its steps, numbered from 0, and its edges, numbered from kFirstEdge.
@@ -15,7 +15,7 @@ class RowSteps {
   static constexpr int kFirstEdge = kRows.held_steps;
 
   TW_METHOD RowSteps(const RowsParameters& p, const ThreadCoordinates& thread)
-      : p_(p),
+      : p_(&p),
         thread_(thread),
         row_(thread.row_range(p)),
         first_(thread.part * static_cast<Index>(p.geometry.steps_per_part) +
@@ -25,7 +25,8 @@ class RowSteps {
   // it takes none of their registers.
   TW_METHOD bool has(int item) const {
     if (is_edge(item)) return nth(item - kFirstEdge) < row_.edges;
-    return item * static_cast<Index>(thread_.lanes) < row_.vectors - first_;
+    return item < kRows.whole_steps ||
+           item * static_cast<Index>(thread_.lanes) < row_.vectors - first_;
   }
 
   // The position in the row of an item that the thread has.
@@ -38,11 +39,12 @@ class RowSteps {
   // that it has. Any other loads its last step in place of a missing one.
   TW_METHOD bool may_load(int item) const { return !kStagesRows || has(item); }
   TW_METHOD Cursor cursor(int item) const {
-    const Index step = kStagesRows ? nth(item) : min_of(nth(item), row_.vectors - 1);
-    return thread_.at(p_, ThreadCoordinates::position_of(row_, step));
+    const Index step =
+        kStagesRows || item < kRows.whole_steps ? nth(item) : min_of(nth(item), row_.vectors - 1);
+    return thread_.at(*p_, ThreadCoordinates::position_of(row_, step));
   }
   TW_METHOD Cursor edge_cursor(int edge) const {
-    return thread_.at(p_, has(kFirstEdge + edge) ? position(kFirstEdge + edge) : 0);
+    return thread_.at(*p_, has(kFirstEdge + edge) ? position(kFirstEdge + edge) : 0);
   }
 
  private:
@@ -52,8 +54,8 @@ class RowSteps {
     return first_ + number * static_cast<Index>(thread_.lanes);
   }
 
-  const RowsParameters& p_;
-  const ThreadCoordinates& thread_;
+  const RowsParameters* p_;
+  ThreadCoordinates thread_;
   PeeledRange row_;
   Index first_;
 };

@@ -18,24 +18,23 @@
 
 namespace tw {
 
-// Has the second-level cache fetch what the first pass will load of a later row. A team that takes
-// many rows would otherwise have nothing in flight while it merges and stores.
-TW_FN void prefetch_row(const RowsParameters& p, ThreadCoordinates thread, Index row) {
-  if (row >= static_cast<Index>(p.geometry.total_teams)) return;
+// Has the second-level cache fetch the block's part of a later row. An SM with few blocks would
+// otherwise have nothing in flight while those merge and store.
+TW_FN void prefetch_row(const RowsParameters& p, ThreadCoordinates thread) {
+  const RowsGeometry& g = p.geometry;
+  const Index row = thread.global_team + static_cast<Index>(g.prefetch_distance);
+  if (kTeam.kind != Team::block || thread.lane != 0 || row >= static_cast<Index>(g.total_teams))
+    return;
   thread.move_to(p, row);
-  const RowSteps steps(p, thread);
-  for_each_slot<kLoadsOf<0> & ~kTableSlots & ~kComputedSlots>([&](auto slot) {
-    constexpr int kSlot = TW_VALUE_OF(slot);
-    if (!kIsConsecutive<kSlot> || p.axes[kKeptRank - 1].stride[kSlot] == 0) return;
-    TW_UNROLL
-    for (int item = 0; item < kRows.held_steps; ++item)
-      prefetch_global(address_of<kSlot>(p, offset_of<kSlot>(p, steps.cursor(item))));
-  });
+  const auto length = static_cast<Index>(g.length);
+  const Index part_length = static_cast<Index>(g.steps_per_part) * kVector;
+  const Index first = thread.part * part_length;
+  if (first < length) prefetch_inputs(p, thread.at(p, first), min_of(part_length, length - first));
 }
 
 // Runs the program on the block's rows from `first_row` on.
 TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index first_row,
-                    RowSums& sums, u32& merges) {
+                    HeldWeights& weights, RowSums& sums, u32& merges) {
   const RowsGeometry& g = p.geometry;
   const auto team = static_cast<Index>(thread.team);
   if constexpr (kStagesRows) {
@@ -43,22 +42,23 @@ TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index fi
         min_of(static_cast<Index>(g.rows_per_block), static_cast<Index>(g.total_teams) - first_row);
     const StagedRun staged(p, first_row, rows);
     staged.load();
+    if constexpr (kProgram.sums > 0)
+      staged.prefetch(static_cast<Index>(g.sum_teams) / static_cast<Index>(thread.teams));
     TW_ROLLED
     for (Index first = 0; first < rows; first += static_cast<Index>(thread.teams)) {
       thread.move_to(p, first_row + min_of(first + team, rows - 1));
       thread.is_active = first + team < rows;
       staged.redirect(thread.row_start);
       HeldRow row(p, thread, sums);
-      row.start();
+      row.start(weights);
       row.finish(merges);
     }
     staged.store();
   } else {
     thread.move_to(p, first_row + team);
     HeldRow row(p, thread, sums);
-    row.start();
-    if constexpr (kProgram.sums > 0)
-      prefetch_row(p, thread, first_row + team + static_cast<Index>(g.sum_teams));
+    row.start(weights);
+    prefetch_row(p, thread);
     row.finish(merges);
   }
 }
@@ -74,14 +74,29 @@ TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) 
       kStagesRows ? kRowsPerSumBatch / ((rows_per_block + teams - 1) / teams) : kRowsPerSumBatch;
   const auto total_rows = static_cast<Index>(g.total_teams);
   const RowSteps columns(p, thread);
+  HeldWeights weights;
+  weights.load(p, columns);
   RowSums sums;
   u32 merges = 0;
   Index first_row = thread.group * rows_per_block;
+  let_next_kernel_start();
+  HeldRow next(p, thread, sums);
+  if constexpr (kRows.loads_ahead) next.start(weights);
   TW_ROLLED
   for (bool is_first = true; first_row < total_rows; is_first = false) {
     TW_ROLLED
     for (Index round = 0; round < rounds_per_batch && first_row < total_rows; ++round) {
-      run_rows(p, thread, first_row, sums, merges);
+      if constexpr (kRows.loads_ahead) {
+        HeldRow row = next;
+        // After its last row, a team loads that one again.
+        thread.move_to(
+            p, min_of(first_row + distance, total_rows - 1) + static_cast<Index>(thread.team));
+        next = HeldRow(p, thread, sums);
+        next.start(weights);
+        row.finish(merges);
+      } else {
+        run_rows(p, thread, first_row, weights, sums, merges);
+      }
       first_row += distance;
     }
     sums.end_batch(g, columns, thread.group * teams + static_cast<Index>(thread.team), is_first);
@@ -89,17 +104,25 @@ TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) 
 }
 
 TW_FN void run(const RowsParameters& p) {
-  begin_team_kernel(p.geometry);
+  if constexpr (kTeam.span == Span::cluster)
+    join_cluster(kProgram.merges > 1 || kProgram.sums > 0 ? 2 : 1,
+                 static_cast<u32>(p.geometry.merge_bytes));
   ThreadCoordinates thread(p);
-  if constexpr (kStagesRows) thread.lanes = kRows.staged_lanes;
+  if constexpr (kRows.fixed_lanes > 0) {
+    // As constants, these make a lane's offsets constants too.
+    thread.lanes = kRows.fixed_lanes;
+    thread.lane = thread_index() % thread.lanes;
+    thread.team = thread_index() / thread.lanes;
+  }
   if constexpr (kProgram.sums > 0) {
     run_and_sum_rows(p, thread);
   } else {
+    HeldWeights no_weights;
     RowSums no_sums;
     u32 merges = 0;
     const Index rows_per_block = kStagesRows ? static_cast<Index>(p.geometry.rows_per_block)
                                              : static_cast<Index>(thread.teams);
-    run_rows(p, thread, thread.group * rows_per_block, no_sums, merges);
+    run_rows(p, thread, thread.group * rows_per_block, no_weights, no_sums, merges);
   }
 }
 

@@ -11,6 +11,9 @@
 //   warp     0         0         1           1
 //   step     0         1         0           1
 //
+// Where memory allows it, a lane has a run of consecutive steps instead, and its warp then shuffles
+// only once for each run.
+//
 // If there are rows enough, a team takes all its row's tiles in turn. Otherwise each tile has a
 // block of its own, which gets the total of the earlier tiles by collective/look_back.cuh.
 //
@@ -36,8 +39,9 @@ class Tile {
   TW_METHOD Tile(const ScanParameters& p, const ThreadCoordinates& thread, const WarpPlace& warp,
                  Index number)
       : p_(p), thread_(thread), warp_(warp), length_(static_cast<Index>(p.geometry.length)) {
-    const Index first_step = number * static_cast<Index>(p.geometry.steps_per_part) +
-                             static_cast<Index>(warp.number * kScan.steps * warp.lanes + warp.lane);
+    const Index first_step =
+        number * static_cast<Index>(p.geometry.steps_per_part) +
+        static_cast<Index>(warp.number * kScan.steps * warp.lanes + warp.lane * kScan.run);
     first_ = first_step * kLength - (-thread.head(p) & (kLength - 1));
     TW_UNROLL
     for (int item = 0; item < kScan.steps; ++item) {
@@ -58,12 +62,9 @@ class Tile {
 
   // The total of the thread's elements.
   TW_METHOD Prefixes total() {
-    Prefixes all;
+    const Prefixes all = total_of(0, kScan.steps);
     TW_UNROLL
-    for (int item = 0; item < kScan.steps; ++item) {
-      all = all.merged(total_of(item));
-      prevent_reuse<kAllSlots>(steps_[item]);
-    }
+    for (Fragment& step : steps_) prevent_reuse<kAllSlots>(step);
     return all;
   }
 
@@ -71,17 +72,20 @@ class Tile {
   // total with the piece in it.
   TW_METHOD Prefixes scan(Prefixes before) const {
     TW_UNROLL
-    for (int item = 0; item < kScan.steps; ++item) {
-      const Scanned<Prefixes> in_warp = scan_warp(total_of(item), warp_);
+    for (int first = 0; first < kScan.steps; first += kScan.run) {
+      const Scanned<Prefixes> in_warp = scan_warp(total_of(first, kScan.run), warp_);
       Prefixes prefix = before.merged(in_warp.before);
       before = before.merged(in_warp.total);
-      ResultVector results;
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) {
-        add(prefix, item, i);
-        results.at[i] = scan_results(elements_of(steps_[item], i), prefix.of_element(i));
+      for (int item = first; item < first + kScan.run; ++item) {
+        ResultVector results;
+        TW_UNROLL
+        for (int i = 0; i < kVector; ++i) {
+          add(prefix, item, i);
+          results.at[i] = scan_results(elements_of(steps_[item], i), prefix.of_element(i));
+        }
+        if (thread_.is_active) store(item, results);
       }
-      if (thread_.is_active) store(item, results);
     }
     return before;
   }
@@ -90,7 +94,9 @@ class Tile {
   static constexpr int kLength = kByColumn ? 1 : kVector;  // of a step, along the row
 
   TW_METHOD Index position(int item) const {
-    return first_ + item * static_cast<Index>(warp_.lanes) * kLength;
+    return first_ +
+           (item / kScan.run * kScan.run * static_cast<Index>(warp_.lanes) + item % kScan.run) *
+               kLength;
   }
   TW_METHOD bool has(int item, int i) const {
     return static_cast<Unsigned>(position(item) + (kIsPeeled ? i : 0)) <
@@ -111,10 +117,11 @@ class Tile {
     const auto terms = scan_terms(elements_of(steps_[item], i));
     if (!kIsPeeled || has(item, i)) prefixes.of_element(i).add(terms, 0);
   }
-  TW_METHOD Prefixes total_of(int item) const {
+  TW_METHOD Prefixes total_of(int first, int steps) const {
     Prefixes all;
     TW_UNROLL
-    for (int i = 0; i < kVector; ++i) add(all, item, i);
+    for (int element = 0; element < steps * kVector; ++element)
+      add(all, first + element / kVector, element % kVector);
     return all;
   }
 
@@ -142,6 +149,17 @@ class Tile {
   Fragment steps_[kScan.steps];
 };
 
+// Has the second-level cache fetch a later tile. That tile's block then has its total sooner, and
+// keeps the others waiting less.
+TW_FN void prefetch_tile(const ScanParameters& p, const ThreadCoordinates& thread) {
+  const TeamGeometry& g = p.geometry;
+  const Index tile = thread.part + static_cast<Index>(g.prefetch_distance);
+  if (thread_index() != 0 || tile + 2 >= static_cast<Index>(g.parts.value)) return;
+  const Index length = static_cast<Index>(g.steps_per_part) * (kByColumn ? 1 : kVector);
+  const Index columns = kByColumn ? static_cast<Index>(p.axes[kVectorAxis].extent.value) : 1;
+  prefetch_inputs(p, thread.at(p, tile * length), length * columns);
+}
+
 TW_FN void run(const ScanParameters& p) {
   const TeamGeometry& g = p.geometry;
   if (kTeam.span == Span::grid && g.phase == Phase::partial) return clear_tree<Prefixes>(g);
@@ -158,6 +176,7 @@ TW_FN void run(const ScanParameters& p) {
           p, block % groups * static_cast<Index>(thread.teams) + static_cast<Index>(thread.team));
     }
     Tile tile(p, thread, warp, thread.part);
+    prefetch_tile(p, thread);
     const Scanned<Prefixes> in_tile = team.scan_warps(tile.total());
     tile.scan(look_back(g, thread, team, in_tile.total).merged(in_tile.before));
   } else {

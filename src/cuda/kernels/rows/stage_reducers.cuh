@@ -37,9 +37,45 @@ TW_FN TermSum<T> warp_merge(const TermSum<T>& own, u32 lanes) {
   return {max, warp_reduce(own.sum_under(max), lanes, [](T a, T b) { return a + b; })};
 }
 
+// Divides by a count, with a reciprocal and one correction. That gives the exact quotient wherever
+// f32 has it, and has none of a division's rare paths.
+TW_FN f32 divide_by_count(f32 x, f32 count) {
+  const f32 reciprocal = approximate_reciprocal(count);
+  const f32 estimate = x * reciprocal;
+  const f32 corrected = real::fma(real::fma(-estimate, count, x), reciprocal, estimate);
+  return real::isfinite(estimate) ? corrected : estimate;
+}
+
+// The sum or the mean of f32 values. As in collective/sums.cuh, a scaled sum stands in for one that
+// overflows, and it is all that narrow values need. An f64 result may be beyond f32's range.
+template <class Result, bool IsNarrow, bool IsMean>
+struct HeldSum {
+  static constexpr f32 kScale = IsNarrow ? kSumScale : 0x1p-24F;
+
+  f32 sums[IsNarrow ? 1 : 2] = {};  // the scaled one, and then the plain one
+
+  TW_METHOD void add(f32 x, Index /*position*/) {
+    sums[0] = real::fma(x, kScale, sums[0]);
+    if constexpr (!IsNarrow) sums[1] += x;
+  }
+  TW_METHOD void end_batch() {}
+  TW_METHOD HeldSum merged(HeldSum other) const {
+    other.sums[0] += sums[0];
+    if constexpr (!IsNarrow) other.sums[1] += sums[1];
+    return other;
+  }
+  TW_METHOD Result result(Index count) const {
+    const f32 plain = IsNarrow ? sums[0] * (1 / kScale) : sums[IsNarrow ? 0 : 1];
+    const bool fits = real::isfinite(plain);
+    const f32 sum = fits ? plain : sums[0];
+    const Result value = IsMean ? divide_by_count(sum, static_cast<f32>(count)) : sum;
+    return fits ? value : value * (1 / kScale);
+  }
+};
+
 // The variance of f32 values, given their distances from their rounded mean. The sum of those
 // distances corrects for that rounding (the corrected two-pass method of Chan, Golub and LeVeque,
-// 1983). If the squares overflow, their scaled sum stands in.
+// 1983). If the squares are huge, their scaled sum stands in.
 struct CenteredVariance {
   static constexpr f32 kScale = 0x1p-80F;
 
@@ -56,37 +92,29 @@ struct CenteredVariance {
   TW_METHOD CenteredVariance merged(const CenteredVariance& other) const {
     return {sum + other.sum, squares + other.squares, scaled_squares + other.scaled_squares};
   }
-  // The two products are exact in f64, so their difference does not suffer if they nearly cancel.
+  // This is (n * squares - sum^2) / n^2. The two terms may nearly cancel, so neither is rounded.
   TW_METHOD f32 result(Index count) const {
     const auto n = static_cast<f32>(count);
-    const bool fits = real::isfinite(squares);
-    const f64 first = fits ? sum : sum * kScale;
-    const f64 spread = real::fma(f64{n}, f64{fits ? squares : scaled_squares}, -first * first);
-    const auto variance = static_cast<f32>(spread * approximate_reciprocal(n * n));
-    if (fits) return real::max(variance, 0.0F);
-    // Distances so large that they, or their sum, overflow have a variance that does too.
-    if (!real::isfinite(sum) && scaled_squares == scaled_squares) return real::infinity<f32>();
-    return real::max(variance, 0.0F) / kScale / kScale;
+    const bool fits = squares < 0x1p100F;
+    const f32 first = fits ? sum : sum * kScale;
+    const f32 square = first * first;
+    const f32 spread =
+        real::fma(n, fits ? squares : scaled_squares, -square) - real::fma(first, first, -square);
+    const f32 variance = real::max(divide_by_count(spread, n * n), 0.0F);
+    if (fits) return variance;
+    // With no NaN among the distances, a NaN here comes of an overflow.
+    return variance != variance && squares == squares ? real::infinity<f32>()
+                                                      : variance * (1 / kScale) * (1 / kScale);
   }
-};
-
-// A sum of f32 values whose result is an f64, and so may be beyond f32's range.
-template <bool IsNarrow>
-struct WideSum {
-  Either<IsNarrow, ScaledSum, PlainAndScaledSum> sum;
-
-  TW_METHOD void add(f32 x, Index /*position*/) { sum.add(x); }
-  TW_METHOD void end_batch() {}
-  TW_METHOD WideSum merged(const WideSum& other) const { return {sum.merged(other.sum)}; }
-  TW_METHOD f64 result(Index /*count*/) const { return sum.widened(); }
 };
 
 template <ReduceOp Op, class T, class Result, bool IsNarrow>
 TW_FN auto make_stage_reducer() {
+  constexpr bool kIsSum = Op == ReduceOp::sum || Op == ReduceOp::mean;
   // clang-format off
   if constexpr (Op == ReduceOp::sum_exp) return TermSum<T>{};
   else if constexpr (Op == ReduceOp::variance && kSame<T, f32>) return CenteredVariance{};
-  else if constexpr (Op == ReduceOp::sum && kSame<T, f32> && kSame<Result, f64>) return WideSum<IsNarrow>{};
+  else if constexpr (kIsSum && kSame<T, f32>) return HeldSum<Result, IsNarrow, Op == ReduceOp::mean>{};
   else return make_reducer<Op, T, IsNarrow, false>();
   // clang-format on
 }

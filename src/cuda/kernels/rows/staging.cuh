@@ -8,7 +8,8 @@
 //   copying     0 0 0 0 1 1 | 1 1 2 2  2  2
 //   by row      0 1 0 1 0 1 | 2 3 2 3  2  3
 //
-// Only operands without gaps are staged. The lanes reach any other, such as a weight, in global
+// An operand without gaps is staged, whether it has an element for each of the problem's, one for
+// each row, or one row that all the rows share (a weight). The lanes reach any other in global
 // memory.
 #pragma once
 
@@ -20,9 +21,7 @@ namespace tw {
 class StagedRun {
  public:
   TW_METHOD StagedRun(const RowsParameters& p, Index first_row, Index rows)
-      : p_(p),
-        first_(first_row * static_cast<Index>(p.geometry.length)),
-        count_(static_cast<int>(rows * static_cast<Index>(p.geometry.length))) {}
+      : p_(p), first_row_(first_row), rows_(static_cast<int>(rows)) {}
 
   // Copies the inputs to shared memory, and waits until the whole block has done so.
   TW_METHOD void load() const {
@@ -50,10 +49,26 @@ class StagedRun {
     });
   }
 
+  // Has the second-level cache fetch the run that is so many further on, if that is a whole one.
+  TW_METHOD void prefetch(Index runs) const {
+    const Index ahead = runs * rows_;
+    if (thread_index() != 0 ||
+        rows_ > static_cast<Index>(p_.geometry.total_teams) - first_row_ - ahead)
+      return;
+    const StagedRun later(p_, first_row_ + ahead, rows_);
+    for_each_staged<0, kInputs>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      if (!kIsWeight<kSlot>)
+        prefetch_range(address_of<kSlot>(p_, later.first<kSlot>()),
+                       later.count<kSlot>() * kSizeOf<kSlot>);
+    });
+  }
+
   // Makes the staged operands' offsets refer to shared memory.
   TW_METHOD void redirect(Cursor& cursor) const {
     for_each_staged<0, kSlots>([&](auto slot) {
-      cursor.offset[TW_VALUE_OF(slot)] += this->template start<TW_VALUE_OF(slot)>() - first_;
+      cursor.offset[TW_VALUE_OF(slot)] +=
+          this->template start<TW_VALUE_OF(slot)>() - this->template first<TW_VALUE_OF(slot)>();
     });
   }
 
@@ -65,14 +80,35 @@ class StagedRun {
     });
   }
 
+  template <int Slot>
+  static constexpr bool kIsWeight = kLoader.operands.at[Slot].is_weight;
+
+  // The operand's elements in one row.
+  template <int Slot>
+  TW_METHOD int per_row() const {
+    return has_slot(kProgram.row_slots, Slot) ? 1 : static_cast<int>(p_.geometry.length);
+  }
+  // The run's offset in the operand, and its elements there.
+  template <int Slot>
+  TW_METHOD Index first() const {
+    return kIsWeight<Slot> ? 0 : first_row_ * per_row<Slot>();
+  }
+  template <int Slot>
+  TW_METHOD int count() const {
+    return (kIsWeight<Slot> ? 1 : rows_) * per_row<Slot>();
+  }
+
   // The offset in shared memory of the operand's first element. That is as far from a multiple of
   // 16 bytes as it is in global memory.
   template <int Slot>
   TW_METHOD int start() const {
-    int bytes_before = 0;
-    for_each_staged<0, Slot>([&](auto slot) { bytes_before += kSizeOf<TW_VALUE_OF(slot)>; });
-    const int buffer = bytes_before * static_cast<int>(p_.geometry.staged_elements);
-    return (buffer + static_cast<int>(address_of<Slot>(p_, first_) % 16)) / kSizeOf<Slot>;
+    int buffer = 0;
+    for_each_staged<0, Slot>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      const int rows = kIsWeight<kSlot> ? 1 : static_cast<int>(p_.geometry.rows_per_block);
+      buffer += staging_bytes(rows * this->template per_row<kSlot>() * kSizeOf<kSlot>);
+    });
+    return (buffer + static_cast<int>(address_of<Slot>(p_, first<Slot>()) % 16)) / kSizeOf<Slot>;
   }
 
   // Shares out the operand's aligned vectors, and the single elements at its two ends.
@@ -81,22 +117,23 @@ class StagedRun {
                                 const CopyElement& copy_element) const {
     constexpr int kLength = 16 / kSizeOf<Slot>;
     const int shared = start<Slot>();
-    const int head = min_of(-shared & (kLength - 1), count_);
-    const int vectors = (count_ - head) / kLength;
+    const int count = this->count<Slot>();
+    const int head = min_of(-shared & (kLength - 1), count);
+    const int vectors = (count - head) / kLength;
     const auto thread = static_cast<int>(thread_index());
     TW_UNROLL_BY_4
     for (int vector = thread; vector < vectors; vector += static_cast<int>(thread_count())) {
       const int at = head + vector * kLength;
-      copy_vector(&staged_element<Slot>(shared + at), address_of<Slot>(p_, first_ + at));
+      copy_vector(&staged_element<Slot>(shared + at), address_of<Slot>(p_, first<Slot>() + at));
     }
     const int edge = thread < head ? thread : thread + vectors * kLength;
-    if (edge < count_)
-      copy_element(staged_element<Slot>(shared + edge), address_of<Slot>(p_, first_ + edge));
+    if (edge < count)
+      copy_element(staged_element<Slot>(shared + edge), address_of<Slot>(p_, first<Slot>() + edge));
   }
 
   const RowsParameters& p_;
-  Index first_;  // the run's offset in each staged operand
-  int count_;
+  Index first_row_;
+  int rows_;
 };
 
 }  // namespace tw

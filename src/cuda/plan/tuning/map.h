@@ -5,6 +5,8 @@
 namespace tadwise::cuda {
 
 struct MapTuning {
+  // The most that one vector of each input from the cache takes, for all of them together.
+  int cached_vector_bytes = 96;
   // The threads of a block.
   int threads = 128;  // halved 1.00, doubled 1.00
   // What a thread should have in flight, in its loads or its stores, to keep the memory busy.

@@ -61,8 +61,15 @@ struct RowsTuning {
   // this much of it is left.
   int spared_shared_bytes = 31 * 1024;
 
+  // A block has a later row fetched if its own has at least so many bytes. That row is this far
+  // ahead.
+  int prefetched_row_bytes = 12 * 1024;
+  int prefetch_bytes = 4 << 20;
+
   // The registers in which a thread that sums over the rows holds its steps and their sums.
-  int summing_registers = 112;
+  int summing_registers = 64;
+  // The most that those and the next row's inputs may take together.
+  int loading_ahead_registers = 176;
   // The registers that it needs beside those.
   int summing_spare_registers = 56;
   // Such teams run in one wave, of at most this many threads on each SM.
@@ -70,11 +77,15 @@ struct RowsTuning {
   // Their partial sums take at most this much, beside 1% of the operands.
   int partial_sums_bytes = 6 << 20;
 
+  // A row that is not made of whole vectors is staged if it is shorter than this; or than the
+  // second, unless its program is plain.
+  int staged_row = 64;
+  int costly_staged_row = 100;
   // The threads of a block that stages its rows.
   int staging_threads = 128;
   // The shared memory that such a block takes by choice, and at most.
   int staged_bytes = 16 * 1024;
-  int most_staged_bytes = 44 * 1024;
+  int most_staged_bytes = 32 * 1024;
   // The registers in which a lane holds its elements of a staged row.
   int staged_registers = 32;
 };
