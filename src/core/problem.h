@@ -70,15 +70,6 @@ struct Problem {
   [[nodiscard]] const Operand& output(int index) const { return operands[input_count + index]; }
 };
 
-// One axis is reduced; it is flipped, and the kept axes are sorted, by the first output's strides.
-// The program gives the logits, or y and dy for the gradient, in the call's float type. A second
-// output, if any, takes the log-sum-exp: its stride along the axis is 0 and it overlaps no input.
-struct SoftmaxProblem : Problem {
-  bool gradient;
-  bool log;
-  bool zero_masked;
-};
-
 // Output i is result i reduced by ops[i]. No result is a bool, and those of mean, norm2, logsumexp
 // and variance are floats. Both groups of axes are sorted and flipped by the largest input's
 // strides, save that argmax and argmin leave the reduced axes in the caller's order and direction:
@@ -125,9 +116,8 @@ struct RepeatProblem : Problem {
 
 // One step of a call. A plain Problem is a map. Counts by themselves are on a GPU, and are only to
 // be checked: a negative count or a wrong total is reported by the stream's next `synchronize`.
-using AnyProblem =
-    std::variant<const Problem*, const SoftmaxProblem*, const ReduceProblem*, const RowsProblem*,
-                 const ScanProblem*, const RepeatProblem*, const Counts*>;
+using AnyProblem = std::variant<const Problem*, const ReduceProblem*, const RowsProblem*,
+                                const ScanProblem*, const RepeatProblem*, const Counts*>;
 
 // Joins lambdas into one visitor of a variant.
 template <class... Visitors>

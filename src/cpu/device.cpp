@@ -97,7 +97,6 @@ class CpuStream final : public Stream {
     };
     const Overloaded solve{
         [&](const Problem* problem) { execute(plan_map(target, *problem)); },
-        [](const SoftmaxProblem* /*problem*/) { __builtin_unreachable(); },
         [&](const ReduceProblem* problem) { execute(plan_reduce(target, *problem)); },
         [&](const RepeatProblem* problem) { execute(plan_repeat(target, *problem)); },
         [&](const RowsProblem* problem) {

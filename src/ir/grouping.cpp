@@ -5,6 +5,7 @@
 #include "ir/grouping.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -39,6 +40,7 @@ class Grouper {
     for (const Target& target : pending_) {
       if (target.output == Target::kTemporary) is_temporary_[target.node] = true;
     }
+    find_needed_nodes();
     store_what_loads_and_scans_need();
     store_what_reads_too_much();
     if (fusion == Fusion::rows_and_sums) store_sums_that_can_join_rows();
@@ -72,8 +74,10 @@ class Grouper {
   }
 
  private:
+  // A stored node needs none.
   [[nodiscard]] std::span<const uint16_t> arguments_of(int node) const {
-    return std::span(nodes_[node].arguments).first(info_of(nodes_[node].op).arity);
+    return std::span(nodes_[node].arguments)
+        .first(is_stored_[node] ? 0 : info_of(nodes_[node].op).arity);
   }
   [[nodiscard]] AxisSet axes_of(int node) const { return static_cast<AxisSet>(nodes_[node].bits); }
   // The domain of the elements that a reduction or a scan takes in.
@@ -89,24 +93,35 @@ class Grouper {
            !is_stored_[number] && (axes_of(number) & last_of(span_of(number))) == 0;
   }
 
+  // A fallback concerns few of a large program's nodes, and looks at only those.
+  void find_needed_nodes() {
+    std::vector<bool> is_needed(nodes_.size());
+    for (const Target& target : pending_) is_needed[target.node] = true;
+    for (int node = static_cast<int>(nodes_.size()) - 1; node >= 0; --node) {
+      if (!is_needed[node]) continue;
+      needed_.push_back(node);
+      for (const int argument : arguments_of(node)) is_needed[argument] = true;
+    }
+  }
+
   // A gather's index is needed before a pass's first reduction, and a scan's argument before its
   // one scan.
   void store_what_loads_and_scans_need() {
     std::vector<bool> is_needed_early(nodes_.size());
-    for (auto node = std::ssize(nodes_) - 1; node >= 0; --node) {
+    for (const int node : needed_) {
       const Op op = nodes_[node].op;
       if (is_collective(op) && is_needed_early[node]) must_store_[node] = true;
       if (op == Op::gather || op == Op::scan || (is_needed_early[node] && op != Op::reduce)) {
-        for (const int argument : arguments_of(static_cast<int>(node)))
-          is_needed_early[argument] = true;
+        for (const int argument : arguments_of(node)) is_needed_early[argument] = true;
       }
     }
   }
 
   // Stores some elementwise values of a huge expression, so that no pass runs out of slots.
   void store_what_reads_too_much() {
-    std::vector<std::set<int>> reads(nodes_.size());
-    for (int node = 0; node < std::ssize(nodes_); ++node) {
+    std::map<int, std::set<int>> reads;
+    for (auto next = needed_.rbegin(); next != needed_.rend(); ++next) {
+      const int node = *next;
       const auto arguments = arguments_of(node);
       while (true) {
         reads[node].clear();
@@ -135,7 +150,7 @@ class Grouper {
       feeds[target.node].insert(target.domain);
       written.insert(target.domain);
     }
-    for (int node = static_cast<int>(nodes_.size()) - 1; node >= 0; --node) {
+    for (const int node : needed_) {
       for (const int argument : arguments_of(node))
         feeds[argument].insert(feeds[node].begin(), feeds[node].end());
       if (can_sum_rows(node) && written.contains(span_of(node)) &&
@@ -176,8 +191,18 @@ class Grouper {
         trace.reads += op == Op::load || op == Op::gather ? 1 : 0;
         trace.collectives += is_collective(op) ? 1 : 0;
       }
-      if (op != Op::load) std::ranges::copy(arguments_of(node), std::back_inserter(stack));
+      std::ranges::copy(arguments_of(node), std::back_inserter(stack));
     }
+  }
+
+  // Whether nothing is missing. It looks at the latest nodes first, and so is quick to say no.
+  [[nodiscard]] bool is_ready(const Target& target, const Space& space) const {
+    for (std::set<int> unseen{target.node}; !unseen.empty();) {
+      const int node = unseen.extract(std::prev(unseen.end())).value();
+      if (!is_stored_[node] && !can_compute(node, target, space)) return false;
+      for (const int argument : arguments_of(node)) unseen.insert(argument);
+    }
+    return true;
   }
 
   [[nodiscard]] Trace trace_of(const Target& target, const Space& space) const {
@@ -230,9 +255,10 @@ class Grouper {
     Trace all;
     const auto try_to_add = [&](const Target& target) {
       if (!has_place(target, space)) return;
+      if (!is_ready(target, space)) return;
       Trace more = all;
       add_to_trace(more, target, space);
-      if (!more.missing.empty() || !fits(more, space, group.targets.size() + 1)) return;
+      if (!fits(more, space, group.targets.size() + 1)) return;
       all = std::move(more);
       group.targets.push_back(target);
     };
@@ -256,8 +282,14 @@ class Grouper {
     // The temporaries that are found here are appended, and are then looked at in their turn.
     for (size_t number = 0; number < pending_.size(); ++number) {
       const Target target = pending_[number];
+      const auto waiting = waits_for_.find(target.node);
+      if (target.output == Target::kTemporary && waiting != waits_for_.end() &&
+          !is_stored_[waiting->second])
+        continue;
       const Space space = own_space(target);
       const std::set<int> missing = trace_of(target, space).missing;
+      if (!missing.empty() && target.output == Target::kTemporary)
+        waits_for_[target.node] = *missing.rbegin();
       for (const int node : missing) {
         if (!is_temporary_[node]) pending_.push_back({node, domains_[node], Target::kTemporary});
         is_temporary_[node] = true;
@@ -283,6 +315,9 @@ class Grouper {
   const std::vector<AxisSet>& domains_;
   Fusion fusion_;
   std::vector<Target> pending_;
+  std::vector<int> needed_;  // the nodes that the targets depend on, last first
+  // For a temporary that was found not to be ready, one of those that it was missing.
+  std::map<int, int> waits_for_;
   // These three have an entry for each node.
   std::vector<bool> is_stored_;
   std::vector<bool> must_store_;    // no other target's pass may compute it
