@@ -332,7 +332,9 @@ int ValueTyper::emit(Op op, DType type, const std::array<int, 3>& nodes, const V
     return builder_.apply(Op::bit_xor, type, x, literal(Constant::of_integer(-1), type));
   if (op == Op::pow && last.node < 0) {
     const double exponent = last.constant.as_real();
-    const auto times_x = [&](int node) { return builder_.apply(Op::multiply, type, node, x); };
+    const auto times_x = [&](int node) {
+      return builder_.apply(Op::multiply, type, node, nodes[0]);
+    };
     if (exponent == 1) return x;
     if (exponent == 2) return times_x(x);
     if (exponent == 3) return times_x(times_x(x));
