@@ -19,11 +19,6 @@ inline bool has_long_runs(const Grid& grid) {
   return grid.column_stride == 1 && grid.columns >= kChunk;
 }
 
-// Whether the grid is a single element, broadcast.
-inline bool is_one_element(const Grid& grid) {
-  return (grid.columns == 1 || grid.column_stride == 0) && (grid.rows == 1 || grid.row_stride == 0);
-}
-
 // Prefetches `bytes`, from `ahead` bytes past `start`. The interpreter touches memory in bursts,
 // and this keeps memory busy between them. The addresses need not be valid.
 inline void prefetch_run(const std::byte* start, int64_t ahead, int64_t bytes) {

@@ -39,9 +39,8 @@ void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) 
     if (step.kind == Bytecode::Step::Kind::chain) {
       run_chain(step, offsets, sinks);
     } else if (step.kind == Bytecode::Step::Kind::gather) {
-      values_[step.table.value] =
-          loader_.gather(step.table, register_at(step.definitions[0].register_number),
-                         offsets[step.table.slot], values_[step.arguments[0]]);
+      loader_.gather(values_[step.table.value], register_at(step.definitions[0].register_number),
+                     step.table, offsets[step.table.slot], values_[step.arguments[0]]);
     } else {
       run_loop(step);
     }
@@ -53,14 +52,14 @@ void Evaluator::load_inputs(const int64_t* offsets) {
   for (int number = 0; number < std::ssize(code_.loads); ++number) {
     const Bytecode::Load& load = code_.loads[number];
     if (load.slot >= kFirstKeptSlot) {
-      values_[load.value] = loader_.load_kept(load, register_at(number), kept_, block_number_);
+      loader_.load_kept(values_[load.value], register_at(number), load, kept_, block_number_);
       continue;
     }
     // A broadcast operand is often the same from one block to the next.
     const Loaded wanted{offsets[load.slot], runs_.rows, runs_.columns};
     if (loaded_[number] == wanted) continue;
     loaded_[number] = wanted;
-    values_[load.value] = loader_.load(load, register_at(number), wanted.offset);
+    loader_.load(values_[load.value], register_at(number), load, wanted.offset);
   }
 }
 
@@ -70,9 +69,9 @@ void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Si
   const int length = mask == 0 ? chain.group : runs_.length;
   const bool is_whole = mask != 0 && rows == runs_.count;
   for (const Bytecode::Definition& made : step.definitions) {
-    values_[made.value] =
-        is_whole ? destination_of(made, chain, offsets, sinks)
-                 : Argument{register_at(made.register_number), mask, rows > 1 ? length : 0};
+    values_[made.value] = {register_at(made.register_number), mask,
+                           is_whole || rows > 1 ? length : 0};
+    if (is_whole && made.result >= 0) redirect(made, chain, offsets, sinks);
   }
   chain.run(step.links[isa_].data(), values_, rows, length);
 }
@@ -87,36 +86,28 @@ Evaluator::Span Evaluator::span_of(const Bytecode::Step& step) const {
   return {mask, pitches != 0 ? runs_.count : 1};
 }
 
-Argument Evaluator::destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
-                                   const int64_t* offsets, Sinks sinks) const {
-  const Argument in_register{register_at(made.register_number), kEveryChunk, runs_.length};
-  if (made.result < 0) return in_register;
+void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& chain,
+                         const int64_t* offsets, Sinks sinks) {
+  Argument& value = values_[made.value];
   const Route route = route_of(made.result);
-  if (route.kept != Route::kNone)
-    return {kept_.data(route.kept, block_number_), kEveryChunk, runs_.length};
-  if (!made.is_only_use) return in_register;
-  if (sinks == Sinks::partial_sums && route.is_summed) {
-    return {in_register.data,
-            kEveryChunk,
-            divide_up(runs_.length, chain.group) * chain.lanes,
-            0,
-            chain.partial_sums(),
-            code_.value_sizes[made.value]};
+  if (route.kept != Route::kNone) {
+    value.data = kept_.data(route.kept, block_number_);
+  } else if (made.is_only_use && sinks == Sinks::partial_sums && route.is_summed) {
+    value.pitch = divide_up(runs_.length, chain.group) * chain.lanes;
+    value.sink = chain.partial_sums();
+    value.sink_size = code_.value_sizes[made.value];
+  } else if (made.is_only_use && sinks == Sinks::outputs && route.output != Route::kNone) {
+    const int slot = problem_.input_count + route.output;
+    storer_.offer_sink(value, chain, slot, offsets[slot],
+                       plan_.grid_of(slot, runs_.rows, runs_.columns), runs_.length);
   }
-  if (sinks != Sinks::outputs || route.output == Route::kNone) return in_register;
-  const int slot = problem_.input_count + route.output;
-  return storer_
-      .sink(chain, slot, offsets[slot], plan_.grid_of(slot, runs_.rows, runs_.columns),
-            runs_.length)
-      .value_or(in_register);
 }
 
 // Runs a primitive or a conversion.
 void Evaluator::run_loop(const Bytecode::Step& step) {
-  Argument arguments[3];
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
-    const Argument& argument = arguments[at] = values_[step.arguments[at]];
+    const Argument& argument = values_[step.arguments[at]];
     is_one_run &= is_dense(argument) || (argument.mask == 0 && argument.pitch == 0);
   }
   const auto [mask, rows] = span_of(step);
@@ -126,18 +117,16 @@ void Evaluator::run_loop(const Bytecode::Step& step) {
   values_[made.value] = {target, mask, rows == runs_.count && (mask != 0 || rows > 1) ? length : 0};
 
   const size_t count = round_up(is_one_run ? rows * length : length, kChunk);
-  for (int calls = is_one_run ? 1 : rows;;) {
-    if (step.kind == Bytecode::Step::Kind::primitive) {
-      step.primitive[isa_](target, arguments[0], arguments[1], arguments[2], count);
-    } else {
-      step.convert[isa_](target, arguments[0].data, count);
-    }
-    if (--calls == 0) return;
-    target += length * code_.value_sizes[made.value];
-    for (int at = 0; at < 3; ++at) {
-      arguments[at].data = static_cast<const std::byte*>(arguments[at].data) +
-                           arguments[at].pitch * code_.value_sizes[step.arguments[at]];
-    }
+  for (int64_t row = 0; row < (is_one_run ? 1 : rows); ++row) {
+    const auto argument = [&](int at) {
+      const Argument& all = values_[step.arguments[at]];
+      const int64_t skipped = row * all.pitch * code_.value_sizes[step.arguments[at]];
+      return Chunks{static_cast<const std::byte*>(all.data) + skipped, all.mask};
+    };
+    std::byte* out = target + row * length * code_.value_sizes[made.value];
+    step.kind == Bytecode::Step::Kind::primitive
+        ? step.primitive[isa_](out, argument(0), argument(1), argument(2), count)
+        : step.convert[isa_](out, argument(0).data, count);
   }
 }
 

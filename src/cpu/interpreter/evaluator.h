@@ -101,8 +101,9 @@ class Evaluator {
   void run(const int64_t* offsets, int rows, int columns, Sinks sinks);
   void load_inputs(const int64_t* offsets);
   void run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
-  [[nodiscard]] Argument destination_of(const Bytecode::Definition& made, const ChainLoops& chain,
-                                        const int64_t* offsets, Sinks sinks) const;
+  // Has a chain save a result where it is going, and not in its register, if that is possible.
+  void redirect(const Bytecode::Definition& made, const ChainLoops& chain, const int64_t* offsets,
+                Sinks sinks);
   [[nodiscard]] Span span_of(const Bytecode::Step& step) const;
   void run_loop(const Bytecode::Step& step);
   void keep_results();

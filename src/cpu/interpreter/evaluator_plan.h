@@ -14,6 +14,7 @@ struct BlockShape {
   int capacity;  // the most elements that an evaluated block has
   // The block's rows, if the next block lies beside it and continues them. Otherwise 1.
   int continued_rows = 1;
+  bool may_go_by_rows = true;
 };
 
 // How far past a result's last element the consumer's loops read.
@@ -89,7 +90,8 @@ struct EvaluatorPlan {
     // A gather gains the most, since an index for each row lets it copy whole rows.
     const int unit =
         group == 0 && computation.code.has_gather ? kChunk : std::max(group, kLeastUnit);
-    return (columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit;
+    return shape.may_go_by_rows &&
+           ((columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit);
   }
 
   // The distance in elements from a block to the next, which lies beside it or below it.

@@ -21,63 +21,65 @@ void Loader::finish() const {
   if (lowest_bad_index_) plan_.computation.bad_indices.note(*lowest_bad_index_);
 }
 
-Argument Loader::load(const Bytecode::Load& load, std::byte* target, int64_t offset) const {
+void Loader::load(Argument& value, std::byte* target, const Bytecode::Load& load,
+                  int64_t offset) const {
   const Operand& operand = problem_.operands[load.slot];
   Grid grid = grid_of(load.slot);
   if (operand.source == Source::value)
-    return read(load, target, reinterpret_cast<const std::byte*>(&operand.bits), grid, 0);
+    return read(value, target, load, reinterpret_cast<const std::byte*>(&operand.bits), grid, 0);
   if (operand.source == Source::memory) {
-    return read(load, target, operand.data + offset * size_of(load.dtype), grid,
+    return read(value, target, load, operand.data + offset * size_of(load.dtype), grid,
                 prefetch_distance(load, grid));
   }
-  const Argument value = lay_out(target, grid, grid.row_stride != 0, grid.column_stride != 0);
+  lay_out(value, target, grid, grid.row_stride != 0, grid.column_stride != 0);
   kernels_.write_indices(reinterpret_cast<int64_t*>(target),
                          static_cast<int64_t>(operand.bits) + offset, grid);
-  return value;
 }
 
-Argument Loader::load_kept(const Bytecode::Load& load, std::byte* target, const KeptValues& kept,
-                           int64_t block_number) const {
+void Loader::load_kept(Argument& value, std::byte* target, const Bytecode::Load& load,
+                       const KeptValues& kept, int64_t block_number) const {
   const int number = load.slot - kFirstKeptSlot;
   const int axis = kept.places[number].axis;
-  if (axis == kNoAxis) return {kept.data(number, block_number), kEveryChunk, runs_.length};
-  const Grid grid{runs_.rows, runs_.columns, plan_.shape.row_axis == axis ? 1 : 0,
-                  plan_.shape.column_axis == axis ? 1 : 0};
-  return read(load, target, kept.data(number), grid, 0);
+  if (axis == kNoAxis) {
+    value = {kept.data(number, block_number), kEveryChunk, runs_.length};
+    return;
+  }
+  Grid grid{runs_.rows, runs_.columns, plan_.shape.row_axis == axis ? 1 : 0,
+            plan_.shape.column_axis == axis ? 1 : 0};
+  read(value, target, load, kept.data(number), grid, 0);
 }
 
-Argument Loader::lay_out(std::byte* target, Grid& grid, bool varies_by_row,
-                         bool varies_by_column) const {
+void Loader::lay_out(Argument& value, std::byte* target, Grid& grid, bool varies_by_row,
+                     bool varies_by_column) const {
   varies_by_row &= grid.rows > 1;
   varies_by_column &= grid.columns > 1;
   if (!varies_by_row && !varies_by_column) {
     grid = {1, kChunk, 0, 0};
-    return {target, 0, 0};
-  }
-  if (runs_.count == 1 || (varies_by_row && varies_by_column))
-    return {target, kEveryChunk, runs_.length};
-  if (varies_by_row) {
+    value = {target, 0, 0};
+  } else if (runs_.count == 1 || (varies_by_row && varies_by_column)) {
+    value = {target, kEveryChunk, runs_.length};
+  } else if (varies_by_row) {
     grid.columns = kChunk;
-    return {target, 0, kChunk};
+    value = {target, 0, kChunk};
+  } else {
+    grid.rows = 1;
+    value = {target, kEveryChunk, 0};
   }
-  grid.rows = 1;
-  return {target, kEveryChunk, 0};
 }
 
-Argument Loader::read(const Bytecode::Load& load, std::byte* target, const std::byte* source,
-                      Grid grid, int64_t ahead) const {
-  if (is_one_element(grid)) {
+void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load,
+                  const std::byte* source, Grid& grid, int64_t ahead) const {
+  lay_out(value, target, grid, grid.row_stride != 0, grid.column_stride != 0);
+  if (value.mask == 0 && value.pitch == 0) {
     copy(load, target, source, 1);
-    repeat_first(target, static_cast<int>(loaded_size(load)));
-    return {target, 0, 0};
+    return repeat_first(target, static_cast<int>(loaded_size(load)));
   }
-  Argument value = lay_out(target, grid, grid.row_stride != 0, grid.column_stride != 0);
   const int64_t size = size_of(load.dtype);
   const bool is_dense = is_one_run(grid);
   if (!is_dense && !has_long_runs(grid)) {
     kernels_.pack(static_cast<int>(size))(converts(load) ? staging_ : target, source, grid);
     if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
-    return value;
+    return;
   }
 
   const bool in_place = (is_dense || runs_.count > 1) && can_read_in_place(load);
@@ -86,7 +88,7 @@ Argument Loader::read(const Bytecode::Load& load, std::byte* target, const std::
     if (!is_dense) value.pitch = grid.row_stride;
     // A chain prefetches as it goes, which is smoother than a burst here.
     if (load.feeds_chain) value.prefetch_bytes = ahead * size;
-    if (load.feeds_chain || ahead == 0) return value;
+    if (load.feeds_chain || ahead == 0) return;
   }
   const int length = is_dense ? grid.rows * grid.columns : grid.columns;
   for (int64_t run = 0; run < (is_dense ? 1 : grid.rows); ++run) {
@@ -94,7 +96,6 @@ Argument Loader::read(const Bytecode::Load& load, std::byte* target, const std::
     if (ahead != 0) prefetch_run(from, ahead * size, length * size);
     if (!in_place) copy(load, target + run * length * loaded_size(load), from, length);
   }
-  return value;
 }
 
 void Loader::copy(const Bytecode::Load& load, std::byte* to, const void* from, int count) const {
@@ -135,24 +136,25 @@ int64_t Loader::checked(int64_t index, const TableAxis& axis) {
 
 // The rows may lie anywhere, so all are asked for before the first is waited for. Of long rows,
 // only the start is: a chain prefetches their next block as it goes.
-Argument Loader::read_rows(const Bytecode::Load& load, std::byte* target, const void** rows,
-                           bool in_place) const {
+void Loader::read_rows(Argument& value, std::byte* target, const Bytecode::Load& load,
+                       const void* const* rows, bool in_place) const {
   const int64_t row_bytes = int64_t{runs_.columns} * size_of(load.dtype);
   const bool is_continued =
       in_place && runs_.columns < problem_.layout.extent[plan_.shape.column_axis];
   for (int row = 0; row < runs_.rows; ++row)
     prefetch_run(static_cast<const std::byte*>(rows[row]), 0,
                  is_continued ? 4 * kCacheLineBytes : row_bytes);
-  Argument value{in_place ? rows[0] : target, kEveryChunk, runs_.columns,
-                 is_continued ? row_bytes : 0};
-  if (in_place) value.rows = rows;
+  if (in_place) {
+    value.data = rows[0];
+    value.prefetch_bytes = is_continued ? row_bytes : 0;
+    value.rows = rows;
+  }
   for (int64_t row = 0; !in_place && row < runs_.rows; ++row)
     copy(load, target + row * runs_.columns * loaded_size(load), rows[row], runs_.columns);
-  return value;
 }
 
-Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t offset,
-                        const Argument& indices) {
+void Loader::gather(Argument& value, std::byte* target, const Bytecode::Load& load, int64_t offset,
+                    const Argument& indices) {
   const Operand& operand = problem_.operands[load.slot];
   const TableAxis& axis = operand.table;
   const int64_t size = size_of(load.dtype);
@@ -162,16 +164,17 @@ Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t o
     return table + checked(given, axis) * axis.stride * size;
   };
   Grid grid = grid_of(load.slot);
-  if (indices.mask == 0 && indices.pitch == 0) return read(load, target, moved_by(*index), grid, 0);
+  if (indices.mask == 0 && indices.pitch == 0)
+    return read(value, target, load, moved_by(*index), grid, 0);
 
-  const Argument value = lay_out(target, grid, indices.pitch != 0 || grid.row_stride != 0,
-                                 indices.mask != 0 || grid.column_stride != 0);
+  lay_out(value, target, grid, indices.pitch != 0 || grid.row_stride != 0,
+          indices.mask != 0 || grid.column_stride != 0);
   if (indices.mask == 0 && grid.column_stride == 1) {
     const bool in_place = !load.feeds_primitive && !load.is_result && can_read_in_place(load);
     auto* rows = reinterpret_cast<const void**>(in_place ? target : staging_);
     for (int64_t row = 0; row < grid.rows; ++row)
       rows[row] = moved_by(index[row * indices.pitch]) + row * grid.row_stride * size;
-    return read_rows(load, target, rows, in_place);
+    return read_rows(value, target, load, rows, in_place);
   }
 
   const TableBlock block{.table = table,
@@ -188,7 +191,6 @@ Argument Loader::gather(const Bytecode::Load& load, std::byte* target, int64_t o
     for (int column = 0; column < grid.columns; ++column)
       checked(index[row * block.index_row_stride + column * block.index_column_stride], axis);
   }
-  return value;
 }
 
 }  // namespace tadwise::cpu

@@ -43,7 +43,8 @@ struct KeptValues {
   }
 };
 
-// Each function makes a value for the block `runs`, and may use the register `target` for it.
+// Each function sets `value` for the block `runs`, and may use the register `target` for it.
+// Returning the value would mean a copy that has to wait for the stores of its fields.
 class Loader {
  public:
   // `staging` has room for a block of 8-byte values, and is used only during a load.
@@ -51,25 +52,25 @@ class Loader {
   // Reports the indices that were out of range.
   void finish() const;
 
-  [[nodiscard]] Argument load(const Bytecode::Load& load, std::byte* target, int64_t offset) const;
-  [[nodiscard]] Argument load_kept(const Bytecode::Load& load, std::byte* target,
-                                   const KeptValues& kept, int64_t block_number) const;
-  [[nodiscard]] Argument gather(const Bytecode::Load& load, std::byte* target, int64_t offset,
-                                const Argument& indices);
+  void load(Argument& value, std::byte* target, const Bytecode::Load& load, int64_t offset) const;
+  void load_kept(Argument& value, std::byte* target, const Bytecode::Load& load,
+                 const KeptValues& kept, int64_t block_number) const;
+  void gather(Argument& value, std::byte* target, const Bytecode::Load& load, int64_t offset,
+              const Argument& indices);
 
  private:
   [[nodiscard]] Grid grid_of(int slot) const {
     return plan_.grid_of(slot, runs_.rows, runs_.columns);
   }
-  // The value of a register that is filled from a grid, and the part of the grid that fills it.
-  [[nodiscard]] Argument lay_out(std::byte* target, Grid& grid, bool varies_by_row,
-                                 bool varies_by_column) const;
+  // Makes the value that of a register, and cuts the grid down to the part that fills it.
+  void lay_out(Argument& value, std::byte* target, Grid& grid, bool varies_by_row,
+               bool varies_by_column) const;
   // `ahead` is how many elements past each one it prefetches, or 0 for none.
-  [[nodiscard]] Argument read(const Bytecode::Load& load, std::byte* target,
-                              const std::byte* source, Grid grid, int64_t ahead) const;
+  void read(Argument& value, std::byte* target, const Bytecode::Load& load, const std::byte* source,
+            Grid& grid, int64_t ahead) const;
   // Reads a block that goes by rows, from the address of each row.
-  [[nodiscard]] Argument read_rows(const Bytecode::Load& load, std::byte* target, const void** rows,
-                                   bool in_place) const;
+  void read_rows(Argument& value, std::byte* target, const Bytecode::Load& load,
+                 const void* const* rows, bool in_place) const;
   [[nodiscard]] bool converts(const Bytecode::Load& load) const {
     return load.converts && !(plan_.needs.keeps_stored_dtype && load.is_result);
   }

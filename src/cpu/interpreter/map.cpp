@@ -46,6 +46,21 @@ MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t 
   return {1, 2 * width <= 3 * capacity ? width : capacity};
 }
 
+// Going by rows spares nothing if each operand of a block is one run, or is the same for every
+// block and so is loaded only once.
+bool is_flat(const Computation& computation, const BlockShape& shape) {
+  const Layout& layout = computation.problem.layout;
+  if (shape.row_axis == kNoAxis || computation.code.has_gather) return false;
+  for (int slot = 0; slot < layout.slot_count; ++slot) {
+    const bool is_run = layout.stride[shape.column_axis][slot] == 1 &&
+                        layout.stride[shape.row_axis][slot] == layout.extent[shape.column_axis];
+    for (int axis = 0; !is_run && axis < shape.column_axis; ++axis) {
+      if (layout.stride[axis][slot] != 0) return false;
+    }
+  }
+  return true;
+}
+
 // A small call is spared looking for what its blocks broadcast.
 const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
   if (computation.work < ThreadTuning::kWorkPerThread) return computation.code;
@@ -127,9 +142,11 @@ void map_blocks(Evaluator& evaluator, const LoopNest& blocks, Range range, const
 MapPlan plan_map(const Target& target, const Problem& problem) {
   const Computation computation(target, problem);
   const ConsumerNeeds needs = needs_of_map(computation);
-  const MapBlocks blocks = cut_into_blocks(computation, needs, 0);
+  MapBlocks blocks = cut_into_blocks(computation, needs, 0);
+  const Bytecode& code = bytecode_for(computation, blocks);
+  blocks.shape.may_go_by_rows = &code != &computation.code || !is_flat(computation, blocks.shape);
   const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
-  return {.evaluator = {{computation, bytecode_for(computation, blocks)},
+  return {.evaluator = {{computation, code},
                         blocks.shape,
                         needs,
                         choose_cache_policy(target, computation, {computation.work})},

@@ -106,16 +106,16 @@ bool Storer::store_scaled(int slot, int64_t offset, int count, const void* value
   return true;
 }
 
-std::optional<Argument> Storer::sink(const ChainLoops& chain, int slot, int64_t offset,
-                                     const Grid& grid, int run_length) const {
+void Storer::offer_sink(Argument& value, const ChainLoops& chain, int slot, int64_t offset,
+                        const Grid& grid, int run_length) const {
   const Computation& computation = plan_.computation;
   const bool is_dense = is_one_run(grid);
   const bool has_rows_apart = !is_dense && run_length == grid.columns && grid.column_stride == 1;
-  if (run_length < chain.group || !(is_dense || has_rows_apart)) return {};
+  if (run_length < chain.group || !(is_dense || has_rows_apart)) return;
   // In place, later links or a last group that overlaps would read what had been overwritten.
   if (computation.is_in_place &&
       (computation.code.results.size() > 1 || run_length % chain.group != 0))
-    return {};
+    return;
   const DType dtype = problem_.operands[slot].dtype;
   const int64_t size = size_of(dtype);
   const int64_t pitch = is_dense ? run_length : grid.row_stride;
@@ -124,13 +124,13 @@ std::optional<Argument> Storer::sink(const ChainLoops& chain, int slot, int64_t 
   // A chain has no PartialLine.
   const bool has_whole_lines =
       is_on_line_boundary(to.address) && (run_length | pitch) * size % kCacheLineBytes == 0;
-  if (to.mode == StoreMode::non_temporal && !has_whole_lines) return {};
+  if (to.mode == StoreMode::non_temporal && !has_whole_lines) return;
   const LinkCode code = chain.sink(dtype, to.mode);
-  if (code == nullptr) return {};
+  if (code == nullptr) return;
   const int64_t prefetch_bytes = has_rows_apart ? plan_.to_next_block(grid) * size
                                  : to.mode == StoreMode::prefetched ? kStorePrefetchBytes
                                                                     : 0;
-  return Argument{to.address, kEveryChunk, pitch, prefetch_bytes, code, static_cast<int>(size)};
+  value = {to.address, kEveryChunk, pitch, prefetch_bytes, code, static_cast<int>(size)};
 }
 
 }  // namespace tadwise::cpu

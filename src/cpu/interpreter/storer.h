@@ -2,7 +2,6 @@
 // applies the plan's cache policy.
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "cpu/interpreter/evaluator_plan.h"
@@ -29,10 +28,10 @@ class Storer {
   // it stores nothing, and returns false.
   [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,
                                   DType type, double factor) const;
-  // The value through which a chain can save a block straight to its output, if it can. The chain
-  // takes the block as runs of `run_length` elements: its rows, or all of it.
-  [[nodiscard]] std::optional<Argument> sink(const ChainLoops& chain, int slot, int64_t offset,
-                                             const Grid& grid, int run_length) const;
+  // Makes `value` one through which a chain saves a block straight to its output, if it can. The
+  // chain takes the block as runs of `run_length` elements: its rows, or all of it.
+  void offer_sink(Argument& value, const ChainLoops& chain, int slot, int64_t offset,
+                  const Grid& grid, int run_length) const;
 
  private:
   [[nodiscard]] std::byte* address_of(int slot, int64_t offset) const;

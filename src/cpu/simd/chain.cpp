@@ -40,8 +40,6 @@ struct Chain {
     uintptr_t row;  // the address of the operand's present row
     size_t mask;    // as in Argument; a temporary has the same address for every group
     int64_t prefetch_bytes;
-    int64_t row_bytes;
-    const void* const* rows;
 
     template <class Element>
     [[nodiscard]] TADWISE_INLINE Element* at(size_t index) const {
@@ -259,14 +257,21 @@ struct Chain {
     return nullptr;
   }
 
-  // Returns how many links there are, without the end.
-  TADWISE_INLINE static int bind(BoundLink* bound, const Link* links, const Argument* values,
-                                 const V* temporaries) {
+  // How a link's operand moves from one row to the next.
+  struct Move {
+    uintptr_t* row;
+    int64_t bytes;
+    const void* const* rows;  // as in Argument
+  };
+
+  // Returns the end of the moves.
+  TADWISE_INLINE static Move* bind(BoundLink* bound, Move* moves, const Link* links,
+                                   const Argument* values, const V* temporaries) {
     for (int number = 0;; ++number) {
       const Link& link = links[number];
       const auto* variants = static_cast<const Code*>(link.variants);
-      bound[number] = {variants[0], 0, 0, 0, 0, nullptr};
-      if (link.kind.action == Action::end) return number;
+      bound[number] = {variants[0], 0, 0, 0};
+      if (link.kind.action == Action::end) return moves;
       if (link.operand == Link::kNoOperand) continue;
       if (link.operand < 0) {
         bound[number].row =
@@ -277,11 +282,10 @@ struct Chain {
       const bool has_sink = value.sink != nullptr;
       bound[number] = {
           has_sink ? reinterpret_cast<Code>(value.sink) : variants[value.mask == 0 ? 1 : 0],
-          reinterpret_cast<uintptr_t>(value.data),
-          value.mask,
-          value.prefetch_bytes,
-          value.pitch * (has_sink ? value.sink_size : link.size),
-          value.rows};
+          reinterpret_cast<uintptr_t>(value.data), value.mask, value.prefetch_bytes};
+      if (value.pitch != 0)
+        *moves++ = {&bound[number].row, value.pitch * (has_sink ? value.sink_size : link.size),
+                    value.rows};
       if (link.kind.action == Action::third_operand && value.mask == 0)
         bound[number - 1].code = variants[bound[number - 1].code == variants[0] ? 2 : 3];
     }
@@ -291,17 +295,19 @@ struct Chain {
   static void run(const Link* links, const Argument* values, int rows, size_t columns) {
     V temporaries[kTemporaries * kGroupVectors];
     // An operator takes at most a load, three links of its own, and a save.
-    BoundLink bound[5 * kLongestChain + 1];
-    const int count = bind(bound, links, values, temporaries);
+    constexpr int kMostLinks = 5 * kLongestChain + 1;
+    BoundLink bound[kMostLinks];
+    Move moves[kMostLinks];
+    const Move* moves_end = bind(bound, moves, links, values, temporaries);
     const size_t last = columns > kGroup ? columns - kGroup : 0;
     const V none = {};
     for (int row = 0;;) {
       for (size_t index = 0; index < last + kGroup; index += kGroup)
         bound->code(bound, min(index, last), none, none, none, none, none, none, none, none);
       if (++row == rows) break;
-      for (BoundLink* link = bound; link != bound + count; ++link) {
-        link->row = link->rows != nullptr ? reinterpret_cast<uintptr_t>(link->rows[row])
-                                          : link->row + link->row_bytes;
+      for (const Move* move = moves; move != moves_end; ++move) {
+        *move->row = move->rows == nullptr ? *move->row + move->bytes
+                                           : reinterpret_cast<uintptr_t>(move->rows[row]);
       }
     }
     clear_upper_halves();

@@ -58,11 +58,11 @@ class LibraryFunction {
 
 // Stores `function(a, b, c)` for each vector of the arguments.
 template <class T, class Function>
-TADWISE_INLINE void for_vectors(void* out, Argument a, Argument b, Argument c, size_t count,
+TADWISE_INLINE void for_vectors(void* out, Chunks a, Chunks b, Chunks c, size_t count,
                                 Function&& function) {
   TADWISE_NO_UNROLL
   for (size_t index = 0; index < count; index += kLanes<T>) {
-    const auto at = [&](const Argument& argument) {
+    const auto at = [&](const Chunks& argument) {
       return load(static_cast<const T*>(argument.data) + (index & argument.mask));
     };
     store(static_cast<T*>(out) + index, function(at(a), at(b), at(c)));
@@ -103,16 +103,16 @@ struct MathLoops {
   using E = Exponential<T>;
 
   template <V (*Formula)(V, V, V)>
-  TADWISE_FLATTEN static void loop_of(void* out, const Argument& a, const Argument& b,
-                                      const Argument& c, size_t count) {
+  TADWISE_FLATTEN static void loop_of(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
+                                      size_t count) {
     for_vectors<T>(out, a, b, c, count, Formula);
   }
 
   // libmvec has no fmod, so a chunk's remainders come from libm. `Formula(a, b, remainder)` is then
   // applied in a loop of its own, which the compiler vectorises.
   template <T (*Formula)(T, T, T)>
-  static void loop_after_fmod(void* out, const Argument& a, const Argument& b,
-                              const Argument& /*c*/, size_t count) {
+  static void loop_after_fmod(void* out, const Chunks& a, const Chunks& b, const Chunks& /*c*/,
+                              size_t count) {
     for (size_t chunk = 0; chunk < count; chunk += kChunk) {
       const T* x = static_cast<const T*>(a.data) + (chunk & a.mask);
       const T* y = static_cast<const T*>(b.data) + (chunk & b.mask);
@@ -144,8 +144,8 @@ struct MathLoops {
 
   // It takes two passes, since one vector's exponential and logarithm together are too long a chain
   // for the processor to overlap with the next vector's.
-  TADWISE_FLATTEN static void logaddexp(void* out, const Argument& a, const Argument& b,
-                                        const Argument& /*c*/, size_t count) {
+  TADWISE_FLATTEN static void logaddexp(void* out, const Chunks& a, const Chunks& b,
+                                        const Chunks& /*c*/, size_t count) {
     static constinit LibraryFunction<T> log1p = TADWISE_LIBM(Unary, log1p);
     // Equal infinities would have a NaN as their difference.
     for_vectors<T>(out, a, b, b, count,
@@ -154,7 +154,7 @@ struct MathLoops {
                    [](V x, V y, V small) { return max(x, y) + log1p(small, small); });
   }
 
-  static void softplus(void* out, const Argument& a, const Argument& /*b*/, const Argument& c,
+  static void softplus(void* out, const Chunks& a, const Chunks& /*b*/, const Chunks& c,
                        size_t count) {
     static constexpr T kZeros[kChunk] = {};
     logaddexp(out, a, {kZeros, 0}, c, count);
@@ -163,8 +163,8 @@ struct MathLoops {
   // The quantile is (u - 1/2) f(w), with w = -log(4 u (1 - u)), as in Giles's "Approximating the
   // erfinv function". The first factor is exact, so nothing cancels near the median. A uniform u is
   // at least 2^-24 from 0 and 1, so w is below 15.3, and one polynomial covers all of f.
-  TADWISE_FLATTEN static void normal_quantile(void* out, const Argument& a, const Argument& /*b*/,
-                                              const Argument& /*c*/, size_t count) {
+  TADWISE_FLATTEN static void normal_quantile(void* out, const Chunks& a, const Chunks& /*b*/,
+                                              const Chunks& /*c*/, size_t count) {
     static constinit LibraryFunction<T> log = TADWISE_LIBM(Unary, log);
     for_vectors<T>(out, a, a, a, count, [](V u, V /*unused*/, V /*unused*/) {
       const V product = 4 * u * (1 - u);
@@ -187,11 +187,11 @@ struct MathLoops {
   }
 
   // Each function has a loop of its own, because a call with one target is predicted best.
-#define TADWISE_LIBM_CASE(Arity, name)                                                          \
-  case Op::name:                                                                                \
-    return [](void* out, const Argument& a, const Argument& b, const Argument&, size_t count) { \
-      static constinit LibraryFunction<T> function = TADWISE_LIBM(Arity, name);                 \
-      for_vectors<T>(out, a, b, b, count, [](V x, V y, V) { return function(x, y); });          \
+#define TADWISE_LIBM_CASE(Arity, name)                                                    \
+  case Op::name:                                                                          \
+    return [](void* out, const Chunks& a, const Chunks& b, const Chunks&, size_t count) { \
+      static constinit LibraryFunction<T> function = TADWISE_LIBM(Arity, name);           \
+      for_vectors<T>(out, a, b, b, count, [](V x, V y, V) { return function(x, y); });    \
     };
 
   static Primitive select(Op op) {

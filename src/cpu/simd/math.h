@@ -8,7 +8,7 @@ namespace tadwise::cpu::TADWISE_ISA {
 Primitive math_primitive(Op op, DType type);
 
 // The loop for Op::uniform.
-void draw_uniform(void* out, const Argument& seeds, const Argument& counters,
-                  const Argument& unused, size_t count);
+void draw_uniform(void* out, const Chunks& seeds, const Chunks& counters, const Chunks& unused,
+                  size_t count);
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -98,6 +98,13 @@ void pack_grid(void* dense, const void* strided, const Grid& grid) {
   const T* in = static_cast<const T*>(strided);
   const auto [rows, columns, row_stride, column_stride] = grid;
   if (column_stride == 0) return repeat_along_rows(out, in, grid);
+  if (row_stride == 0) {
+    // The copies of the one row double at each step.
+    copy_rows(out, 0, in, {1, columns, 0, column_stride}, column_stride);
+    for (int done = columns; done < rows * columns; done *= 2)
+      std::memcpy(out + done, out, min(done, rows * columns - done) * sizeof(T));
+    return;
+  }
   if (row_stride != 1) {
     if (copy_by_shuffles(out, columns, in, rows, columns, row_stride, column_stride)) return;
     return copy_rows(out, columns, in, {rows, columns, row_stride, column_stride}, column_stride);

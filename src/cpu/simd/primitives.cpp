@@ -8,7 +8,7 @@ namespace {
 
 // The first argument has type First, and the others have type T. A bool result is stored as i32.
 template <class First, class T, class Function>
-TADWISE_INLINE void for_elements(void* out, Argument a, Argument b, Argument c, size_t count,
+TADWISE_INLINE void for_elements(void* out, Chunks a, Chunks b, Chunks c, size_t count,
                                  const Function& function) {
   using Value = decltype(function(First{}, T{}, T{}));
   using Result = tw::Either<tw::kSame<Value, bool>, tw::i32, Value>;
@@ -25,7 +25,7 @@ TADWISE_INLINE void for_elements(void* out, Argument a, Argument b, Argument c, 
 // Compilers make poor work of a loop that turns comparisons of 8-byte values into i32. So this one
 // is written in vectors, and takes the lower half of each lane of two masks.
 template <class T, class Compare, size_t... Lane>
-TADWISE_INLINE void compare_vectors(void* out, Argument a, Argument b, size_t count,
+TADWISE_INLINE void compare_vectors(void* out, Chunks a, Chunks b, size_t count,
                                     const Compare& compare,
                                     std::index_sequence<Lane...> /*lanes*/) {
   const auto mask_at = [&](size_t index) {
@@ -40,21 +40,21 @@ TADWISE_INLINE void compare_vectors(void* out, Argument a, Argument b, size_t co
   }
 }
 
-#define TADWISE_COMPARISON(name, symbol)                                                        \
-  case Op::name:                                                                                \
-    return [](void* out, const Argument& x, const Argument& y, const Argument&, size_t count) { \
-      compare_vectors<T>(                                                                       \
-          out, x, y, count, [](Vector<T> a, Vector<T> b) { return a symbol b; },                \
-          std::make_index_sequence<kLanes<tw::i32>>());                                         \
+#define TADWISE_COMPARISON(name, symbol)                                                  \
+  case Op::name:                                                                          \
+    return [](void* out, const Chunks& x, const Chunks& y, const Chunks&, size_t count) { \
+      compare_vectors<T>(                                                                 \
+          out, x, y, count, [](Vector<T> a, Vector<T> b) { return a symbol b; },          \
+          std::make_index_sequence<kLanes<tw::i32>>());                                   \
     };
 
 // A case for the operator `name`, whose `formula` is in terms of a, b and c.
-#define TADWISE_CASE_WITH(First, name, formula)                                                   \
-  case Op::name:                                                                                  \
-    return [](void* out, const Argument& x, const Argument& y, const Argument& z, size_t count) { \
-      for_elements<First, T>(                                                                     \
-          out, x, y, z, count,                                                                    \
-          [](First a, [[maybe_unused]] T b, [[maybe_unused]] T c) { return formula; });           \
+#define TADWISE_CASE_WITH(First, name, formula)                                             \
+  case Op::name:                                                                            \
+    return [](void* out, const Chunks& x, const Chunks& y, const Chunks& z, size_t count) { \
+      for_elements<First, T>(                                                               \
+          out, x, y, z, count,                                                              \
+          [](First a, [[maybe_unused]] T b, [[maybe_unused]] T c) { return formula; });     \
     };
 #define TADWISE_CASE(name, formula) TADWISE_CASE_WITH(T, name, formula)
 #define TADWISE_INTEGER_CASE(name, ...) TADWISE_CASE(name, tw::integer::name(__VA_ARGS__))

@@ -105,10 +105,10 @@ TADWISE_INLINE bool are_consecutive(const uint64_t* counters, int count) {
 
 }  // namespace
 
-void draw_uniform(void* out, const Argument& seeds, const Argument& counters,
-                  const Argument& /*unused*/, size_t count) {
+void draw_uniform(void* out, const Chunks& seeds, const Chunks& counters, const Chunks& /*unused*/,
+                  size_t count) {
   constexpr size_t kPiece = 512;
-  const auto at = [](const Argument& argument, size_t index) {
+  const auto at = [](const Chunks& argument, size_t index) {
     return static_cast<const uint64_t*>(argument.data) + (index & argument.mask);
   };
   const RoundKeys keys(splat(*at(seeds, 0)));

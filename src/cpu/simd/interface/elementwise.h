@@ -13,10 +13,15 @@ namespace tadwise::cpu {
 // The code of one link of a chain. Its real signature depends on the instruction set.
 using LinkCode = void (*)();
 
-// An operand of a loop. In row r, the chunk that starts at element i is at
-// data[r * pitch + (i & mask)]. So a mask of 0 repeats one chunk along the row, which is how a
-// scalar is broadcast, and a pitch of 0 repeats one row. Only chains take more than one row at a
-// call.
+// An operand of a primitive. The chunk that starts at element i is at data[i & mask], so a mask of
+// 0 repeats one chunk, which is how a scalar is broadcast.
+struct Chunks {
+  const void* data;
+  size_t mask;
+};
+
+// A value of a block, and so an operand of a chain. Its row r has the chunks at data[r * pitch], so
+// a pitch of 0 repeats one row.
 struct Argument {
   const void* data;
   size_t mask;
@@ -28,11 +33,11 @@ struct Argument {
   const void* const* rows = nullptr;
 };
 
-// The mask of an Argument that is not broadcast.
+// The mask of an operand that is not broadcast.
 inline constexpr size_t kEveryChunk = ~size_t{0};
 
 // Applies one operator. It ignores the arguments past its arity.
-using Primitive = void (*)(void* out, const Argument& a, const Argument& b, const Argument& c,
+using Primitive = void (*)(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
                            size_t count);
 // Exact. `out` may be `in`, if the two types have one size.
 using Conversion = void (*)(void* out, const void* in, size_t count);
