@@ -10,7 +10,7 @@ struct RowsPass {
   const RowsPlan& plan;
   std::byte* totals;  // of the sums over the rows, for each task
 
-  [[nodiscard]] const Reductions& sums() const { return *plan.stages.back().reductions; }
+  [[nodiscard]] const Reductions& sums() const { return *plan.last_stage().reductions; }
   [[nodiscard]] std::byte* totals_of(int64_t task) const { return totals + task * sums().bytes(); }
 };
 
@@ -28,15 +28,15 @@ class RowsWorker {
       : pass_(pass),
         plan_(pass.plan),
         strips_(plan_.strips),
-        stage_count_(plan_.stages.size()),
+        stage_count_(plan_.stage_count()),
         kept_(plan_.kept.in(arena.take(plan_.kept.bytes()))),
         spare_(arena.take<uint64_t>(strips_.blocks.outputs_per_strip)) {
     for (size_t number = 0; number < stage_count_; ++number) {
       const StagePlan& plan = plan_.stages[number];
       StageWorker& stage = stages_[number];
-      if (plan.rows) stage.rows.emplace(*plan.rows, arena, plan.code.rows->routes.data(), kept_);
+      if (plan.rows) stage.rows.emplace(*plan.rows, arena, plan.code->rows->routes.data(), kept_);
       if (plan.elements)
-        stage.elements.emplace(*plan.elements, arena, plan.code.elements->routes.data(), kept_);
+        stage.elements.emplace(*plan.elements, arena, plan.code->elements->routes.data(), kept_);
       if (number + 1 == stage_count_) break;
       stage.reducer.emplace(plan_.problem.layout, strips_, *plan.reductions, *stage.elements,
                             arena);
@@ -79,7 +79,7 @@ class RowsWorker {
 
   void reduce(const StagePlan& plan, StageWorker& stage, const Walker& strip) {
     stage.reducer->compute_states(strip, {0, strips_.reduced.steps()}, stage.states);
-    for (int result = 0; const int kept : plan.code.destinations) {
+    for (int result = 0; const int kept : plan.code->destinations) {
       plan.reductions->finish(kept_.data(kept), plan_.code.kept[kept].type, stage.states, result++,
                               strip.extent(), spare_);
     }
@@ -114,7 +114,7 @@ class TotalsWorker {
  public:
   TotalsWorker(const RowsPass& pass, Arena& arena)
       : pass_(pass),
-        last_(pass.plan.stages.back()),
+        last_(pass.plan.last_stage()),
         plan_{last_.elements->computation, last_.elements->shape, {}, {}},
         results_(arena.take<uint64_t>(pass.plan.strips.blocks.step)),
         storer_(plan_, arena.take(pass.plan.strips.blocks.step * sizeof(uint64_t)), arena) {}
@@ -131,7 +131,7 @@ class TotalsWorker {
       const Reducer& reducer = sums.reducer(sum);
       reducer.finish(results_, sums.state_at(pass_.totals, sum, step.position()), step.extent(),
                      problem.layout.kept_count());
-      storer_.store_block(problem.input_count + last_.code.destinations[sum], step.offsets(), 1,
+      storer_.store_block(problem.input_count + last_.code->destinations[sum], step.offsets(), 1,
                           step.extent(), results_, reducer.result_type);
     }
   }
@@ -147,7 +147,7 @@ class TotalsWorker {
 }  // namespace
 
 void run_plan(const Runner& runner, const RowsPlan& plan) {
-  const std::optional<Reductions>& sums = plan.stages.back().reductions;
+  const std::optional<Reductions>& sums = plan.last_stage().reductions;
   if (!sums) return runner.run<RowsWorker>(RowsPass{plan, nullptr}, plan.launch);
   const Scratch totals = runner.scratch(plan.tasks.count() * sums->bytes());
   runner.run<RowsWorker>(RowsPass{plan, totals.data()}, plan.launch);

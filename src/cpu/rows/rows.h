@@ -8,7 +8,6 @@
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "cpu/rows/rows_code.h"
 #include "cpu/rows/strip_reducer.h"
@@ -50,9 +49,10 @@ struct RowsTuning {
 };
 
 struct StagePlan {
-  explicit StagePlan(const StageCode& code) : code(code) {}
+  // A plan has room for many stages, so an unused one must not cost the zeroing of all its bytes.
+  StagePlan() : code(nullptr) {}
 
-  const StageCode& code;
+  const StageCode* code;
   std::optional<EvaluatorPlan> rows;
   std::optional<EvaluatorPlan> elements;
   // In the last stage these are the sums over the rows, with a state for each of a row's elements.
@@ -60,15 +60,18 @@ struct StagePlan {
 };
 
 struct RowsPlan {
+  [[nodiscard]] size_t stage_count() const { return code.stages.size(); }
+  [[nodiscard]] const StagePlan& last_stage() const { return stages[stage_count() - 1]; }
+
   const RowsProblem& problem;
   const StagedCode& code;
   CachePolicy cache;
   Strips strips;
   KeptLayout kept;
-  std::vector<StagePlan> stages;
   Partition tasks;  // of the strips
   Launch launch;
   Launch merge_launch;  // of the reduced steps, if there are sums over the rows
+  StagePlan stages[RowsTuning::kMostStages];
 };
 
 // Whether the problem is done better in stages than as separate reductions and maps.

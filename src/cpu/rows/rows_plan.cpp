@@ -145,7 +145,8 @@ void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choi
   const Layout& layout = plan.problem.layout;
   const StripBlocks& blocks = plan.strips.blocks;
   const StageCode& code = plan.code.stages[number];
-  StagePlan& stage = plan.stages.emplace_back(code);
+  StagePlan& stage = plan.stages[number];
+  stage.code = &code;
   if (code.rows != nullptr) {
     stage.rows.emplace(EvaluatorPlan{{whole, code.rows->bytecode},
                                      {kNoAxis, layout.kept_rank - 1, blocks.outputs_per_strip},
@@ -187,12 +188,11 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
                 .cache = choose_cache_policy(target, whole, {whole.work}),
                 .strips = strips,
                 .kept = {code, layout, strips.blocks, strips.reduced.steps()},
-                .stages = {},
                 .tasks = tasks,
                 .launch = plan_launch(target, tasks.count(), whole.work),
                 .merge_launch = plan_launch(target, strips.reduced.steps(),
-                                            tasks.count() * layout.reduced_count())};
-  plan.stages.reserve(code.stages.size());
+                                            tasks.count() * layout.reduced_count()),
+                .stages = {}};
   for (size_t number = 0; number < code.stages.size(); ++number)
     add_stage(plan, whole, choice, number);
   return plan;
@@ -200,8 +200,8 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
 
 std::string_view method_of(const RowsPlan& plan) {
   if (plan.strips.has_columns()) return "columns in stages";
-  return plan.stages.back().reductions ? "rows in stages, with sums over the rows"
-                                       : "rows in stages";
+  return plan.last_stage().reductions ? "rows in stages, with sums over the rows"
+                                      : "rows in stages";
 }
 
 }  // namespace tadwise::cpu
