@@ -16,6 +16,13 @@ static Number exact_fmin(Number a, Number b) {
   return isnan(b) || a < b || (a == b && signbit(a)) ? a : b;
 }
 static Number exact_fmax(Number a, Number b) { return -exact_fmin(-a, -b); }
+static Number exact_signbit(Number x) { return signbit(x) != 0; }
+/* The neighbour is one of the type that the call computes in. */
+static tadwise_dtype computed_in;
+static Number exact_nextafter(Number a, Number b) {
+  return computed_in == TADWISE_F64 ? nextafter((double)a, (double)b)
+                                    : nextafterf((float)a, (float)b);
+}
 static Number exact_logaddexp(Number a, Number b) {
   return isnan(a) || isnan(b) ? NAN : fmaxl(a, b) + log1pl(a == b ? 1 : expl(-fabsl(a - b)));
 }
@@ -60,6 +67,7 @@ static const Function kFunctions[] = {
     {"fmod(a, b)", NULL, fmodl, 0},
     {"fmin(a, b)", NULL, exact_fmin, 0},
     {"fmax(a, b)", NULL, exact_fmax, 0},
+    {"nextafter(a, b)", NULL, exact_nextafter, 0},
     {"pow(a, b)", NULL, powl, 4},
     {"atan2(a, b)", NULL, atan2l, 4},
     {"sigmoid(a)", exact_sigmoid, NULL, 6},
@@ -70,6 +78,7 @@ static const Function kFunctions[] = {
     {"isnan(a)", exact_isnan, NULL, 0},
     {"isinf(a)", exact_isinf, NULL, 0},
     {"isfinite(a)", exact_isfinite, NULL, 0},
+    {"signbit(a)", exact_signbit, NULL, 0},
 };
 
 enum { kCount = 65536 };
@@ -107,8 +116,15 @@ static Number unit_of(const Function* function, tadwise_dtype type, Number a, Nu
 
 static double worst_error(const Function* function, tadwise_dtype dtype) {
   const tadwise_dtype type = dtype == TADWISE_F64 ? dtype : TADWISE_F32;
+  computed_in = type;
   Array* a = arguments_of(dtype, false);
   Array* b = arguments_of(dtype, true);
+  /* pow(1, NaN) and pow(NaN, 0) are 1 only for a quiet NaN, and the reference sees every NaN as
+   * that. */
+  for (int index = 0; function->binary == powl && index < kCount; ++index) {
+    if (isnan(get(a, index))) set(a, index, NAN);
+    if (isnan(get(b, index))) set(b, index, NAN);
+  }
   Array* out = output(type, a->shape, DENSE);
   OK(tadwise_element_apply(stream, compile("a, b", NULL, function->body),
                            (tadwise_tensor[]){tensor(a), tensor(b)}, 2, T(out), 1, &error));
