@@ -40,6 +40,8 @@ static Number modulo(Number a, Number b) {
 static Number higher(Number a, Number b) {
   return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b;
 }
+/* The limit at -inf is 0. */
+static Number gated(Number a, Number gate) { return a == -INFINITY ? -0.0L : a * gate; }
 static Number log_add_exp(Number a, Number b) {
   return a == b ? a + logl(2) : higher(a, b) + log1pl(expl(-fabsl(a - b)));
 }
@@ -114,8 +116,8 @@ static Number log_add_exp(Number a, Number b) {
   X(logaddexp, "logaddexp", 2, REAL, REAL, 64, 0, log_add_exp(a, b))                        \
   X(softplus, "softplus", 1, REAL, REAL, 4, 0, log_add_exp(a, 0))                           \
   X(sigmoid, "sigmoid", 1, REAL, REAL, 4, 0, 1 / (1 + expl(-a)))                            \
-  X(silu, "silu", 1, REAL, REAL, 4, 1.1, a / (1 + expl(-a)))                                \
-  X(gelu, "gelu", 1, REAL, REAL, 256, 1.13, a * erfcl(-a / sqrtl(2)) / 2)                   \
+  X(silu, "silu", 1, REAL, REAL, 4, 1.1, gated(a, 1 / (1 + expl(-a))))                      \
+  X(gelu, "gelu", 1, REAL, REAL, 256, 1.13, gated(a, erfcl(-a / sqrtl(2)) / 2))             \
   AS_IN_C(X, exp, 0) AS_IN_C(X, exp2, 0) AS_IN_C(X, expm1, 0) AS_IN_C(X, log, 0)            \
   AS_IN_C(X, log2, 0) AS_IN_C(X, log10, 0) AS_IN_C(X, log1p, 0) AS_IN_C(X, cbrt, 0)         \
   AS_IN_C(X, sin, 1) AS_IN_C(X, cos, 1) AS_IN_C(X, tan, JUMPS) AS_IN_C(X, asin, 0)          \
