@@ -36,8 +36,9 @@ static const Step kSteps[] = {
      "p = softmax(z * 4 + b); entropy = -sum(p * log_softmax(z * 4 + b)); best = argmax(z)",
      "p=z entropy=f32[N] best=i64[N]", 1},
     {"x=T[N,D]", "y = cumsum(x)", "y=T[N,D]", 1},
+    /* A scan follows the launch of the reductions that it needs. */
     {"x=T[N,D]", "p = cumsum(softmax(x)); top = cummax(x); kept = cumsum(x > 0)",
-     "p=f32[N,D] top=T[N,D] kept=i32[N,D]", 1},
+     "p=f32[N,D] top=T[N,D] kept=i32[N,D]", 2},
     {"x=T[N,D] w=T[D] c=f32[9,D] p=i32[N,1]<9",
      "j = index(-1) ^ 1; y = rsqrt(mean(x * x) + 1e-6) * "
      "(x * gather(c, p, axis=0) + gather(x, j, fill=0) * gather(w, j, fill=0))",
