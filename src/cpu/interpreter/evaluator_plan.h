@@ -87,11 +87,11 @@ struct EvaluatorPlan {
     constexpr int kLeastUnit = 64;
     constexpr int kLeastUnevenUnits = 8;
     const int group = computation.code.largest_group[computation.isa];
-    // A gather gains the most, since an index for each row lets it copy whole rows.
-    const int unit =
-        group == 0 && computation.code.has_gather ? kChunk : std::max(group, kLeastUnit);
-    return shape.may_go_by_rows &&
-           ((columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit);
+    if (!shape.may_go_by_rows) return false;
+    // A gather gains the most, since an index for each row lets it take whole rows.
+    if (computation.code.has_gather) return columns >= std::max(group, kChunk);
+    const int unit = std::max(group, kLeastUnit);
+    return (columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit;
   }
 
   // The distance in elements from a block to the next, which lies beside it or below it.

@@ -93,8 +93,11 @@ class StripChoice {
   [[nodiscard]] int strip_width() const {
     const int64_t columns = layout_.extent[layout_.kept_rank - 1];
     const int64_t fitting = RowsTuning::kMostStripBytes / element_bytes() / length_;
+    // Strips are made narrower before there get to be too few.
+    const int64_t for_threads =
+        std::max<int64_t>(layout_.kept_count() / RowsTuning::kFewStrips, RowsTuning::kLeastColumns);
     const int64_t wanted =
-        std::min({fitting, int64_t{capacity_}, int64_t{RowsTuning::kWantedColumns}});
+        std::min<int64_t>({fitting, for_threads, capacity_, RowsTuning::kWantedColumns});
     return static_cast<int>(columns <= wanted
                                 ? columns
                                 : wanted / RowsTuning::kLeastColumns * RowsTuning::kLeastColumns);

@@ -118,12 +118,10 @@ struct Scan {
   static void start(void* states, const void* earlier, int count) {
     Lane* carries = static_cast<Lane*>(states);
     Lane* totals = totals_of(states, count);
-    for (int i = 0; i < totals - carries; ++i) {
-      const bool has_earlier = earlier != nullptr && i < count;
-      carries[i] = Monoid::identity();
-      (kIsCompensated ? totals : carries)[i] =
-          has_earlier ? static_cast<const Lane*>(earlier)[i] : Monoid::identity();
-    }
+    const int64_t filled = (totals - carries) * (kIsCompensated ? 2 : 1);
+    for (int64_t i = 0; i < filled; i += kStep) store(carries + i, splat(Monoid::identity()));
+    if (earlier != nullptr)
+      std::memcpy(kIsCompensated ? totals : carries, earlier, count * sizeof(Lane));
   }
 
   TADWISE_INLINE static V widened(const T* from) {
