@@ -193,7 +193,7 @@ bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
 
 void Call::state(Problem& problem, const Shape& shape) const {
   problem.program = program_;
-  problem.is_batch_invariant = stream_.device().is_batch_invariant();
+  problem.is_batch_invariant = false;
   problem.input_count = static_cast<int>(input_slots_.size());
   problem.output_count = count_ - input_count_;
   const SlotFiller filler{{views_, views_ + input_count_}, {}, shape};

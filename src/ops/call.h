@@ -62,6 +62,12 @@ class Call {
   // Returns whether any input is to be copied.
   bool resolve_overlap(const std::function<bool(int, int)>& may_overwrite);
 
+  // Whether rows along those axes of the call's shape must be batch invariant. That is promised
+  // only along the last axis.
+  [[nodiscard]] bool is_batch_invariant_along(AxisSet row, const Shape& shape) const {
+    return stream_.device().is_batch_invariant() && (row & last_of(all_axes(shape.rank))) != 0;
+  }
+
   // Fills in the whole expression's program and its operands, and starts an empty layout. `shape`
   // is the call's.
   void state(Problem& problem, const Shape& shape) const;

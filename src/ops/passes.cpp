@@ -96,7 +96,7 @@ class StatedPasses {
     KindOfProblem& problem = new_problem<KindOfProblem>();
     Layout& layout = problem.layout;
     problem.program = &pass.program;
-    problem.is_batch_invariant = call_.stream().device().is_batch_invariant();
+    problem.is_batch_invariant = call_.is_batch_invariant_along(pass.row, shape_);
     problem.input_count = pass.input_count;
     layout.slot_count = static_cast<int>(pass.slots.size());
     problem.output_count = layout.slot_count - pass.input_count;

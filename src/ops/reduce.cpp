@@ -79,6 +79,7 @@ void run(Call& call, const Expression& expression, AxisList axes, const tadwise_
   }
 
   call.state(problem, shape);
+  problem.is_batch_invariant = call.is_batch_invariant_along(reduced, shape);
   for (const bool in_reduced : {false, true}) {
     problem.layout.kept_rank = problem.layout.rank;
     for (int axis = 0; axis < shape.rank; ++axis) {

@@ -21,14 +21,14 @@ TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, is_prefetch
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
                tail, repeated_axis, operands)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
-TADWISE_FIELDS(MapConfig, flat, threads, unroll, is_reversed)
+TADWISE_FIELDS(MapConfig, flat, threads, unroll, follows_reduction)
 TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peeled, tiles_aligned,
                padded)
 TADWISE_FIELDS(TeamConfig, kind, span, primary, warps, edges)
 TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
 TADWISE_FIELDS(RowsConfig, team, hold, held_steps, whole_steps, first_unroll, later_unroll, is_long,
                loads_ahead, loads_early, shared_slot, is_staged, fixed_lanes)
-TADWISE_FIELDS(ScanConfig, team, steps, run)
+TADWISE_FIELDS(ScanConfig, team, steps, run, spacing, warp_lanes)
 TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
 TADWISE_FIELDS(ReduceConfig, team, reducers, unroll, starts_early, has_whole_rounds)

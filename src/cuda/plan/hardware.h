@@ -23,6 +23,7 @@ inline constexpr int kVectorBytes = 16;  // the widest access that a thread can 
 inline constexpr int kSectorBytes = 32;  // the least that the caches move
 inline constexpr int kLineBytes = 128;   // what the caches keep together
 inline constexpr int kRegistersPerSm = 65536;
+inline constexpr int kMostThreadRegisters = 255;
 inline constexpr int kReservedSharedBytes = 1024;  // that the driver takes for each block
 
 }  // namespace tadwise::cuda

@@ -21,7 +21,8 @@ HeldRows with_column_budget(const RowWork& work, const RowVectors& vectors,
       held_registers + state_registers + kRowsTuning.spare_registers + kRowsTuning.extra_registers;
   if (holds_inputs && held_registers <= kRowsTuning.three_block_registers)
     registers = std::min(registers, kRegistersPerSm / (3 * kRowsTuning.threads));
-  return {vectors, holding, holding.held_steps, fitter.budget(holding, registers)};
+  return {vectors, holding, holding.held_steps, fitter.later_unroll(holding),
+          fitter.budget(holding, registers)};
 }
 
 // Gives each thread whole columns, if they are short enough. It then merges with no other, which is
@@ -45,11 +46,15 @@ std::optional<HeldRows> hold_in_single_threads(const RowWork& work) {
     const int shorter = length <= kRowsTuning.striped_column_of_halves ? std::min(longest, 4) : 1;
     vectors = vectors_across_columns(nest, primary, shorter, striped);
   }
-  return with_column_budget(
-      work, vectors,
-      {.shape = {.kind = tw::Team::column, .teams = kCommonTuning.small_team_block},
-       .hold = Hold::values,
-       .held_steps = round_held_steps(length)});
+  // Blocks share the sectors at their ends unless the columns' steps are aligned, so they are then
+  // wide.
+  const bool is_aligned =
+      has_pitch_of(nest, primary, kSectorBytes) || vectors.total_teams < nest.device().threads();
+  const int teams = is_aligned ? kCommonTuning.small_team_block : kRowsTuning.threads;
+  return with_column_budget(work, vectors,
+                            {.shape = {.kind = tw::Team::column, .teams = teams},
+                             .hold = Hold::values,
+                             .held_steps = round_held_steps(length)});
 }
 
 // Chooses how several lanes share each column. Lanes merge through shared memory, so beyond a few,
@@ -247,7 +252,6 @@ class ColumnPlanner {
 }  // namespace
 
 std::optional<HeldRows> hold_columns(const RowWork& work) {
-  if (work.sums_rows()) return std::nullopt;
   if (const auto held = hold_in_single_threads(work)) return held;
   const RowVectors vectors = vectors_across_columns(
       work.nest, work.primary, std::min(work.longest_vector, kRowsTuning.column_vector), {});

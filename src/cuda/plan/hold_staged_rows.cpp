@@ -14,10 +14,11 @@ namespace {
 int64_t rows_per_staged_group(const RowWork& work) {
   const LoopNest& nest = work.nest;
   if (!rows_are_columns(nest, work.primary)) {
-    if (knob("K_STAGE", 0)) return 1;
-    // The more passes there are, the more a peeled row's edges cost.
-    const int limit = work.is_plain() || work.sums_rows() ? kRowsTuning.staged_row
-                                                          : kRowsTuning.costly_staged_row;
+    // The more passes there are, the more a peeled row's edges cost. Batch invariance rules peeling
+    // out, so it stages any row that a warp can hold.
+    const int limit = nest.is_batch_invariant() ? kWarpLanes * kRowsTuning.most_staged_per_lane
+                      : work.is_plain()         ? kRowsTuning.staged_row
+                                                : kRowsTuning.costly_staged_row;
     return has_short_odd_rows(nest, work.longest_vector, limit) ? 1 : 0;
   }
   const int64_t columns = interleaved_columns(nest, work.primary);
@@ -76,24 +77,24 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
     return std::nullopt;
 
   const RowFitter fitter(work, vectors);
-  const int registers = knob("K_SREGS", work.sums_rows() ? 2 * kRowsTuning.staged_registers
-                                                         : kRowsTuning.staged_registers);
+  const int registers =
+      work.sums_rows() ? 2 * kRowsTuning.staged_registers : kRowsTuning.staged_registers;
   // An element of an interleaved row needs a register for its offset too.
   const int per_lane =
       std::clamp(registers / (fitter.step_registers(Hold::values) + (group > 1 ? 1 : 0)), 1,
                  kShortRowsTuning.per_lane);
-  const int lanes = lanes_for_short_row(length, group, per_lane);
-  if (lanes > kWarpLanes) return std::nullopt;
-  const int threads = knob("K_STHREADS", kRowsTuning.staging_threads);
+  const int lanes = std::min(lanes_for_short_row(length, group, per_lane), kWarpLanes);
+  if (divide_up(length, lanes) > per_lane + per_lane / 2) return std::nullopt;
+  const int threads = kRowsTuning.staging_threads;
   const int teams = threads / lanes;
 
   // Every team should have as many rows, unless fewer spread a small problem over more SMs.
-  const int64_t rounds = std::clamp<int64_t>(
-      std::min(knob("K_SBYTES",
-                    work.is_plain() ? kRowsTuning.staged_bytes : kRowsTuning.most_staged_bytes) /
-                   (teams * row_bytes),
-               nest.row_count() / (int64_t{teams} * nest.device().sm_count)),
-      1, tw::kRowsPerSumBatch);
+  const int wanted_bytes =
+      work.is_plain() ? kRowsTuning.staged_bytes : kRowsTuning.most_staged_bytes;
+  const int64_t rounds =
+      std::clamp<int64_t>(std::min(wanted_bytes / (teams * row_bytes),
+                                   nest.row_count() / (int64_t{teams} * nest.device().sm_count)),
+                          1, tw::kRowsPerSumBatch);
   const int64_t rows =
       std::max(std::min(rounds * teams, kRowsTuning.most_staged_bytes / row_bytes) / group,
                int64_t{1}) *
@@ -107,7 +108,7 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
       fitter.budget(holding, holding.held_steps * fitter.step_registers(Hold::values) +
                                  kRowsTuning.spare_registers + kRowsTuning.extra_registers);
   budget.max_threads = threads;
-  return HeldRows{vectors, holding, holding.held_steps, budget, rows};
+  return HeldRows{vectors, holding, holding.held_steps, fitter.later_unroll(holding), budget, rows};
 }
 
 }  // namespace tadwise::cuda

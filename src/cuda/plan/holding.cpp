@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/rounding.h"
+#include "cuda/plan/tuning/common.h"
 #include "cuda/plan/tuning/rows.h"
 
 namespace tadwise::cuda {
@@ -27,6 +28,8 @@ RowWork::RowWork(const LoopNest& nest, int primary)
   uint64_t ignored = nest.program().row_slots;
   for (const int output : program.sum_outputs)
     ignored |= uint64_t{1} << (nest.first_output() + output);
+  // With batch invariance every input counts as large, but a later pass's is seldom so.
+  if (nest.is_batch_invariant()) ignored |= nest.program().loaded_slots & ~passes[0].loads;
   int carried_bytes = 1;
   bool has_large_later_load = false;
   bool has_later_load = false;
@@ -41,10 +44,8 @@ RowWork::RowWork(const LoopNest& nest, int primary)
   const int value_bytes = std::max(carried_bytes, program.real_size);
   longest_vector = std::min(nest.natural_vector(nest.slot_count(), ignored),
                             power_of_two_below(kRowsTuning.step_value_bytes / value_bytes));
-  longest_vector = knob("K_VECTOR", longest_vector);
   const bool is_small = nest.count() <= nest.device().threads();
   loads_early = has_later_load && !nest.is_batch_invariant() && (has_large_later_load || is_small);
-  loads_early = knob("K_EARLY", loads_early);
 }
 
 uint64_t RowWork::first_loads() const {
@@ -59,6 +60,22 @@ bool RowWork::is_plain() const {
 
 bool RowWork::is_cheap_to_repeat() const {
   return program.with_inputs.cost - program.with_values.cost <= kRowsTuning.repeatable_cost;
+}
+
+RowVectors vectors_along_held_rows(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  int longest = work.longest_vector;
+  // Batch invariance rules peeling out, and misaligned stores are slower than short vectors.
+  while (nest.is_batch_invariant() && nest.row_length() % longest != 0) longest /= 2;
+  // In a long row that is peeled, an input wider than the output shifts from row to row and is
+  // loaded an element at a time. Shorter vectors keep it aligned.
+  if (nest.row_length() % longest != 0 && nest.row_length() > kRowsTuning.long_row) {
+    for (int slot = 0; slot < nest.input_count(); ++slot) {
+      if (nest.in_memory(slot) && nest.stride(nest.last_axis(), slot) == 1)
+        longest = std::min(longest, std::max(kVectorBytes / nest.element_size(slot), 4));
+    }
+  }
+  return vectors_along_rows(nest, work.primary, longest);
 }
 
 int merge_storage_bytes(const RowWork& work, const RowVectors& vectors, const Holding& holding) {
@@ -118,10 +135,12 @@ int RowFitter::count_step_registers(Hold hold) const {
   return most + sums * size_of(work_.program.sum_type) * vectors_.length() / 4;
 }
 
-int RowFitter::later_unroll(int held_steps) const {
+int RowFitter::later_unroll(const Holding& holding) const {
+  const int held_steps = holding.held_steps;
   if (later_registers_ == 0) return held_steps;
-  return knob("K_LATER",
-              std::clamp(kRowsTuning.later_load_registers / later_registers_, 1, held_steps));
+  // The largest blocks have the fewest registers for each thread.
+  if (holding.shape.threads() > kRowsTuning.most_threads) return 1;
+  return std::clamp(kRowsTuning.later_load_registers / later_registers_, 1, held_steps);
 }
 
 int RowFitter::steps_in(int registers, Hold hold) const {
@@ -155,13 +174,28 @@ Holding RowFitter::with_fewest_lanes(int64_t parts, int steps, Hold hold, int te
           .held_steps = round_held_steps(divide_up(part_steps, lanes))};
 }
 
+std::optional<Holding> RowFitter::in_part_of_warp(int most_steps, Hold hold) const {
+  const int64_t steps = vectors_.steps;
+  if (steps > int64_t{kWarpLanes} * most_steps) return std::nullopt;
+  // A peeled row needs lanes for its edges, and any row enough for a long run of memory.
+  const int least = vectors_.peeled ? std::max(vectors_.length(), 8)
+                                    : kCommonTuning.least_run_bytes / kVectorBytes;
+  const int lanes = std::max(power_of_two_above(divide_up(steps, most_steps)),
+                             std::min(least, power_of_two_below(steps)));
+  return Holding{.shape = {.kind = tw::Team::part_of_warp,
+                           .lanes = lanes,
+                           .teams = kCommonTuning.small_team_block / lanes},
+                 .hold = hold,
+                 .held_steps = round_held_steps(divide_up(steps, lanes))};
+}
+
 ThreadBudget RowFitter::budget(const Holding& holding, int registers) const {
   constexpr int kMostRegisters = 128;
   const RowPasses& passes = work_.program.holding(holding.hold);
   const int rows = vectors_.by_column ? vectors_.length() : 1;
   // The plain figure has room for two row values and a state of two words.
   registers +=
-      later_unroll(holding.held_steps) * later_registers_ +
+      later_unroll(holding) * later_registers_ +
       rows * (std::max(passes.row_value_bytes - 8, 0) + std::max(passes.state_bytes - 8, 0)) / 4;
   if (passes.cost > kRowsTuning.plain_cost ||
       passes.passes.back().cost > kRowsTuning.plain_cost / 3)
@@ -169,8 +203,7 @@ ThreadBudget RowFitter::budget(const Holding& holding, int registers) const {
   return {.evaluations = holding.held_steps * vectors_.length(),
           .max_threads = std::max(power_of_two_above(holding.shape.threads()), kRowsTuning.threads),
           .registers =
-              knob("K_REGS", work_.first_load_count() > 2 ? kMostRegisters
-                                                          : std::min(registers, kMostRegisters)),
+              work_.first_load_count() > 2 ? kMostRegisters : std::min(registers, kMostRegisters),
           .cost = passes.most_pass_cost};
 }
 

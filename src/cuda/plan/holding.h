@@ -5,7 +5,6 @@
 #include <bit>
 #include <optional>
 
-#include "cuda/plan/knob.h"
 #include "cuda/plan/row_program.h"
 #include "cuda/plan/teams.h"
 
@@ -20,6 +19,11 @@ struct RowWork {
   // The inputs that the first pass loads, with a bit for each.
   [[nodiscard]] uint64_t first_loads() const;
   [[nodiscard]] int first_load_count() const { return std::popcount(first_loads()); }
+  // Those that later passes load from memory.
+  [[nodiscard]] uint64_t later_loads() const {
+    return nest.memory_inputs() & ~nest.program().row_slots & ~first_loads();
+  }
+  [[nodiscard]] bool has_later_loads() const { return later_loads() != 0; }
   [[nodiscard]] bool sums_rows() const { return !program.sum_outputs.empty(); }
   // Whether it has one merge, and little to compute.
   [[nodiscard]] bool is_plain() const;
@@ -47,15 +51,25 @@ struct HeldRows {
   RowVectors vectors;
   Holding holding;
   int first_unroll;
+  int later_unroll;
   ThreadBudget budget;
-  int64_t staged_rows = 0;  // that a block takes, if it stages them
-  bool loads_ahead = false;
+  int64_t staged_rows = 0;   // that a block takes, if it stages them
+  bool loads_ahead = false;  // as in tw::RowsConfig
 };
 
 // The planners themselves. Each gives nothing if the rows do not fit its way.
 std::optional<HeldRows> hold_staged_rows(const RowWork& work);
 std::optional<HeldRows> hold_rows(const RowWork& work);
+std::optional<HeldRows> hold_summed_rows(const RowWork& work);
 std::optional<HeldRows> hold_columns(const RowWork& work);
+
+// Adds the launch of a kernel that sums over the rows, with as many blocks as that needs, and the
+// reduction that finishes those sums.
+void add_summing_launches(Plan& plan, const RowWork& work, const HeldRows& held,
+                          const KernelSpec& kernel, LaunchShape launch, tw::RowsGeometry geometry);
+
+// The vectors for rows that lie along memory and are not staged.
+RowVectors vectors_along_held_rows(const RowWork& work);
 
 // What a block takes of shared memory to stage so many rows.
 int64_t staged_bytes(const LoopNest& nest, const tw::LoaderConfig& loader, int64_t rows);
@@ -96,7 +110,7 @@ class RowFitter {
     return hold == Hold::values ? value_registers_ : input_registers_;
   }
   // How many steps' loads a later pass has in flight.
-  [[nodiscard]] int later_unroll(int held_steps) const;
+  [[nodiscard]] int later_unroll(const Holding& holding) const;
   // How many steps fit so many registers.
   [[nodiscard]] int steps_in(int registers, Hold hold) const;
   // Inputs, if those take fewer registers than the values and are cheap to evaluate; or else
@@ -108,6 +122,10 @@ class RowFitter {
   [[nodiscard]] int64_t parts_within(const HoldingLimits& limits, Hold hold, int teams = 1) const;
   // Holds a row in `parts` blocks, with the fewest lanes that need no more than `steps` each.
   [[nodiscard]] Holding with_fewest_lanes(int64_t parts, int steps, Hold hold, int teams = 1) const;
+
+  // Holds a row that lies along memory in some lanes of one warp, if they need at most so many
+  // steps.
+  [[nodiscard]] std::optional<Holding> in_part_of_warp(int most_steps, Hold hold) const;
 
   // The budget of a thread that should make do with so many `registers`, if its program is as
   // plain as a softmax. Other programs get more.

@@ -111,7 +111,8 @@ tw::LoaderConfig loader_along_axis(const LoopNest& nest, const Vectors& vectors)
 
 void mark_prefetched(const LoopNest& nest, int first_axis, tw::LoaderConfig& loader) {
   for (int slot = 0; slot < nest.input_count(); ++slot) {
-    const bool is_shared_by_rows = nest.extent(0) > 1 && nest.is_same_in_every_row(slot);
+    const bool is_shared_by_rows =
+        first_axis > 0 && nest.extent(0) > 1 && nest.stride(0, slot) == 0;
     loader.operands.at[slot].is_prefetched =
         nest.is_large(slot) && !is_shared_by_rows && nest.is_dense(slot, first_axis);
   }

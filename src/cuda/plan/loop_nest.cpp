@@ -26,6 +26,7 @@ LoopNest::LoopNest(const DeviceProperties& device, const Problem& problem)
       span += std::abs(stride(axis, slot)) * (extent(axis) - 1);
       if (stride(axis, slot) != 0 || index_varies(slot, axis)) elements[slot] *= extent(axis);
     }
+    if (is_table(slot) && is_used(slot)) table_slots_ |= uint64_t{1} << slot;
     if (is_table(slot)) elements[slot] = std::min(elements[slot], span + 1);
     if (is_batch_invariant() && in_memory(slot))
       elements[slot] = stride(last_axis(), slot) != 0 || index_varies(slot, last_axis()) ? 1 : 0;

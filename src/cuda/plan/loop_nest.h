@@ -55,7 +55,10 @@ class LoopNest {
   }
   // Whether the kernel reaches memory for the slot: it is used, and is no scalar and no index.
   [[nodiscard]] bool in_memory(int slot) const { return (memory_slots_ >> slot & 1) != 0; }
-  [[nodiscard]] bool has_tables() const { return !program().index_slots.empty(); }
+  // A bit for each such input.
+  [[nodiscard]] uint64_t memory_inputs() const { return memory_slots_ & program().loaded_slots; }
+  [[nodiscard]] uint64_t table_slots() const { return table_slots_; }
+  [[nodiscard]] bool has_tables() const { return table_slots_ != 0; }
   [[nodiscard]] bool is_table(int slot) const { return operand(slot).source == Source::table; }
   // Whether the index into a table changes along the axis.
   [[nodiscard]] bool index_varies(int slot, int axis) const;
@@ -90,6 +93,7 @@ class LoopNest {
   const Problem* problem_;
   int64_t count_;
   uint64_t memory_slots_ = 0;  // a bit for each
+  uint64_t table_slots_ = 0;
   uint64_t large_slots_ = 0;
   bool wide_index_;
   int repeated_axis_ = kNoAxis;

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "core/rounding.h"
-#include "cuda/plan/knob.h"
 #include "cuda/plan/loader.h"
 #include "cuda/plan/planners.h"
 #include "cuda/plan/tuning/common.h"
@@ -13,9 +12,15 @@
 namespace tadwise::cuda {
 namespace {
 
-// Vectors of many inputs from the cache take the registers that more threads need.
+// Vectors of many inputs from the cache take the registers that more threads need. And a vector
+// that crosses the end of a table's row is gathered an element at a time.
 int map_vector(const LoopNest& nest) {
   const int vector = nest.natural_vector(nest.slot_count());
+  const int64_t row_length = nest.extent(nest.last_axis());
+  const int64_t dividing = row_length & -row_length;
+  if (nest.has_tables() && nest.rank() > 1 && dividing < vector && 4 * dividing >= vector &&
+      dividing > 1)
+    return static_cast<int>(dividing);
   int cached_bytes = 0;
   for (int slot = 0; slot < nest.input_count(); ++slot) {
     if (nest.in_memory(slot) && !nest.is_large(slot) && nest.stride(nest.last_axis(), slot) == 1)
@@ -38,23 +43,21 @@ int map_unroll(const LoopNest& nest, int vector) {
 }
 
 void plan_flat_map(Plan& plan, const LoopNest& nest) {
-  const int vector = knob("K_MVEC", map_vector(nest));
-  // After a reduction, the end of its inputs is still in the cache.
-  const bool is_reversed =
-      knob("K_REV", !plan.kernels.empty() && std::holds_alternative<tw::ReduceConfig>(
-                                                 plan.kernels[plan.kernels.size() - 1].config));
+  const int vector = map_vector(nest);
+  const bool follows_reduction =
+      !plan.kernels.empty() &&
+      std::holds_alternative<tw::ReduceConfig>(plan.kernels[plan.kernels.size() - 1].config);
   const auto [loader, flat, head] = flat_loader(nest, vector, nest.first_output());
-  const tw::MapConfig config{
-      flat, kMapTuning.threads,
-      knob("K_UNROLL", map_unroll(nest, nest.natural_vector(nest.slot_count()))), is_reversed};
-  const ThreadBudget budget{.evaluations = config.unroll * vector,
-                            .max_threads = config.threads,
-                            .registers = knob("K_MREGS", 128)};
+  const tw::MapConfig config{flat, kMapTuning.threads,
+                             map_unroll(nest, nest.natural_vector(nest.slot_count())),
+                             follows_reduction};
+  const ThreadBudget budget{
+      .evaluations = config.unroll * vector, .max_threads = config.threads, .registers = 128};
   plan.add_launch(
       plan.add_kernel(make_kernel(nest, loader, config, budget)),
       {.blocks = divide_up(nest.count(), int64_t{vector} * config.unroll * config.threads),
        .threads = config.threads,
-       .dependent = nest.repeated_axis() != kNoAxis},
+       .dependent = follows_reduction || nest.repeated_axis() != kNoAxis},
       nest, tw::MapGeometry{.count = nest.count(), .head = head, .table = 0});
 }
 

@@ -4,7 +4,6 @@
 
 #include "core/accumulators.h"
 #include "core/rounding.h"
-#include "cuda/plan/knob.h"
 #include "cuda/plan/planners.h"
 #include "cuda/plan/reducer_sizes.h"
 #include "cuda/plan/short_rows.h"
@@ -59,17 +58,20 @@ class ReducePlanner {
     const int vector = vectors_.length();
     const int64_t added_by_lane =
         divide_up(steps_per_part_, shape.lanes) * (by_column_ ? 1 : vector);
-    tw::ReduceConfig config{
-        team_config(vectors_, shape), reducers_, unroll_, starts_early,
-        // A second loop takes time to compile, so only tall columns with costly states get one.
-        by_column_ && knob("K_WHOLE", state_bytes_ > 16) && added_by_lane >= int64_t{4} * unroll_};
+    // More code takes longer to compile. So only tall columns with costly states get a second loop,
+    // and a reduction that comes second in its call is unrolled less.
+    const bool has_whole_rounds =
+        by_column_ && state_bytes_ > 16 && added_by_lane >= int64_t{4} * unroll_ && !starts_early;
+    tw::ReduceConfig config{team_config(vectors_, shape), reducers_,
+                            starts_early ? std::min(unroll_, 4) : unroll_, starts_early,
+                            has_whole_rounds};
     config.reducers.is_long = added_by_lane > tw::kBatchLength || shape.span == tw::Span::grid;
 
     const int state_registers = state_bytes_ * (by_column_ ? vector : 1) / 4;
     const bool needs_more = state_registers > 8 || nest_.input_count() > 1;
     const ThreadBudget budget{.evaluations = unroll_ * vector,
                               .max_threads = kReduceTuning.threads,
-                              .registers = knob("K_RREGS", needs_more ? 64 + state_registers : 64)};
+                              .registers = needs_more ? 64 + state_registers : 64};
     add_launches(plan, plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), shape,
                  starts_early);
   }
@@ -97,9 +99,8 @@ class ReducePlanner {
 
   [[nodiscard]] RowVectors choose_column_vectors() const {
     const int64_t length = nest_.row_length();
-    int longest = std::min(
-        longest_vector_,
-        power_of_two_below(knob("K_TSB", kReduceTuning.thread_state_bytes) / state_bytes_));
+    int longest = std::min(longest_vector_,
+                           power_of_two_below(kReduceTuning.thread_state_bytes / state_bytes_));
     // Eight sums of 16-bit floats leave a thread too few registers to keep its loads in flight.
     if (nest_.element_size(primary_) == 2 && state_bytes_ > 8 &&
         length >= kReduceTuning.tall_column)
@@ -147,9 +148,9 @@ class ReducePlanner {
   [[nodiscard]] TeamShape choose_column_teams() const {
     const int vector = vectors_.length();
     const int size = nest_.element_size(primary_);
-    const int threads = std::min(kReduceTuning.threads,
-                                 power_of_two_below(knob("K_BSB", kReduceTuning.block_state_bytes) /
-                                                    (state_bytes_ * vector)));
+    const int threads =
+        std::min(kReduceTuning.threads,
+                 power_of_two_below(kReduceTuning.block_state_bytes / (state_bytes_ * vector)));
     // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a
     // run.
     const bool widens = size >= 4 && !has_pitch_of(nest_, primary_, kLineBytes);
@@ -180,7 +181,7 @@ class ReducePlanner {
     const bool overlaps_in_row = !by_column_ && vectors_.loader.tail == tw::Tail::overlapped;
     // A gather also has its index and its offset in registers.
     const int step_bytes = vector * std::max(nest_.input_bytes(), 1) * (nest_.has_tables() ? 2 : 1);
-    return std::min({power_of_two_below(knob("K_BIF", kReduceTuning.bytes_in_flight) / step_bytes),
+    return std::min({power_of_two_below(kReduceTuning.bytes_in_flight / step_bytes),
                      power_of_two_above(divide_up(vectors_.steps, block_.lanes)),
                      overlaps_in_row ? 8 : 16});
   }
@@ -193,9 +194,9 @@ class ReducePlanner {
       return std::min<int64_t>(steps, kReduceTuning.invariant_part_steps);
     const int64_t blocks = divide_up(vectors_.total_teams, block_.teams);
     const bool is_heavy = by_column_ && state_bytes_ * vectors_.length() > 32;
-    const int64_t wanted_blocks = int64_t{nest_.device().sm_count} *
-                                  (is_heavy ? knob("K_HEAVY", kReduceTuning.heavy_blocks_per_sm)
-                                            : kReduceTuning.blocks_per_sm);
+    const int64_t wanted_blocks =
+        int64_t{nest_.device().sm_count} *
+        (is_heavy ? kReduceTuning.heavy_blocks_per_sm : kReduceTuning.blocks_per_sm);
     const int64_t steps_per_round = int64_t{block_.lanes} * unroll_;
     // A column's part is long enough that the partial results stay under 1% of the input.
     const int64_t least_steps =
@@ -243,7 +244,7 @@ size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
   const tw::ReducersConfig reducers = reducers_of(problem);
   const size_t launch = plan.launches.size();
   // Its inputs are in the cache, so short vectors spread them over the most threads.
-  ReducePlanner(nest, problem.primary_input, reducers, knob("K_MERGEV", 2)).add_to(plan, true);
+  ReducePlanner(nest, problem.primary_input, reducers, 2).add_to(plan, true);
   return launch;
 }
 

@@ -1,11 +1,9 @@
 // Plans a program of rows: chooses how they are held, and launches kernels/rows/rows.cuh on all of
 // them or on slices.
 #include <algorithm>
-#include <bit>
 #include <memory>
 
 #include "core/rounding.h"
-#include "core/simplify.h"
 #include "cuda/plan/holding.h"
 #include "cuda/plan/planners.h"
 #include "cuda/plan/tuning/rows.h"
@@ -15,14 +13,21 @@ namespace {
 
 // The shared memory that any block may take without asking for more.
 constexpr int kUsualSharedBytes = 48 * 1024;
+// A narrow value's sum is scaled by the reciprocal of this (kernels/collective/sums.cuh).
+constexpr int kLongestNarrowSum = 1 << 16;
 
 std::optional<HeldRows> choose_holding(const RowWork& work) {
-  if (const auto staged = hold_staged_rows(work)) return staged;
-  std::optional<HeldRows> held =
-      rows_are_columns(work.nest, work.primary) ? hold_columns(work) : hold_rows(work);
-  if (held && held->holding.shared_steps == 0 &&
+  std::optional<HeldRows> held = hold_staged_rows(work);
+  if (held) return held;
+  if (!rows_are_columns(work.nest, work.primary)) {
+    held = work.sums_rows() ? hold_summed_rows(work) : hold_rows(work);
+  } else if (!work.sums_rows()) {
+    held = hold_columns(work);
+  }
+  // Only the planner of steps in shared memory looks at how much of that there is.
+  if (held && held->holding.shared_slot == kNoSlot &&
       merge_storage_bytes(work, held->vectors, held->holding) > kUsualSharedBytes)
-    return std::nullopt;
+    held.reset();
   return held;
 }
 
@@ -36,95 +41,13 @@ int whole_steps(const HeldRows& held) {
   // A peeled row may have one vector less.
   const int64_t whole =
       (held.vectors.steps - (held.vectors.peeled ? 1 : 0) - earlier_parts) / lanes;
-  if (knob("K_NOWHOLE", holding.shape.span == tw::Span::cluster && !held.vectors.by_column))
-    return 0;
+  // With no tests between its steps, the assembler moves loads down to spare registers. A cluster's
+  // blocks are too few to make up for that.
+  if (holding.shape.span == tw::Span::cluster && !held.vectors.by_column) return 0;
   const int most = holding.held_steps;
   if (whole >= most && held.staged_rows == 0) return most;
   const int usual = most - (most > 6 || (held.staged_rows > 0 && most > 4) ? 4 : 1);
   return whole >= usual ? usual : 0;
-}
-
-// How many groups of blocks share the rows that they sum over. They should all run at once, and
-// their partial sums should stay small.
-int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSpec& kernel,
-                       const tw::RowsGeometry& geometry, int shared_bytes) {
-  const LoopNest& nest = work.nest;
-  const TeamShape& shape = held.holding.shape;
-  const int threads_per_sm = std::min(kernel.min_blocks * kernel.max_threads,
-                                      knob("K_SUMTHREADS", kRowsTuning.summing_threads_per_sm));
-  const int blocks_per_sm =
-      std::max(std::min(threads_per_sm / shape.threads(),
-                        nest.device().shared_per_block / (shared_bytes + kReservedSharedBytes)),
-               1);
-  const int64_t group_bytes = shape.teams * geometry.sum_pitch *
-                              std::ssize(work.program.sum_outputs) * size_of(work.program.sum_type);
-  const int64_t allowed_bytes =
-      kRowsTuning.partial_sums_bytes +
-      nest.count() / 100 * (nest.input_bytes() + nest.element_size(work.primary));
-  // A whole number on each SM keeps them equally busy.
-  const int sm_count = nest.device().sm_count;
-  const int64_t per_sm =
-      std::min<int64_t>(allowed_bytes / group_bytes * shape.parts / sm_count, blocks_per_sm);
-  // A cluster lies within one group of SMs. A group has whole pairs of them, and at least 16 on
-  // average.
-  const int64_t cluster_sms =
-      shape.span == tw::Span::cluster ? round_up(divide_up(shape.parts, blocks_per_sm), 2) : 2;
-  const int64_t usable_sms = std::max<int64_t>(sm_count - sm_count / 16 * (cluster_sms - 2), 1);
-  int64_t groups = per_sm > 0 ? per_sm * usable_sms / shape.parts : allowed_bytes / group_bytes;
-  groups = knob("K_GROUPS", groups);
-  // A team's rows must be a whole number of vectors apart, if they are peeled.
-  const int64_t unit = held.vectors.peeled ? std::max(held.vectors.length() / shape.teams, 1) : 1;
-  const int64_t all = divide_up(nest.row_count(), geometry.rows_per_block);
-  const int64_t least =
-      divide_up(all, tw::kMostSummedRows / divide_up(geometry.rows_per_block, shape.teams));
-  return std::min(std::max(groups / unit * unit, round_up(least, unit)), all);
-}
-
-// Adds the reduction that adds up the teams' partial sums. A Problem is large, so this one is kept
-// out of the caller's stack frame.
-[[gnu::noinline]] void add_sum_merge(Plan& plan, const RowWork& work,
-                                     const tw::RowsGeometry& geometry, LateAddress partials) {
-  const LoopNest& nest = work.nest;
-  const RowProgram& program = work.program;
-  const int sums = static_cast<int>(program.sum_outputs.size());
-  const auto merge = std::make_unique_for_overwrite<ReduceProblem>();
-  merge->program = &program.scaled_partial_sums;
-  merge->is_batch_invariant = false;
-  merge->input_count = sums + RowProgram::kSumFactors;
-  merge->output_count = sums;
-  merge->primary_input = 0;
-  Layout& layout = merge->layout;
-  layout.slot_count = merge->input_count + sums;
-  layout.kept_rank = nest.rank() - nest.kept_rank();
-  layout.rank = layout.kept_rank + 1;
-  for (int axis = 0; axis < layout.rank; ++axis) {
-    layout.extent[axis] =
-        axis < layout.kept_rank ? nest.extent(nest.kept_rank() + axis) : geometry.sum_teams;
-    std::fill_n(layout.stride[axis], layout.slot_count, 0);
-  }
-  const double scale = program.sum_type == DType::f32 ? tw::kMostSummedRows : 1;
-  for (int factor = 0; factor < RowProgram::kSumFactors; ++factor) {
-    const double value = factor == 0 ? scale : scale / static_cast<double>(nest.row_count());
-    merge->operands[sums + factor] = {
-        Source::value, DType::f64, nullptr, std::bit_cast<uint64_t>(value), {}};
-  }
-  for (int sum = 0; sum < sums; ++sum) {
-    const int output = nest.first_output() + program.sum_outputs[sum];
-    merge->ops[sum] = ReduceOp::sum;
-    merge->operands[sum] = {Source::memory, program.sum_type, nullptr, 0, {}};
-    merge->operands[merge->input_count + sum] = nest.operand(output);
-    layout.stride[layout.kept_rank][sum] = geometry.sum_pitch;
-    for (int axis = 0; axis < layout.kept_rank; ++axis) {
-      layout.stride[axis][sum] = layout.count(axis + 1, layout.kept_rank);
-      layout.stride[axis][merge->input_count + sum] = nest.stride(nest.kept_rank() + axis, output);
-    }
-  }
-  simplify(*merge, kKeepOrder, true);
-
-  const size_t launch = plan_dependent_reduce(plan, nest.device(), *merge);
-  const size_t sum_bytes = geometry.sum_teams * geometry.sum_pitch * size_of(program.sum_type);
-  for (int sum = 0; sum < sums; ++sum)
-    plan.set_late_operand(launch, sum, {partials.base, partials.offset + sum * sum_bytes});
 }
 
 // Whether a block should have the cache fetch a later row. Small blocks are so many that some
@@ -140,64 +63,67 @@ bool prefetches(const RowWork& work, const TeamShape& shape) {
          !is_limited_by_cache;
 }
 
+tw::RowsConfig config_of(const RowWork& work, const HeldRows& held) {
+  const Holding& holding = held.holding;
+  const bool is_staged = held.staged_rows > 0;
+  const bool has_fixed_lanes = is_staged || (held.vectors.by_column && holding.shape.lanes == 1);
+  return {.team = team_config(held.vectors, holding.shape),
+          .hold = holding.hold,
+          .held_steps = holding.held_steps,
+          .whole_steps = whole_steps(held),
+          .first_unroll = held.first_unroll,
+          .later_unroll = held.later_unroll,
+          .is_long = work.nest.row_length() > kLongestNarrowSum,
+          .loads_ahead = held.loads_ahead,
+          .loads_early = work.loads_early,
+          .shared_slot = holding.shared_slot,
+          .is_staged = is_staged,
+          .fixed_lanes = has_fixed_lanes ? holding.shape.lanes : 0};
+}
+
 void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
   const RowWork work(nest, primary);
-  const HeldRows held = choose_holding(work).value();
-  const auto& [vectors, holding, first_unroll, budget, staged_rows, loads_ahead] = held;
+  std::optional<HeldRows> chosen = choose_holding(work);
+  if (!chosen) fail(TADWISE_INTERNAL_ERROR, "the rows do not fit the GPU");
+  HeldRows& held = *chosen;
+  const Holding& holding = held.holding;
   const TeamShape& shape = holding.shape;
-  const tw::RowsConfig config{
-      .team = team_config(vectors, shape),
-      .hold = holding.hold,
-      .held_steps = holding.held_steps,
-      .whole_steps = whole_steps(held),
-      .first_unroll = first_unroll,
-      .later_unroll = RowFitter(work, vectors).later_unroll(holding.held_steps),
-      .is_long = nest.row_length() > 65536,
-      .loads_ahead = held.loads_ahead,
-      .loads_early = work.loads_early,
-      .shared_slot = holding.shared_slot,
-      .is_staged = staged_rows > 0,
-      .fixed_lanes = staged_rows > 0 || (vectors.by_column && shape.lanes == 1) ? shape.lanes : 0};
-  tw::LoaderConfig loader = vectors.loader;
-  if (knob("K_PF", prefetches(work, shape)) > 0 && !held.loads_ahead)
-    mark_prefetched(nest, nest.kept_rank(), loader);
-  for (int slot = 0; work.sums_rows() && staged_rows == 0 && slot < nest.input_count(); ++slot) {
-    loader.operands.at[slot].is_weight = nest.in_memory(slot) && !nest.is_table(slot) &&
-                                         !is_row_slot(nest, slot) &&
-                                         nest.is_same_in_every_row(slot) && knob("K_WEIGHT", 1);
-  }
-  const KernelSpec kernel = make_kernel(nest, loader, config, budget);
+  RowVectors& vectors = held.vectors;
+  if (prefetches(work, shape) && !held.loads_ahead)
+    mark_prefetched(nest, nest.kept_rank(), vectors.loader);
+  const KernelSpec kernel = make_kernel(nest, vectors.loader, config_of(work, held), held.budget);
 
   const int merge_storage = merge_storage_bytes(work, vectors, holding);
   tw::RowsGeometry geometry{
       team_geometry(nest, vectors, shape,
                     int64_t{shape.lanes} * (holding.held_steps + holding.shared_steps)),
-      /*rows_per_block=*/staged_rows > 0 ? staged_rows : shape.teams,
+      /*rows_per_block=*/held.staged_rows > 0 ? held.staged_rows : shape.teams,
       /*merge_bytes=*/merging_bytes(vectors, shape, work.program.holding(holding.hold).state_bytes),
       /*shared_steps=*/holding.shared_steps,
       /*shared_steps_byte=*/merge_storage,
       /*sum_teams=*/0,
       /*sum_pitch=*/round_up(nest.row_length(), 4)};
-  geometry.prefetch_distance = divide_up(knob("K_PF", kRowsTuning.prefetch_bytes / 1024) * 1024LL,
-                                         nest.row_length() * std::max(nest.input_bytes(), 1));
-  const int64_t staging = staged_rows == 0 ? 0 : staged_bytes(nest, loader, staged_rows);
+  geometry.prefetch_distance =
+      divide_up(kRowsTuning.prefetch_bytes, nest.row_length() * std::max(nest.input_bytes(), 1));
   LaunchShape launch =
       team_launch(vectors, shape,
-                  static_cast<int>(merge_storage + staging) +
-                      holding.shared_steps * shared_step_bytes(nest, vectors, holding));
-  if (staged_rows > 0) launch.blocks = divide_up(nest.row_count(), staged_rows);
-  if (!work.sums_rows()) return plan.add_launch(plan.add_kernel(kernel), launch, nest, geometry);
-
-  const int64_t groups = summing_groups(work, held, kernel, geometry, launch.shared_bytes);
-  launch.blocks = groups * shape.parts;
-  geometry.sum_teams = groups * shape.teams;
-  geometry.prefetch_distance = geometry.sum_teams * knob("K_PF", 1);
-  const LateAddress partials =
-      plan.add_scratch(work.program.sum_outputs.size() * geometry.sum_teams * geometry.sum_pitch *
-                       size_of(work.program.sum_type));
+                  merge_storage + holding.shared_steps * shared_step_bytes(nest, vectors, holding));
+  if (held.staged_rows > 0) {
+    launch.blocks = divide_up(nest.row_count(), held.staged_rows);
+    launch.shared_bytes = static_cast<int>(staged_bytes(nest, vectors.loader, held.staged_rows));
+  }
+  if (work.sums_rows()) return add_summing_launches(plan, work, held, kernel, launch, geometry);
   plan.add_launch(plan.add_kernel(kernel), launch, nest, geometry);
-  plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
-  add_sum_merge(plan, work, geometry, partials);
+}
+
+// Whether a block can hold the row with one element in each thread. That spares the small calls,
+// whose time is the host's, from being planned twice.
+bool surely_fits_a_block(const RowsProblem& problem) {
+  const Layout& layout = problem.layout;
+  const RowProgram& program = row_program_of(*problem.program);
+  return layout.stride[layout.rank - 1][problem.primary] == 1 &&
+         layout.reduced_count() <= kRowsTuning.most_threads && program.sum_outputs.empty() &&
+         2 * kWarpLanes * program.with_values.state_bytes <= kUsualSharedBytes;
 }
 
 // Makes `slice`, a copy of `whole`, cover up to `count` coordinates of the outermost axis from
@@ -245,6 +171,7 @@ void for_each_slice(const DeviceProperties& device, const RowsProblem& problem,
 }  // namespace
 
 int cluster_for_rows(const DeviceProperties& device, const RowsProblem& problem) {
+  if (surely_fits_a_block(problem)) return 1;
   int cluster = 1;
   bool fits = true;
   for_each_slice(device, problem, [&](const LoopNest& nest) {

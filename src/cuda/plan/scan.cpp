@@ -1,9 +1,9 @@
 // Plans scans, which kernels/rows/scan.cuh draws. A team takes all the tiles of its row if the rows
-// are enough to fill the GPU, and otherwise each tile gets a block.
+// are enough to fill the GPU. Otherwise each tile gets a block, which looks back at the earlier
+// ones.
 #include <algorithm>
 
 #include "core/rounding.h"
-#include "cuda/plan/knob.h"
 #include "cuda/plan/planners.h"
 #include "cuda/plan/teams.h"
 #include "cuda/plan/tuning/common.h"
@@ -12,64 +12,44 @@
 namespace tadwise::cuda {
 namespace {
 
+// How the threads cover the rows.
+struct ScanTiles {
+  RowVectors vectors;
+  TeamShape shape;
+  int steps;        // of a tile, for each lane
+  int spacing = 1;  // how many teams lie side by side in a warp
+
+  [[nodiscard]] int64_t steps_per_tile() const { return int64_t{steps} * shape.lanes; }
+  [[nodiscard]] int64_t count() const { return divide_up(vectors.steps, steps_per_tile()); }
+};
+
 class ScanPlanner {
  public:
-  explicit ScanPlanner(const LoopNest& nest) : nest_(nest) {}
+  explicit ScanPlanner(const LoopNest& nest)
+      : nest_(nest),
+        primary_(nest.first_output()),
+        scans_(static_cast<int>(std::ranges::count(nest.program().nodes, Op::scan, &Node::op))) {}
 
   void add_to(Plan& plan) const {
-    int adjacent = 1;
-    TeamShape shape = by_column_ ? column_teams(adjacent) : row_teams();
-    const int steps =
-        power_of_two_above(std::min<int64_t>(divide_up(vectors_.steps, shape.lanes), most_steps_));
-    const int64_t tile_steps = int64_t{steps} * shape.lanes;
-    const int64_t tiles = divide_up(vectors_.steps, tile_steps);
-    if (!loops(shape, tiles)) {
-      shape.span = tw::Span::grid;
-      shape.parts = tiles;
-    }
-
-    tw::LoaderConfig loader = vectors_.loader;
-    // A tile is one run of memory if it is of a row, or if its block has all the columns.
-    if (shape.span == tw::Span::grid && !by_column_)
-      mark_prefetched(nest_, nest_.kept_rank(), loader);
-    if (shape.span == tw::Span::grid && by_column_ && vectors_.along_axis == shape.teams)
-      mark_prefetched(nest_.with_axis_moved(nest_.kept_rank() - 1, nest_.last_axis()),
-                      nest_.kept_rank() - 1, loader);
-    tw::TeamConfig team = team_config(vectors_, shape);
-    team.edges = vectors_.peeled ? 1 : 0;
-    const int state_bytes = 8 * scans_ * (by_column_ ? vectors_.length() : 1);
-    const ThreadBudget budget{
-        .evaluations = 2 * steps * vectors_.length(),
-        .max_threads = std::max(128, shape.threads()),
-        .registers = knob("K_REGS", state_bytes > 8 || nest_.slot_count() > 3 ? 128
-                                    : by_column_ || vectors_.peeled           ? 80
-                                                                              : 64)};
-    const size_t kernel = plan.add_kernel(make_kernel(
-        nest_, loader,
-        tw::ScanConfig{
-            team, steps,
-            std::min(steps, knob("K_RUN", by_column_ && adjacent * vectors_.length() *
-                                                                nest_.element_size(primary_) >=
-                                                            kSectorBytes
-                                              ? steps
-                                          : has_few_columns_ ? 4
-                                                             : 1))},
-        budget));
-    const int warps = shape.lanes * adjacent / kWarpLanes;
-    LaunchShape launch =
-        team_launch(vectors_, shape, warps > 1 ? 2 * warps * shape.teams * state_bytes : 0);
-    tw::TeamGeometry geometry = team_geometry(nest_, vectors_, shape, tile_steps);
-    geometry.prefetch_distance =
-        knob("K_PF", 6144) * 1024LL / (nest_.count() * std::max(nest_.input_bytes(), 1) / tiles);
-    geometry.adjacent_teams = nest_.divisor(adjacent);
+    const ScanTiles tiles = rows_are_columns(nest_, primary_) ? column_tiles() : row_tiles();
+    const TeamShape& shape = tiles.shape;
+    const size_t kernel = plan.add_kernel(kernel_of(tiles));
+    const int warps = shape.lanes * tiles.spacing / kWarpLanes;
+    LaunchShape launch = team_launch(tiles.vectors, shape,
+                                     warps > 1 ? 2 * warps * shape.teams * state_bytes(tiles) : 0);
+    tw::TeamGeometry geometry = team_geometry(nest_, tiles.vectors, shape, tiles.steps_per_tile());
+    geometry.adjacent_teams = nest_.divisor(tiles.spacing);
     if (shape.span != tw::Span::grid) return plan.add_launch(kernel, launch, nest_, geometry);
 
+    const int64_t tile_elements = tiles.steps_per_tile() * tiles.vectors.length() * shape.teams;
+    geometry.prefetch_distance =
+        kScanTuning.prefetch_bytes / (tile_elements * std::max(nest_.input_bytes(), 1));
     // Each word of a node has a flag beside it. The first launch clears those.
-    const int64_t tree_bytes =
-        vectors_.total_teams * (tiles + tiles / (tw::kScanTreeWidth - 1)) * 2 * state_bytes;
-    const LateAddress tree = plan.add_scratch(tree_bytes);
-    const int64_t clearing_blocks = std::min<int64_t>(
-        divide_up(tree_bytes, int64_t{32} * launch.threads), nest_.device().sm_count);
+    const int64_t nodes =
+        tiles.vectors.total_teams * (shape.parts + shape.parts / (tw::kScanTreeWidth - 1));
+    const LateAddress tree = plan.add_scratch(nodes * 2 * state_bytes(tiles));
+    const int64_t clearing_blocks =
+        std::min<int64_t>(divide_up(nodes, launch.threads), nest_.device().sm_count);
     plan.add_launch(kernel, {.blocks = clearing_blocks, .threads = launch.threads}, nest_,
                     geometry);
     plan.set_late_address(offsetof(tw::TeamGeometry, partials), tree);
@@ -80,92 +60,130 @@ class ScanPlanner {
   }
 
  private:
-  [[nodiscard]] int count_scans() const {
-    return static_cast<int>(std::ranges::count(nest_.program().nodes, Op::scan, &Node::op));
+  // A bound on a thread's state. Each column of a vector has its own.
+  [[nodiscard]] int state_bytes(const ScanTiles& tiles) const {
+    return 8 * scans_ * (tiles.vectors.by_column ? tiles.vectors.length() : 1);
   }
 
-  [[nodiscard]] RowVectors choose_vectors() const {
-    const int longest = nest_.natural_vector(nest_.slot_count());
-    // Each column of a vector has a state of its own.
-    if (by_column_)
-      return vectors_across_columns(
-          nest_, primary_,
-          knob("K_VECTOR", has_few_columns_ ? 1 : std::min(longest, scans_ > 1 ? 2 : 4)), {});
+  [[nodiscard]] KernelSpec kernel_of(const ScanTiles& tiles) const {
+    const auto& [vectors, shape, steps, spacing] = tiles;
+    tw::LoaderConfig loader = vectors.loader;
+    // A tile is one run of memory if it is of a row, or if its block has all the columns.
+    if (shape.span == tw::Span::grid && !vectors.by_column)
+      mark_prefetched(nest_, nest_.kept_rank(), loader);
+    if (shape.span == tw::Span::grid && vectors.by_column && vectors.along_axis <= shape.teams) {
+      const int columns_axis = nest_.kept_rank() - 1;
+      mark_prefetched(nest_.with_axis_moved(columns_axis, nest_.last_axis()), columns_axis, loader);
+    }
+    tw::TeamConfig team = team_config(vectors, shape);
+    team.edges = vectors.peeled ? 1 : 0;
+    // Lanes that have runs of steps are far apart, so each must use whole sectors by itself.
+    const bool has_whole_sectors =
+        spacing * vectors.length() * nest_.element_size(primary_) >= kSectorBytes;
+    const int run = !vectors.by_column  ? 1
+                    : has_whole_sectors ? steps
+                                        : std::min(steps, kScanTuning.narrow_run);
+    const int held_registers = steps * std::max(vectors.length() * nest_.input_bytes() / 4, 1);
+    const int registers =
+        held_registers + kScanTuning.spare_registers + 4 * (state_bytes(tiles) - 8) +
+        (vectors.by_column || vectors.peeled || nest_.slot_count() > 2 ? kScanTuning.extra_registers
+                                                                       : 0);
+    return make_kernel(
+        nest_, loader,
+        tw::ScanConfig{team, steps, run, spacing, std::min(shape.lanes, kWarpLanes / spacing)},
+        {.evaluations = 2 * steps * vectors.length(),
+         .max_threads = kScanTuning.threads,
+         .registers = std::min(registers, 128)});
+  }
+
+  // The most steps in which a lane has up to so many elements.
+  [[nodiscard]] int most_steps(const RowVectors& vectors, int elements) const {
+    const int by_bytes = elements * kScanTuning.element_bytes / std::max(nest_.input_bytes(), 1);
+    const int by_cost = kCommonTuning.inline_budget / (2 * nest_.program().cost);
+    const int steps = std::min({elements, by_bytes, by_cost}) / vectors.length();
+    return steps >= 16 ? steps / 16 * 16 : power_of_two_below(steps);
+  }
+
+  // Gives each lane the fewest steps that cover the row, but no more than `most`.
+  [[nodiscard]] static int steps_for(const RowVectors& vectors, int lanes, int most) {
+    return std::min(power_of_two_above(divide_up(vectors.steps, lanes)), most);
+  }
+
+  [[nodiscard]] bool can_loop(const ScanTiles& tiles) const {
+    if (nest_.is_batch_invariant() && !tiles.vectors.by_column)
+      return tiles.count() <= kScanTuning.invariant_looped_tiles;
+    const bool fills_device = tiles.vectors.total_teams * tiles.shape.lanes >=
+                              int64_t{nest_.device().sm_count} * kScanTuning.looping_threads_per_sm;
+    return tiles.count() == 1 || (tiles.count() <= kScanTuning.most_looped_tiles && fills_device);
+  }
+
+  static ScanTiles looking_back(ScanTiles tiles) {
+    tiles.shape.parts = tiles.count();
+    if (tiles.shape.parts > 1) tiles.shape.span = tw::Span::grid;
+    return tiles;
+  }
+
+  // As few lanes as hold the row in one tile, but enough for a long run of memory.
+  [[nodiscard]] ScanTiles row_tiles() const {
+    const int longest = std::min(nest_.natural_vector(nest_.slot_count()), 8);
     // Peeling a short row would leave few whole vectors.
     const bool is_short =
         nest_.row_length() % longest != 0 && nest_.row_length() < int64_t{8} * longest;
-    RowVectors vectors = vectors_along_rows(nest_, primary_, is_short ? 1 : std::min(longest, 8));
+    RowVectors vectors = vectors_along_rows(nest_, primary_, is_short ? 1 : longest);
     if (vectors.peeled) {
       const int before = vectors.aligned_to == kNoSlot ? 0 : vectors.length() - 1;
       vectors.steps = divide_up(before + nest_.row_length(), vectors.length());
     }
-    return vectors;
+    const int most = most_steps(vectors, kScanTuning.tile_elements);
+    const int64_t run = kCommonTuning.least_run_bytes / kVectorBytes;
+    const int lanes = std::min(std::max(power_of_two_above(divide_up(vectors.steps, most)),
+                                        power_of_two_below(std::min(run, vectors.steps))),
+                               kScanTuning.threads);
+    const TeamShape shape = lanes > kWarpLanes
+                                ? TeamShape{.kind = tw::Team::block, .lanes = lanes}
+                                : TeamShape{.kind = tw::Team::part_of_warp,
+                                            .lanes = lanes,
+                                            .teams = kCommonTuning.small_team_block / lanes};
+    ScanTiles tiles{vectors, shape, steps_for(vectors, lanes, most)};
+    if (can_loop(tiles)) return tiles;
+    // Each tile waits for the others, so narrow elements make up as many bytes as wide ones.
+    if (nest_.input_bytes() <= 2) tiles.steps = most_steps(vectors, 2 * kScanTuning.tile_elements);
+    return looking_back(tiles);
   }
 
-  [[nodiscard]] int choose_most_steps() const {
-    const int vector = vectors_.length();
-    const int by_bytes = kScanTuning.tile_bytes / (std::max(nest_.input_bytes(), 1) * vector);
-    const int by_cost = kCommonTuning.inline_budget / (2 * nest_.program().cost * vector);
-    return knob("K_STEPS",
-                power_of_two_below(std::min({by_bytes, by_cost, kScanTuning.tile_elements / vector,
-                                             has_few_columns_ ? 32 : 16})));
-  }
-
-  [[nodiscard]] bool fills_device(int lanes) const {
-    return vectors_.total_teams * lanes >=
-           int64_t{nest_.device().sm_count} * knob("K_LOOP", kScanTuning.looping_threads_per_sm);
-  }
-
-  [[nodiscard]] bool loops(const TeamShape& shape, int64_t tiles) const {
-    if (nest_.is_batch_invariant() && !by_column_)
-      return tiles <= kScanTuning.invariant_looped_tiles;
-    return tiles == 1 || (tiles <= kScanTuning.most_looped_tiles && fills_device(shape.lanes));
-  }
-
-  // As few lanes as hold the row in one tile, but enough for a long run of memory.
-  [[nodiscard]] TeamShape row_teams() const {
-    const int run =
-        kCommonTuning.least_run_bytes / (vectors_.length() * nest_.element_size(primary_));
+  // Tiles whose teams side by side cover up to so many bytes.
+  [[nodiscard]] ScanTiles columns_across(const RowVectors& vectors, int bytes, int elements) const {
+    const int spacing =
+        std::min({power_of_two_below(bytes / (vectors.length() * nest_.element_size(primary_))),
+                  power_of_two_above(vectors.along_axis), kWarpLanes});
+    const int most = most_steps(vectors, elements);
     const int lanes =
-        std::min(std::max(power_of_two_above(divide_up(vectors_.steps, most_steps_)),
-                          power_of_two_below(std::min<int64_t>({run, vectors_.steps, kWarpLanes}))),
-                 knob("K_LANES", kScanTuning.threads));
-    if (lanes > kWarpLanes) return {.kind = tw::Team::block, .lanes = lanes};
-    return {.kind = tw::Team::part_of_warp,
-            .lanes = lanes,
-            .teams = kCommonTuning.small_team_block / lanes};
+        std::min(power_of_two_above(divide_up(vectors.steps, most)), kScanTuning.threads / spacing);
+    return {vectors,
+            {.kind = tw::Team::column, .lanes = lanes, .teams = kScanTuning.threads / lanes},
+            steps_for(vectors, lanes, most),
+            spacing};
   }
 
-  // Lanes cost shuffles, so a block is as wide as it can be while the blocks still fill the GPU.
-  // It also gives how many teams lie side by side in a warp.
-  [[nodiscard]] TeamShape column_teams(int& adjacent) const {
-    const int vector_bytes = vectors_.length() * nest_.element_size(primary_);
-    const auto teams_across = [&](int bytes) {
-      return std::min({power_of_two_below(bytes / vector_bytes),
-                       power_of_two_above(vectors_.along_axis), kWarpLanes});
-    };
-    const int for_one_tile = power_of_two_above(divide_up(vectors_.steps, most_steps_));
-    const int narrow = teams_across(kScanTuning.narrow_column_run_bytes);
-    for (adjacent = teams_across(kScanTuning.column_run_bytes);; adjacent /= 2) {
-      const int lanes = std::min(for_one_tile, knob("K_LANES", kScanTuning.threads) / adjacent);
-      const TeamShape shape{.kind = tw::Team::column,
-                            .lanes = lanes,
-                            .teams = knob("K_LANES", kScanTuning.threads) / lanes};
-      if (adjacent <= narrow ||
-          loops(shape, divide_up(vectors_.steps, int64_t{lanes} * most_steps_)))
-        return shape;
+  // Lanes cost shuffles, so a block is as wide as it can be while the blocks still fill the GPU. If
+  // they do not, a thread takes a word's worth of columns, since a small state is quick to pass on.
+  [[nodiscard]] ScanTiles column_tiles() const {
+    const int longest = std::min(nest_.natural_vector(nest_.slot_count()), scans_ > 1 ? 2 : 4);
+    const RowVectors wide = vectors_across_columns(nest_, primary_, longest, {});
+    for (int bytes = kScanTuning.column_run_bytes; bytes >= kScanTuning.narrow_column_run_bytes;
+         bytes /= 2) {
+      const ScanTiles tiles = columns_across(wide, bytes, kScanTuning.tile_elements);
+      if (can_loop(tiles)) return tiles;
     }
+    const int per_word = std::clamp(4 / nest_.element_size(primary_), 1, 2);
+    const RowVectors narrow = vectors_across_columns(nest_, primary_, per_word, {});
+    return looking_back(columns_across(narrow, kScanTuning.narrow_column_run_bytes,
+                                       narrow.length() * kScanTuning.column_tile_steps));
   }
 
   const LoopNest& nest_;
-  const int primary_ = nest_.first_output();
-  const int scans_ = count_scans();
-  const bool by_column_ = rows_are_columns(nest_, primary_);
-  // Their tiles look back, which is quickest with one column for each thread.
-  const bool has_few_columns_ =
-      by_column_ && nest_.row_count() * nest_.element_size(primary_) <= kSectorBytes;
-  const RowVectors vectors_ = choose_vectors();
-  const int most_steps_ = choose_most_steps();
+  const int primary_;
+  const int scans_;
 };
 
 }  // namespace

@@ -99,9 +99,11 @@ struct FlatConfig {
 
 struct MapConfig {
   FlatConfig flat;
-  int threads;       // in a block
-  int unroll;        // vectors for each thread
-  bool is_reversed;  // the first block takes the last vectors
+  int threads;  // in a block
+  int unroll;   // vectors for each thread
+  // It may start before that has ended. Its first blocks take the last vectors, which the reduction
+  // has left in the cache.
+  bool follows_reduction;
 };
 
 // The tiled inputs are consecutive along axis A, and the outputs along axis B.
@@ -172,6 +174,8 @@ struct ScanConfig {
   TeamConfig team;  // its span is the grid's if each tile has a block of its own
   int steps;        // of a tile, for each lane
   int run;          // how many of those are consecutive
+  int spacing;      // how many teams lie side by side in a warp
+  int warp_lanes;   // the lanes that a team has in one warp
 };
 
 struct ReducerConfig {

@@ -13,18 +13,17 @@
 
 namespace tw {
 
+constexpr ScanConfig kScan = kConfig;
+
 // Where a thread is among the warps that its team spans.
 struct WarpPlace {
-  u32 spacing;  // between the numbers of a team's threads; the teams side by side fill the gaps
-  u32 lanes;    // of the team in one warp, a power of two
+  static constexpr u32 kLanes = kScan.warp_lanes;  // a power of two
+
   u32 lane;
   u32 number;  // of the warp in the team
 
-  TW_METHOD WarpPlace(const TeamGeometry& g, const ThreadCoordinates& thread)
-      : spacing(kByColumn ? static_cast<u32>(g.adjacent_teams.value) : 1),
-        lanes(kTeam.kind == Team::block ? 32 : min_of(thread.lanes, 32 / spacing)),
-        lane(thread.lane & (lanes - 1)),
-        number(thread.lane / lanes) {}
+  TW_METHOD explicit WarpPlace(const ThreadCoordinates& thread)
+      : lane(thread.lane % kLanes), number(thread.lane / kLanes) {}
 };
 
 template <class State>
@@ -38,9 +37,8 @@ template <class State>
 TW_FN Scanned<State> scan_warp(const State& own, const WarpPlace& warp) {
   Scanned<State> scanned{{}, own};
   TW_UNROLL
-  for (u32 mask = 1; mask < 32; mask *= 2) {
-    if (kTeam.kind != Team::block && mask >= warp.lanes) break;
-    const State other = shuffle_xor(scanned.total, mask * warp.spacing);
+  for (u32 mask = 1; mask < WarpPlace::kLanes; mask *= 2) {
+    const State other = shuffle_xor(scanned.total, mask * kScan.spacing);
     if ((warp.lane & mask) != 0) scanned.before = scanned.before.merged(other);
     scanned.total = scanned.total.merged(other);
   }
@@ -57,7 +55,7 @@ class TeamScanner {
   // Calls take two buffers in turn, so one barrier is enough for each.
   TW_METHOD Scanned<State> scan_warps(const State& own) {
     const State of_warp = scan_warp(own, warp_).total;
-    const u32 warps = thread_.lanes / warp_.lanes;
+    const u32 warps = thread_.lanes / WarpPlace::kLanes;
     if (warps == 1) return {{}, of_warp};
 
     const u32 states = warps * thread_.teams;

@@ -27,11 +27,11 @@ TW_FN void map_element(const MapParameters& p, Index position) {
 }
 
 TW_FN void run(const MapParameters& p) {
-  if constexpr (kLoader.repeated_axis >= 0) wait_for_previous_kernel();
+  if constexpr (kLoader.repeated_axis >= 0 || kMap.follows_reduction) wait_for_previous_kernel();
   const PeeledRange all(static_cast<Index>(p.geometry.count),
                         kMap.flat.peeled ? static_cast<Index>(p.geometry.head) : 0);
   const auto thread = static_cast<Index>(thread_index());
-  const u32 block = kMap.is_reversed ? block_count() - 1 - block_index() : block_index();
+  const u32 block = kMap.follows_reduction ? block_count() - 1 - block_index() : block_index();
   const Index first = static_cast<Index>(block) * (kMap.unroll * kMap.threads) + thread;
   if (first < all.vectors) {
     // Past the end, the last vector is loaded again: that keeps branches from between the loads.

@@ -34,6 +34,14 @@ TW_FN VectorPlace step_of(const TeamParameters& p, const ThreadCoordinates& thre
   }
 }
 
+TW_FN void add_step(Totals& totals, const Fragment& fragment, const VectorPlace& at) {
+  TW_UNROLL
+  for (int i = 0; i < kVector; ++i) {
+    if (i >= at.repeated)
+      totals.of_element(i).add(evaluate_element(fragment, i), at.position + (kByColumn ? 0 : i));
+  }
+}
+
 // Reduces this thread's steps and edges. Past its last step it loads that one again, which keeps
 // branches from between the loads, and does not add it.
 TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread) {
@@ -57,32 +65,25 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   }
 
   Totals totals;
-  // In a whole round, every step exists.
-  const auto add_round = [&](Index step, bool is_whole) {
+  // Takes Count steps. If they are whole, they all exist.
+  const auto add_steps = [&](auto count, Index step, bool are_whole) {
+    constexpr int kCount = TW_VALUE_OF(count);
     const auto place = [&](int item) {
       return step_of(p, thread, row,
-                     is_whole ? step + item * lanes : min_of(step + item * lanes, end - 1));
+                     are_whole ? step + item * lanes : min_of(step + item * lanes, end - 1));
     };
-    Fragment fragments[kReduce.unroll];
+    Fragment fragments[kCount];
     TW_UNROLL
-    for (int item = 0; item < kReduce.unroll; ++item)
+    for (int item = 0; item < kCount; ++item)
       load_direct_inputs<kAllSlots>(p, place(item).cursor, fragments[item]);
     TW_UNROLL
-    for (int item = 0; item < kReduce.unroll; ++item)
+    for (int item = 0; item < kCount; ++item)
       load_tables<kAllSlots>(p, place(item).cursor, fragments[item]);
-    const auto add_step = [&](int item) {
-      const VectorPlace at = place(item);
-      TW_UNROLL
-      for (int i = 0; i < kVector; ++i) {
-        if (i < at.repeated) continue;
-        totals.of_element(i).add(evaluate_element(fragments[item], i),
-                                 at.position + (kByColumn ? 0 : i));
-      }
-    };
     TW_UNROLL
-    for (int item = 0; item < kReduce.unroll; ++item) {
-      if (is_whole || item == 0 || step + item * lanes < end) add_step(item);
-      if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kReduce.unroll) continue;
+    for (int item = 0; item < kCount; ++item) {
+      if (are_whole || item == 0 || step + item * lanes < end)
+        add_step(totals, fragments[item], place(item));
+      if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kCount) continue;
       TW_UNROLL
       for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].end_batch();
     }
@@ -93,10 +94,13 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   Index step = first;
   if constexpr (kReduce.has_whole_rounds) {
     TW_ROLLED
-    for (; step + round - lanes < end; step += distance) add_round(step, true);
+    for (; step + round - lanes < end; step += distance)
+      add_steps(Constant<kReduce.unroll>{}, step, true);
   }
+  // After the whole rounds, less than one is left.
+  constexpr int kAtOnce = kReduce.has_whole_rounds ? (kReduce.unroll + 3) / 4 : kReduce.unroll;
   TW_ROLLED
-  for (; step < end; step += distance) add_round(step, false);
+  for (; step < end; step += kAtOnce * lanes) add_steps(Constant<kAtOnce>{}, step, false);
   if constexpr (kTeam.edges == 0) return totals;
   edges.row[0].end_batch();
   return totals.merged(edges);

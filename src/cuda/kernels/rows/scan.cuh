@@ -28,7 +28,6 @@
 
 namespace tw {
 
-constexpr ScanConfig kScan = kConfig;
 using ScanParameters = ParametersOf<TeamGeometry>;
 using Prefixes = PerRow<ScanState>;
 
@@ -41,7 +40,7 @@ class Tile {
       : p_(p), thread_(thread), warp_(warp), length_(static_cast<Index>(p.geometry.length)) {
     const Index first_step =
         number * static_cast<Index>(p.geometry.steps_per_part) +
-        static_cast<Index>(warp.number * kScan.steps * warp.lanes + warp.lane * kScan.run);
+        static_cast<Index>(warp.number * kScan.steps * WarpPlace::kLanes + warp.lane * kScan.run);
     first_ = first_step * kLength - (-thread.head(p) & (kLength - 1));
     TW_UNROLL
     for (int item = 0; item < kScan.steps; ++item) {
@@ -70,7 +69,7 @@ class Tile {
 
   // Given the total of what comes before the warp's piece, this stores its results. It returns that
   // total with the piece in it.
-  TW_METHOD Prefixes scan(Prefixes before) const {
+  TW_METHOD Prefixes scan(Prefixes before) {
     TW_UNROLL
     for (int first = 0; first < kScan.steps; first += kScan.run) {
       const Scanned<Prefixes> in_warp = scan_warp(total_of(first, kScan.run), warp_);
@@ -78,6 +77,8 @@ class Tile {
       before = before.merged(in_warp.total);
       TW_UNROLL
       for (int item = first; item < first + kScan.run; ++item) {
+        // A long run's terms, in their wide type, would not fit the registers.
+        if constexpr (kScan.run > 4) prevent_reuse<kAllSlots>(steps_[item]);
         ResultVector results;
         TW_UNROLL
         for (int i = 0; i < kVector; ++i) {
@@ -94,9 +95,9 @@ class Tile {
   static constexpr int kLength = kByColumn ? 1 : kVector;  // of a step, along the row
 
   TW_METHOD Index position(int item) const {
-    return first_ +
-           (item / kScan.run * kScan.run * static_cast<Index>(warp_.lanes) + item % kScan.run) *
-               kLength;
+    return first_ + (item / kScan.run * kScan.run * static_cast<Index>(WarpPlace::kLanes) +
+                     item % kScan.run) *
+                        kLength;
   }
   TW_METHOD bool has(int item, int i) const {
     return static_cast<Unsigned>(position(item) + (kIsPeeled ? i : 0)) <
@@ -164,7 +165,7 @@ TW_FN void run(const ScanParameters& p) {
   const TeamGeometry& g = p.geometry;
   if (kTeam.span == Span::grid && g.phase == Phase::partial) return clear_tree<Prefixes>(g);
   ThreadCoordinates thread(p);
-  const WarpPlace warp(g, thread);
+  const WarpPlace warp(thread);
   TeamScanner<Prefixes> team(thread, warp);
   if constexpr (kTeam.span == Span::grid) {
     // Blocks that start together take neighbouring columns, since those are neighbours in memory.

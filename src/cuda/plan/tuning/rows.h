@@ -88,6 +88,8 @@ struct RowsTuning {
   int most_staged_bytes = 32 * 1024;
   // The registers in which a lane holds its elements of a staged row.
   int staged_registers = 32;
+  // The most elements that it takes, in a row that needs a whole warp.
+  int most_staged_per_lane = 48;
 };
 
 inline constexpr RowsTuning kRowsTuning;

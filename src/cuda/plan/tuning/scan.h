@@ -7,10 +7,18 @@ namespace tadwise::cuda {
 struct ScanTuning {
   // The most threads in a block.
   int threads = 256;
-  // What a thread has in flight, and holds until it has scanned its tile.
-  int tile_bytes = 128;
-  // The most elements of a tile that it takes.
+  // The most elements of a tile that a thread takes, and the most steps if its columns look back.
   int tile_elements = 32;
+  int column_tile_steps = 48;
+  // Those are for inputs of this many bytes in all. A thread takes fewer elements of wider ones.
+  int element_bytes = 4;
+  // The registers that a thread needs beside its tile; and further, for columns, edges or operands.
+  int spare_registers = 32;
+  int extra_registers = 16;
+  // How many steps a lane takes in a run, if the columns side by side are less than a sector.
+  int narrow_run = 4;
+  // A tile that looks back has the cache fetch the one that is this far ahead.
+  int prefetch_bytes = 6 << 20;
   // A team takes its row's tiles in turn if the teams are at least this many threads for each SM.
   int looping_threads_per_sm = 384;
   // Each of those tiles rounds the running total once, so there may be at most this many.

@@ -1,0 +1,166 @@
+// Plans fused rows whose teams also sum over the rows, as kernels/rows/row_sums.cuh describes. A
+// thread then has a sum for each of its elements too. Its team stays on its SM for many rows, so
+// few threads with many registers are enough.
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "core/rounding.h"
+#include "core/simplify.h"
+#include "cuda/plan/holding.h"
+#include "cuda/plan/planners.h"
+#include "cuda/plan/tuning/common.h"
+#include "cuda/plan/tuning/rows.h"
+
+namespace tadwise::cuda {
+namespace {
+
+// How many groups of blocks share the rows that they sum over. They should all run at once, and
+// their partial sums should stay small.
+int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSpec& kernel,
+                       const tw::RowsGeometry& geometry, int shared_bytes) {
+  const LoopNest& nest = work.nest;
+  const TeamShape& shape = held.holding.shape;
+  const int threads_per_sm =
+      std::min(kernel.min_blocks * kernel.max_threads, kRowsTuning.summing_threads_per_sm);
+  const int blocks_per_sm =
+      std::max(std::min(threads_per_sm / shape.threads(),
+                        nest.device().shared_per_block / (shared_bytes + kReservedSharedBytes)),
+               1);
+  const int64_t group_bytes = shape.teams * geometry.sum_pitch *
+                              std::ssize(work.program.sum_outputs) * size_of(work.program.sum_type);
+  const int64_t allowed_bytes =
+      kRowsTuning.partial_sums_bytes +
+      nest.count() / 100 * (nest.input_bytes() + nest.element_size(work.primary));
+  // A whole number on each SM keeps them equally busy.
+  const int sm_count = nest.device().sm_count;
+  const int64_t per_sm =
+      std::min<int64_t>(allowed_bytes / group_bytes * shape.parts / sm_count, blocks_per_sm);
+  // A cluster lies within one group of SMs. A group has whole pairs of them, and at least 16 on
+  // average.
+  const int64_t cluster_sms =
+      shape.span == tw::Span::cluster ? round_up(divide_up(shape.parts, blocks_per_sm), 2) : 2;
+  const int64_t usable_sms = std::max<int64_t>(sm_count - sm_count / 16 * (cluster_sms - 2), 1);
+  const int64_t groups =
+      per_sm > 0 ? per_sm * usable_sms / shape.parts : allowed_bytes / group_bytes;
+  // A team's rows must be a whole number of vectors apart, if they are peeled.
+  const int64_t unit = held.vectors.peeled ? std::max(held.vectors.length() / shape.teams, 1) : 1;
+  const int64_t all = divide_up(nest.row_count(), geometry.rows_per_block);
+  const int64_t least =
+      divide_up(all, tw::kMostSummedRows / divide_up(geometry.rows_per_block, shape.teams));
+  return std::min(std::max(groups / unit * unit, round_up(least, unit)), all);
+}
+
+// Adds the reduction that adds up the teams' partial sums. A Problem is large, so this one is kept
+// out of the caller's stack frame.
+[[gnu::noinline]] void add_sum_merge(Plan& plan, const RowWork& work,
+                                     const tw::RowsGeometry& geometry, LateAddress partials) {
+  const LoopNest& nest = work.nest;
+  const RowProgram& program = work.program;
+  const int sums = static_cast<int>(program.sum_outputs.size());
+  const auto merge = std::make_unique_for_overwrite<ReduceProblem>();
+  merge->program = &program.scaled_partial_sums;
+  merge->is_batch_invariant = false;
+  merge->input_count = sums + RowProgram::kSumFactors;
+  merge->output_count = sums;
+  merge->primary_input = 0;
+  Layout& layout = merge->layout;
+  layout.slot_count = merge->input_count + sums;
+  layout.kept_rank = nest.rank() - nest.kept_rank();
+  layout.rank = layout.kept_rank + 1;
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    layout.extent[axis] =
+        axis < layout.kept_rank ? nest.extent(nest.kept_rank() + axis) : geometry.sum_teams;
+    std::fill_n(layout.stride[axis], layout.slot_count, 0);
+  }
+  const double scale = program.sum_type == DType::f32 ? tw::kMostSummedRows : 1;
+  for (int factor = 0; factor < RowProgram::kSumFactors; ++factor) {
+    const double value = factor == 0 ? scale : scale / static_cast<double>(nest.row_count());
+    merge->operands[sums + factor] = {
+        Source::value, DType::f64, nullptr, std::bit_cast<uint64_t>(value), {}};
+  }
+  for (int sum = 0; sum < sums; ++sum) {
+    const int output = nest.first_output() + program.sum_outputs[sum];
+    merge->ops[sum] = ReduceOp::sum;
+    merge->operands[sum] = {Source::memory, program.sum_type, nullptr, 0, {}};
+    merge->operands[merge->input_count + sum] = nest.operand(output);
+    layout.stride[layout.kept_rank][sum] = geometry.sum_pitch;
+    for (int axis = 0; axis < layout.kept_rank; ++axis) {
+      layout.stride[axis][sum] = layout.count(axis + 1, layout.kept_rank);
+      layout.stride[axis][merge->input_count + sum] = nest.stride(nest.kept_rank() + axis, output);
+    }
+  }
+  simplify(*merge, kKeepOrder, true);
+
+  const size_t launch = plan_dependent_reduce(plan, nest.device(), *merge);
+  const size_t sum_bytes = geometry.sum_teams * geometry.sum_pitch * size_of(program.sum_type);
+  for (int sum = 0; sum < sums; ++sum)
+    plan.set_late_operand(launch, sum, {partials.base, partials.offset + sum * sum_bytes});
+}
+
+}  // namespace
+
+std::optional<HeldRows> hold_summed_rows(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  RowVectors vectors = vectors_along_held_rows(work);
+  // Peeling must give a thread the same columns in each of its rows.
+  if (vectors.peeled && nest.kept_rank() > 1) return std::nullopt;
+  for (int slot = 0; slot < nest.input_count(); ++slot) {
+    vectors.loader.operands.at[slot].is_weight = nest.in_memory(slot) && !nest.is_table(slot) &&
+                                                 !is_row_slot(nest, slot) &&
+                                                 nest.is_same_in_every_row(slot);
+  }
+
+  const RowFitter fitter(work, vectors);
+  const Hold hold = fitter.smallest_hold();
+  const auto steps_in = [&](int registers) {
+    return power_of_two_below(
+        std::min(fitter.steps_in(registers, hold), kRowsTuning.usual_elements / vectors.length()));
+  };
+  // Two blocks to an SM overlap their work. A longer row gets one, which loads ahead instead.
+  const int few = steps_in(kRowsTuning.summing_registers);
+  const bool is_long = vectors.steps > int64_t{few} * kRowsTuning.threads;
+  const int steps = is_long ? steps_in(2 * kRowsTuning.summing_registers) : few;
+  std::optional<Holding> holding = fitter.in_part_of_warp(steps, hold);
+  if (!holding) {
+    // With no reduction along the row, its parts need no cluster.
+    const int64_t parts = divide_up(vectors.steps, int64_t{steps} * kRowsTuning.threads);
+    const bool merges = work.program.with_values.merges > 0;
+    if (merges && parts > std::min(nest.device().max_cluster, kRowsTuning.small_cluster))
+      return std::nullopt;
+    holding = fitter.with_fewest_lanes(parts, steps, hold);
+    if (!merges && parts > 1) holding->shape.span = tw::Span::grid;
+  }
+
+  const int held = holding->held_steps * fitter.step_registers(hold);
+  const int next_row = holding->held_steps * nest.input_bytes() * vectors.length() / 4;
+  const int wanted = held + kRowsTuning.summing_spare_registers +
+                     (vectors.peeled ? 2 * kRowsTuning.extra_registers : 0);
+  ThreadBudget budget = fitter.budget(*holding, 0);
+  budget.max_threads =
+      std::max(power_of_two_above(holding->shape.threads()), kCommonTuning.small_team_block);
+  budget.registers = is_long ? kMostThreadRegisters
+                             : std::min(wanted, kRegistersPerSm / (2 * kRowsTuning.threads));
+  return HeldRows{.vectors = vectors,
+                  .holding = *holding,
+                  .first_unroll = holding->held_steps,
+                  .later_unroll = fitter.later_unroll(*holding),
+                  .budget = budget,
+                  .loads_ahead = is_long && held + next_row <= kRowsTuning.loading_ahead_registers};
+}
+
+void add_summing_launches(Plan& plan, const RowWork& work, const HeldRows& held,
+                          const KernelSpec& kernel, LaunchShape launch, tw::RowsGeometry geometry) {
+  const TeamShape& shape = held.holding.shape;
+  const int64_t groups = summing_groups(work, held, kernel, geometry, launch.shared_bytes);
+  launch.blocks = groups * shape.parts;
+  geometry.sum_teams = geometry.prefetch_distance = groups * shape.teams;
+  const LateAddress partials =
+      plan.add_scratch(work.program.sum_outputs.size() * geometry.sum_teams * geometry.sum_pitch *
+                       size_of(work.program.sum_type));
+  plan.add_launch(plan.add_kernel(kernel), launch, work.nest, geometry);
+  plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
+  add_sum_merge(plan, work, geometry, partials);
+}
+
+}  // namespace tadwise::cuda
