@@ -42,7 +42,7 @@ void read_given_shape(Shape& shape, const int64_t* extents, int32_t ndim) {
   const tadwise_tensor tensor{
       nullptr, TADWISE_CPU, 0, ndim, TADWISE_U8, const_cast<int64_t*>(extents), nullptr, 0};
   View view;
-  view.read_without_data(&tensor, "shape");
+  view.read_without_data(&tensor, "the requested tensor");
   shape.assign(view.shape);
 }
 
@@ -102,7 +102,7 @@ void apply_results(const Expression* expression, TensorList inputs, AxisList axe
   broadcast_inputs(again, formula, views, formula.direct_inputs);
   Shape shape;
   shape.assign(again);
-  broadcast_with(shape, given, {"the given", -1});
+  broadcast_with(shape, given, {"the requested tensor", -1});
   check_count(shape);
   check_coordinates(formula, views, shape);
 

@@ -52,7 +52,7 @@ Lines make_record() {
               "registers\tspill_bytes"};
   Recorder recorder(kHopper);
   std::map<std::string, std::string> usage_by_source;
-  for (const char* file : {"/bench/cases.tsv", "/bench/awkward.tsv"}) {
+  for (const char* file : {"/bench/cases.tsv", "/bench/awkward.tsv", "/bench/steps.tsv"}) {
     for (const bench::Case& workload : bench::Case::read_all(concat(ROOT, file), TADWISE_CUDA)) {
       recorder.plan(workload);
       for (const auto& [name, source, shape] : recorder.launches) {

@@ -16,7 +16,12 @@ namespace {
 using namespace tadwise;
 using namespace tadwise::cuda;
 
-constexpr const char* kCasesPath = ROOT "/bench/cases.tsv";
+std::vector<bench::Case> benchmarks() {
+  std::vector<bench::Case> all = bench::Case::read_all(ROOT "/bench/cases.tsv", TADWISE_CUDA);
+  std::ranges::move(bench::Case::read_all(ROOT "/bench/steps.tsv", TADWISE_CUDA),
+                    std::back_inserter(all));
+  return all;
+}
 
 bench::Case make_case(const std::string& operation, const std::string& inputs,
                       const std::string& arguments, const std::string& outputs) {
@@ -26,8 +31,7 @@ bench::Case make_case(const std::string& operation, const std::string& inputs,
 }
 
 void plan_benchmarks(Recorder& recorder) {
-  for (const bench::Case& workload : bench::Case::read_all(kCasesPath, TADWISE_CUDA))
-    recorder.plan(workload);
+  for (const bench::Case& workload : benchmarks()) recorder.plan(workload);
 }
 
 void expect_no_spills(const Recorder& recorder) {
@@ -65,11 +69,12 @@ TEST(tall_columns_are_read_once_and_do_not_spill) {
 }
 
 void plan_one_of_each_family(Recorder& recorder) {
-  for (const bench::Case& workload : bench::Case::read_all(kCasesPath, TADWISE_CUDA)) {
+  for (const bench::Case& workload : benchmarks()) {
     const std::string_view id = workload.id;
     if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") ||
         id.ends_with("add") || id.ends_with("rows_3") || id.ends_with("ragged_rows") ||
-        id.ends_with("fp8")) {
+        id.ends_with("to_fp8") || id.ends_with("rms_backward") || id.ends_with("flat") ||
+        id.ends_with("dropout") || id.ends_with("norm_rope")) {
       recorder.plan(workload);
     }
   }
@@ -159,8 +164,29 @@ TEST(scratch_stays_small_on_any_shape) {
           const std::string x = concat("bf16[", outer, ',', length, ',', inner, ']');
           recorder.plan(make_case("softmax", x, "axis=1", "bf16"));
           recorder.plan(make_case("reduce", x, "mean,variance axes=1", "f32 f32"));
+          recorder.plan(make_case("apply", "x=" + x, "y = cumsum(x, axis=1)", "y=bf16"));
         }
       }
+    }
+  }
+}
+
+// The recorder refuses too much scratch memory, too.
+TEST(norms_of_any_width_are_one_pass) {
+  Recorder recorder(kHopper);
+  for (int64_t width = 3; width <= 131072; width += 1 + width / 7) {
+    for (const int64_t rows : {int64_t{3}, 1000 + (int64_t{1} << 30) / width}) {
+      const std::string x = concat("bf16[", rows, ',', width, ']');
+      const std::string inputs = concat("x=", x, " w=bf16[", width, ']');
+      recorder.plan(make_case("apply", inputs, "y = (x - mean(x)) * rsqrt(var(x)) * w", "y=bf16"));
+      assert_int_equal(recorder.launches.size(), 1);
+      if (width > 16384) continue;
+      recorder.plan(make_case(
+          "apply", concat(inputs, " dy=", x),
+          "g = dy * w; dx = g - x * mean(g * x); dw = sum(dy * x, axis=0); db = sum(dy, axis=0)",
+          "dx=bf16 dw=f32 db=f32"));
+      assert_string_equal(recorder.launches[0].kernel_name.c_str(), "tadwise_rows");
+      assert_true(recorder.launches[0].source.find("/*sums=*/2,") != std::string::npos);
     }
   }
 }
@@ -200,6 +226,7 @@ int main(int argc, char** /*argv*/) {
       cmocka_unit_test(every_kind_of_kernel_compiles),
       cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
       cmocka_unit_test(a_huge_softmax_is_cut_into_slices_with_narrow_offsets),
+      cmocka_unit_test(norms_of_any_width_are_one_pass),
       cmocka_unit_test(tiles_fit_a_block_on_any_shape),
       cmocka_unit_test(scratch_stays_small_on_any_shape)};
   return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -75,9 +75,15 @@ std::string ExpressionWriter::gather_indices(int input_count) {
   for (const Node& node : program_.nodes) {
     if (node.op != Op::gather) continue;
     const int index = node.arguments[0];
-    text +=
-        concat("TW_FN i64 gather_index(Constant<", node.bits, ">, Elements<", input_count,
-               "> inputs) {\n", statements({&index, 1}), "  return ", variable_of(index), ";\n}\n");
+    uint64_t slots = 0;
+    const std::string body = statements({&index, 1}, [&](int number) {
+      const Node& used = program_.nodes[number];
+      if (used.op == Op::load || used.op == Op::gather) slots |= uint64_t{1} << used.bits;
+      return "";
+    });
+    text += concat("constexpr u64 index_slots(Constant<", node.bits, ">) { return ", slots,
+                   "ULL; }\n", "TW_FN i64 gather_index(Constant<", node.bits, ">, Elements<",
+                   input_count, "> inputs) {\n", body, "  return ", variable_of(index), ";\n}\n");
   }
   return text;
 }

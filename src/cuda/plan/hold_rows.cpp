@@ -30,10 +30,13 @@ class RowPlanner {
   }
 
  private:
-  // Each gather in a later pass is a further round trip for each step, and so halves the steps.
+  // Each gather in a later pass is a further round trip for each step, and so halves the steps. A
+  // costly program takes few enough elements to be inlined.
   [[nodiscard]] int usual_steps() const {
-    const int elements = kRowsTuning.usual_elements >>
-                         std::min(std::popcount(work_.later_loads() & nest_.table_slots()), 4);
+    const int elements =
+        std::min(kRowsTuning.usual_elements >>
+                     std::min(std::popcount(work_.later_loads() & nest_.table_slots()), 4),
+                 kCommonTuning.inline_budget / std::max(work_.program.with_values.cost, 1));
     return std::clamp(elements / vectors_.length(), 1,
                       fitter_.steps_in(kRowsTuning.held_registers, Hold::values));
   }

@@ -4,6 +4,7 @@
 #include "core/rounding.h"
 #include "cuda/plan/holding.h"
 #include "cuda/plan/short_rows.h"
+#include "cuda/plan/tuning/common.h"
 #include "cuda/plan/tuning/rows.h"
 #include "cuda/plan/tuning/short_rows.h"
 
@@ -31,7 +32,8 @@ int64_t rows_per_staged_group(const RowWork& work) {
 }
 
 // Marks the operands that have no gaps as staged, but for the outputs that take few stores anyway.
-void stage_operands(const LoopNest& nest, bool is_interleaved, tw::LoaderConfig& loader) {
+void stage_operands(const LoopNest& nest, bool is_interleaved, bool prefetches,
+                    tw::LoaderConfig& loader) {
   const LoopNest in_memory_order =
       is_interleaved ? nest.with_axis_moved(nest.kept_rank() - 1, nest.last_axis()) : nest;
   const Program& program = nest.program();
@@ -46,6 +48,7 @@ void stage_operands(const LoopNest& nest, bool is_interleaved, tw::LoaderConfig&
     } else if (is_input || program.result(slot - nest.first_output()).op != Op::sum_rows) {
       operand.is_staged = in_memory_order.is_dense(slot);
     }
+    operand.is_prefetched = operand.is_staged && is_input && !operand.is_weight && prefetches;
   }
 }
 
@@ -66,9 +69,11 @@ int64_t staged_bytes(const LoopNest& nest, const tw::LoaderConfig& loader, int64
 std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const LoopNest& nest = work.nest;
   const int64_t group = rows_per_staged_group(work);
-  if (group == 0) return std::nullopt;
+  // Each staged operand has code of its own to copy it, and many take long to compile.
+  if (group == 0 || nest.slot_count() > kCommonTuning.many_operands) return std::nullopt;
   RowVectors vectors = vectors_along_rows(nest, work.primary, 1);
-  stage_operands(nest, group > 1, vectors.loader);
+  // A plain program has so many blocks on each SM that some always have loads in flight.
+  stage_operands(nest, group > 1, !work.is_plain(), vectors.loader);
   const int64_t length = nest.row_length();
   // Multiples of 16 rows are not rounded up.
   const int64_t row_bytes = std::max<int64_t>(

@@ -154,7 +154,8 @@ void add_summing_launches(Plan& plan, const RowWork& work, const HeldRows& held,
   const TeamShape& shape = held.holding.shape;
   const int64_t groups = summing_groups(work, held, kernel, geometry, launch.shared_bytes);
   launch.blocks = groups * shape.parts;
-  geometry.sum_teams = geometry.prefetch_distance = groups * shape.teams;
+  geometry.sum_teams = groups * shape.teams;
+  geometry.prefetch_distance = groups * geometry.rows_per_block;
   const LateAddress partials =
       plan.add_scratch(work.program.sum_outputs.size() * geometry.sum_teams * geometry.sum_pitch *
                        size_of(work.program.sum_type));

@@ -102,6 +102,7 @@ int LoopNest::input_bytes() const {
 }
 
 int LoopNest::natural_vector(int end_slot, uint64_t ignored) const {
+  if (has_tables() && std::popcount(table_slots_) > kCommonTuning.many_tables) return 1;
   int widest = 0;
   for (int slot = 0; slot < end_slot; ++slot) {
     if (is_large(slot) && (ignored >> slot & 1) == 0) widest = std::max(widest, element_size(slot));

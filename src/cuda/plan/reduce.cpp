@@ -29,11 +29,13 @@ tw::ReducersConfig reducers_of(const ReduceProblem& problem) {
 }
 
 // Column teams merge their parts with as many lanes as those can keep busy, since few columns have
-// many parts each. This gives the threads of a block a new shape for that.
+// many parts each. This gives the threads of a block a new shape for that. Large states are
+// loaded one at a time, so a lane takes only one of those.
 void reshape_for_column_merge(const LoopNest& nest, int64_t team_state_bytes, LaunchShape& launch,
                               tw::TeamGeometry& geometry) {
   const int threads = launch.threads;
-  const int lanes = std::min(threads, power_of_two_above(divide_up(geometry.parts.value, 4)));
+  const int lanes = std::min(
+      threads, power_of_two_above(divide_up(geometry.parts.value, team_state_bytes > 64 ? 1 : 4)));
   const int teams = threads / lanes;
   geometry.lanes = nest.divisor(lanes);
   geometry.teams = geometry.adjacent_teams = nest.divisor(teams);

@@ -97,7 +97,6 @@ std::vector<std::string> Compiler::options_for(Target target) const {
       "--device-as-default-execution-space"};
   // Its own cache would start the driver, and store every kernel a second time.
   if (version_ >= 12090) options.emplace_back("--no-cache");
-  if (std::getenv("MINIMAL")) options.emplace_back("--minimal");
   return options;
 }
 

@@ -6,7 +6,7 @@
 namespace tw {
 
 TW_FN Results evaluate_element(const Fragment& fragment, int element) {
-  return evaluate(elements_of(fragment, element));
+  return evaluate(elements_of<kAllSlots>(fragment, element));
 }
 
 TW_FN ResultVector evaluate_vector(const Fragment& fragment) {

@@ -1,7 +1,8 @@
 // Loads the elements of a table. A gather is a load whose offset has one more term: the index times
-// the table's stride along the gathered axis. The index comes from the other inputs, by a generated
-// function for each table:
+// the table's stride along the gathered axis. The index comes from the other inputs, by generated
+// functions for each table:
 //
+//   constexpr u64 index_slots(Constant<Slot>);   // those that it reads
 //   TW_FN i64 gather_index(Constant<Slot>, Elements<kInputs> inputs);
 //
 // So tables are loaded after the other inputs, and in the order of their slots. The expression then
@@ -14,7 +15,8 @@ namespace tw {
 
 template <int Slot>
 TW_FN i64 index_at(const Fragment& fragment, int element) {
-  return gather_index(Constant<Slot>{}, elements_of(fragment, element));
+  return gather_index(Constant<Slot>{},
+                      elements_of<index_slots(Constant<Slot>{})>(fragment, element));
 }
 
 // Returns the index, or 0 if it is out of the table's range.

@@ -66,10 +66,11 @@ TW_FN u64 get_element(const u32* words, int element) {
   }
 }
 
-// One element of every input.
+// One element of each of those inputs. Leaving the others out spares the compiler much work.
+template <u64 Slots>
 TW_FN Elements<kInputs> elements_of(const Fragment& fragment, int element) {
-  Elements<kInputs> inputs = {};
-  static_for<0, kInputs>([&](auto slot) {
+  Elements<kInputs> inputs;
+  for_each_slot<Slots>([&](auto slot) {
     constexpr int kSlot = TW_VALUE_OF(slot);
     inputs.bits[kSlot] = get_element<kSlot>(fragment.words[kSlot], element);
   });

@@ -78,12 +78,18 @@ TW_FN void static_for(const Body& body) {
 }
 #define TW_VALUE_OF(constant) decltype(constant)::kValue
 
+constexpr int first_slot_of(u64 slots) {
+  return slots == 0 ? 64 : has_slot(slots, 0) ? 0 : 1 + first_slot_of(slots >> 1);
+}
+
 // Does that for each of the slots from First to End - 1 that is in the set.
 template <u64 Slots, int First = 0, int End = kInputs, class Body>
 TW_FN void for_each_slot(const Body& body) {
-  static_for<First, End>([&](auto slot) {
-    if constexpr (has_slot(Slots, TW_VALUE_OF(slot))) body(slot);
-  });
+  constexpr int kNext = First < End ? First + first_slot_of(Slots >> First % 64) : End;
+  if constexpr (kNext < End) {
+    body(Constant<kNext>{});
+    for_each_slot<Slots, kNext + 1, End>(body);
+  }
 }
 
 template <class T>

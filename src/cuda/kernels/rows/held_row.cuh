@@ -115,7 +115,8 @@ class HeldRow {
   // Runs every pass. `merges` counts the kernel's merges.
   TW_METHOD void finish(u32& merges) {
     TW_UNROLL
-    for (int i = 0; i < kRowsPerTeam; ++i) rows_[i] = start_row(elements_of(row_inputs_, i));
+    for (int i = 0; i < kRowsPerTeam; ++i)
+      rows_[i] = start_row(elements_of<kRowSlots>(row_inputs_, i));
     static_for<0, kLastPass>(
         [&](auto number) { this->template run_stage<TW_VALUE_OF(number)>(merges); });
     if (!thread_.is_active) return;
@@ -181,8 +182,9 @@ class HeldRow {
   // Runs the generated pass on one element, and returns its values.
   template <int Number, int Length>
   TW_METHOD auto evaluate(HeldElements<Length>& held, int item, int i) {
-    const auto results = run_pass(Constant<Number>{}, elements_of(held.fragment, i),
-                                  rows_[kByColumn ? i : 0], held.carried[i]);
+    const auto results =
+        run_pass(Constant<Number>{}, elements_of<Pass<Number>::kInfo.reads>(held.fragment, i),
+                 rows_[kByColumn ? i : 0], held.carried[i]);
     held.carried[i] = results.carried;
     if (thread_.is_active) sums_->add<Pass<Number>::kInfo.sums>(item, i, results.terms);
     return results.values;

@@ -42,8 +42,7 @@ TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index fi
         min_of(static_cast<Index>(g.rows_per_block), static_cast<Index>(g.total_teams) - first_row);
     const StagedRun staged(p, first_row, rows);
     staged.load();
-    if constexpr (kProgram.sums > 0)
-      staged.prefetch(static_cast<Index>(g.sum_teams) / static_cast<Index>(thread.teams));
+    staged.prefetch(static_cast<Index>(g.prefetch_distance));
     TW_ROLLED
     for (Index first = 0; first < rows; first += static_cast<Index>(thread.teams)) {
       thread.move_to(p, first_row + min_of(first + team, rows - 1));

@@ -83,7 +83,8 @@ class Tile {
         TW_UNROLL
         for (int i = 0; i < kVector; ++i) {
           add(prefix, item, i);
-          results.at[i] = scan_results(elements_of(steps_[item], i), prefix.of_element(i));
+          results.at[i] =
+              scan_results(elements_of<kAllSlots>(steps_[item], i), prefix.of_element(i));
         }
         if (thread_.is_active) store(item, results);
       }
@@ -115,7 +116,7 @@ class Tile {
   // What is past the row's end counts for nothing that is stored, so only a peeled row, which has
   // such elements at its start too, leaves it out.
   TW_METHOD void add(Prefixes& prefixes, int item, int i) const {
-    const auto terms = scan_terms(elements_of(steps_[item], i));
+    const auto terms = scan_terms(elements_of<kAllSlots>(steps_[item], i));
     if (!kIsPeeled || has(item, i)) prefixes.of_element(i).add(terms, 0);
   }
   TW_METHOD Prefixes total_of(int first, int steps) const {

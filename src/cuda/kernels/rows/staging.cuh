@@ -49,16 +49,15 @@ class StagedRun {
     });
   }
 
-  // Has the second-level cache fetch the run that is so many further on, if that is a whole one.
-  TW_METHOD void prefetch(Index runs) const {
-    const Index ahead = runs * rows_;
+  // Has the second-level cache fetch the run that is so many rows ahead, if that is a whole one.
+  TW_METHOD void prefetch(Index ahead) const {
     if (thread_index() != 0 ||
         rows_ > static_cast<Index>(p_.geometry.total_teams) - first_row_ - ahead)
       return;
     const StagedRun later(p_, first_row_ + ahead, rows_);
     for_each_staged<0, kInputs>([&](auto slot) {
       constexpr int kSlot = TW_VALUE_OF(slot);
-      if (!kIsWeight<kSlot>)
+      if constexpr (kLoader.operands.at[kSlot].is_prefetched)
         prefetch_range(address_of<kSlot>(p_, later.first<kSlot>()),
                        later.count<kSlot>() * kSizeOf<kSlot>);
     });

@@ -16,6 +16,8 @@ struct CommonTuning {
   // A call with more operands than this fills the registers with them, so its vectors have at most
   // 4 elements.
   int many_operands = 12;
+  // A call with more gathers than this takes single elements, which bounds the time to compile.
+  int many_tables = 6;
   // A row of fewer vectors than this ends so often that it is not worth testing whether a vector
   // lies within it. An operand that is not flat is then always loaded an element at a time.
   int short_row_vectors = 32;  // halved 1.02, doubled 1.00

@@ -85,7 +85,7 @@ struct RowsTuning {
   int staging_threads = 128;
   // The shared memory that such a block takes by choice, and at most.
   int staged_bytes = 16 * 1024;
-  int most_staged_bytes = 32 * 1024;
+  int most_staged_bytes = 33 * 1024;
   // The registers in which a lane holds its elements of a staged row.
   int staged_registers = 32;
   // The most elements that it takes, in a row that needs a whole warp.
