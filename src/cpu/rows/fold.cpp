@@ -14,6 +14,8 @@ struct FoldTuning {
   static constexpr int kBatch = tw::kBatchLength;
   // A row is cut into streams if each of them gets this many bytes.
   static constexpr int kLeastStreamBytes = 4096;
+  // For batch invariance, runs of rows cannot be the streams, so shorter rows are cut too.
+  static constexpr int kLeastInvariantStreamBytes = 2048;
   // Runs of rows are read as streams if a row has this many vectors.
   static constexpr int kLeastStreamVectors = 16;
   static constexpr int kStreamPrefetchBytes = 2048;
@@ -111,8 +113,10 @@ class Fold {
       });
     }
     const int64_t row_bytes = int64_t{x.columns} * loops_.element_size;
-    const bool has_streams = (x.is_large || x.is_batch_invariant) &&
-                             row_bytes >= kReadStreams * FoldTuning::kLeastStreamBytes;
+    const bool has_streams =
+        x.is_batch_invariant
+            ? row_bytes >= kReadStreams * FoldTuning::kLeastInvariantStreamBytes
+            : x.is_large && row_bytes >= kReadStreams * FoldTuning::kLeastStreamBytes;
     const bool prefetches_next_row =
         x.rows > 1 && row_bytes <= FoldTuning::kLongestRowPrefetchedWhole;
     for (int row = has_streams_of_rows(x) ? add_streams_of_rows(totals, x) : 0; row < x.rows;
@@ -146,16 +150,9 @@ class Fold {
   // Folds each of at most kOutputsAtOnce rows to a lane.
   void fold_rows(std::byte* lanes, const Block& x) const {
     if (x.columns > loops_.longest_short_row) return fold_rows_by_vectors(lanes, x);
-    if (!x.is_batch_invariant) return fold_short_rows(lanes, x);
-    // Short rows are folded in one order if they fill a group, and in another if they do not.
-    for (int row = 0; row < x.rows; ++row)
-      fold_short_rows(lanes + row * loops_.lane_size, rows_of(x, row, 1));
-  }
-
-  void fold_short_rows(std::byte* lanes, const Block& x) const {
     if (loops_.load_lanes == nullptr)
-      return loops_.fold_short_rows(lanes, x.data, x.rows, x.columns, x.pitch,
-                                    prefetch_distance(x));
+      return loops_.fold_short_rows(lanes, x.data, x.rows, x.columns, x.pitch, prefetch_distance(x),
+                                    !x.is_batch_invariant);
     // A row's lanes fill at most one vector. Short rows are folded in groups of up to kChunk.
     ShortRowBuffer buffer;
     const int row_bytes = x.columns * loops_.lane_size;
@@ -166,7 +163,7 @@ class Fold {
       const Block rows = rows_of(x, row, at_once);
       load_lanes(buffer.bytes, rows);
       loops_.fold_short_rows(lanes + row * loops_.lane_size, buffer.bytes, rows.rows, x.columns,
-                             x.columns, 0);
+                             x.columns, 0, !x.is_batch_invariant);
     }
   }
 

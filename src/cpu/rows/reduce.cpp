@@ -72,7 +72,7 @@ class ReduceWorker {
     const Reducer& reducer = reductions_.reducer(0);
     if (plan_.strips.reduced.steps() > 1 || problem_.output_count > 1 ||
         reducer.finish_lanes == nullptr || blocks_.output_takes == OutputTakes::the_block ||
-        problem_.is_batch_invariant)
+        (problem_.is_batch_invariant && !plan_.strips.has_columns()))
       return false;
     const bool by_column = plan_.strips.has_columns();
     const auto length = static_cast<int>(problem_.layout.reduced_count());

@@ -7,7 +7,7 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 template <class T>
-constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
+[[maybe_unused]] constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
 
 // Converts as many whole vectors as it has instructions for, and returns how many elements that is.
 template <class To, class From>

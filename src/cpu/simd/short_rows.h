@@ -27,12 +27,13 @@ class ShortRows {
 
   // Sets folded[row] to the fold of each row of lanes.
   [[gnu::noinline]] static void fold(void* folded, const void* lanes, int rows, int columns,
-                                     int64_t pitch, int64_t prefetch_bytes) {
+                                     int64_t pitch, int64_t prefetch_bytes, bool may_group) {
     Lane* out = static_cast<Lane*>(folded);
     const Lane* x = static_cast<const Lane*>(lanes);
     if constexpr (Monoid::kIsCommon) {
-      const int done =
-          rows < kNarrowWidth ? 0 : fold_groups(out, x, rows, columns, pitch, prefetch_bytes);
+      const int done = rows < kNarrowWidth || !may_group
+                           ? 0
+                           : fold_groups(out, x, rows, columns, pitch, prefetch_bytes);
       out += done;
       x += done * pitch;
       rows -= done;

@@ -52,7 +52,7 @@ struct RowMax {
     const T* x = static_cast<const T*>(block.data);
     const int64_t columns = block.columns;
     if (columns < kFlattenedRow) {
-      ShortRows<Max<T>>::fold(maxima, x, block.rows, block.columns, columns, 0);
+      ShortRows<Max<T>>::fold(maxima, x, block.rows, block.columns, columns, 0, true);
     } else {
       of_rows(maxima, block.rows, columns,
               [&](int64_t row, int64_t column) { return load(x + row * columns + column); });

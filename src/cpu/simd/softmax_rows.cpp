@@ -133,7 +133,7 @@ struct AlongRows {
         prefetch_next(next, 0, at);
         return softmax_term(load(x + at), per_lane(maxima));
       });
-      return Sums::fold(sums, terms, rows, columns, columns, 0);
+      return Sums::fold(sums, terms, rows, columns, columns, 0, true);
     }
     if (columns < kStep) {
       for (int row = 0, first = 0; row < rows; ++row, first += columns)

@@ -43,8 +43,9 @@ struct FoldLoops {
                        int64_t prefetch_bytes);
 
   // Folds each row of a block of lanes to one lane. Rows have at most `longest_short_row`.
+  // `may_group` allows faster loops for whole groups of rows, which fold in another order.
   void (*fold_short_rows)(void* folded, const void* lanes, int rows, int columns, int64_t pitch,
-                          int64_t prefetch_bytes);
+                          int64_t prefetch_bytes, bool may_group);
   // Folds each of `count` vectors to one lane.
   void (*fold_vectors)(void* lanes, const void* vectors, int count);
   // Folds kReadStreams vectors into the first of them.
