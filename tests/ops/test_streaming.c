@@ -1,5 +1,6 @@
 /* Tensors too large for the CPU's caches, whose outputs are written past them in whole lines. One
  * thread does that from 8 MB on, and two from 16 MB. */
+#include "support/apply.h"
 #include "support/reference.h"
 
 static void use_threads(int count) {
@@ -103,7 +104,29 @@ TEST(reductions_of_short_and_long_rows) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(elements_in_rows_that_start_anywhere),
+/* The last stage of a long row cuts it at its output's cache lines, wherever the row starts. */
+TEST(stages_of_long_rows_that_start_anywhere) {
+  FOR_CASES(number, 2) {
+    use_threads(1);
+    const Sizes sizes = {number == 0 ? TADWISE_F32 : TADWISE_BF16, 130, 16411, SHIFTED};
+    Call* call =
+        applied(sized_call(sizes, "x=T[N,D]", "y = x - max(x); z = -x", "y=T[N,D] z=f32[N,D]"));
+    const Array* x = call->in.arrays[0];
+    for (int64_t first = 0; first < x->count; first += sizes.length) {
+      Number highest = -INFINITY;
+      for (int64_t at = first; at < first + sizes.length; ++at)
+        highest = fmaxl(highest, get(x, at));
+      for (int64_t at = first; at < first + sizes.length; ++at) {
+        expect_same(call->out.arrays[0], at,
+                    from_float(sizes.dtype, (float)(get(x, at) - highest)));
+        expect_same(call->out.arrays[1], at, -get(x, at));
+      }
+    }
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(stages_of_long_rows_that_start_anywhere),
+                    ENTRY(elements_in_rows_that_start_anywhere),
                     ENTRY(outer_products_in_rows_of_whole_lines),
                     ENTRY(transposes_whose_tiles_end_within_lines),
                     ENTRY(softmax_along_rows_and_down_columns),

@@ -90,11 +90,25 @@ class RepeatWorker {
   }
 
   void map_each_copy(const int64_t* origin, int64_t index, std::span<const int64_t> counts) {
+    const Walker first_block(plan_.blocks, 0);
+    const int rows = first_block.extent(1);
+    const int columns = first_block.extent();
     for (const int64_t count : counts) {
+      const void* values = nullptr;
       for (int64_t copy = 0; copy < count; ++copy) {
         const int64_t offsets[] = {origin[kInput] + index * input_stride_,
                                    origin[kOutput] + position_++ * output_stride_};
-        map_blocks(evaluator_, plan_.blocks, {0, plan_.blocks.steps()}, offsets);
+        if (plan_.blocks.steps() > 1) {
+          map_blocks(evaluator_, plan_.blocks, {0, plan_.blocks.steps()}, offsets);
+          continue;
+        }
+        // One block is evaluated once for all its copies.
+        if (copy == 0) {
+          evaluator_.evaluate(offsets, rows, columns);
+          values = evaluator_.result(0);
+        }
+        evaluator_.storer().store_block(kOutput, offsets, rows, columns, values,
+                                        plan_.evaluator.result_type(0));
       }
       ++index;
     }

@@ -15,11 +15,9 @@
 namespace tadwise::cpu {
 
 struct ReduceTuning {
-  // The elements of an evaluated block of rows: few enough that memory accesses overlap the
+  // The elements of an evaluated block: few enough that memory accesses overlap the
   // arithmetic, and enough to pay for the dispatch.
-  static constexpr int kRowBlockElements = 2048;
-  // A block of columns is gathered from many rows that lie far apart, and so is larger.
-  static constexpr int kColumnBlockElements = 4096;
+  static constexpr int kBlockElements = 4096;
   // A block that is viewed needs no room in the cache, and so is far larger.
   static constexpr int kViewedElements = 1 << 17;
   // But one that several reducers read in turn must stay in the cache meanwhile.

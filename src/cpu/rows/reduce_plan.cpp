@@ -21,9 +21,8 @@ StripBlocks choose_columns(const Computation& computation, const ConsumerNeeds& 
   const int last = layout.rank - 1;
   const int64_t outputs = layout.extent[kept_axis];
   const bool is_viewed = can_view(computation, needs, last, kept_axis, outputs);
-  const int elements = is_viewed
-                           ? viewed_elements(computation.problem)
-                           : computation.code.block_capacity(ReduceTuning::kColumnBlockElements);
+  const int elements = is_viewed ? viewed_elements(computation.problem)
+                                 : computation.code.block_capacity(ReduceTuning::kBlockElements);
   const auto strip_columns =
       static_cast<int>(std::min<int64_t>(outputs, ReduceTuning::kStripColumns));
   // A block is narrow enough to have a row for each stream.
@@ -37,7 +36,7 @@ StripBlocks choose_columns(const Computation& computation, const ConsumerNeeds& 
 StripBlocks choose_rows(const Computation& computation, const ConsumerNeeds& needs) {
   const Problem& problem = computation.problem;
   const StripBlocks evaluated =
-      blocks_of_rows(problem, computation.code.block_capacity(ReduceTuning::kRowBlockElements));
+      blocks_of_rows(problem, computation.code.block_capacity(ReduceTuning::kBlockElements));
   const BlockShape& shape = evaluated.shape;
   const bool is_viewed = evaluated.output_takes == OutputTakes::a_row &&
                          can_view(computation, needs, shape.row_axis, shape.column_axis,

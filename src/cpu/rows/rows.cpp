@@ -62,7 +62,8 @@ class RowsWorker {
         if (stage.reducer) {
           reduce(plan_.stages[number], stage, strip);
         } else if (stage.elements) {
-          store(*stage.elements, strip, totals);
+          plan_.aligns_stores ? store_aligned(*stage.elements, strip)
+                              : store(*stage.elements, strip, totals);
         }
       }
     });
@@ -98,6 +99,26 @@ class RowsWorker {
                                            evaluator.result_block(sum));
                     }
                   });
+  }
+
+  // The strip is one row. What comes before its output's first whole cache line is a block of its
+  // own, and so is what follows the last.
+  void store_aligned(Evaluator& evaluator, const Walker& strip) const {
+    const RowsProblem& problem = plan_.problem;
+    const Operand& output = problem.operands[problem.primary];
+    const int64_t size = size_of(output.dtype);
+    const auto start =
+        reinterpret_cast<uintptr_t>(output.data + strip.offsets()[problem.primary] * size);
+    const int64_t length = problem.layout.reduced_count();
+    const int64_t head = static_cast<int64_t>(-start % kCacheLineBytes) / size;
+    const int64_t tail = length - (length - head) % (kCacheLineBytes / size);
+    for (int64_t first = 0, end = 0; first < length; first = end) {
+      end = first < head   ? head
+            : first < tail ? std::min(first + strips_.blocks.step, tail)
+                           : length;
+      const MovedOffsets block(problem.layout, strip.offsets(), problem.layout.kept_rank, first);
+      evaluator.evaluate_and_store(block.offsets(), 1, static_cast<int>(end - first));
+    }
   }
 
   const RowsPass& pass_;

@@ -26,6 +26,8 @@ struct RowsTuning {
   static constexpr int64_t kMostHeldBytes = 384 << 10;
   // The next strip is prefetched while this one is finished, if its inputs take no more than this.
   static constexpr int64_t kMostPrefetchedBytes = 1 << 20;
+  // A row of this many elements pays for two more blocks, which align the rest with its output.
+  static constexpr int64_t kLeastAlignedRow = 16384;
 
   // Fewer strips than kFewStrips, with this much work in each, are left to reductions and maps, in
   // which threads can share a row.
@@ -68,7 +70,8 @@ struct RowsPlan {
   CachePolicy cache;
   Strips strips;
   KeptLayout kept;
-  Partition tasks;  // of the strips
+  bool aligns_stores;  // the last stage cuts each row at its output's cache lines
+  Partition tasks;     // of the strips
   Launch launch;
   Launch merge_launch;  // of the reduced steps, if there are sums over the rows
   StagePlan stages[RowsTuning::kMostStages];

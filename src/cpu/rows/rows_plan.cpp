@@ -144,6 +144,18 @@ ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice, siz
   return {.prefetched_slots = slots, .prefetch_distance = outputs};
 }
 
+// Only a block of whole cache lines can go from a chain straight past the cache. Blocks can be
+// moved if the last stage shares them with nothing else.
+bool can_align_stores(const RowsPlan& plan) {
+  const Layout& layout = plan.problem.layout;
+  const int slot = plan.problem.primary;
+  return plan.cache.run_mode == StoreMode::non_temporal && slot >= plan.problem.input_count &&
+         layout.rank == layout.kept_rank + 1 && layout.stride[layout.kept_rank][slot] == 1 &&
+         layout.reduced_count() >= RowsTuning::kLeastAlignedRow &&
+         plan.strips.blocks.output_takes == OutputTakes::a_row && plan.code.held_bytes == 0 &&
+         plan.code.stages.back().reducers.empty();
+}
+
 void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choice, size_t number) {
   const Layout& layout = plan.problem.layout;
   const StripBlocks& blocks = plan.strips.blocks;
@@ -191,6 +203,7 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
                 .cache = choose_cache_policy(target, whole, {whole.work}),
                 .strips = strips,
                 .kept = {code, layout, strips.blocks, strips.reduced.steps()},
+                .aligns_stores = false,
                 .tasks = tasks,
                 .launch = plan_launch(target, tasks.count(), whole.work),
                 .merge_launch = plan_launch(target, strips.reduced.steps(),
@@ -198,6 +211,7 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
                 .stages = {}};
   for (size_t number = 0; number < code.stages.size(); ++number)
     add_stage(plan, whole, choice, number);
+  plan.aligns_stores = can_align_stores(plan);
   return plan;
 }
 
