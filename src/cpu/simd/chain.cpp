@@ -257,6 +257,17 @@ struct Chain {
     return nullptr;
   }
 
+  // The first link loads the accumulator, so the registers need not be cleared for it.
+  TADWISE_INLINE static void start(const BoundLink* first, size_t index) {
+    V v[kGroupVectors] = {};
+#ifdef __AVX__
+    asm volatile(""
+                 : "=x"(v[0]), "=x"(v[1]), "=x"(v[2]), "=x"(v[3]), "=x"(v[4]), "=x"(v[5]),
+                   "=x"(v[6]), "=x"(v[7]));
+#endif
+    first->code(first, index, v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]);
+  }
+
   // How a link's operand moves from one row to the next.
   struct Move {
     uintptr_t* row;
@@ -300,10 +311,8 @@ struct Chain {
     Move moves[kMostLinks];
     const Move* moves_end = bind(bound, moves, links, values, temporaries);
     const size_t last = columns > kGroup ? columns - kGroup : 0;
-    const V none = {};
     for (int row = 0;;) {
-      for (size_t index = 0; index < last + kGroup; index += kGroup)
-        bound->code(bound, min(index, last), none, none, none, none, none, none, none, none);
+      for (size_t index = 0; index < last + kGroup; index += kGroup) start(bound, min(index, last));
       if (++row == rows) break;
       for (const Move* move = moves; move != moves_end; ++move) {
         *move->row = move->rows == nullptr ? *move->row + move->bytes
