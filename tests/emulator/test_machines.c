@@ -74,21 +74,24 @@ static tadwise_status softmax_in_place(tadwise_stream* queue, const tadwise_tens
   return tadwise_softmax_bias(queue, x, NULL, 1, 0, x, &error);
 }
 
-/* Its six slices take three launches each. They need two kernels, and one allocation between them.
- */
-TEST(a_softmax_in_slices_writes_all_or_nothing) {
-  set_for_this_case("EMULATOR_INDEX_LIMIT", "130000");
-  set_for_this_case("EMULATOR_CLUSTER", "1");
-  Array* x = randomized(output(TADWISE_F32, SHAPE(17, 40000), DENSE), -9, 9);
-  const Number* logits = sum_of(x, NULL);
-  fail_in_turn(softmax_in_place, &x, 1, 3);
-  expect_softmax(logits, 1, 0, false, fetch(x), NULL);
+/* The short rows are cut into six slices, the last of which has so few that it needs a second
+ * kernel. The long ones fit no block, so they take a reduction in two launches, its temporaries,
+ * and a map. */
+TEST(a_softmax_of_several_launches_writes_all_or_nothing) {
+  FOR_CASES(is_long, 2) {
+    set_for_this_case("EMULATOR_INDEX_LIMIT", "8000");
+    set_for_this_case("EMULATOR_CLUSTER", "1");
+    Array* x = randomized(output(TADWISE_F32, SHAPE(17, is_long ? 40000 : 1536), DENSE), -9, 9);
+    const Number* logits = sum_of(x, NULL);
+    fail_in_turn(softmax_in_place, &x, 1, is_long ? 5 : 2);
+    expect_softmax(logits, 1, 0, false, fetch(x), NULL);
 
-  tadwise_handle* own = new_handle(0, "");
-  char launches[8];
-  OK(softmax_in_place(new_stream(own), T(x)));
-  OK(tadwise_handle_get(own, "launches", launches, sizeof launches, &error));
-  assert_string_equal(launches, "18");
+    tadwise_handle* own = new_handle(0, "");
+    char launches[8];
+    OK(softmax_in_place(new_stream(own), T(x)));
+    OK(tadwise_handle_get(own, "launches", launches, sizeof launches, &error));
+    assert_string_equal(launches, is_long ? "3" : "6");
+  }
 }
 
 static tadwise_status sum_and_product(tadwise_stream* queue, const tadwise_tensor* tensors) {
@@ -122,6 +125,6 @@ TEST(an_upload_in_pieces_writes_all_or_nothing) {
 
 RUN_ON_EVERY_TARGET(ENTRY(a_second_gpu_takes_its_own_tensors_and_streams),
                     ENTRY(rows_and_columns_make_do_with_smaller_clusters),
-                    ENTRY(a_softmax_in_slices_writes_all_or_nothing),
+                    ENTRY(a_softmax_of_several_launches_writes_all_or_nothing),
                     ENTRY(an_empty_reduction_writes_all_or_nothing),
                     ENTRY(an_upload_in_pieces_writes_all_or_nothing))

@@ -91,7 +91,7 @@ TEST(verbose_prints_one_line_for_each_call) {
   const tadwise_status finished = tadwise_stream_synchronize(verbose, NULL);
   const char* const patterns[] = {
       on_gpu() ? "tadwise_softmax_bias: cuda:0 x=bf16?4, 64? bias=f32?64? out=bf16?4, 64? "
-                 "arithmetic=f32 method=\"softmax of rows within warps*\" launches=1 scratch=0 "
+                 "arithmetic=f32 method=\"fuse rows within warps*\" launches=1 scratch=0 "
                  "compiled=1"
                : "tadwise_softmax_bias: cpu x=bf16?4, 64? bias=f32?64? out=bf16?4, 64? "
                  "arithmetic=f32 method=\"softmax*\" launches=1 scratch=[1-9]* compiled=0",
