@@ -1,4 +1,5 @@
 /* GPUs and failures that only the emulated driver can show. It runs with EMULATOR_DEVICES=2. */
+#include "support/apply.h"
 #include "support/driver.h"
 #include "support/workload.h"
 
@@ -44,6 +45,15 @@ TEST(rows_and_columns_make_do_with_smaller_clusters) {
     expect_softmax(sum_of(x, NULL), axis, 0, false, outs[0], NULL);
     assert_memory_equal(outs[0]->host, outs[1]->host, outs[0]->bytes);
   }
+}
+
+/* Merges take two buffers in turn, so a third one reuses the first buffer. */
+TEST(a_cluster_merges_again_and_again) {
+  expect_formula(call_of("x=f32[2,40000]", "y = (x - mean(x)) * rsqrt(var(x)); t = max(y * y * x)",
+                         "y=f32[2,40000] t=f32[2,1]"));
+  expect_formula(call_of("x=bf16[5,12001] dy=bf16[5,12001] w=bf16[12001]",
+                         "g = dy * w; dx = g - x * mean(g * x); dw = sum(dy * x, axis=0)",
+                         "dx=bf16[5,12001] dw=f32[12001]"));
 }
 
 /* Makes each allocation and each kernel's loading fail in turn, until `call` gets through. Each
@@ -125,6 +135,7 @@ TEST(an_upload_in_pieces_writes_all_or_nothing) {
 
 RUN_ON_EVERY_TARGET(ENTRY(a_second_gpu_takes_its_own_tensors_and_streams),
                     ENTRY(rows_and_columns_make_do_with_smaller_clusters),
+                    ENTRY(a_cluster_merges_again_and_again),
                     ENTRY(a_softmax_of_several_launches_writes_all_or_nothing),
                     ENTRY(an_empty_reduction_writes_all_or_nothing),
                     ENTRY(an_upload_in_pieces_writes_all_or_nothing))

@@ -1,5 +1,6 @@
 /* Every expression within the stated limits is legal, whatever its mix of axes. These are too deep
- * for the reference interpreter's recursion, so each has integer results that a loop works out. */
+ * for the reference interpreter's recursion, so each has integer results that a loop works out.
+ * A GPU gets fewer statements, since it compiles a kernel for every few of them. */
 #include "support/apply.h"
 #include "support/reference.h"
 
@@ -30,11 +31,12 @@ static int64_t sum_along(const int64_t* values, int at, int axis, bool is_prefix
 }
 
 TEST(hundreds_of_reductions_side_by_side) {
+  const int count = by_device(600, 60);
   int64_t x[kCount];
-  const Array* y = run_body(body_of("y = x;", "y += sum(x ^ %d);", 600), x);
+  const Array* y = run_body(body_of("y = x;", "y += sum(x ^ %d);", count), x);
   for (int at = 0; at < kCount; ++at) {
     int64_t wanted = x[at];
-    for (int term = 0; term < 600 * kColumns; ++term)
+    for (int term = 0; term < count * kColumns; ++term)
       wanted += x[at - at % kColumns + term % kColumns] ^ term / kColumns;
     expect_same(y, at, wanted);
   }
@@ -66,7 +68,7 @@ TEST(long_chains_of_stages) {
 }
 
 TEST(hundreds_of_gathers_in_a_chain) {
-  const int count = by_device(400, 150);
+  const int count = by_device(400, 70);
   int64_t x[kCount];
   const Array* y = run_body(body_of("y = index(1);", "y = gather(x, (y + %d) %% 5);", count), x);
   for (int at = 0; at < kCount; ++at) {

@@ -138,7 +138,8 @@ class Tile {
                                            result_of<kNumber>(results.at[i]));
         }
       } else if (has(item, 0)) {
-        store_vector<kInputs + kNumber>(p_, cursor(item), results.converted<kNumber>().words);
+        store_vector<kInputs + kNumber>(p_, thread_.at(p_, position(item)),
+                                        results.converted<kNumber>().words);
       }
     });
   }

@@ -68,10 +68,10 @@ struct RowsTuning {
 
   // The registers in which a thread that sums over the rows holds its steps and their sums.
   int summing_registers = 64;
-  // The most that those and the next row's inputs may take together.
-  int loading_ahead_registers = 176;
   // The registers that it needs beside those.
   int summing_spare_registers = 56;
+  // It loads the next row ahead if its steps, their sums and that row fit in this many registers.
+  int loading_ahead_registers = 176;
   // Such teams run in one wave, of at most this many threads on each SM.
   int summing_threads_per_sm = 1024;
   // Their partial sums take at most this much, beside 1% of the operands.
