@@ -80,6 +80,16 @@ TEST(rows_of_every_length) {
   }
 }
 
+/* On a GPU, the short ones go through shared memory, and the long ones leave part of a cluster
+ * over. */
+TEST(odd_rows_between_the_powers_of_two) {
+  static const int64_t kShapes[][2] = {{150, 65}, {70, 97}, {3, 24593}};
+  FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
+    const int64_t* shape = kShapes[number / COUNT_OF(kSteps)];
+    check_step(number, shape[0], shape[1], DENSE);
+  }
+}
+
 TEST(rows_too_long_to_hold) {
   FOR_COSTLY_CASES(number, COUNT_OF(kSteps))
   check_step(number, 1, length_near(by_device(300000, 600000)), rows_arrangement());
@@ -201,8 +211,9 @@ TEST(the_bits_do_not_depend_on_the_thread_count) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(rows_of_every_length), ENTRY(rows_too_long_to_hold), ENTRY(many_rows),
-                    ENTRY(columns), ENTRY(views_of_every_kind), ENTRY(steps_along_other_axes),
-                    ENTRY(long_scans), ENTRY(stages_along_one_axis_are_one_launch),
+RUN_ON_EVERY_TARGET(ENTRY(rows_of_every_length), ENTRY(odd_rows_between_the_powers_of_two),
+                    ENTRY(rows_too_long_to_hold), ENTRY(many_rows), ENTRY(columns),
+                    ENTRY(views_of_every_kind), ENTRY(steps_along_other_axes), ENTRY(long_scans),
+                    ENTRY(stages_along_one_axis_are_one_launch),
                     ENTRY(values_of_the_full_shape_are_not_stored),
                     ENTRY(the_bits_do_not_depend_on_the_thread_count))

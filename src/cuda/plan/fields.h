@@ -27,7 +27,7 @@ TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peel
 TADWISE_FIELDS(TeamConfig, kind, span, primary, warps, edges)
 TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
 TADWISE_FIELDS(RowsConfig, team, hold, held_steps, whole_steps, first_unroll, later_unroll, is_long,
-               loads_ahead, loads_early, shared_slot, is_staged, fixed_lanes)
+               loads_ahead, loads_early, shared_slot, is_staged, deals_rows, fixed_lanes)
 TADWISE_FIELDS(ScanConfig, team, steps, run, spacing, warp_lanes)
 TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)

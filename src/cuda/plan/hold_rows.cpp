@@ -23,13 +23,18 @@ class RowPlanner {
     // A reduction that holds nothing is done better by a loop.
     if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
       return std::nullopt;
-    if (const auto holding = in_small_cluster()) return with_usual_budget(*holding);
+    if (const auto holding = in_small_cluster()) return with_usual_budget(trimmed(*holding));
     if (const auto holding = in_many_small_blocks()) return with_exact_budget(*holding);
-    if (const auto holding = in_largest_cluster()) return with_usual_budget(*holding);
+    if (const auto holding = in_largest_cluster()) return with_usual_budget(trimmed(*holding));
     return std::nullopt;
   }
 
  private:
+  // A peeled row's weights are misaligned, and its edges are paid for again in each pass.
+  [[nodiscard]] bool is_bound_by_instructions() const {
+    return vectors_.peeled && work_.program.with_values.merges > 1;
+  }
+
   // Each gather in a later pass is a further round trip for each step, and so halves the steps. A
   // costly program takes few enough elements to be inlined.
   [[nodiscard]] int usual_steps() const {
@@ -81,8 +86,11 @@ class RowPlanner {
     const int64_t of_huge_block = divide_up(vectors_.steps, int64_t{2} * kRowsTuning.most_threads);
     const int fewer =
         of_huge_block < full && !vectors_.peeled ? static_cast<int>(of_huge_block) : 0;
-    return first_that_fits(
-        hold, {{full, kRowsTuning.most_threads, 1}, {fewer, 2 * kRowsTuning.most_threads, 1}});
+    const int threads =
+        is_bound_by_instructions() && vectors_.length() == 8 && nest_.device().max_cluster > 1
+            ? kRowsTuning.most_peeled_threads
+            : kRowsTuning.most_threads;
+    return first_that_fits(hold, {{full, threads, 1}, {fewer, 2 * kRowsTuning.most_threads, 1}});
   }
 
   // Each merge keeps a cluster's blocks waiting, so with several merges an SM should have many.
@@ -94,9 +102,26 @@ class RowPlanner {
     if (parts == 0) return std::nullopt;
     const int largest = std::min(kRowsTuning.small_cluster, nest_.device().max_cluster);
     if (work_.program.with_values.merges <= 1) return fitter_.with_fewest_lanes(parts, steps, hold);
+    if (!vectors_.peeled) return fitter_.with_fewest_lanes(largest, steps, hold);
     // Each thread of a peeled row pays for an edge, so a long one is better off with fewer threads.
-    const bool takes_more = vectors_.peeled && parts == kRowsTuning.small_cluster;
-    return fitter_.with_fewest_lanes(largest, takes_more ? 2 * steps : steps, hold);
+    const int64_t lanes = divide_up(vectors_.steps, steps);
+    const bool takes_more = lanes > int64_t{largest} * kRowsTuning.most_peeled_cluster_threads;
+    return fitter_.with_fewest_lanes(
+        std::clamp<int64_t>(divide_up(lanes, kRowsTuning.peeled_cluster_threads),
+                            std::min<int64_t>(parts, largest), largest),
+        takes_more ? 2 * steps : steps, hold);
+  }
+
+  // A step past the row's end costs as many instructions as any other. Where those are the limit,
+  // this drops the spare steps and blocks, although more row lengths then compile.
+  [[nodiscard]] Holding trimmed(Holding holding) const {
+    if (!is_bound_by_instructions() || holding.shape.parts == 1) return holding;
+    const int64_t lanes = holding.shape.lanes;
+    const int64_t steps = divide_up(vectors_.steps, holding.shape.parts * lanes);
+    holding.held_steps = static_cast<int>(steps <= 8 ? steps : round_up(steps, 2));
+    holding.shape.parts =
+        std::max<int64_t>(divide_up(vectors_.steps, holding.held_steps * lanes), 2);
+    return holding;
   }
 
   // A block of the largest cluster spends long waiting for the others, so an SM should have many.

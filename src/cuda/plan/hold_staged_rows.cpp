@@ -113,7 +113,15 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
       fitter.budget(holding, holding.held_steps * fitter.step_registers(Hold::values) +
                                  kRowsTuning.spare_registers + kRowsTuning.extra_registers);
   budget.max_threads = threads;
-  return HeldRows{vectors, holding, holding.held_steps, fitter.later_unroll(holding), budget, rows};
+  const bool deals_rows =
+      group == 1 && length % 2 == 1 && lanes >= kRowsTuning.least_dealt_lanes && lanes < kWarpLanes;
+  return HeldRows{.vectors = vectors,
+                  .holding = holding,
+                  .first_unroll = holding.held_steps,
+                  .later_unroll = fitter.later_unroll(holding),
+                  .budget = budget,
+                  .staged_rows = rows,
+                  .deals_rows = deals_rows};
 }
 
 }  // namespace tadwise::cuda

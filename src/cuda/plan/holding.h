@@ -54,6 +54,7 @@ struct HeldRows {
   int later_unroll;
   ThreadBudget budget;
   int64_t staged_rows = 0;   // that a block takes, if it stages them
+  bool deals_rows = false;   // as in tw::RowsConfig
   bool loads_ahead = false;  // as in tw::RowsConfig
 };
 

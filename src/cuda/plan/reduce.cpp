@@ -48,11 +48,16 @@ void reshape_for_column_merge(const LoopNest& nest, int64_t team_state_bytes, La
 // lane's loop is unrolled, and into how many parts a row is cut.
 class ReducePlanner {
  public:
+  // A dependent reduction takes what the launch before it has left in the cache.
   ReducePlanner(const LoopNest& nest, int primary, const tw::ReducersConfig& reducers,
-                int longest_vector)
-      : nest_(nest), primary_(primary), reducers_(reducers), longest_vector_(longest_vector) {}
+                int longest_vector, bool is_dependent)
+      : nest_(nest),
+        primary_(primary),
+        reducers_(reducers),
+        longest_vector_(longest_vector),
+        is_dependent_(is_dependent) {}
 
-  void add_to(Plan& plan, bool starts_early) const {
+  void add_to(Plan& plan) const {
     TeamShape shape = block_;
     shape.parts = divide_up(vectors_.steps, steps_per_part_);
     shape.span = shape.parts > 1 ? tw::Span::grid : tw::Span::block;
@@ -63,9 +68,9 @@ class ReducePlanner {
     // More code takes longer to compile. So only tall columns with costly states get a second loop,
     // and a reduction that comes second in its call is unrolled less.
     const bool has_whole_rounds =
-        by_column_ && state_bytes_ > 16 && added_by_lane >= int64_t{4} * unroll_ && !starts_early;
+        by_column_ && state_bytes_ > 16 && added_by_lane >= int64_t{4} * unroll_ && !is_dependent_;
     tw::ReduceConfig config{team_config(vectors_, shape), reducers_,
-                            starts_early ? std::min(unroll_, 4) : unroll_, starts_early,
+                            is_dependent_ ? std::min(unroll_, 4) : unroll_, is_dependent_,
                             has_whole_rounds};
     config.reducers.is_long = added_by_lane > tw::kBatchLength || shape.span == tw::Span::grid;
 
@@ -74,16 +79,15 @@ class ReducePlanner {
     const ThreadBudget budget{.evaluations = unroll_ * vector,
                               .max_threads = kReduceTuning.threads,
                               .registers = needs_more ? 64 + state_registers : 64};
-    add_launches(plan, plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), shape,
-                 starts_early);
+    add_launches(plan, plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), shape);
   }
 
  private:
   // Adds one launch of the kernel; or, if rows span the grid, a second that merges their parts.
-  void add_launches(Plan& plan, size_t kernel, const TeamShape& shape, bool starts_early) const {
+  void add_launches(Plan& plan, size_t kernel, const TeamShape& shape) const {
     LaunchShape launch = team_launch(vectors_, shape, merging_bytes(vectors_, shape, state_bytes_));
     tw::TeamGeometry geometry = team_geometry(nest_, vectors_, shape, steps_per_part_);
-    launch.dependent = starts_early;
+    launch.dependent = is_dependent_;
     plan.add_launch(kernel, launch, nest_, geometry);
     if (shape.span != tw::Span::grid) return;
 
@@ -155,8 +159,10 @@ class ReducePlanner {
                  power_of_two_below(kReduceTuning.block_state_bytes / (state_bytes_ * vector)));
     // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a
     // run.
-    const bool widens = size >= 4 && !has_pitch_of(nest_, primary_, kLineBytes);
-    const int columns = std::min(kReduceTuning.column_run_bytes * (widens ? 2 : 1) / size,
+    const bool widens = size >= 4 && !has_pitch_of(nest_, primary_, kLineBytes) && !is_dependent_;
+    const int run_bytes =
+        is_dependent_ ? kReduceTuning.cached_column_run_bytes : kReduceTuning.column_run_bytes;
+    const int columns = std::min(run_bytes * (widens ? 2 : 1) / size,
                                  std::min(threads, widens ? 128 : 64) * vector);
     const int adjacent = vectors_.adjacent_teams(
         columns, std::min((widens ? 4 : 2) * columns - 1, threads * vector));
@@ -214,6 +220,7 @@ class ReducePlanner {
   const int primary_;
   const tw::ReducersConfig& reducers_;
   const int longest_vector_;
+  const bool is_dependent_;
   const int state_bytes_ = reducers_.state_bytes;
   const bool by_column_ = rows_are_columns(nest_, primary_);
   const RowVectors vectors_ =
@@ -237,7 +244,7 @@ void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem
       std::min(nest.natural_vector(nest.input_count()), problem.output_count > 4 ? 2 : 16);
   if (has_short_rows(nest, primary, vector))
     return plan_short_reduce(plan, nest, primary, vector, reducers);
-  ReducePlanner(nest, primary, reducers, vector).add_to(plan, false);
+  ReducePlanner(nest, primary, reducers, vector, false).add_to(plan);
 }
 
 size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
@@ -246,7 +253,7 @@ size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
   const tw::ReducersConfig reducers = reducers_of(problem);
   const size_t launch = plan.launches.size();
   // Its inputs are in the cache, so short vectors spread them over the most threads.
-  ReducePlanner(nest, problem.primary_input, reducers, 2).add_to(plan, true);
+  ReducePlanner(nest, problem.primary_input, reducers, 2, true).add_to(plan);
   return launch;
 }
 

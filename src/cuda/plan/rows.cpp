@@ -78,6 +78,7 @@ tw::RowsConfig config_of(const RowWork& work, const HeldRows& held) {
           .loads_early = work.loads_early,
           .shared_slot = holding.shared_slot,
           .is_staged = is_staged,
+          .deals_rows = held.deals_rows,
           .fixed_lanes = has_fixed_lanes ? holding.shape.lanes : 0};
 }
 

@@ -177,8 +177,13 @@ class ScanPlanner {
     }
     const int per_word = std::clamp(4 / nest_.element_size(primary_), 1, 2);
     const RowVectors narrow = vectors_across_columns(nest_, primary_, per_word, {});
-    return looking_back(columns_across(narrow, kScanTuning.narrow_column_run_bytes,
-                                       narrow.length() * kScanTuning.column_tile_steps));
+    const bool are_few =
+        power_of_two_above(narrow.along_axis) * narrow.length() * nest_.element_size(primary_) <
+        kSectorBytes;
+    const int steps =
+        are_few ? kScanTuning.narrow_column_tile_steps : kScanTuning.column_tile_steps;
+    return looking_back(
+        columns_across(narrow, kScanTuning.narrow_column_run_bytes, narrow.length() * steps));
   }
 
   const LoopNest& nest_;

@@ -167,6 +167,7 @@ struct RowsConfig {
   bool loads_early;  // the first pass loads every input, and not only those that it reads
   int shared_slot;   // the input of which further steps are held in shared memory; or -1
   bool is_staged;    // the rows go through shared memory
+  bool deals_rows;   // staged rows are dealt to the warps in turn
   int fixed_lanes;   // of a team, if the kernel is compiled for just that many; or 0
 };
 

@@ -111,7 +111,7 @@ TW_FN void run(const RowsParameters& p) {
     // As constants, these make a lane's offsets constants too.
     thread.lanes = kRows.fixed_lanes;
     thread.lane = thread_index() % thread.lanes;
-    thread.team = thread_index() / thread.lanes;
+    thread.team = kRows.deals_rows ? dealt_team() : thread_index() / thread.lanes;
   }
   if constexpr (kProgram.sums > 0) {
     run_and_sum_rows(p, thread);

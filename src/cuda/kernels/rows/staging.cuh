@@ -17,6 +17,14 @@
 
 namespace tw {
 
+// The thread's team, if the block's rows are dealt to its warps in turn. Consecutive rows of a
+// length such as 65 start in neighbouring banks of shared memory, so their teams would collide
+// within one warp. Rows that are several apart start several banks apart, for any odd length.
+TW_FN u32 dealt_team() {
+  constexpr u32 kLanes = kRows.deals_rows ? kRows.fixed_lanes : 1;
+  return thread_index() % 32 / kLanes * (thread_count() / 32) + thread_index() / 32;
+}
+
 // Some consecutive rows of each staged operand.
 class StagedRun {
  public:

@@ -11,6 +11,12 @@ struct RowsTuning {
   // A cluster may have any size up to this. Larger ones leave SMs of their group idle, unless they
   // have the largest size.
   int small_cluster = 8;  // halved 1.09, doubled 1.04
+  // For peeled rows with several merges: the most threads of a single block, if their elements
+  // have 16 bits; the threads of a cluster's block by choice; and the most before each thread takes
+  // twice the steps.
+  int most_peeled_threads = 256;
+  int peeled_cluster_threads = 64;
+  int most_peeled_cluster_threads = 160;
   // A problem is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
   // Inputs are held in place of values only if that takes no more further instructions than this.
@@ -83,6 +89,8 @@ struct RowsTuning {
   int costly_staged_row = 100;
   // The threads of a block that stages its rows.
   int staging_threads = 128;
+  // Rows of odd length are dealt to its warps in turn if each has at least this many lanes.
+  int least_dealt_lanes = 4;
   // The shared memory that such a block takes by choice, and at most.
   int staged_bytes = 16 * 1024;
   int most_staged_bytes = 33 * 1024;

@@ -7,9 +7,11 @@ namespace tadwise::cuda {
 struct ScanTuning {
   // The most threads in a block.
   int threads = 256;
-  // The most elements of a tile that a thread takes, and the most steps if its columns look back.
+  // The most elements of a tile that a thread takes.
   int tile_elements = 32;
+  // The most steps if its columns look back; and if those are less than a sector side by side.
   int column_tile_steps = 48;
+  int narrow_column_tile_steps = 64;
   // Those are for inputs of this many bytes in all. A thread takes fewer elements of wider ones.
   int element_bytes = 4;
   // The registers that a thread needs beside its tile; and further, for columns, edges or operands.
