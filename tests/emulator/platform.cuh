@@ -129,8 +129,12 @@ TW_FN f32 approximate_reciprocal(f32 x) { return 1 / x; }
 TW_FN f32 min_or_nan(f32 a, f32 b) { return real::min(a, b); }
 TW_FN f32 max_or_nan(f32 a, f32 b) { return real::max(a, b); }
 
-TW_FN f32 widen_f16(u16 bits) { return widen(f16{bits}); }
-TW_FN f32 widen_e4m3(u16 bits) { return widen(f8_e4m3fn{static_cast<u8>(bits)}); }
+// The hardware's conversions give one NaN, whatever the sign of theirs.
+TW_FN f32 with_canonical_nan(f32 x) { return x == x ? x : bit_cast<f32>(0x7FFFFFFFU); }
+TW_FN f32 widen_f16(u16 bits) { return with_canonical_nan(widen(f16{bits})); }
+TW_FN f32 widen_e4m3(u16 bits) {
+  return with_canonical_nan(widen(f8_e4m3fn{static_cast<u8>(bits)}));
+}
 
 template <class Narrow>
 TW_FN u32 pair_of(f32 low, f32 high) {

@@ -192,6 +192,24 @@ TEST(numpys_names_are_aliases) {
     EXPECT(applied(call_of("x=f32[3]<1", kBodies[number], "y=bool[3]"))->out.arrays[0], 1, 1, 1);
 }
 
+/* A GPU's own conversions drop it. The second body takes it through the stages of a row, in f64. */
+TEST(the_sign_of_an_input_nan_is_read) {
+  static const tadwise_dtype kFloats[] = {TADWISE_F8_E4M3FN, TADWISE_F8_E5M2, TADWISE_F16,
+                                          TADWISE_BF16,      TADWISE_F32,     TADWISE_F64};
+  static const char* const kCalls[][2] = {
+      {"s = signbit(x); y = copysign(2, x)", "s=bool[4] y=f32[4]"},
+      {"s = signbit(x); y = copysign(sum(isnan(x)), x)", "s=bool[4] y=f64[4]"}};
+  FOR_CASES(number, COUNT_OF(kFloats) * COUNT_OF(kCalls)) {
+    const char* const* texts = kCalls[number % COUNT_OF(kCalls)];
+    Call* call = call_of("", texts[0], texts[1]);
+    Array* x =
+        add_operand(&call->in, "x", ARRAY(kFloats[number / COUNT_OF(kCalls)], 0, NAN, -0.0, 1));
+    set_bits(x, 0, UINT64_MAX); /* a negative NaN in every dtype */
+    EXPECT(applied(call)->out.arrays[0], 1, 0, 1, 0);
+    EXPECT(call->out.arrays[1], -2, 2, -2, 2);
+  }
+}
+
 /* The reference must be tight, or the other suites would pass wrong results. */
 TEST(the_reference_allows_no_more_than_the_bounds) {
   Call* call =
@@ -213,5 +231,5 @@ RUN_ON_EVERY_TARGET(ENTRY(result_dtypes), ENTRY(result_shapes), ENTRY(results_re
                     ENTRY(an_index_or_a_count_leaves_the_call_in_f32),
                     ENTRY(empty_reductions_give_the_identity), ENTRY(masked_rows_of_a_softmax),
                     ENTRY(an_input_or_a_local_shadows_a_new_function),
-                    ENTRY(numpys_names_are_aliases),
+                    ENTRY(numpys_names_are_aliases), ENTRY(the_sign_of_an_input_nan_is_read),
                     ENTRY(the_reference_allows_no_more_than_the_bounds))

@@ -1,5 +1,7 @@
 #include "cuda/codegen/expression.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "cuda/plan/tuning/common.h"
 #include "ir/reducers.h"
@@ -37,7 +39,17 @@ std::string applied(const OperatorInfo& info, DType type, const std::string& fir
                 info.arity > 1 ? ", " + second : "", info.arity > 2 ? ", " + third : "", ')');
 }
 
+// Only copysign can tell the sign of a NaN. `signbit` is written with it.
+bool reads_signs(const Program& program) {
+  return std::ranges::any_of(program.nodes, [&](const Node& node) {
+    return node.op == Op::copysign && program.nodes[node.arguments[1]].op != Op::literal;
+  });
+}
+
 }  // namespace
+
+ExpressionWriter::ExpressionWriter(const Program& program)
+    : program_(program), reads_signs_(reads_signs(program)) {}
 
 std::string_view stored_name(DType dtype) {
   return dtype == DType::boolean ? "boolean" : name_of(dtype);
@@ -100,8 +112,11 @@ std::string ExpressionWriter::value_of(const Node& node) {
   const std::string_view stored = stored_name(node.dtype);
   switch (node.op) {
     case Op::load:
-    case Op::gather:
-      return concat("cast<", type, ">(from_bits<", stored, ">(inputs.bits[", node.bits, "]))");
+    case Op::gather: {
+      const bool widens = is_float(node.dtype) && is_float(node.type) && node.dtype != node.type;
+      return concat(widens && reads_signs_ ? "cast_with_sign<" : "cast<", type, ">(from_bits<",
+                    stored, ">(inputs.bits[", node.bits, "]))");
+    }
     case Op::literal: return concat("from_bits<", type, ">(", node.bits, "ULL)");
     case Op::cast: return concat("cast<", type, ">(cast<", stored, ">(", argument(0), "))");
     case Op::where: return concat(argument(0), " ? ", argument(1), " : ", argument(2));

@@ -23,7 +23,7 @@ class ExpressionWriter {
   // computed.
   using Elsewhere = std::function<std::string(int node)>;
 
-  explicit ExpressionWriter(const Program& program) : program_(program) {}
+  explicit ExpressionWriter(const Program& program);
 
   // The lines that compute the roots from `inputs`, which has an element of each slot. They leave
   // out the indices of gathers, which are the loader's.
@@ -40,6 +40,7 @@ class ExpressionWriter {
   std::string value_of(const Node& node);
 
   const Program& program_;
+  bool reads_signs_;
   std::set<std::string> outlined_operators_;
 };
 

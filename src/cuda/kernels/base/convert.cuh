@@ -61,4 +61,11 @@ TW_FN To cast(From x) {
   }
 }
 
+// Widens a float. The hardware's conversions drop the sign of a NaN, so this puts it back.
+template <class To, class From>
+TW_FN To cast_with_sign(From x) {
+  const bool is_negative = to_bits(x) >> (8 * sizeof(From) - 1) != 0;
+  return real::copysign(cast<To>(x), is_negative ? To{-1} : To{1});
+}
+
 }  // namespace tw

@@ -15,7 +15,7 @@ struct RowsTuning {
   // have 16 bits; the threads of a cluster's block by choice; and the most before each thread takes
   // twice the steps.
   int most_peeled_threads = 256;
-  int peeled_cluster_threads = 64;
+  int peeled_cluster_threads = 128;
   int most_peeled_cluster_threads = 160;
   // A problem is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
