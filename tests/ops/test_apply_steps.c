@@ -104,6 +104,20 @@ TEST(many_rows) {
   }
 }
 
+/* On a GPU, a thread takes several vectors, which share their weights if the rows divide its block.
+ */
+TEST(many_short_rows_with_several_weights) {
+  static const int64_t kLengths[] = {96, 128, 2, 512};
+  static const int kArrangements[] = {PADDED, SHIFTED, DENSE};
+  FOR_CASES(number, COUNT_OF(kLengths) * COUNT_OF(kArrangements)) {
+    const int64_t length = kLengths[number % COUNT_OF(kLengths)];
+    const Sizes sizes = {PICK(kDTypesOfModels), by_device(50000, 2500000) / length + 3, length,
+                         kArrangements[number / COUNT_OF(kLengths)]};
+    expect_formula(sized_call(sizes, "x=T[N,D] m=f32[D] w=T[D] r=f32[N,1]", "y = (x - m) * w + r",
+                              "y=T[N,D]"));
+  }
+}
+
 TEST(columns) {
   static const int64_t kShapes[][2] = {{300, 8}, {70, 256}, {4, 16384}};
   FOR_COSTLY_CASES(number, COUNT_OF(kSteps) * COUNT_OF(kShapes)) {
@@ -212,7 +226,8 @@ TEST(the_bits_do_not_depend_on_the_thread_count) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(rows_of_every_length), ENTRY(odd_rows_between_the_powers_of_two),
-                    ENTRY(rows_too_long_to_hold), ENTRY(many_rows), ENTRY(columns),
+                    ENTRY(rows_too_long_to_hold), ENTRY(many_rows),
+                    ENTRY(many_short_rows_with_several_weights), ENTRY(columns),
                     ENTRY(views_of_every_kind), ENTRY(steps_along_other_axes), ENTRY(long_scans),
                     ENTRY(stages_along_one_axis_are_one_launch),
                     ENTRY(values_of_the_full_shape_are_not_stored),

@@ -23,9 +23,10 @@ class RowPlanner {
     // A reduction that holds nothing is done better by a loop.
     if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
       return std::nullopt;
-    if (const auto holding = in_small_cluster()) return with_usual_budget(trimmed(*holding));
+    if (const auto holding = in_small_cluster()) return with_usual_budget(*holding);
     if (const auto holding = in_many_small_blocks()) return with_exact_budget(*holding);
-    if (const auto holding = in_largest_cluster()) return with_usual_budget(trimmed(*holding));
+    if (const auto holding = in_largest_cluster())
+      return with_usual_budget(tightest(*holding, holding->shape.parts));
     return std::nullopt;
   }
 
@@ -103,25 +104,36 @@ class RowPlanner {
     const int largest = std::min(kRowsTuning.small_cluster, nest_.device().max_cluster);
     if (work_.program.with_values.merges <= 1) return fitter_.with_fewest_lanes(parts, steps, hold);
     if (!vectors_.peeled) return fitter_.with_fewest_lanes(largest, steps, hold);
-    // Each thread of a peeled row pays for an edge, so a long one is better off with fewer threads.
-    const int64_t lanes = divide_up(vectors_.steps, steps);
-    const bool takes_more = lanes > int64_t{largest} * kRowsTuning.most_peeled_cluster_threads;
-    return fitter_.with_fewest_lanes(
-        std::clamp<int64_t>(divide_up(lanes, kRowsTuning.peeled_cluster_threads),
-                            std::min<int64_t>(parts, largest), largest),
-        takes_more ? 2 * steps : steps, hold);
+    // Each thread of a peeled row pays for an edge, so a longer row gets more steps and not
+    // threads.
+    const int lanes = kRowsTuning.peeled_cluster_threads;
+    const bool takes_more = vectors_.steps > int64_t{largest} * lanes * steps;
+    return tightest({.shape = {.kind = tw::Team::block,
+                               .span = tw::Span::cluster,
+                               .lanes = lanes,
+                               .parts = largest},
+                     .hold = hold,
+                     .held_steps = takes_more ? steps * kRowsTuning.threads / lanes : steps},
+                    std::max<int64_t>(parts, 2));
   }
 
   // A step past the row's end costs as many instructions as any other. Where those are the limit,
-  // this drops the spare steps and blocks, although more row lengths then compile.
-  [[nodiscard]] Holding trimmed(Holding holding) const {
-    if (!is_bound_by_instructions() || holding.shape.parts == 1) return holding;
-    const int64_t lanes = holding.shape.lanes;
-    const int64_t steps = divide_up(vectors_.steps, holding.shape.parts * lanes);
-    holding.held_steps = static_cast<int>(steps <= 8 ? steps : round_up(steps, 2));
-    holding.shape.parts =
-        std::max<int64_t>(divide_up(vectors_.steps, holding.held_steps * lanes), 2);
-    return holding;
+  // this picks the blocks and steps that leave the fewest over, within those of `most`. More row
+  // lengths then compile.
+  [[nodiscard]] Holding tightest(const Holding& most, int64_t least_parts) const {
+    if (!is_bound_by_instructions()) return most;
+    // A thread's edge and merges count as one more step.
+    const auto cost = [](const Holding& holding) {
+      return holding.shape.parts * (holding.held_steps + 1);
+    };
+    Holding best = most;
+    for (Holding next = most; next.shape.parts >= std::min(least_parts, most.shape.parts);
+         --next.shape.parts) {
+      next.held_steps =
+          static_cast<int>(divide_up(vectors_.steps, next.shape.parts * next.shape.lanes));
+      if (next.held_steps <= most.held_steps && cost(next) <= cost(best)) best = next;
+    }
+    return best;
   }
 
   // A block of the largest cluster spends long waiting for the others, so an SM should have many.

@@ -2,6 +2,7 @@
 // through tiles if an input is transposed.
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
 #include "core/rounding.h"
 #include "cuda/plan/loader.h"
@@ -42,15 +43,34 @@ int map_unroll(const LoopNest& nest, int vector) {
                         kMapTuning.most_unroll));
 }
 
+// A thread's vectors are a block's width apart. If that is a whole number of rows, they have the
+// same weights, which it then loads once. This marks those, if they are several, and says whether
+// it did.
+bool mark_weights(const LoopNest& nest, int vector, tw::LoaderConfig& loader) {
+  if (nest.rank() != 2 || nest.repeated_axis() != kNoAxis || map_unroll(nest, vector) == 1 ||
+      int64_t{kMapTuning.threads} * vector % nest.extent(1) != 0)
+    return false;
+  const auto is_weight = [&](int slot) {
+    return nest.in_memory(slot) && !nest.is_table(slot) && nest.stride(0, slot) == 0 &&
+           nest.stride(1, slot) != 0;
+  };
+  if (std::ranges::count_if(std::views::iota(0, nest.input_count()), is_weight) < 2) return false;
+  for (int slot = 0; slot < nest.input_count(); ++slot)
+    loader.operands.at[slot].is_weight = is_weight(slot);
+  return true;
+}
+
 void plan_flat_map(Plan& plan, const LoopNest& nest) {
   const int vector = map_vector(nest);
   const bool follows_reduction =
       !plan.kernels.empty() &&
       std::holds_alternative<tw::ReduceConfig>(plan.kernels[plan.kernels.size() - 1].config);
-  const auto [loader, flat, head] = flat_loader(nest, vector, nest.first_output());
-  const tw::MapConfig config{flat, kMapTuning.threads,
-                             map_unroll(nest, nest.natural_vector(nest.slot_count())),
-                             follows_reduction};
+  auto [loader, flat, head] = flat_loader(nest, vector, nest.first_output());
+  // Shortened vectors spare registers, so a thread takes more of them only if they share weights.
+  const bool shares_weights = mark_weights(nest, vector, loader);
+  const int unroll =
+      map_unroll(nest, shares_weights ? vector : nest.natural_vector(nest.slot_count()));
+  const tw::MapConfig config{flat, kMapTuning.threads, unroll, follows_reduction};
   const ThreadBudget budget{
       .evaluations = config.unroll * vector, .max_threads = config.threads, .registers = 128};
   plan.add_launch(

@@ -29,6 +29,17 @@ class FlatVector {
     rows_[0].along = first.remainder;
   }
 
+  // Loads every input but the tables and the weights, which it takes from `same_columns`.
+  TW_METHOD Fragment load_beside(const Fragment& same_columns) const {
+    Fragment fragment = same_columns;
+    for_each_slot<~kTableSlots>([&](auto slot) {
+      constexpr int kSlot = TW_VALUE_OF(slot);
+      if constexpr (!kLoader.operands.at[kSlot].is_weight)
+        this->template load_slot<kSlot>(fragment.words[kSlot]);
+    });
+    return fragment;
+  }
+
   // Loads every input but the tables.
   TW_METHOD Fragment load() const {
     Fragment fragment;

@@ -40,8 +40,10 @@ TW_FN void run(const MapParameters& p) {
                        all.vector_position(min_of(first + item * kMap.threads, all.vectors - 1)));
     };
     Fragment fragments[kMap.unroll];
+    fragments[0] = vector_at(0).load();
     TW_UNROLL
-    for (int item = 0; item < kMap.unroll; ++item) fragments[item] = vector_at(item).load();
+    for (int item = 1; item < kMap.unroll; ++item)
+      fragments[item] = vector_at(item).load_beside(fragments[0]);
     TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) vector_at(item).load_tables(fragments[item]);
     TW_UNROLL

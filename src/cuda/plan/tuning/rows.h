@@ -11,12 +11,12 @@ struct RowsTuning {
   // A cluster may have any size up to this. Larger ones leave SMs of their group idle, unless they
   // have the largest size.
   int small_cluster = 8;  // halved 1.09, doubled 1.04
-  // For peeled rows with several merges: the most threads of a single block, if their elements
-  // have 16 bits; the threads of a cluster's block by choice; and the most before each thread takes
-  // twice the steps.
+  // A peeled row of 16-bit floats with several merges takes a single block up to this many threads.
+  // A larger block has its SM to itself, which then idles during the merges.
   int most_peeled_threads = 256;
+  // The threads in each block of a small cluster, for any peeled row with several merges. Four
+  // warps load an SM's four schedulers evenly.
   int peeled_cluster_threads = 128;
-  int most_peeled_cluster_threads = 160;
   // A problem is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
   // Inputs are held in place of values only if that takes no more further instructions than this.
