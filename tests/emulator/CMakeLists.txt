@@ -19,6 +19,10 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so OUTPUT
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 configure_file(emulate.in ${PROJECT_BINARY_DIR}/emulate @ONLY)
 
+# `every_route` must not count the kernels of an earlier run. Their compiled forms stay, as a cache.
+add_test(NAME emulated.setup COMMAND sh -c "rm -f kernels/*.cpp")
+set_tests_properties(emulated.setup PROPERTIES LABELS emulated FIXTURES_SETUP no_emulated_kernels)
+
 # Each kernel takes half a second to compile, so these run a share of each sweep: name:suite:share.
 function(add_emulated_tests environment)
   foreach(entry ${ARGN})
@@ -26,7 +30,8 @@ function(add_emulated_tests environment)
     list(POP_FRONT fields name suite shard)
     tadwise_add_test(emulated.${name} emulated COMMAND ${PROJECT_BINARY_DIR}/emulate $<TARGET_FILE:test_${suite}>
                      ENVIRONMENT TADWISE_TEST_SHARD=${shard} ${environment})
-    set_tests_properties(emulated.${name} PROPERTIES FIXTURES_SETUP emulated_kernels COST 100)
+    set_tests_properties(emulated.${name} PROPERTIES FIXTURES_REQUIRED no_emulated_kernels
+                         FIXTURES_SETUP emulated_kernels COST 100)
   endforeach()
 endfunction()
 add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:6/19 repeat:repeat:2/7
@@ -37,6 +42,7 @@ add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:6/19 rep
 add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:16/25
                    sm_75_wide.reduce:reduce:8/31 sm_75_wide.copy:copy:20/53 sm_75_wide.repeat:repeat:3/23
                    sm_75_wide.apply_random:apply_random:7/31)
+add_emulated_tests("TADWISE_TEST_FILTER=long_scans" long_scans:apply_steps:2/3)
 add_emulated_tests("EMULATOR_POOLS=0" no_pools.gpu:gpu:0/1 no_pools.overlap:overlap:0/9)
 
 foreach(program test_machines first_call)

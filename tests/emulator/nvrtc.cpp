@@ -94,9 +94,12 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   const std::string arch = std::strrchr(options[0], '_') + 1;
   std::string everything = arch + program->source;
   for (const auto& [name, text] : program->headers) everything += text;
-  const fs::path stem = fs::path(std::getenv("EMULATOR_KERNELS")) /
-                        std::to_string(std::hash<std::string>()(everything));
+  const fs::path folder = std::getenv("EMULATOR_KERNELS");
+  fs::create_directories(folder);
+  const fs::path stem = folder / std::to_string(std::hash<std::string>()(everything));
   program->image = stem.string() + ".so";
+  // check_routes reads the sources that a run asked for, even if an earlier run compiled them.
+  std::ofstream(stem.string() + ".cpp") << program->source;
   if (fs::exists(program->image)) return NVRTC_SUCCESS;
 
   const fs::path draft = stem.string() + "." + std::to_string(getpid());
@@ -116,10 +119,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
       arch + " kernel.cpp -o kernel.so " EMULATOR_DRIVER " -lm 2>log";
   const bool compiled = std::system(command.c_str()) == 0;
   program->log = text_of(draft / "log");
-  if (compiled) {
-    fs::rename(draft / "kernel.cpp", stem.string() + ".cpp");
-    fs::rename(draft / "kernel.so", program->image);
-  }
+  if (compiled) fs::rename(draft / "kernel.so", program->image);
   fs::remove_all(draft);
   return compiled ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }
