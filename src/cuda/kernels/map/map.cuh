@@ -17,6 +17,15 @@ constexpr MapConfig kMap = kConfig;
 using MapParameters = ParametersOf<MapGeometry>;
 using MapVector = FlatVector<kMap.flat.crosses_rows, kMap.flat.short_row_length, MapParameters>;
 
+// The planner marks inputs as weights only if all of a thread's vectors lie in the same columns.
+constexpr bool shares_weights() {
+  for (int slot = 0; slot < kInputs; ++slot) {
+    if (kLoader.operands.at[slot].is_weight) return true;
+  }
+  return false;
+}
+constexpr bool kSharesWeights = shares_weights();
+
 TW_FN void map_element(const MapParameters& p, Index position) {
   const Cursor cursor = moved<0, kRank>(p, {}, position);
   const Results results = evaluate_at(p, cursor);
@@ -40,10 +49,11 @@ TW_FN void run(const MapParameters& p) {
                        all.vector_position(min_of(first + item * kMap.threads, all.vectors - 1)));
     };
     Fragment fragments[kMap.unroll];
-    fragments[0] = vector_at(0).load();
     TW_UNROLL
-    for (int item = 1; item < kMap.unroll; ++item)
-      fragments[item] = vector_at(item).load_beside(fragments[0]);
+    for (int item = 0; item < kMap.unroll; ++item) {
+      fragments[item] = kSharesWeights && item > 0 ? vector_at(item).load_beside(fragments[0])
+                                                     : vector_at(item).load();
+    }
     TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) vector_at(item).load_tables(fragments[item]);
     TW_UNROLL
