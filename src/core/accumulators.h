@@ -81,8 +81,8 @@ struct ScaledNorm {
 
 // The variance of f32 values, from the sums of their distances from an origin and of the squares of
 // those. The origin starts at the first element. If that is an outlier, as many digits cancel as
-// the count has, which f64 can spare for a while; so the origin moves to the mean only now and
-// then.
+// the count has, which f64 can spare for a while; so the origin moves to
+// the mean only now and then.
 struct Moments {
   static constexpr int kCenteringInterval = 1024;
 

@@ -74,8 +74,8 @@ class Stream {
   // before it queues the first launch, so it cannot fail halfway.
   virtual void run(std::span<const AnyProblem> problems, CallReport& report) = 0;
 
-  // Whether `run` takes the problem. If not, the caller states it again as simpler ones: first
-  // without its sums over the rows, and then as reductions and maps.
+  // Whether `run` can take this problem of rows. If not, the caller states it again as simpler
+  // ones: first without its sums over the rows, and then as reductions and maps.
   virtual bool can_fuse(const RowsProblem& problem) = 0;
 
   virtual bool is_capturing() = 0;

@@ -25,8 +25,8 @@ enum class Source : uint8_t {
 struct TableAxis {
   int64_t extent;  // if it is 0, there is still an element to read at index 0
   int64_t stride;
-  // An index out of range reads index 0 instead. If the table is checked, that is also reported, by
-  // `fail_index_out_of_range`.
+  // An index out of range reads index 0 instead. If the table is checked, the back end also reports
+  // that index through `fail_index_out_of_range`.
   bool is_checked;
 };
 
@@ -51,8 +51,8 @@ struct Operand {
 
 // A program evaluated over a layout. Slots hold its inputs (index(k) among them), then the outputs.
 // An output is apart from every input, or is one exactly (address, element size and strides); so an
-// element's inputs must be read before any of its outputs is written. A table is apart from every
-// output.
+// element's inputs must be read before any of its outputs is written. A table is
+// apart from every output.
 //
 // By itself it is a map: result i is converted to output i. All axes are kept, sorted by the first
 // output's strides, which are positive. A copy within one dtype comes as the signed integer of that
@@ -83,9 +83,11 @@ struct ReduceProblem : Problem {
 // argument may depend on earlier reductions, but a gather's index depends on none. Output i takes
 // result i, and is one of these:
 //
-//   the result of a `sum_rows` node   its strides are 0 along the kept axes. No node uses the
-//   result. in the program's `row_slots`      its strides are 0 along the row, as those of such an
-//   input are any other                         it has an element for each of the layout's
+//   - A sum over the rows, if the result is a `sum_rows` node. Its strides are 0 along the kept
+//     axes, and no other node uses that result.
+//   - One value for each row, if its slot is in the program's `row_slots`. Its strides are 0 along
+//     the row, as are those of an input in `row_slots`.
+//   - One value for each element of the layout.
 //
 // Only the last kind may be an input exactly. The axes are sorted and flipped by the strides of
 // slot `primary`, save that argmax and argmin leave the row's in the caller's order and direction.
@@ -93,9 +95,9 @@ struct RowsProblem : Problem {
   int primary;  // the first output of the last kind; or if there is none, the largest input
 };
 
-// A map whose program has scans along the one axis after the kept ones, which is never flipped. No
-// scan and no gather's index depends on a scan. The kept axes are sorted and flipped by the first
-// output's strides.
+// A map whose program has scans along the one axis after the kept ones, which is never flipped.
+// Neither a scan's argument nor a gather's index depends on a scan. The kept axes are sorted and
+// flipped by the first output's strides.
 struct ScanProblem : Problem {};
 
 struct Counts {

@@ -1,5 +1,5 @@
-// The reductions. ir/reducers.h has their traits. NVRTC compiles this file too, so it includes
-// nothing.
+// The reductions, whose traits are in ir/reducers.h. NVRTC compiles this file too, so it
+// must not include any other.
 #pragma once
 
 namespace tadwise {

@@ -40,9 +40,9 @@ struct View {
   Shape shape;
   int64_t stride[kMaxRank];  // 0 where the extent is 1, and in an empty tensor
 
-  // Refuses what no real tensor can be.
+  // Copies a descriptor, and refuses one that no real tensor can have.
   void read(const tadwise_tensor* tensor, const char* text, int index = -1);
-  // Does all of that but look at the device and the data.
+  // Copies and checks only the dtype, the shape and the strides of a descriptor.
   void read_without_data(const tadwise_tensor* tensor, const char* text, int index = -1);
   // Sets `count`, `lowest` and `highest` from the shape and the strides.
   void measure();

@@ -19,7 +19,8 @@ AxisSet domain_of(const Binding& binding, const CallDomains& call) {
   }
 }
 
-// The domain of a node whose arguments have theirs. `reduced` has the axes of a reduction or scan.
+// The domain of a node, given the `domains` of the nodes before it. If the node is a reduction or a
+// scan, `reduced` has the axes that it follows.
 AxisSet domain_of(const Node& node, std::span<const AxisSet> domains,
                   std::span<const Binding> slots, AxisSet reduced, const CallDomains& call) {
   if (node.op == Op::element_count) return 0;
@@ -85,7 +86,8 @@ class FormulaFitter {
     return axes;
   }
 
-  // The axes along which the node takes in more than one element, or none.
+  // The axes that a reduction, a scan or an element count follows. They are those that it names,
+  // less any along which its argument has extent 1, so the set may be empty.
   [[nodiscard]] AxisSet axes_of(const Node& node) const {
     const WrittenAxes& written = formula_.axes[node.bits];
     const AxisSet named = named_axes(written);
@@ -96,6 +98,8 @@ class FormulaFitter {
     return named & (broadcasts ? call_.call : written_domains_[node.arguments[0]]);
   }
 
+  // Adds a reduction, a scan or an element count along `axes`. A count becomes a load. Over no
+  // elements or a single one, a reduction or a scan becomes a literal or elementwise operators.
   int add_along(const Node& node, AxisSet axes) {
     const int x = renumbered_[node.arguments[0]];
     if (node.op == Op::element_count) {
@@ -109,7 +113,8 @@ class FormulaFitter {
     return builder_.collect(node.op, node.reducer, node.type, x, axes);
   }
 
-  // An integer maximum or minimum has its elements' own dtype in the node's `dtype`.
+  // Adds the literal that a reduction of no elements gives. For an integer maximum or minimum, that
+  // is an extreme of the elements' own dtype, which typing has left in the node's `dtype`.
   int reduce_nothing(const Node& node) {
     if (finds_position(node.reducer)) refuse("argmax and argmin have no result for an empty axis");
     const double identity = info_of(node.reducer).of_nothing;
@@ -120,6 +125,8 @@ class FormulaFitter {
         node.type);
   }
 
+  // Adds the reduction of the single element `x`. Its variance is x - x and not 0, so that an
+  // infinity or a NaN gives NaN.
   int reduce_one(const Node& node, int x) {
     if (finds_position(node.reducer)) return builder_.literal(0, node.type);
     switch (node.reducer) {
@@ -141,8 +148,8 @@ class FormulaFitter {
   FittedFormula& fitted_;
   ProgramBuilder builder_;
   std::vector<int> renumbered_;
-  // Of the formula's own nodes. These give the values' shapes, whereas a node that has become a
-  // literal spans nothing.
+  // The domain of each node of the formula as it was written, which gives that value's shape. The
+  // fitted node may span less, since a reduction can become a literal.
   std::vector<AxisSet> written_domains_;
 };
 

@@ -17,13 +17,14 @@ struct CallDomains {
   AxisSet default_axes = 0;
   uint32_t has_default_axes = 0;
   int32_t input_count = 0;
-  // Of the inputs, and then of the outputs. An output also spans its value's domain, so that of an
-  // output of lower rank may be left empty.
+  // The domains of the inputs, and then of the outputs. The scheduler adds its value's domain to an
+  // output's, so the entry for an output of lower rank may be left empty.
   std::array<AxisSet, kMaxOperands> operands{};
 };
 
-// The `bits` of each reduction and scan here is the AxisSet that it follows. That has no axis of
-// extent 0 or 1: such reductions have become literals and elementwise operators.
+// A formula whose axes are known. The `bits` of each reduction and scan is the AxisSet that it
+// follows. Reductions over no elements or a single one have become literals
+// and elementwise operators.
 struct FittedFormula {
   Program program;
   std::vector<Binding> slots;
@@ -32,7 +33,8 @@ struct FittedFormula {
   std::array<AxisSet, kMaxOperands> position_axes{};  // of each result that is an argmax or argmin
 };
 
-// Refuses axes that the call does not have.
+// Resolves the formula's axes for the call, and finds each node's domain. It refuses axes
+// that the call does not have.
 void fit_to_call(const Formula& formula, const CallDomains& call, FittedFormula& fitted);
 
 }  // namespace tadwise

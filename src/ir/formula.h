@@ -41,7 +41,8 @@ struct WrittenAxes {
     listed,
     all,
     of_call,  // those that the call gives
-    // The same, but the argument is first broadcast along them. The softmax calls work that way.
+    // Those that the call gives, with the argument first broadcast along them to the call's shape.
+    // The softmax calls work that way.
     of_call_broadcast,
   };
 
@@ -55,14 +56,15 @@ struct Formula {
   // Its first slots are the inputs, in their order, even those that it does not load.
   Program program;
   std::vector<Binding> slots;
-  std::vector<WrittenAxes> axes;  // a node's `bits` is its place in this list
+  // A reduction, a scan or an element count has its place in this list as its `bits`.
+  std::vector<WrittenAxes> axes;
 
   // These three have a bit for each input.
   uint32_t direct_inputs = 0;  // it is read at the element's own coordinates
   uint32_t table_inputs = 0;
   uint32_t index_inputs = 0;  // a gather's index reads it, outside any reduction
 
-  uint32_t reduced_results = 0;                      // a bit for each that depends on a reduction
+  uint32_t reduced_results = 0;                      // a bit for each result that uses a reduction
   std::array<DType, kMaxOperands> natural_dtypes{};  // what a binding allocates for each result
 };
 

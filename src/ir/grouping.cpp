@@ -1,7 +1,10 @@
-// This is list scheduling. Each target has a space of its own, which follows from the reductions
-// and scans nearest to it. Whatever it needs that does not fit that space becomes a further target,
-// a temporary. Then, for as long as targets are left, one whose temporaries are all written leads a
-// pass, and every other target that can be computed in the leader's space joins it.
+// This is list scheduling. A Target is a value to write, and a Space is what a pass covers.
+//
+// Each target prefers one space, which follows from the reductions and scans nearest to it. Any
+// value that it needs but that a pass over that space cannot compute is missing, and becomes a
+// further target: a temporary. For as long as targets are left, the most urgent one that misses
+// nothing leads a new pass, and every other target that this pass can write joins it. At the end,
+// the temporaries that no pass reads after all are dropped.
 #include "ir/grouping.h"
 
 #include <algorithm>
@@ -13,9 +16,9 @@
 namespace tadwise {
 namespace {
 
-// A value reads at most so many slots, which leaves a pass the room for its outputs.
+// A value reads fewer slots than this, which leaves a pass some slots for its outputs.
 constexpr int kMostReads = kMaxSlots - 16;
-// Each of a pass's reductions or scans has a state that must fit the registers.
+// The most reductions or scans in one pass. Each has a state that must fit the registers.
 constexpr int kMostReductions = 16;
 constexpr int kMostScans = 4;
 
@@ -23,8 +26,8 @@ constexpr int kMostScans = 4;
 struct Trace {
   std::set<int> nodes;
   std::set<int> missing;  // values that must first be stored
-  int reads = 0;          // slots, with those of the missing values
-  int collectives = 0;
+  int reads = 0;          // input slots, counting one for each missing value
+  int collectives = 0;    // reductions and scans
 };
 
 class Grouper {
@@ -75,7 +78,7 @@ class Grouper {
   }
 
  private:
-  // A stored node needs none.
+  // The nodes that this one is computed from. A stored node is loaded instead, and so has none.
   [[nodiscard]] std::span<const uint16_t> arguments_of(int node) const {
     return std::span(nodes_[node].arguments)
         .first(is_stored_[node] ? 0 : info_of(nodes_[node].op).arity);
@@ -84,8 +87,8 @@ class Grouper {
   // The domain of the elements that a reduction or a scan takes in.
   [[nodiscard]] AxisSet span_of(int node) const { return domains_[node] | axes_of(node); }
 
-  // Whether the node could be a sum over the rows of a pass along the other axes. Rows are fast
-  // only along the last axis.
+  // Whether the node could be computed as a sum over the rows, in a pass whose row is the axes that
+  // the node keeps. That row must include the last axis, since only such rows are fast.
   [[nodiscard]] bool can_sum_rows(int number) const {
     const Node& node = nodes_[number];
     return fusion_ == Fusion::rows_and_sums && node.op == Op::reduce &&
@@ -94,7 +97,8 @@ class Grouper {
            !is_stored_[number] && (axes_of(number) & last_of(span_of(number))) == 0;
   }
 
-  // A fallback concerns few of a large program's nodes, and looks at only those.
+  // Lists the nodes that the targets depend on. A fallback concerns few of a large program's nodes,
+  // so the other methods look only at this list.
   void find_needed_nodes() {
     std::vector<bool> is_needed(nodes_.size());
     for (const Target& target : pending_) is_needed[target.node] = true;
@@ -105,8 +109,9 @@ class Grouper {
     }
   }
 
-  // A gather's index is needed before a pass's first reduction, and a scan's argument before its
-  // one scan.
+  // Marks the reductions and scans that must come from a temporary because they are needed too
+  // early. A pass needs a gather's index before its first reduction, and a scan's argument
+  // before any of its scans.
   void store_what_loads_and_scans_need() {
     std::vector<bool> is_needed_early(nodes_.size());
     for (const int node : needed_) {
@@ -118,7 +123,9 @@ class Grouper {
     }
   }
 
-  // Stores some elementwise values of a huge expression, so that no pass runs out of slots.
+  // Marks some elementwise values of a huge expression to be stored, so that no pass runs out of
+  // slots. It collects what each node reads, counting a reduction, a scan or a stored value as one
+  // read. While a node reads too much, its argument that reads the most is stored.
   void store_what_reads_too_much() {
     std::map<int, std::set<int>> reads;
     for (auto next = needed_.rbegin(); next != needed_.rend(); ++next) {
@@ -141,11 +148,12 @@ class Grouper {
     }
   }
 
-  // In `w - 0.1 * sum(g, axis=0)`, the sum can share the pass that writes an output of g's shape
-  // only if it is a target by itself.
+  // Marks the sums over the rows that should be targets by themselves. A pass can store such a sum
+  // but cannot use it. So in `w - 0.1 * sum(g, axis=0)`, the sum can share the pass that writes an
+  // output of g's shape only if it goes to a temporary.
   void store_sums_that_can_join_rows() {
-    std::vector<std::set<AxisSet>> feeds(
-        nodes_.size());  // the domains of the targets it is part of
+    // For each node, the domains of the targets that depend on it.
+    std::vector<std::set<AxisSet>> feeds(nodes_.size());
     std::set<AxisSet> written;
     for (const Target& target : pending_) {
       feeds[target.node].insert(target.domain);
@@ -160,6 +168,9 @@ class Grouper {
     }
   }
 
+  // Whether a pass over `space` can compute the node on its way to the target, given the node's
+  // arguments. A reduction or a scan must follow the space's row and span its domain, unless it is
+  // the target itself and is a sum over the rows.
   [[nodiscard]] bool can_compute(int node, const Target& target, const Space& space) const {
     const bool is_target = node == target.node;
     if (must_store_[node] && !is_target) return false;
@@ -170,11 +181,14 @@ class Grouper {
            span_of(node) == space.domain;
   }
 
+  // Whether a pass over `space` can write the target as a sum over all its rows.
   [[nodiscard]] bool is_sum_of_rows(const Target& target, const Space& space) const {
     return space.is_nested && target.domain == space.row && can_sum_rows(target.node) &&
            axes_of(target.node) == space.kept() && span_of(target.node) == space.domain;
   }
 
+  // Walks from the target back to its inputs, and adds what it finds to the trace. It stops at
+  // stored values and at missing ones.
   void add_to_trace(Trace& trace, const Target& target, const Space& space) const {
     // A node that another target computes may still be missing for this one.
     std::set<int> seen;
@@ -196,7 +210,8 @@ class Grouper {
     }
   }
 
-  // Whether nothing is missing. It looks at the latest nodes first, and so is quick to say no.
+  // Whether the target misses no value in that space. It looks at the latest nodes first, and so
+  // finds a missing one sooner than a whole trace would.
   [[nodiscard]] bool is_ready(const Target& target, const Space& space) const {
     for (std::set<int> unseen{target.node}; !unseen.empty();) {
       const int node = unseen.extract(std::prev(unseen.end())).value();
@@ -217,8 +232,9 @@ class Grouper {
            trace.collectives <= (space.along_row == Op::scan ? kMostScans : kMostReductions);
   }
 
-  // The space of a scan that the target uses, since that would take a large temporary; or else that
-  // of the last reduction that it can share a pass with; or else a map.
+  // Chooses the space that the target prefers. The first choice is that of a scan which it uses,
+  // since storing a scan would take a large temporary. The second is that of the last reduction
+  // with which it can share a pass. Failing those, it is a map.
   [[nodiscard]] Space own_space(const Target& target) const {
     const Space map{.domain = target.domain};
     const std::set<int> nearest = trace_of(target, map).missing;
@@ -240,6 +256,8 @@ class Grouper {
     return map;
   }
 
+  // Whether the target has the shape of something that a pass over `space` can write: a value for
+  // each element, a value for each row, or a sum over the rows.
   [[nodiscard]] bool has_place(const Target& target, const Space& space) const {
     if (space.along_row != Op::reduce) return target.domain == space.domain;
     if (!space.is_nested) {
@@ -271,13 +289,16 @@ class Grouper {
     return group;
   }
 
-  // Temporaries go first. Of the outputs, the large ones go last, so that they can overwrite their
-  // inputs; and plain maps last of all, since they may join another's pass.
+  // The target with the highest number leads the next pass. Temporaries go first, and then outputs
+  // that are smaller than their pass. Full-sized outputs go later, so that they can overwrite their
+  // inputs. Plain maps go last of all, since they may yet join another target's pass.
   [[nodiscard]] static int urgency(const Target& target, const Space& space) {
     if (target.output == Target::kTemporary) return 3;
     return target.domain != space.domain ? 2 : space.row != 0 ? 1 : 0;
   }
 
+  // Adds a temporary for each value that a pending target misses, and forms a pass around the most
+  // urgent target that misses none.
   Group next_group() {
     std::optional<std::pair<size_t, Space>> best;
     // The temporaries that are found here are appended, and are then looked at in their turn.
@@ -300,9 +321,10 @@ class Grouper {
       if (missing.empty() && is_better) best = {number, space};
     }
 
-    // The first node that is missing needs none itself, so there is always a leader.
+    // The earliest missing node misses nothing itself, so there is always a leader.
     const auto& [number, space] = best.value();
     const Target& leader = pending_[number];
+    // A sum joins a pass along its other axes if that pass has something else to write.
     if (can_sum_rows(leader.node)) {
       const Space rows{span_of(leader.node), domains_[leader.node], Op::reduce, true};
       Group group = group_around(leader, rows);
@@ -317,12 +339,13 @@ class Grouper {
   Fusion fusion_;
   std::vector<Target> pending_;
   std::vector<int> needed_;  // the nodes that the targets depend on, last first
-  // For a temporary that was found not to be ready, one of those that it was missing.
+  // For each temporary that was found not to be ready, one value that it was missing. It is not
+  // looked at again until that value is stored.
   std::map<int, int> waits_for_;
   // These three have an entry for each node.
   std::vector<bool> is_stored_;
   std::vector<bool> must_store_;    // no other target's pass may compute it
-  std::vector<bool> is_temporary_;  // it is, or was, among the pending targets as one
+  std::vector<bool> is_temporary_;  // it has been made a target that goes to a temporary
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Chooses which values share a pass over memory, and the order of the passes. ir/schedule.h has an
-// example.
+// Chooses which values share a pass over memory, and the order of those passes. The comment at the
+// top of ir/schedule.h works through an example.
 #pragma once
 
 #include <vector>
@@ -29,12 +29,12 @@ struct Space {
   AxisSet domain = 0;
   AxisSet row = 0;
   Op along_row = Op::load;  // Op::reduce or Op::scan, unless there is no row
-  bool is_nested = false;   // reductions may feed other operators, and are not only stored
+  bool is_nested = false;   // its reductions may feed other operators, besides being stored
 
   [[nodiscard]] AxisSet kept() const { return domain & ~row; }
 };
 
-// One pass.
+// The targets that one pass writes, and the nodes that it takes to do so.
 struct Group {
   Space space;
   std::vector<Target> targets;
@@ -47,7 +47,8 @@ struct Group {
   }
 };
 
-// The passes that write the targets, in order. They may read the nodes that are stored already.
+// Returns the passes that write the targets, in order. `is_stored` says for each node whether it is
+// in a temporary already, so that these passes can load it.
 std::vector<Group> group_targets(const FittedFormula& formula, const std::vector<Target>& targets,
                                  const std::vector<bool>& is_stored, Fusion fusion);
 

@@ -33,7 +33,8 @@ namespace tadwise {
 //                    argument's type
 //   element_count    how many elements a reduction of its argument takes in. The scheduler replaces
 //                    it by a load.
-// Until a program is scheduled, `bits` of the last four says which axes they follow.
+// Until a program is scheduled, the `bits` of a reduce, a scan or an element_count says which axes
+// it follows; ir/formula.h and ir/domains.h describe how.
 struct Node {
   Op op;
   DType type;
@@ -90,9 +91,10 @@ struct Program {
   std::vector<uint16_t> results;
   // In a program of rows, a bit for each input and output that has one value for a whole row.
   uint64_t row_slots = 0;
-  // Of the three above: equal programs share compiled kernels, whatever their text.
+  // A hash of `nodes`, `results` and `row_slots`. Equal programs share compiled
+  // kernels, whatever their text.
   std::array<uint64_t, 2> fingerprint{};
-  uint64_t loaded_slots = 0;  // a bit for each, with the tables
+  uint64_t loaded_slots = 0;  // a bit for each slot that is loaded or gathered
   // For each slot that is a table, the slots that its index depends on. It is empty without tables.
   std::vector<uint64_t> index_slots;
   int cost = 0;  // the sum of its operators' costs

@@ -17,13 +17,15 @@ class ProgramBuilder {
   int gather(int slot, DType dtype, DType type, int index);
   // A reduction, a scan or an element count.
   int collect(Op op, ReduceOp reducer, DType type, int argument, uint64_t axes = 0);
-  // A node of another program, whose nodes have the numbers `renumbered` in this one.
+  // Copies a node of another program. `renumbered` has the number in this builder of each of that
+  // program's earlier nodes.
   int copy(Node node, std::span<const int> renumbered);
   int cast(int argument, DType dtype, DType type);
   int apply(Op op, DType type, int first, int second = 0, int third = 0);
 
   [[nodiscard]] const Node& node(int index) const { return nodes_[index]; }
-  // The program's `row_slots` must be set before this.
+  // Writes the nodes that the results need into `program`. Its `row_slots` must be set already,
+  // since they are part of its fingerprint.
   void finish(const std::vector<int>& results, Program& program) const;
 
  private:

@@ -16,7 +16,8 @@ class PassWriter {
   PassWriter(const FittedFormula& formula, Schedule& schedule)
       : formula_(formula), nodes_(formula.program.nodes), schedule_(schedule) {}
 
-  // It calls itself for the fallbacks, each with less fusion, so at most twice.
+  // Returns the passes that write the targets. It calls itself for each fallback, with less fusion
+  // each time, so the recursion is at most two deep.
   Passes write(const std::vector<Target>& targets, const std::vector<bool>& is_stored,
                Fusion fusion) {
     Passes passes;
@@ -41,8 +42,8 @@ class PassWriter {
         .kind = Binding::Kind::temporary, .number = entry->second, .axes = formula_.domains[node]};
   }
 
-  // A pass along rows is a plain reduction if it writes nothing but reductions, and none of those
-  // feeds another.
+  // A pass along rows is a plain reduction if it writes nothing but reductions, and
+  // none of those feeds another.
   [[nodiscard]] Pass::Kind kind_of(const Group& group) const {
     const auto is_computed = [&](int node, Op op) {
       return nodes_[node].op == op && !group.is_stored[node];
@@ -94,12 +95,13 @@ class PassWriter {
         node.bits = add_slot(binding, domain);
       } else if (is_collective(node.op)) {
         pass.keeps_row_order |= finds_position(node.reducer);
+        // The only reduction that does not follow its pass's row is a sum over the rows.
         if (node.bits != pass.row) node.op = Op::sum_rows;
         node.bits = 0;
       }
       renumbered[number] = builder.copy(node, renumbered);
     }
-    // A reduction follows the layout of one of its inputs, so it must have one.
+    // A reduction follows the layout of one of its inputs, so a pass with none is given one.
     if (pass.slots.empty() && pass.row != 0) add_slot({.kind = Binding::Kind::position}, pass.row);
     pass.input_count = static_cast<int>(pass.slots.size());
 
@@ -125,7 +127,7 @@ class PassWriter {
   const FittedFormula& formula_;
   const std::vector<Node>& nodes_;
   Schedule& schedule_;
-  std::map<int, int> temporaries_;  // the number of each node's
+  std::map<int, int> temporaries_;  // for each stored node, the number of its temporary
 };
 
 }  // namespace

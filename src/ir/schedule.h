@@ -2,12 +2,13 @@
 //
 // A pass covers one domain, and writes outputs and temporaries. It computes the reductions or the
 // scans that follow its own row; any other comes from a temporary, which an earlier pass wrote.
-// Elementwise values are never stored for a later pass, but computed again. For x [n, d]:
+// Elementwise values are computed again in each pass that needs them, unless an expression reads so
+// many values that parts of it must be stored. For x [n, d]:
 //
 //   l = logsumexp(x, axis=1); p = exp(x - l); total = sum(l, axis=0)
 //
-//   pass 1   rows of d     reads x             writes p, and l to a temporary
-//   pass 2   reduce n      reads the temporary writes total
+//   pass 1   rows of d   reads x               writes p, and l to a temporary
+//   pass 2   reduce n    reads the temporary   writes total
 #pragma once
 
 #include <memory>

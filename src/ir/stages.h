@@ -21,8 +21,8 @@ struct Stages {
   int count = 0;
   // For each node: whether it has one value for a whole row, as m, v and rs do above.
   std::vector<bool> is_row_value;
-  // For each node: how many stages must be over before it is known. So a reduction is in the stage
-  // whose number is one less.
+  // For each node: how many stages must be over before its value is known. A reduction in
+  // stage 0 is known after 1.
   std::vector<int> known_after;
 };
 

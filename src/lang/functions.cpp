@@ -7,7 +7,8 @@
 namespace tadwise {
 namespace {
 
-// A function that reduces or scans. Several share a reducer, and differ by what surrounds it.
+// A function that reduces or scans. Several share a reducer, and differ in what is done before or
+// after it: `std` is the square root of `var`, for example.
 struct Collective {
   std::string_view name;
   Op op;
@@ -35,7 +36,8 @@ constexpr Collective kCollectives[] = {
     {"cummin", Op::scan, ReduceOp::min},
 };
 
-// NumPy has a function for each operator, under the operator's own name or an alias of it.
+// Finds the operator that a function's name stands for, or returns null. An operator that is
+// usually written as a symbol is found only under a name that NumPy has for it, such as `add`.
 const OperatorInfo* find_operator(std::string_view written) {
   const std::string_view name =
       written == "minimum" || written == "maximum" ? written.substr(0, 3) : own_name_of(written);
@@ -143,6 +145,7 @@ class CallReader {
               .softmax = {.log = name_ == "log_softmax",
                           .zero_masked = literal_keyword("zero_masked", {}).is_true()}};
     int value = builder_.add(term);
+    // The reducer divides by the count n, so `ddof` multiplies its result by n / max(n - ddof, 0).
     if (const Constant ddof = literal_keyword("ddof", {}); ddof.is_true()) {
       term.op = Op::element_count;
       const int count = builder_.add(term);

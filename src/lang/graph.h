@@ -18,8 +18,9 @@ inline constexpr int kMaxTextBytes = 64 * 1024;
 inline constexpr int kMaxNesting = 200;
 inline constexpr int kMaxOperations = 2048;
 
-// Its operator is one of a program's. But a gather has a second argument, its fill, unless it is
-// checked; and `softmax` stands for the whole function.
+// One operation of the expression. Its operator is one that a program may hold, with two
+// differences: a gather with `fill=` has that value as a second argument, and `softmax`
+// stands for the whole function.
 struct Term {
   Op op;
   Place place;
@@ -28,7 +29,7 @@ struct Term {
   DType dtype = DType::boolean;    // of a cast
   Constant constant = {};          // of a literal
   ReduceOp reducer = ReduceOp::sum;
-  int axes = 0;  // of a reduction, a scan, a softmax or an element count: its place in the graph's
+  int axes = 0;  // of a reduction, a scan, a softmax or an element count: a place in Graph::axes
   SoftmaxForm softmax = {};
 
   [[nodiscard]] int arity() const {

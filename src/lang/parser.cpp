@@ -267,7 +267,7 @@ class Parser {
       }
       if (call.keywords.size() == kMostKeywords) reject(name.place, "there are too many keywords");
       call.keywords.push_back({&name, 0});
-      // The misspelt ones are read as axes too, so that the function can give its advice.
+      // Misspellings such as `dim=` are read as axes too, so that the refusal can suggest `axis=`.
       if (name.text != "axis" && name.text != "axes" && !name.text.starts_with("dim")) return true;
       call.axes = axes();
       end_argument();

@@ -6,10 +6,12 @@
 
 namespace tadwise {
 
-// The language's own name for a function that NumPy spells so; or else `name` itself.
+// If `name` is one of NumPy's aliases, returns the language's own name for that function.
+// Otherwise it returns `name`.
 std::string_view own_name_of(std::string_view name);
 
-// What to write in place of an unknown name, to follow a message; or else `otherwise`.
+// Returns advice on what to write in place of an unknown name, to be appended to a message. If
+// there is none, it returns `otherwise`.
 std::string advice_for(std::string_view name, std::string_view otherwise);
 
 }  // namespace tadwise

@@ -1,6 +1,8 @@
-// A graph is typed twice. A trial under fixed widths finds what each term asks of them. The second
-// time, a term is typed under the call's widths if a result uses its value, and under wider ones if
-// an index, a seed or a counter does; so one term may give several nodes.
+// A call computes all its integers in one type and all its floats in another: its Widths. Those
+// depend on every term, so a graph is typed twice. A trial under fixed widths finds what each term
+// asks of them. The second time, a term is typed under the call's widths if a result uses its
+// value, and under 64-bit ones if an index, a seed or a counter does. So one
+// term may give several nodes.
 #include "lang/typing.h"
 
 #include <algorithm>
@@ -65,7 +67,8 @@ class GraphTyper {
     return std::max(value.kind, call_.no_bool_results ? Kind::integer : Kind::boolean);
   }
 
-  // Every input has a say, even one that is not read, unless it is read only apart.
+  // Widens the call's types for its outputs and its inputs. Even an input that is never read
+  // counts, but one that only indices, seeds or counters read does not.
   void choose_call_widths(ValueTyper& trial) {
     if (call_.has_f64_output) widths_.note(DType::f64);
     if (call_.has_wide_integer_output) widths_.note(DType::i64);
@@ -83,9 +86,9 @@ class GraphTyper {
     }
   }
 
-  // The widths under which a term takes its argument `at`, if it has `widths` itself. An index is
-  // computed in 64 bits, but a reduction inside it keeps the call's floats: in gather(z,
-  // argmax(z)), z need not be f64.
+  // The widths under which argument `at` of a term is typed, given the term's own `widths`. An
+  // index, a seed or a counter is computed in 64 bits, but a reduction inside one keeps the call's
+  // floats. So in `gather(z, argmax(z))`, z need not be f64.
   [[nodiscard]] Widths argument_widths(const Term& term, int at, const Widths& widths) const {
     const bool starts_apart = term.op == Op::uniform || (term.op == Op::gather && at == 0);
     if (!starts_apart && !(widths.is_apart && follows_axes(term))) return widths;

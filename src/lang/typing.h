@@ -1,4 +1,4 @@
-// Graph plus dtypes to Formula, by the rules in docs/expressions.md.
+// Turns a Graph into a Formula for one call's dtypes, by the rules in docs/expressions.md.
 #pragma once
 
 #include <array>

@@ -137,7 +137,7 @@ int ValueTyper::node_of_64_bits(const Term& term, const Value& value, DType type
   return value.node < 0 ? literal(value.constant, type) : builder_.cast(value.node, type, type);
 }
 
-// All but the node of a value that is read from an input.
+// The Value of an element of an input. The caller sets its node.
 Value ValueTyper::of_input(int input, const Widths& widths) const {
   const DType dtype = call_.inputs[input];
   Value value;
@@ -200,7 +200,8 @@ Value ValueTyper::type_cast(DType dtype, const Value& source, const Widths& widt
   return value;
 }
 
-// With a fill, it is where(u64(index) < the table's extent, element, fill).
+// A gather with a fill becomes where(u64(index) < the table's extent, element, fill). As a u64, a
+// negative index is out of range too.
 Value ValueTyper::type_gather(const Term& term, std::span<const Value> arguments,
                               const Widths& widths) {
   const Binding& table = term.binding;
@@ -235,7 +236,8 @@ Value ValueTyper::type_uniform(const Term& term, std::span<const Value> argument
   return value;
 }
 
-// `widths` are those in which the argument was typed.
+// Types a reduction, a scan, a softmax or an element count. `widths` are those under
+// which its argument was typed.
 Value ValueTyper::type_collective(const Term& term, Value source, const Widths& widths) {
   const Reduced gives = info_of(term.reducer).gives;
   const Kind working = gives == Reduced::real ? Kind::real : std::max(source.kind, Kind::integer);
@@ -324,8 +326,9 @@ Value ValueTyper::type_operation(const Term& term, std::span<const Value> argume
   return value;
 }
 
-// Spells some operators with cheaper ones that give the same or a closer result. `last` is the last
-// argument.
+// Adds the operator's node. Some are written with others: `~` as an exclusive or, small literal
+// powers as products, and fmod, fmin and fmax of integers with the integer operators. `last` is the
+// last argument, which is the exponent of a power.
 int ValueTyper::emit(Op op, DType type, const std::array<int, 3>& nodes, const Value& last) {
   const auto [x, y, z] = nodes;
   if (op == Op::bit_not)

@@ -7,7 +7,8 @@
 namespace tadwise {
 namespace {
 
-// A call of rank 0 has no axis to give, so a binding's default one counts as none.
+// The axes for the reductions and scans that name none, if the call gives any. A call of rank 0 has
+// no last axis, so there the bindings' default of -1 is read as the empty set.
 std::optional<AxisSet> read_default_axes(AxisList axes, int rank) {
   const bool is_default_of_scalar =
       rank == 0 && axes.count == 1 && axes.axes != nullptr && axes.axes[0] == -1;

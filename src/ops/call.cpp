@@ -165,14 +165,15 @@ bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
     }
   }
   const bool on_cpu = stream_.device().type() == TADWISE_CPU;
-  // A table is read anywhere. An index may be read again after its element's result is stored, and
-  // would then be reported as out of range.
+  // An input that a gather reads is never overwritten in place. A table may be read at any element.
+  // An index may be read again after its element's result is stored, and would then be
+  // reported as out of range.
   const uint32_t gathered =
       formula_ == nullptr ? 0 : formula_->table_inputs | formula_->index_inputs;
   bool copies = false;
   for (int number = 0; number < input_count_; ++number) {
     View& input = views_[number];
-    // These are read before the back end writes anything.
+    // Host scalars, and host arrays on a GPU's stream, are read before anything is written.
     if (input.device_type == TADWISE_CPU && (input.shape.rank == 0 || !on_cpu)) continue;
     for (int output = 0; output < count_ - input_count_; ++output) {
       const View& target = views_[input_count_ + output];

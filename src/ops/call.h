@@ -58,8 +58,9 @@ class Call {
   // The first `in_place_outputs` may be an input exactly. Nothing is refused after this.
   void resolve_overlap(int in_place_outputs);
 
-  // Does that, where `may_overwrite(input, output)` says which outputs may be which inputs exactly.
-  // Returns whether any input is to be copied.
+  // Refuses outputs that overlap, and arranges a copy of each input that an output would clobber.
+  // `may_overwrite(input, output)` says whether that output may be that input exactly. Returns
+  // whether any input is to be copied.
   bool resolve_overlap(const std::function<bool(int, int)>& may_overwrite);
 
   // Whether rows along those axes of the call's shape must be batch invariant. That is promised

@@ -83,8 +83,8 @@ std::vector<Piece> cut_into_pieces(const Piece& whole) {
   as_gpu(call.stream()).load_kernels(&problem, call.report());
 }
 
-// A copy within host memory that is part of a call on a GPU. It launches no kernel, so the call
-// counts none.
+// A copy within host memory that is part of a call on a GPU. It launches no kernel,
+// so the call counts none.
 [[gnu::noinline]] void copy_on_host(GpuStream& stream, const View& from, const View& to) {
   Problem problem;
   state_copy(problem, from, to);

@@ -19,7 +19,7 @@ class StatedPasses {
     std::fill_n(temporaries_.grow(count), count, nullptr);
   }
 
-  // States them for the operands as those are now.
+  // States every problem afresh, from the operands' present addresses and layouts.
   void state() {
     problems_.clear();
     passes_.clear();
@@ -31,8 +31,9 @@ class StatedPasses {
     return {problems_.begin(), problems_.size()};
   }
 
-  // Whether the output's pass reads each of the input's elements just before it writes that one,
-  // and no later pass reads the input at all.
+  // Whether the output may be written over the input. If the output's pass reads the input, the
+  // output must span that pass's whole domain, so that each element is read just before it is
+  // written. No later pass may read the input at all.
   [[nodiscard]] bool may_overwrite(int input, int output) const {
     bool is_written = false;
     for (const Pass* pass : passes_) {
@@ -121,8 +122,9 @@ class StatedPasses {
     return problem;
   }
 
-  // A problem is too large to be zeroed, and the stack has room for only one. So a call of one pass
-  // allocates nothing.
+  // Returns an uninitialised problem, since one is too large to be zeroed. The first is kept in
+  // this object, on the stack, so that a call of one pass allocates nothing.
+  // Later ones go on the heap.
   template <class KindOfProblem>
   KindOfProblem& new_problem() {
     static_assert(sizeof(KindOfProblem) <= sizeof first_problem_);
@@ -169,8 +171,9 @@ CallDomains domains_of(const Shape& shape, std::span<const View> inputs,
                       .default_axes = axes.value_or(0),
                       .has_default_axes = axes ? 1U : 0U,
                       .input_count = static_cast<int32_t>(inputs.size())};
-  // For its bits to stay the same, a batch of one row must get the schedule of a larger one. So an
-  // axis of extent 1 before the last then counts as one that every operand spans, if it has it.
+  // With batch invariance, a batch of one row must get the same schedule as a larger one, or its
+  // bits could differ. So each axis of extent 1 but the last counts as part of the call's domain,
+  // and of the domain of every input whose rank reaches it.
   const AxisSet batch_axes = is_batch_invariant ? all_axes(rank) >> 1 & ~domains.call : 0;
   domains.call |= batch_axes;
   AxisSet* next = domains.operands.data();

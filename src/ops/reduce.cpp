@@ -32,8 +32,8 @@ const ReducerInfo& read_op(tadwise_reduce_op code) {
   return *info;
 }
 
-// Conversion takes the infinities to the output's own extremes, except that -inf would be a true
-// bool.
+// The result of reducing no elements. Conversion takes the infinities to the output's own extremes,
+// except that -inf would become a true bool.
 double result_of_nothing(ReduceOp op, DType dtype) {
   return op == ReduceOp::max && dtype == DType::boolean ? 0 : info_of(op).of_nothing;
 }

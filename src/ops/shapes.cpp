@@ -17,6 +17,8 @@ int own_axis_of(const Binding& table, const View& view, int rank) {
   return own_axis;
 }
 
+// The formula's slots after the one for each input: its tables, coordinates and extents, and any
+// input that is loaded in a second type.
 std::span<const Binding> derived_slots(const Formula& formula, std::span<const View> inputs) {
   return std::span(formula.slots).subspan(inputs.size());
 }

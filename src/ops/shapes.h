@@ -33,7 +33,8 @@ void broadcast_with(Shape& shape, const Shape& operand, ArgumentName name);
 void broadcast_inputs(Shape& shape, const Formula& formula, std::span<const View> inputs,
                       uint32_t direct);
 
-// The inputs that give a 1.0 call its shape: all but those that are only gathered.
+// A bit for each input but those that are only gathered. Outside tadwise_apply, all of these must
+// broadcast to the call's shape, even if the expression does not read them.
 inline uint32_t all_but_tables(const Formula& formula) {
   return formula.direct_inputs | ~formula.table_inputs;
 }
@@ -53,11 +54,11 @@ void check_coordinates(const Formula& formula, std::span<const View> inputs, con
 // Refuses an output that cannot hold a position among `count` elements.
 void check_position_output(const View& output, int64_t count);
 
-// Gives `output`, which has the `reduced` axes of `shape` dropped or kept as 1, the rank of
-// `shape`.
+// Checks that `output` has `shape` with the `reduced` axes dropped or kept as 1, and puts
+// back any that were dropped.
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);
 
-// Gives `output`, which must have the shape `value` with some of its 1s left out, that shape.
+// Checks that `output` has the shape `value` with some of its 1s left out, and puts those back.
 void restore_unit_axes(View& output, const Shape& value);
 
 }  // namespace tadwise
