@@ -39,7 +39,8 @@ std::string applied(const OperatorInfo& info, DType type, const std::string& fir
                 info.arity > 1 ? ", " + second : "", info.arity > 2 ? ", " + third : "", ')');
 }
 
-// Only copysign can tell the sign of a NaN. `signbit` is written with it.
+// Whether the program can see the sign of a NaN, so that its loads must keep that. Only copysign
+// can, and `signbit` is written with it.
 bool reads_signs(const Program& program) {
   return std::ranges::any_of(program.nodes, [&](const Node& node) {
     return node.op == Op::copysign && program.nodes[node.arguments[1]].op != Op::literal;

@@ -19,8 +19,8 @@ std::string variable_of(int node);
 
 class ExpressionWriter {
  public:
-  // Gives the C++ for a node whose value comes from elsewhere, or "" for one that is to be
-  // computed.
+  // Returns the C++ that fetches a node's value from elsewhere, or "" if the node is to be
+  // computed from its arguments.
   using Elsewhere = std::function<std::string(int node)>;
 
   explicit ExpressionWriter(const Program& program);
@@ -49,11 +49,11 @@ inline std::string_view linkage_of(bool is_outlined) {
   return is_outlined ? "TW_OUTLINED " : "TW_FN ";
 }
 
-// The device function `evaluate`, which takes one element of each input and returns one of each
-// result.
+// The device function `evaluate`, which takes one element of each input, and returns
+// one element of each result.
 std::string generate_evaluate(const Program& program, int input_count, bool is_outlined);
 
-// What kernels/rows/scan.cuh needs in its place.
+// The type and the functions that kernels/rows/scan.cuh needs in place of `evaluate`.
 std::string generate_scan(const Program& program, int input_count, bool is_outlined);
 
 }  // namespace tadwise::cuda

@@ -33,6 +33,7 @@ class PassesWriter {
   }
 
  private:
+  // Whether the node is a field of the generated RowValues. A literal is written where it is used.
   [[nodiscard]] bool is_kept_row_value(int node) const {
     return stages_.is_row_value[node] && nodes_[node].op != Op::literal;
   }
@@ -46,7 +47,7 @@ class PassesWriter {
     return slots & ~program_.row_slots;
   }
 
-  // For each output, its node if its slot is among those, and otherwise -1.
+  // For each output, the node of its result if its slot is in `slots`, and otherwise -1.
   [[nodiscard]] std::vector<int> outputs_among(uint64_t slots) const {
     std::vector<int> results;
     for (const uint16_t result : program_.results)
@@ -70,8 +71,9 @@ class PassesWriter {
                   "ULL, /*state_bytes=*/", passes_.state_bytes, "};\n");
   }
 
-  // The lines that give the roots, of which -1 stands for none. Row values are known already, and
-  // so is whatever is carried, unless it is among `computed`.
+  // The lines that compute the roots; a root of -1 is skipped. Row values are read from `row`.
+  // Values that are carried between passes are read from `carried`, unless they are among
+  // `computed`, the nodes that this pass computes itself.
   std::string statements(std::vector<int> roots, const std::vector<int>& computed) {
     std::erase(roots, -1);
     return writer_.statements(roots, [&](int node) {
@@ -81,7 +83,7 @@ class PassesWriter {
     });
   }
 
-  // The lines that set the row values that are known after so many stages, and no sooner.
+  // The lines that set the row values which first become known once so many stages are over.
   std::string row_code(int stages) {
     std::vector<int> values;
     std::string assignments;
@@ -124,6 +126,7 @@ class PassesWriter {
                      ", ReduceOp::", info_of(reduction.reducer).name, ", ", name_of(argument.type),
                      ", ", name_of(reduction.type), ", ",
                      is_narrow(argument) && !config_.is_long ? "true>" : "false>");
+      // The argument is exp(x - s), and the reducer must start with that shift s as its maximum.
       if (reduction.reducer == ReduceOp::sum_exp)
         shifts += concat("  reducer_in<", at, ">(state).max = row.",
                          variable_of(argument.arguments[1]), ";\n");

@@ -10,8 +10,8 @@
 
 namespace tw {
 
-// A plain pointer, for scratch memory and tables. Operands go through `load_global` and
-// `store_global`.
+// A plain pointer, for scratch memory and a repeat's counts and sources. Operands go through
+// `load_global` and `store_global` instead.
 template <class T>
 TW_FN T* global_pointer(u64 address) {
   return reinterpret_cast<T*>(address);

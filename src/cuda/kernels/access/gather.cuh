@@ -2,7 +2,7 @@
 // the table's stride along the gathered axis. The index comes from the other inputs, by generated
 // functions for each table:
 //
-//   constexpr u64 index_slots(Constant<Slot>);   // those that it reads
+//   constexpr u64 index_slots(Constant<Slot>);   // the slots that the index reads
 //   TW_FN i64 gather_index(Constant<Slot>, Elements<kInputs> inputs);
 //
 // So tables are loaded after the other inputs, and in the order of their slots. The expression then
@@ -19,7 +19,8 @@ TW_FN i64 index_at(const Fragment& fragment, int element) {
                       elements_of<index_slots(Constant<Slot>{})>(fragment, element));
 }
 
-// Returns the index, or 0 if it is out of the table's range.
+// Returns the index, or 0 if it is out of the table's range. For a checked table, such an index is
+// also written to the stream's Faults.
 template <int Slot, class P>
 TW_FN Index checked_index(const P& p, i64 index) {
   const auto extent = static_cast<u64>(p.tables[Slot].extent);
@@ -39,14 +40,15 @@ TW_FN Index table_offset(const P& p, const Fragment& fragment, int element) {
          static_cast<Index>(p.tables[Slot].stride);
 }
 
-// `offset` is that of the element without its index.
+// Loads one element of a table into the fragment. `offset` is where it would be at index 0.
 template <int Slot, class P>
 TW_FN void gather_element(const P& p, Index offset, Fragment& fragment, int element) {
   put_element<Slot>(fragment.words[Slot], element,
                     load_element<Slot>(p, offset + table_offset<Slot>(p, fragment, element)));
 }
 
-// Whether the indices differ only in their low bits. The compiler can often tell.
+// Whether all the fragment's indices fall in one aligned vector of the table. The compiler can
+// often work this out, and then drops the test.
 template <int Slot>
 TW_FN bool is_within_vector(const Fragment& fragment) {
   const auto vector_of = [&](int i) {
@@ -69,7 +71,7 @@ TW_FN void gather_within_vector(const P& p, Index offset, Fragment& fragment) {
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
     const auto bit = static_cast<int>(index_at<Slot>(fragment, i) & (kVector - 1)) * kElementBits;
-    // An array that is indexed at run time would leave the registers.
+    // The word is picked by selects, since indexing at run time would move `words` to local memory.
     u32 word = words[0];
     TW_UNROLL
     for (int other = 1; other < kWords; ++other) word = bit / 32 == other ? words[other] : word;

@@ -6,7 +6,7 @@
 
 namespace tw {
 
-// Loads the vector at the cursor, of each of those slots but the tables.
+// Loads the vector at the cursor of each input in Slots that is not a table.
 template <u64 Slots, class P>
 TW_FN void load_direct_inputs(const P& p, const Cursor& cursor, Fragment& fragment) {
   for_each_slot<Slots & ~kTableSlots>([&](auto slot) {
@@ -14,7 +14,8 @@ TW_FN void load_direct_inputs(const P& p, const Cursor& cursor, Fragment& fragme
   });
 }
 
-// Loads that vector of the tables among those slots. It waits for the inputs of their indices.
+// Loads the vector at the cursor of each table in Slots. The fragment must already have the inputs
+// that their indices read.
 template <u64 Slots, class P>
 TW_FN void load_tables(const P& p, const Cursor& cursor, Fragment& fragment) {
   for_each_slot<Slots & kTableSlots>(
@@ -48,8 +49,8 @@ TW_FN void prefetch_inputs(const P& p, const Cursor& cursor, Index count) {
   });
 }
 
-// Keeps the compiler from saving what it has computed from those slots, in registers that are
-// needed for other things.
+// Makes the compiler forget the words of the consecutive inputs in Slots. It then computes from
+// them again, and does not keep its earlier results in registers that are needed for other things.
 template <u64 Slots>
 TW_FN void prevent_reuse(Fragment& fragment) {
   for_each_slot<Slots>([&](auto slot) {

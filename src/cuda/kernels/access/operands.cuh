@@ -66,7 +66,7 @@ TW_FN u64 get_element(const u32* words, int element) {
   }
 }
 
-// One element of each of those inputs. Leaving the others out spares the compiler much work.
+// One element of each input in Slots. Leaving the others out spares the compiler much work.
 template <u64 Slots>
 TW_FN Elements<kInputs> elements_of(const Fragment& fragment, int element) {
   Elements<kInputs> inputs;
@@ -151,8 +151,8 @@ TW_FN void store_run(u64 address, const u32* words) {
 template <int Slot, class P>
 TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
   if constexpr (kAccessOf<Slot> == Access::aligned_index) {
-    // Written so, the compiler knows the low bits. It then shares one block of Philox between four
-    // elements, and sees where an index such as index(-1) ^ 1 stays within a vector.
+    // This form shows the compiler the low bits of each index. It then shares one block of Philox
+    // between four elements, and sees that an index such as index(-1) ^ 1 stays within a vector.
     const u64 first = hidden(load_element<Slot>(p, offset) / kVector) * kVector;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, first | i);

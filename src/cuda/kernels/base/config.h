@@ -16,8 +16,8 @@
 // `gather_index` (access/gather.cuh). Rows and scans have other functions in place of `evaluate`,
 // which rows/passes.cuh and rows/scan.cuh describe.
 //
-// Each different configuration is a kernel to compile,
-// so extents, strides and addresses are not here: they are run-time arguments, in parameters.h.
+// Each different configuration is a kernel to compile, so extents, strides and addresses are not
+// here: they are run-time arguments, in parameters.h.
 //
 // Both the host's compiler and NVRTC read this file, so it is C++17 with no standard headers. A new
 // field must also be named in plan/fields.h; the library does not compile until it is.
@@ -41,7 +41,7 @@ struct List {
 enum class Access : unsigned char {
   value,          // a scalar that came with the launch
   index,          // index(k): the offset is the value
-  aligned_index,  // such values, rising by 1 from a multiple of the vector's length
+  aligned_index,  // an index that rises by 1 from a multiple of the vector's length
   aligned,        // consecutive, at a multiple of the vector's size
   misaligned,     // consecutive, anywhere
   broadcast,      // all the same element
@@ -68,9 +68,9 @@ enum class Gather : unsigned char {
 struct OperandConfig {
   Access access;
   bool is_flat;    // it is row-major without gaps, so its offset is the position in the loop nest
-  bool is_weight;  // it is the same in every row. Only kernels that gain by that are told.
+  bool is_weight;  // it is the same in every row; set only if the kernel makes use of that
   bool is_staged;  // the block has a copy of it in shared memory, to which its offsets refer
-  bool is_prefetched;  // a block has the second-level cache fetch a later block's run of it
+  bool is_prefetched;  // a block fetches a later block's elements into the second-level cache
   Gather gather;
   bool is_checked;  // an index that is out of this table's range is reported
 };
@@ -101,8 +101,8 @@ struct MapConfig {
   FlatConfig flat;
   int threads;  // in a block
   int unroll;   // vectors for each thread
-  // It may start before that has ended. Its first blocks take the last vectors, which the reduction
-  // has left in the cache.
+  // Whether the launch before this one is a reduction. The map may then start before that has
+  // ended, and its first blocks take the last vectors, which the reduction has left in the cache.
   bool follows_reduction;
 };
 
@@ -127,16 +127,16 @@ enum class Team : unsigned char { part_of_warp, block, column };
 enum class Span : unsigned char {
   block,    // it is not shared
   cluster,  // through each other's shared memory
-  grid,     // through scratch memory and further launches
+  grid,     // through scratch memory
 };
 
 struct TeamConfig {
   Team kind;
   Span span;
-  int primary;  // the slot in which a peeled row's vectors are aligned; or -1, if they start with
-                // the row
-  int warps;    // a power of two that is no less than a block's warps, if the team is a block
-  int edges;    // how many peeled elements a thread takes at most; 0 if rows are not peeled
+  // The slot in which a peeled row's vectors are aligned; or -1, if they start where the row does.
+  int primary;
+  int warps;  // a power of two that is no less than a block's warps, if the team is a block
+  int edges;  // how many peeled elements a thread takes at most; 0 if rows are not peeled
 };
 
 // Rows to reduce that go through shared memory, many to a block (rows/short_rows.cuh).
@@ -159,22 +159,22 @@ struct RowsConfig {
   TeamConfig team;
   Hold hold;
   int held_steps;    // in each thread's registers
-  int whole_steps;   // those among them that every thread has
+  int whole_steps;   // how many of those exist in every thread, and so need no test
   int first_unroll;  // steps whose loads are in flight at once, in the first pass
-  int later_unroll;  // and in the later passes
-  bool is_long;      // a row has more elements than a sum of narrow ones can take without overflow
+  int later_unroll;  // steps whose loads are in flight at once, in a later pass
+  bool is_long;      // a row is so long that the scaled sum of 16-bit floats could overflow
   bool loads_ahead;  // a team that takes many rows loads the next before it reduces this one
   bool loads_early;  // the first pass loads every input, and not only those that it reads
   int shared_slot;   // the input of which further steps are held in shared memory; or -1
   bool is_staged;    // the rows go through shared memory
-  bool deals_rows;   // staged rows are dealt to the warps in turn
+  bool deals_rows;   // consecutive staged rows go to different warps (rows/staging.cuh)
   int fixed_lanes;   // of a team, if the kernel is compiled for just that many; or 0
 };
 
 struct ScanConfig {
-  TeamConfig team;  // its span is the grid's if each tile has a block of its own
+  TeamConfig team;  // its span is Span::grid if each tile has a block of its own
   int steps;        // of a tile, for each lane
-  int run;          // how many of those are consecutive
+  int run;          // how many of a lane's steps are consecutive along the row
   int spacing;      // how many teams lie side by side in a warp
   int warp_lanes;   // the lanes that a team has in one warp
 };
@@ -195,7 +195,7 @@ struct ReduceConfig {
   ReducersConfig reducers;
   int unroll;             // steps whose loads are in flight at once: a round
   bool starts_early;      // it may start before the kernel that writes its inputs has ended
-  bool has_whole_rounds;  // a loop of its own takes the rounds that lack no step, with no tests
+  bool has_whole_rounds;  // complete rounds have a loop of their own, with no bounds tests
 };
 
 struct ShortReduceConfig {

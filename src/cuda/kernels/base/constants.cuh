@@ -82,7 +82,7 @@ constexpr int first_slot_of(u64 slots) {
   return slots == 0 ? 64 : has_slot(slots, 0) ? 0 : 1 + first_slot_of(slots >> 1);
 }
 
-// Does that for each of the slots from First to End - 1 that is in the set.
+// Calls `body` with a Constant for each slot from First to End - 1 that is in the set Slots.
 template <u64 Slots, int First = 0, int End = kInputs, class Body>
 TW_FN void for_each_slot(const Body& body) {
   constexpr int kNext = First < End ? First + first_slot_of(Slots >> First % 64) : End;

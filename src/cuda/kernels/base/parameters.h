@@ -55,9 +55,9 @@ struct TeamGeometry {
 };
 
 struct RowsGeometry : TeamGeometry {
-  i64 rows_per_block;     // that a block takes at a time
+  i64 rows_per_block;     // rows that a block takes at a time
   i64 merge_bytes;        // of shared memory for one merge
-  i64 shared_steps;       // that each thread holds in shared memory
+  i64 shared_steps;       // steps that each thread holds in shared memory
   i64 shared_steps_byte;  // where in shared memory those begin
   i64 sum_teams;          // how many teams share the rows, if they sum over them
   i64 sum_pitch;          // elements from one team's sums in `partials` to the next one's
@@ -88,17 +88,19 @@ struct RaggedGeometry {
   i64 piece;       // how many output positions a block takes of a chunk that has many
   i64 others;      // elements for each position
   u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
-  u64 bad_counts;  // the address of that word of the stream's Faults
+  u64 bad_counts;  // the address of `bad_counts` in the stream's Faults
 };
 
-// The shared memory for a staged run of so many bytes, which starts up to a vector into it.
+// The shared memory that it takes to stage so many bytes. They may start up to 15 bytes into it, so
+// that they have the same alignment as in global memory.
 constexpr int staging_bytes(int run_bytes) { return (run_bytes + 31) / 16 * 16; }
 
 // A cluster's buffer for merging starts with a barrier, which takes this much of it.
 inline constexpr int kBarrierBytes = 16;
 
-// A team that sums over the rows moves its sums to memory after so many rows, and takes at most
-// kMostSummedRows. Its f32 terms are divided by that, so that no sum can overflow.
+// A team that sums over the rows moves its sums to memory after each kRowsPerSumBatch rows, and
+// takes at most kMostSummedRows in all. It divides f32 terms by kMostSummedRows, so that none
+// of its sums can overflow.
 inline constexpr int kRowsPerSumBatch = 64;
 inline constexpr int kMostSummedRows = 4096;
 
@@ -107,7 +109,8 @@ inline constexpr int kScanTreeWidth = 32;
 
 // What kernels have found wrong with the data. It is in host memory, and starts as zeros.
 struct alignas(16) Faults {
-  // These two are written in one access, so they belong together.
+  // An index that was out of range, and its table's extent plus 1, so that 0 means no fault. The
+  // two are written in one access, so they always come from the same fault.
   i64 index;
   i64 extent_plus_1;
   i64 bad_counts;

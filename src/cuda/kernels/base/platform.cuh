@@ -182,8 +182,8 @@ TW_FN float widen_e4m3(unsigned short bits) {
 }
 
 #if __CUDA_ARCH__ >= 900
-// A cluster is a run of consecutive blocks. Each thread arrives once, and later waits for all to
-// have.
+// A cluster is a run of consecutive blocks. At its barrier, each thread arrives once, and later
+// waits until all the others have arrived.
 TW_FN void cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TW_FN void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
@@ -197,8 +197,8 @@ TW_FN void make_transaction_barrier(void* barrier) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(shared_address(barrier)) : "memory");
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
-// The place and the barrier are given in the sender's own shared memory, and taken in that of block
-// `rank`.
+// Writes a word into the shared memory of the cluster's block `rank`, and counts it at that block's
+// barrier. `place` and `barrier` point to the same offsets in the sender's own shared memory.
 TW_FN void send_to_peer(unsigned* place, unsigned word, void* barrier, unsigned rank) {
   asm volatile(
       "{ .reg .u32 place, barrier;"
@@ -209,7 +209,8 @@ TW_FN void send_to_peer(unsigned* place, unsigned word, void* barrier, unsigned 
       "r"(word), "r"(shared_address(barrier)), "r"(rank)
       : "memory");
 }
-// The whole block waits for so many bytes. `use` counts the earlier waits at this barrier.
+// The whole block waits until so many bytes have been sent to it. `use` is the number of earlier
+// waits at this barrier, whose phase alternates.
 TW_FN void wait_for_peers(void* barrier, unsigned bytes, unsigned use) {
   if (threadIdx.x == 0) {
     asm volatile(

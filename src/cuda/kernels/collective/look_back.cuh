@@ -3,8 +3,8 @@
 // the order of the arithmetic does not depend on timing.
 //
 // Each tile publishes its total as a leaf. The last child of a node also publishes that node's
-// total. A tile then adds up its earlier siblings at each level. If nodes had 4 children, tile 11
-// would
+// total. A tile then adds up its earlier siblings at each level. For example, if nodes had only 4
+// children, tile 11 would:
 //
 //   publish leaf 11, and add up leaves 8, 9 and 10;
 //   publish node 2 of the next level, since it is its last child; and add up nodes 0 and 1.
@@ -17,8 +17,8 @@
 
 namespace tw {
 
-// A row's tree is its levels one after the other, from the leaves up, and has room for so many
-// nodes.
+// A bound on the number of nodes in one row's tree. Its levels are stored one after the
+// other, from the leaves up.
 TW_FN i64 tree_capacity(const TeamGeometry& g) {
   return g.parts.value + g.parts.value / (kScanTreeWidth - 1);
 }
@@ -56,7 +56,7 @@ struct TreeNode {
   }
 };
 
-// The launch before the scan itself does this.
+// Marks every node as unpublished. A launch of its own does this, before the scan.
 template <class State>
 TW_FN void clear_tree(const TeamGeometry& g) {
   let_next_kernel_start();
@@ -66,8 +66,10 @@ TW_FN void clear_tree(const TeamGeometry& g) {
     global_pointer<u64>(g.partials)[word] = 0;
 }
 
-// `total` is that of the block's own tile, whose number is the thread's part. The lanes share out
-// the siblings, and merge them once for each node that the tile must publish, and once at the end.
+// Publishes `total`, which is that of the block's own tile, and returns the total of all the
+// earlier tiles. The tile's number is `thread.part`. The lanes share out the siblings to wait for,
+// and merge what they have read once for each further node that the tile
+// publishes, and once at the end.
 template <class State>
 TW_FN State look_back(const TeamGeometry& g, const ThreadCoordinates& thread,
                       TeamScanner<State>& team, State total) {

@@ -1,6 +1,6 @@
-// How the kernels of rows share those out among threads. A team is the threads ("lanes") that work
-// on one row, and they take its steps in rotation. A long row is also cut into parts, one for each
-// block of a cluster or of the grid. At the end, the lanes merge their states.
+// How rows are shared out among threads. A team is the threads ("lanes") that work on one row, and
+// they take its steps in rotation. A long row is also cut into parts, one for each block of a
+// cluster or of the grid. At the end, the lanes merge their states.
 //
 // Along a row, a step is one vector. With 4 lanes and vectors of 8:
 //
@@ -8,8 +8,8 @@
 //   lane       0    1      2      3      0      1
 //
 // Where the rows are columns in memory, a team takes a vector of adjacent columns, and a step is
-// one element of each. With 2 lanes, 3 teams and vectors of 4, neighbouring threads still read
-// neighbouring memory:
+// one element of each. With 2 lanes, 3 teams and vectors of 4, neighbouring threads still
+// read neighbouring memory:
 //
 //   column    0-3   4-7   8-11
 //   step 0     0     1     2      lane 0 of teams 0, 1 and 2
@@ -53,8 +53,8 @@ struct VectorPlace {
   Index repeated;  // how many of its elements the vector before it has too
 };
 
-// Finds vector `number`, in row-major order, of axes First to End - 1. Vectors follow the last of
-// those axes.
+// Finds vector `number`, in row-major order, of axes First to End - 1. Vectors
+// follow the last of those axes.
 template <int First, int End, class P>
 TW_FN VectorPlace place_vector(const P& p, const Cursor& start, Index number) {
   if constexpr (kLoader.tail == Tail::none) {
@@ -109,7 +109,8 @@ struct ThreadCoordinates {
     move_to(p, group * static_cast<Index>(teams) + static_cast<Index>(team));
   }
 
-  // Takes up row `wanted`, or that vector of columns.
+  // Moves the thread to row `wanted`; or, if rows are columns, to the vector of
+  // columns with that number.
   template <class P>
   TW_METHOD void move_to(const P& p, Index wanted) {
     const auto total_teams = static_cast<Index>(p.geometry.total_teams);
@@ -215,7 +216,7 @@ TW_FN State merge_team(State state, const ThreadCoordinates& thread, const TeamG
   if constexpr (kTeam.span == Span::cluster) {
     const auto blocks = static_cast<u32>(g.parts.value);
     const SharedStates<State> in_cluster = in_block.next(blocks * thread.teams);
-    // This is for the arrival at the kernel's start, which shows that the peers are there.
+    // Waits for the peers' arrival in `join_cluster`, which shows that their barriers exist.
     if (number == 0) cluster_wait();
     TW_ROLLED
     for (u32 peer = thread.lane; peer < blocks; peer += thread.lanes) {

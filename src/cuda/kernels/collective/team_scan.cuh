@@ -32,6 +32,7 @@ struct Scanned {
   State total;
 };
 
+// Returns the total of the team's earlier lanes in this warp, and of all its lanes in this warp.
 // The whole warp calls it.
 template <class State>
 TW_FN Scanned<State> scan_warp(const State& own, const WarpPlace& warp) {

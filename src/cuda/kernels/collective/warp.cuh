@@ -51,7 +51,7 @@ struct SharedStates {
     for (int i = 0; i < source.kCount; ++i) words[i * capacity + index] = source.word[i];
   }
 
-  // Puts it in the shared memory of the cluster's block `rank`.
+  // Puts a state in the shared memory of the cluster's block `rank`.
   TW_METHOD void send(u32 index, const State& state, void* barrier, u32 rank) const {
     const auto source = bit_cast<StateWords<State>>(state);
     TW_UNROLL

@@ -3,8 +3,8 @@
 //   merge:   one block scans those sums, which gives each chunk's first output position.
 //   finish:  each block scans its chunk's counts in shared memory. Its threads then take vectors of
 //            output positions, and find each position's source by a search in that scan.
-// Work is shared out by output position, so that neither one huge count nor a run of zeros is a
-// cliff.
+// Work is shared out by output position, so that the threads stay evenly loaded even if there is
+// one huge count or a long run of zeros.
 //
 // With counts 2 0 5 1, the scan is 2 2 7 8. A position's source is the first index whose entry is
 // above it. With vectors of 4:

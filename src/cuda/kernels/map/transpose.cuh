@@ -16,8 +16,8 @@
 //
 // Misaligned rows stay in whole vectors too. A misaligned input's row is staged from the aligned
 // vector that contains its first element. For misaligned outputs the tile has a halo, one vector
-// wide, before its start along B, and each output row shifts its vectors into that until they are
-// aligned.
+// wide, before its start along B, and each output row shifts its vectors into
+// that until they are aligned.
 #pragma once
 
 #include "access/evaluate.cuh"

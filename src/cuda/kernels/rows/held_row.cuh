@@ -1,8 +1,10 @@
 // One thread's share of one row, and its passes over that. rows/rows.cuh has the layout.
 //
-// Past the row's end a thread loads elements that others hold too, which keeps branches from
-// between its loads. Those steps stay out of its reducers, and are not stored. Nothing at all is
-// stored before the last pass, so a call in place has read its inputs by then.
+// A thread's share is its steps and, in a peeled row, its edges; rows/row_steps.cuh numbers both as
+// "items". In place of a step past the row's end, a thread loads elements that others hold too,
+// which keeps branches from between its loads. Those steps stay out of its reducers, and are not
+// stored. Nothing is stored before the last pass, and a thread loads an element before it stores
+// that one, so a call in place is safe.
 #pragma once
 
 #include "collective/team.cuh"
@@ -15,7 +17,7 @@ TW_FN PerRow<State> warp_merge(const PerRow<State>& own, u32 lanes) {
   return {{warp_merge(own.row[0], lanes)}};
 }
 
-// The slots for which `Test<Slot>` holds.
+// The inputs for which `Test::kHolds<Slot>` is true, with a bit for each.
 template <class Test, int Slot = 0>
 constexpr u64 slots_where() {
   if constexpr (Slot == kInputs) {
@@ -44,7 +46,9 @@ constexpr u64 kHeldWeights = slots_where<IsHeldWeight>();
 constexpr u64 kRowSlots = kProgram.row_slots;
 constexpr int kLastPass = kProgram.stages;
 
-// The slots that a pass loads.
+// The slots that pass Number loads. They are the indices and scalars that it reads, and the inputs
+// that no earlier pass has read; but with `loads_early`, the first pass loads all those inputs.
+// Weights that a thread keeps from row to row are left out.
 template <int Number>
 constexpr u64 kLoadsOf = ~kHeldWeights&((Pass<Number>::kInfo.reads & kComputedSlots) |
                                         (!kRows.loads_early ? Pass<Number>::kInfo.loads
@@ -89,8 +93,9 @@ class HeldRow {
   TW_METHOD HeldRow(const RowsParameters& p, const ThreadCoordinates& thread, RowSums& sums)
       : p_(&p), thread_(thread), sums_(&sums), steps_of_(p, thread) {}
 
-  // Starts the loads of the first pass. Those of the row's own values go first, but a row's gather
-  // waits for its index, so it goes last unless the elements' gathers need it.
+  // Starts the loads of the first pass. Inputs that have one value for the whole row go first. A
+  // gather of such a value has to wait for its index, so it goes last, unless there are gathers for
+  // each element, whose indices may read it.
   TW_METHOD void start(HeldWeights& weights) {
     constexpr bool kElementsGather = (kTableSlots & ~kRowSlots) != 0;
     for_each_shared_step([&](auto slot, int number) {
@@ -128,7 +133,8 @@ class HeldRow {
   template <int Number>
   static constexpr int kUnroll = Number == 0 ? kRows.first_unroll : kRows.later_unroll;
 
-  // Loads the steps from `first` on that are in flight together. The edges go with the first round.
+  // Loads one round for pass Number: the steps from `first` on whose loads are in flight together.
+  // The edges go with the first round.
   template <int Number>
   TW_METHOD void load_round(int first) {
     constexpr u64 kLoads = kLoadsOf<Number>;
@@ -154,7 +160,9 @@ class HeldRow {
   TW_METHOD void for_each_held(const Visit& visit) {
     constexpr int kBefore = Number > 0 ? Number - 1 : 0;
     constexpr u64 kHeld = Number > 0 ? Pass<Number>::kInfo.reads & ~Pass<Number>::kInfo.loads : 0;
-    // An unpacked copy of a narrow input would take more registers than the input does.
+    // The held inputs from which this pass must compute again, since the compiler would otherwise
+    // keep an earlier pass's results. They are all of them under Hold::inputs. Otherwise they are
+    // the packed ones, after a merge: an unpacked copy takes more registers than the input does.
     constexpr u64 kComputedAgain = kRows.hold == Hold::inputs    ? kHeld
                                    : Pass<kBefore>::kInfo.merges ? kHeld & kPackedSlots
                                                                  : 0;
@@ -190,8 +198,8 @@ class HeldRow {
     return results.values;
   }
 
-  // A step with several elements of one row is reduced by itself first, which keeps a thread's sums
-  // accurate.
+  // Adds one step or edge to the thread's own states. A step with several elements of one row is
+  // first reduced by itself, which keeps a thread's sums accurate.
   template <int Number, int Length, class State>
   TW_METHOD void reduce(HeldElements<Length>& held, int item, PerRow<State>& own) {
     constexpr bool kHasSubtotal = !kByColumn && Length > 1;
@@ -269,8 +277,9 @@ class HeldRow {
     });
   }
 
-  // The steps past those in a thread's registers have one input in memory, which is aligned and is
-  // held in shared memory. `visit` is generic, so that a kernel without them does not compile it.
+  // Calls `visit(slot, number)` for each step that the thread holds in shared memory. A kernel with
+  // such steps reads only one input for each element from memory, and that input is aligned.
+  // `visit` is a generic lambda, so that other kernels do not compile it.
   template <class Visit>
   TW_METHOD void for_each_shared_step(const Visit& visit) const {
     for_each_slot<(kRows.shared_slot < 0 ? 0 : 1ULL << (kRows.shared_slot & 63))>([&](auto slot) {

@@ -29,10 +29,10 @@ namespace tw {
 
 struct RowProgram {
   int stages;
-  int merges;           // how many of those merge
+  int merges;           // how many stages end in a merge of the team's states
   int sums;             // how many outputs are sums over the rows
   u64 row_slots;        // the inputs and outputs that have one value for a whole row
-  u64 element_outputs;  // the slots of those that have one for each element
+  u64 element_outputs;  // the outputs that have a value for each element
   int state_bytes;      // a bound on the size of any stage's State
 };
 

@@ -18,8 +18,9 @@ namespace tw {
 
 constexpr ReduceConfig kReduce = kConfig;
 using TeamParameters = ParametersOf<TeamGeometry>;
-// The parts of such columns take the rounds in rotation. The grid then sweeps memory once from the
-// front, and leaves its end in the cache for a pass that follows.
+// Where tall columns with a loop for complete rounds are split over the grid, their parts take the
+// rounds in rotation. The grid then sweeps memory once from the front, and leaves its end in the
+// cache for a pass that follows.
 constexpr bool kTakesRoundsInTurn = kReduce.has_whole_rounds && kTeam.span == Span::grid;
 using Totals = PerRow<Reducers>;
 
@@ -65,7 +66,8 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   }
 
   Totals totals;
-  // Takes Count steps. If they are whole, they all exist.
+  // Loads and adds `count` of the lane's steps, from `step` on. `are_whole` promises that they all
+  // exist, which spares the tests.
   const auto add_steps = [&](auto count, Index step, bool are_whole) {
     constexpr int kCount = TW_VALUE_OF(count);
     const auto place = [&](int item) {
@@ -97,7 +99,7 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     for (; step + round - lanes < end; step += distance)
       add_steps(Constant<kReduce.unroll>{}, step, true);
   }
-  // After the whole rounds, less than one is left.
+  // The loop above, if there is one, leaves less than a round, which this takes in smaller pieces.
   constexpr int kAtOnce = kReduce.has_whole_rounds ? (kReduce.unroll + 3) / 4 : kReduce.unroll;
   TW_ROLLED
   for (; step < end; step += kAtOnce * lanes) add_steps(Constant<kAtOnce>{}, step, false);

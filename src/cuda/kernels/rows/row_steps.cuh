@@ -21,8 +21,9 @@ class RowSteps {
         first_(thread.part * static_cast<Index>(p.geometry.steps_per_part) +
                static_cast<Index>(thread.lane)) {}
 
-  // For a step, only the left side differs between the items. That is the same for every thread, so
-  // it takes none of their registers.
+  // Whether the item lies within the row. The test of a step is arranged so that only its left side
+  // depends on the item. That side is the same in every thread, so it takes
+  // none of their registers.
   TW_METHOD bool has(int item) const {
     if (is_edge(item)) return nth(item - kFirstEdge) < row_.edges;
     return item < kRows.whole_steps ||
@@ -35,8 +36,8 @@ class RowSteps {
                          : ThreadCoordinates::position_of(row_, nth(item));
   }
 
-  // Shared memory answers too soon for a branch to matter, so a staged row loads only the steps
-  // that it has. Any other loads its last step in place of a missing one.
+  // Shared memory has too little latency for a branch between loads to matter, so a staged row
+  // loads only the steps that it has. Any other row loads its last step in place of a missing one.
   TW_METHOD bool may_load(int item) const { return !kStagesRows || has(item); }
   TW_METHOD Cursor cursor(int item) const {
     const Index step =
@@ -48,7 +49,7 @@ class RowSteps {
   }
 
  private:
-  // A peeled row has no steps in shared memory, so the numbers cannot clash.
+  // Steps in shared memory are numbered from kFirstEdge too, but a peeled row has none of those.
   static TW_METHOD bool is_edge(int item) { return kIsPeeled && item >= kFirstEdge; }
   TW_METHOD Index nth(int number) const {
     return first_ + number * static_cast<Index>(thread_.lanes);

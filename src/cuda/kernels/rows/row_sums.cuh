@@ -24,7 +24,8 @@ class RowSums {
     });
   }
 
-  // Moves the sums to line `line`, which holds nothing yet if this is the first batch.
+  // Adds the sums to line `line` of scratch memory, and clears them. The first batch overwrites the
+  // line, which holds nothing yet.
   TW_METHOD void end_batch(const RowsGeometry& g, const RowSteps& steps, Index line,
                            bool is_first) {
     TW_UNROLL

@@ -8,9 +8,9 @@
 //   lane 0     elements 0-3, 512-515, ... 3584-3587
 //   lane 1     elements 4-7, 516-519, ... 3588-3591
 //
-// A shorter row takes part of a warp, and a longer one the blocks of a cluster. A team takes one
-// row and ends, unless its block stages many rows (rows/staging.cuh), or it sums over the rows
-// (rows/row_sums.cuh).
+// A shorter row takes part of a warp, and a longer one the blocks of a cluster. A team usually
+// takes one row and ends. It takes many if its block stages them (rows/staging.cuh), or if it sums
+// over the rows (rows/row_sums.cuh).
 #pragma once
 
 #include "rows/held_row.cuh"
@@ -62,8 +62,9 @@ TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index fi
   }
 }
 
-// The groups of blocks take the rows in rotation. The planner makes the distance between a team's
-// rows a whole number of vectors, so peeling gives a thread the same columns in each.
+// Runs a program that also sums over the rows. The blocks that share a row form a group, and the
+// groups take the rows in rotation. The planner makes the distance between a team's rows a whole
+// number of vectors, so peeling gives a thread the same columns in each of them.
 TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) {
   const RowsGeometry& g = p.geometry;
   const auto rows_per_block = static_cast<Index>(g.rows_per_block);
@@ -87,7 +88,7 @@ TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) 
     for (Index round = 0; round < rounds_per_batch && first_row < total_rows; ++round) {
       if constexpr (kRows.loads_ahead) {
         HeldRow row = next;
-        // After its last row, a team loads that one again.
+        // A team that has no next row loads the problem's last one, and does not use it.
         thread.move_to(
             p, min_of(first_row + distance, total_rows - 1) + static_cast<Index>(thread.team));
         next = HeldRow(p, thread, sums);

@@ -14,8 +14,9 @@
 // Where memory allows it, a lane has a run of consecutive steps instead, and its warp then shuffles
 // only once for each run.
 //
-// If there are rows enough, a team takes all its row's tiles in turn. Otherwise each tile has a
-// block of its own, which gets the total of the earlier tiles by collective/look_back.cuh.
+// If there are enough rows to fill the GPU, a team takes all its row's tiles in turn. Otherwise
+// each tile has a block of its own, and collective/look_back.cuh gives it the total of all the
+// tiles that come before it.
 //
 // The generated code is:
 //
@@ -77,7 +78,7 @@ class Tile {
       before = before.merged(in_warp.total);
       TW_UNROLL
       for (int item = first; item < first + kScan.run; ++item) {
-        // A long run's terms, in their wide type, would not fit the registers.
+        // Computes a long run's terms again, since in their wide type they would not fit registers.
         if constexpr (kScan.run > 4) prevent_reuse<kAllSlots>(steps_[item]);
         ResultVector results;
         TW_UNROLL
@@ -113,8 +114,9 @@ class Tile {
     return thread_.at(p_, min_of(position(item), length_ - kLength));
   }
 
-  // What is past the row's end counts for nothing that is stored, so only a peeled row, which has
-  // such elements at its start too, leaves it out.
+  // Adds one element to the running totals. Elements past the row's end affect no prefix that is
+  // stored, so they need no test. A peeled row also has missing elements before its start,
+  // and does test for those.
   TW_METHOD void add(Prefixes& prefixes, int item, int i) const {
     const auto terms = scan_terms(elements_of<kAllSlots>(steps_[item], i));
     if (!kIsPeeled || has(item, i)) prefixes.of_element(i).add(terms, 0);

@@ -106,8 +106,8 @@ class StagedRows {
     TW_METHOD int position(int item) const { return first + item * kShort.lanes * spacing; }
   };
 
-  // Calls `visit` with this lane's share of each of its rows. Whole warps call it, so it may
-  // shuffle.
+  // Calls `visit` with this lane's share of each of its rows. Whole warps
+  // call it, so it may shuffle.
   template <class Visit>
   TW_METHOD void for_each_row(const Visit& visit) const {
     const Divisor& lanes = p_.geometry.lanes;

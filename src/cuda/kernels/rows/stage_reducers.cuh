@@ -1,6 +1,7 @@
 // The reducers of a row that is held on the chip. A thread has few elements and can pass over them
-// twice, so some reductions take less arithmetic than in collective/reducers.cuh. The rest are the
-// same. plan/row_program.cpp rewrites a program to suit these.
+// twice, so sum_exp, and the sums, means and variances of f32 values, take less arithmetic here.
+// The other reducers are those of collective/reducers.cuh. plan/row_program.cpp rewrites a program
+// to give these reducers the arguments that they expect.
 #pragma once
 
 #include "collective/reducers.cuh"
@@ -28,8 +29,8 @@ struct TermSum {
   TW_METHOD T sum_under(T higher_max) const { return sum * fast_exp(max - higher_max); }
 };
 
-// Finding the lanes' maximum first takes one exponential, where merging in pairs would take two at
-// each step.
+// Merges the lanes' sums. Finding their maximum first takes one exponential in each lane, where
+// merging in pairs would take two at each level of the butterfly.
 template <class T>
 TW_FN TermSum<T> warp_merge(const TermSum<T>& own, u32 lanes) {
   if (lanes == 1) return own;
@@ -37,8 +38,8 @@ TW_FN TermSum<T> warp_merge(const TermSum<T>& own, u32 lanes) {
   return {max, warp_reduce(own.sum_under(max), lanes, [](T a, T b) { return a + b; })};
 }
 
-// Divides by a count, with a reciprocal and one correction. That gives the exact quotient wherever
-// f32 has it, and has none of a division's rare paths.
+// Divides by a count, with a reciprocal and one correction. That gives the exact quotient whenever
+// f32 can represent it, and avoids the slow paths that a true division has for rare arguments.
 TW_FN f32 divide_by_count(f32 x, f32 count) {
   const f32 reciprocal = approximate_reciprocal(count);
   const f32 estimate = x * reciprocal;
@@ -46,8 +47,9 @@ TW_FN f32 divide_by_count(f32 x, f32 count) {
   return real::isfinite(estimate) ? corrected : estimate;
 }
 
-// The sum or the mean of f32 values. As in collective/sums.cuh, a scaled sum stands in for one that
-// overflows, and it is all that narrow values need. An f64 result may be beyond f32's range.
+// The sum or the mean of f32 values. As in collective/sums.cuh, it also keeps a sum of the values
+// scaled down, which stands in if the plain sum overflows. Values from 16 bits or fewer lose
+// nothing by scaling, and so need only that sum. An f64 result may be beyond f32's range.
 template <class Result, bool IsNarrow, bool IsMean>
 struct HeldSum {
   static constexpr f32 kScale = IsNarrow ? kSumScale : 0x1p-24F;
@@ -75,7 +77,7 @@ struct HeldSum {
 
 // The variance of f32 values, given their distances from their rounded mean. The sum of those
 // distances corrects for that rounding (the corrected two-pass method of Chan, Golub and LeVeque,
-// 1983). If the squares are huge, their scaled sum stands in.
+// 1983). If the sum of the squares is huge, that of the scaled distances' squares stands in.
 struct CenteredVariance {
   static constexpr f32 kScale = 0x1p-80F;
 

@@ -8,17 +8,17 @@
 //   copying     0 0 0 0 1 1 | 1 1 2 2  2  2
 //   by row      0 1 0 1 0 1 | 2 3 2 3  2  3
 //
-// An operand without gaps is staged, whether it has an element for each of the problem's, one for
-// each row, or one row that all the rows share (a weight). The lanes reach any other in global
-// memory.
+// An operand is staged if it has no gaps. It may be an input or an output with a value for each
+// element, an input with one value for each row, or a weight. The lanes reach any other operand
+// directly in global memory.
 #pragma once
 
 #include "rows/row_steps.cuh"
 
 namespace tw {
 
-// The thread's team, if the block's rows are dealt to its warps in turn. Consecutive rows of a
-// length such as 65 start in neighbouring banks of shared memory, so their teams would collide
+// The thread's team, if consecutive rows go to different warps. Consecutive rows of a length such
+// as 65 start in neighbouring banks of shared memory, so their teams would have bank conflicts
 // within one warp. Rows that are several apart start several banks apart, for any odd length.
 TW_FN u32 dealt_team() {
   constexpr u32 kLanes = kRows.deals_rows ? kRows.fixed_lanes : 1;
@@ -95,7 +95,7 @@ class StagedRun {
   TW_METHOD int per_row() const {
     return has_slot(kProgram.row_slots, Slot) ? 1 : static_cast<int>(p_.geometry.length);
   }
-  // The run's offset in the operand, and its elements there.
+  // The offset in the operand of the first element to stage. `count` says how many there are.
   template <int Slot>
   TW_METHOD Index first() const {
     return kIsWeight<Slot> ? 0 : first_row_ * per_row<Slot>();
