@@ -7,8 +7,8 @@
 namespace tadwise::cuda {
 
 // Defines `visit_fields(config, visit)`, which calls `visit("first, second", first, second)`. The
-// structured binding does not compile unless it names every field, so none can be left out of a
-// key.
+// structured binding does not compile unless it names every field, so none
+// can be left out of a key.
 #define TADWISE_FIELDS(Config, ...)                                 \
   template <class Visit>                                            \
   void visit_fields(const tw::Config& config, const Visit& visit) { \

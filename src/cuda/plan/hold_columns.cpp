@@ -10,7 +10,8 @@
 namespace tadwise::cuda {
 namespace {
 
-// A column thread loads all its steps at once, and has a state for each element of its vector.
+// Completes a way of holding columns with its budget of registers. A thread loads all its steps at
+// once, and has a state for each column of its vector.
 HeldRows with_column_budget(const RowWork& work, const RowVectors& vectors,
                             const Holding& holding) {
   const RowFitter fitter(work, vectors);
@@ -25,8 +26,8 @@ HeldRows with_column_budget(const RowWork& work, const RowVectors& vectors,
           fitter.budget(holding, registers)};
 }
 
-// Gives each thread whole columns, if they are short enough. It then merges with no other, which is
-// worth a shorter vector.
+// Gives each thread whole columns, if they are short enough. It then has no states to merge with
+// other threads, which is worth taking a shorter vector for.
 std::optional<HeldRows> hold_in_single_threads(const RowWork& work) {
   const LoopNest& nest = work.nest;
   const int primary = work.primary;
@@ -46,8 +47,8 @@ std::optional<HeldRows> hold_in_single_threads(const RowWork& work) {
     const int shorter = length <= kRowsTuning.striped_column_of_halves ? std::min(longest, 4) : 1;
     vectors = vectors_across_columns(nest, primary, shorter, striped);
   }
-  // Blocks share the sectors at their ends unless the columns' steps are aligned, so they are then
-  // wide.
+  // Unless each step of the columns starts on a sector, neighbouring blocks share the sectors at
+  // their ends. Blocks are then made wide, so that there are fewer such ends.
   const bool is_aligned =
       has_pitch_of(nest, primary, kSectorBytes) || vectors.total_teams < nest.device().threads();
   const int teams = is_aligned ? kCommonTuning.small_team_block : kRowsTuning.threads;
@@ -58,8 +59,8 @@ std::optional<HeldRows> hold_in_single_threads(const RowWork& work) {
 }
 
 // Chooses how several lanes share each column. Lanes merge through shared memory, so beyond a few,
-// fewer are better. What a block holds should divide an SM's registers, or the SM has too little in
-// flight.
+// fewer are better. A whole number of blocks should fill an SM's registers, or the SM has
+// too few loads in flight.
 class ColumnPlanner {
  public:
   ColumnPlanner(const RowWork& work, const RowVectors& vectors)
@@ -78,7 +79,8 @@ class ColumnPlanner {
  private:
   [[nodiscard]] std::optional<Holding> first_that_fits() const {
     if (const auto holding = in_block()) return holding;
-    // A reduction that holds nothing is done better by a loop.
+    // With one merge and no output for each element, the columns need not be held. The fallback's
+    // plain reduction, which loops over them, then does better than a cluster.
     if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
       return std::nullopt;
     if (const auto holding = in_cluster_with_shared_memory()) return holding;
@@ -101,7 +103,7 @@ class ColumnPlanner {
         vectors_.steps > 128 ? kRowsTuning.most_held_registers : kRowsTuning.held_registers,
         Hold::values);
   }
-  // By how much a block's columns can be divided, and still make long enough runs of memory.
+  // The factor, 1 or 2, by which a block can take fewer columns and still read long enough runs.
   [[nodiscard]] int narrowing() const {
     return nest_.element_size(vectors_.primary) >= 4 && teams_ % 2 == 0 ? 2 : 1;
   }
@@ -130,8 +132,9 @@ class ColumnPlanner {
     return fitter_.with_fewest_lanes(parts, usual_steps(), Hold::values, teams_);
   }
 
-  // Shared memory takes the steps of one input, which are copied straight there as whole vectors.
-  // Returns that input, or kNoSlot.
+  // Returns the input whose steps may be held in shared memory, or kNoSlot. It must be the only one
+  // in memory that varies along a column, and be aligned, since it is
+  // copied there in whole vectors.
   [[nodiscard]] int slot_for_shared_memory() const {
     int found = kNoSlot;
     for (int slot = 0; slot < nest_.input_count(); ++slot) {
@@ -147,8 +150,9 @@ class ColumnPlanner {
     return suits ? found : kNoSlot;
   }
 
-  // Steps in shared memory are evaluated in each pass, as held inputs are anyway. That pays once
-  // registers alone would need more blocks, unless those share sectors.
+  // Whether holding some steps in shared memory pays. Such steps are evaluated again in each pass,
+  // as held inputs are anyway. That is worth it once registers alone would need more blocks, unless
+  // neighbouring blocks share sectors.
   [[nodiscard]] bool gains_by_shared_memory() const {
     const Hold hold = fitter_.smallest_hold();
     const HoldingLimits in_registers =
@@ -159,8 +163,9 @@ class ColumnPlanner {
     return fitter_.parts_within(in_registers, hold, teams_) == 0 && has_whole_sectors();
   }
 
-  // An SM idles while a block's cluster merges, unless it has other blocks. Holding some steps in
-  // shared memory leaves it the registers for those.
+  // An SM idles while a block's cluster merges, unless it has other blocks to run. Holding some
+  // steps in shared memory leaves it the registers for more blocks. This takes the first candidate
+  // that leaves room in shared memory for its blocks on each SM.
   [[nodiscard]] std::optional<Holding> in_cluster_with_shared_memory() const {
     const int slot = slot_for_shared_memory();
     if (slot == kNoSlot || !gains_by_shared_memory()) return std::nullopt;

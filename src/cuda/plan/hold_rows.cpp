@@ -1,5 +1,5 @@
-// Plans fused rows that lie along memory. A row is held by the least that can hold it: part of a
-// warp, a block, or a cluster.
+// Plans fused rows that lie along memory. A row goes to the smallest team that can hold it: part of
+// a warp, a block, or a cluster.
 #include <algorithm>
 
 #include "core/rounding.h"
@@ -15,12 +15,13 @@ class RowPlanner {
   RowPlanner(const RowWork& work, const RowVectors& vectors)
       : work_(work), nest_(work.nest), vectors_(vectors), fitter_(work, vectors) {}
 
-  // Takes the first of these that fits.
+  // Tries ever larger teams, and takes the first that can hold a row.
   [[nodiscard]] std::optional<HeldRows> choose() const {
     if (const auto holding = fitter_.in_part_of_warp(usual_steps(), Hold::values))
       return with_usual_budget(*holding);
     if (const auto holding = in_block()) return with_usual_budget(*holding);
-    // A reduction that holds nothing is done better by a loop.
+    // With one merge and no output for each element, the row need not be held. The fallback's plain
+    // reduction, which loops over it, then does better than a cluster.
     if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
       return std::nullopt;
     if (const auto holding = in_small_cluster()) return with_usual_budget(*holding);
@@ -31,13 +32,15 @@ class RowPlanner {
   }
 
  private:
-  // A peeled row's weights are misaligned, and its edges are paid for again in each pass.
+  // Whether instructions limit the kernel's speed, and not memory. That is so for a peeled row with
+  // several merges: its weights are misaligned, and its edges cost instructions in each pass.
   [[nodiscard]] bool is_bound_by_instructions() const {
     return vectors_.peeled && work_.program.with_values.merges > 1;
   }
 
-  // Each gather in a later pass is a further round trip for each step, and so halves the steps. A
-  // costly program takes few enough elements to be inlined.
+  // How many steps a thread takes by choice. Each gather in a later pass is a further round trip to
+  // memory for each step, and so halves the steps. A costly program takes few enough elements that
+  // it can still be inlined.
   [[nodiscard]] int usual_steps() const {
     const int elements =
         std::min(kRowsTuning.usual_elements >>
@@ -57,7 +60,8 @@ class RowPlanner {
   }
 
   [[nodiscard]] std::optional<Holding> in_block() const {
-    // The edges of several 16-bit inputs cost so much that one block to an SM no longer keeps up.
+    // The edges of several 16-bit inputs cost so many instructions that an SM needs two
+    // blocks to keep up with memory.
     const bool needs_two_blocks = vectors_.peeled && vectors_.length() == 8 &&
                                   work_.first_load_count() > 1 && nest_.device().max_cluster > 1;
     const int usual = usual_steps();
@@ -80,8 +84,9 @@ class RowPlanner {
                                             {full, kRowsTuning.most_threads, 1},
                                             {most, kRowsTuning.most_threads, 1}});
     }
-    // Any other program needs so many registers for itself that it holds the least that it can.
-    // With no edges and fewer steps still, it fits a block of twice the threads.
+    // A program that is not plain needs so many registers for itself that it holds values or
+    // inputs, whichever take fewer. If the row is not peeled, a block of twice the threads with
+    // fewer steps in each is the second choice.
     const Hold hold = fitter_.smallest_hold();
     const int full = fitter_.steps_in(kRowsTuning.held_registers, hold);
     const int64_t of_huge_block = divide_up(vectors_.steps, int64_t{2} * kRowsTuning.most_threads);
@@ -94,7 +99,9 @@ class RowPlanner {
     return first_that_fits(hold, {{full, threads, 1}, {fewer, 2 * kRowsTuning.most_threads, 1}});
   }
 
-  // Each merge keeps a cluster's blocks waiting, so with several merges an SM should have many.
+  // Holds a row in a cluster of up to `small_cluster` blocks. Each merge keeps those blocks
+  // waiting, so with several merges the row is spread over more and smaller blocks,
+  // of which an SM has many.
   [[nodiscard]] std::optional<Holding> in_small_cluster() const {
     const Hold hold = fitter_.smallest_hold();
     const int steps = fitter_.steps_in(kRowsTuning.held_registers, hold);
@@ -104,8 +111,8 @@ class RowPlanner {
     const int largest = std::min(kRowsTuning.small_cluster, nest_.device().max_cluster);
     if (work_.program.with_values.merges <= 1) return fitter_.with_fewest_lanes(parts, steps, hold);
     if (!vectors_.peeled) return fitter_.with_fewest_lanes(largest, steps, hold);
-    // Each thread of a peeled row pays for an edge, so a longer row gets more steps and not
-    // threads.
+    // Each thread of a peeled row pays for an edge, so a longer row gets more steps in each
+    // thread, and no more threads.
     const int lanes = kRowsTuning.peeled_cluster_threads;
     const bool takes_more = vectors_.steps > int64_t{largest} * lanes * steps;
     return tightest({.shape = {.kind = tw::Team::block,
@@ -117,9 +124,9 @@ class RowPlanner {
                     std::max<int64_t>(parts, 2));
   }
 
-  // A step past the row's end costs as many instructions as any other. Where those are the limit,
-  // this picks the blocks and steps that leave the fewest over, within those of `most`. More row
-  // lengths then compile.
+  // A step past the row's end costs as many instructions as any other. So if instructions limit the
+  // kernel's speed, this picks the numbers of blocks and steps, up to those of `most`, that waste
+  // the fewest. The price is that more row lengths need kernels of their own.
   [[nodiscard]] Holding tightest(const Holding& most, int64_t least_parts) const {
     if (!is_bound_by_instructions()) return most;
     // A thread's edge and merges count as one more step.
@@ -136,12 +143,13 @@ class RowPlanner {
     return best;
   }
 
-  // A block of the largest cluster spends long waiting for the others, so an SM should have many.
-  // This looks for the steps that let the most blocks fit, by counting registers exactly.
+  // Holds a row in the largest cluster. Each of its blocks spends long waiting for the others, so
+  // an SM should have many. This counts registers exactly, to find the number of steps that lets
+  // the most blocks fit an SM.
   [[nodiscard]] std::optional<Holding> in_many_small_blocks() const {
     const Hold hold = fitter_.smallest_hold();
     const int parts = nest_.device().max_cluster;
-    // Several aligned inputs of 32-bit floats gain more from the registers than from the blocks.
+    // With several aligned 32-bit inputs, spare registers gain more than further blocks do.
     const bool wants_blocks =
         work_.first_load_count() == 1 || vectors_.peeled || vectors_.length() == 8;
     if (parts <= kRowsTuning.small_cluster || !wants_blocks || !has_known_registers(hold))
@@ -223,8 +231,8 @@ class RowPlanner {
     return {vectors_, holding, unroll, fitter_.later_unroll(holding), budget};
   }
 
-  // Launch bounds of two blocks that each take half an SM give the exact cap on registers, and let
-  // several block sizes share a kernel.
+  // Caps the registers at exactly what `warps_per_sm` counted on. Launch bounds of two blocks that
+  // each take half of those warps give that cap, and let several block sizes share a kernel.
   [[nodiscard]] HeldRows with_exact_budget(const Holding& holding) const {
     const int half_an_sm = warps_per_sm(holding.held_steps, holding.hold) * kWarpLanes / 2;
     return {vectors_,

@@ -31,7 +31,8 @@ int64_t rows_per_staged_group(const RowWork& work) {
              : 0;
 }
 
-// Marks the operands that have no gaps as staged, but for the outputs that take few stores anyway.
+// Marks the operands that have no gaps as staged. Outputs with one value for each row, and sums
+// over the rows, take few stores anyway and are left out.
 void stage_operands(const LoopNest& nest, bool is_interleaved, bool prefetches,
                     tw::LoaderConfig& loader) {
   const LoopNest in_memory_order =
@@ -72,10 +73,12 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   // Each staged operand has code of its own to copy it, and many take long to compile.
   if (group == 0 || nest.slot_count() > kCommonTuning.many_operands) return std::nullopt;
   RowVectors vectors = vectors_along_rows(nest, work.primary, 1);
-  // A plain program has so many blocks on each SM that some always have loads in flight.
+  // A plain program needs no prefetch: of its many blocks on an SM, some
+  // always have loads in flight.
   stage_operands(nest, group > 1, !work.is_plain(), vectors.loader);
   const int64_t length = nest.row_length();
-  // Multiples of 16 rows are not rounded up.
+  // The shared memory that one more row takes. `staged_bytes` rounds up, but by the same amount for
+  // 16 rows as for 32, so their difference is exact.
   const int64_t row_bytes = std::max<int64_t>(
       (staged_bytes(nest, vectors.loader, 32) - staged_bytes(nest, vectors.loader, 16)) / 16, 1);
   if (staged_bytes(nest, vectors.loader, group) > kRowsTuning.most_staged_bytes / 2)
@@ -93,7 +96,8 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const int threads = kRowsTuning.staging_threads;
   const int teams = threads / lanes;
 
-  // Every team should have as many rows, unless fewer spread a small problem over more SMs.
+  // A block takes the same number of rows for each of its teams: as many as the wanted shared
+  // memory holds, unless fewer spread a small problem over more SMs.
   const int wanted_bytes =
       work.is_plain() ? kRowsTuning.staged_bytes : kRowsTuning.most_staged_bytes;
   const int64_t rounds =

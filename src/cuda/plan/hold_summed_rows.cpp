@@ -15,8 +15,8 @@
 namespace tadwise::cuda {
 namespace {
 
-// How many groups of blocks share the rows that they sum over. They should all run at once, and
-// their partial sums should stay small.
+// How many groups of blocks the rows are divided among, where a group is the blocks that work on
+// one row together. They should all run at once, and their partial sums should stay small.
 int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSpec& kernel,
                        const tw::RowsGeometry& geometry, int shared_bytes) {
   const LoopNest& nest = work.nest;
@@ -32,12 +32,12 @@ int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSp
   const int64_t allowed_bytes =
       kRowsTuning.partial_sums_bytes +
       nest.count() / 100 * (nest.input_bytes() + nest.element_size(work.primary));
-  // A whole number on each SM keeps them equally busy.
+  // The same number of blocks on each SM keeps the SMs equally busy.
   const int sm_count = nest.device().sm_count;
   const int64_t per_sm =
       std::min<int64_t>(allowed_bytes / group_bytes * shape.parts / sm_count, blocks_per_sm);
-  // A cluster lies within one group of SMs. A group has whole pairs of them, and at least 16 on
-  // average.
+  // A cluster must lie within one GPC, so some SMs of each may be left over. This estimates how
+  // many are usable, given that a GPC has whole pairs of SMs, and at least 16 SMs on average.
   const int64_t cluster_sms =
       shape.span == tw::Span::cluster ? round_up(divide_up(shape.parts, blocks_per_sm), 2) : 2;
   const int64_t usable_sms = std::max<int64_t>(sm_count - sm_count / 16 * (cluster_sms - 2), 1);
@@ -117,7 +117,8 @@ std::optional<HeldRows> hold_summed_rows(const RowWork& work) {
     return power_of_two_below(
         std::min(fitter.steps_in(registers, hold), kRowsTuning.usual_elements / vectors.length()));
   };
-  // Two blocks to an SM overlap their work. A longer row gets one, which loads ahead instead.
+  // Two blocks on an SM overlap their loads with each other's work. A longer row leaves room for
+  // only one block, which instead loads its next row ahead if the registers allow that.
   const int few = steps_in(kRowsTuning.summing_registers);
   const bool is_long = vectors.steps > int64_t{few} * kRowsTuning.threads;
   const int steps = is_long ? steps_in(2 * kRowsTuning.summing_registers) : few;

@@ -9,7 +9,8 @@
 namespace tadwise::cuda {
 namespace {
 
-// Whether the first pass reads the slot's memory under another slot, as it may a table's.
+// Whether the first pass loads the same memory through another slot. That happens when an input is
+// both read directly and gathered.
 bool is_loaded_first(const LoopNest& nest, int slot, const RowPass& first) {
   for (uint64_t slots = first.loads; slots != 0; slots &= slots - 1) {
     if (nest.operand(std::countr_zero(slots)).data == nest.operand(slot).data) return true;
@@ -19,16 +20,17 @@ bool is_loaded_first(const LoopNest& nest, int slot, const RowPass& first) {
 
 }  // namespace
 
-// An input that the first pass does not read is loaded by the pass that does, which spares the
-// registers. That is too late for one that comes from memory, or if the whole call is only a few
-// round trips long.
+// An input that the first pass does not read is usually loaded by the pass that does, which spares
+// registers. But the first pass loads everything if such an input is too large for the cache, or if
+// the call is so small that it takes only a few round trips to memory.
 RowWork::RowWork(const LoopNest& nest, int primary)
     : nest(nest), program(row_program_of(nest.program())), primary(primary) {
   const std::vector<RowPass>& passes = program.with_values.passes;
   uint64_t ignored = nest.program().row_slots;
   for (const int output : program.sum_outputs)
     ignored |= uint64_t{1} << (nest.first_output() + output);
-  // With batch invariance every input counts as large, but a later pass's is seldom so.
+  // With batch invariance every input counts as large. One that only a later pass loads seldom is,
+  // so it has no say in the vector's length.
   if (nest.is_batch_invariant()) ignored |= nest.program().loaded_slots & ~passes[0].loads;
   int carried_bytes = 1;
   bool has_large_later_load = false;
@@ -103,7 +105,8 @@ RowFitter::RowFitter(const RowWork& work, const RowVectors& vectors, int most_st
         std::max(later_registers_, fragment_registers(pass.loads & ~work.first_loads()));
 }
 
-// The registers that a vector of each of those inputs takes. Only consecutive elements stay packed.
+// The registers that one vector of each input in `slots` takes. Consecutive elements stay packed,
+// and any other takes at least a whole register.
 int RowFitter::fragment_registers(uint64_t slots) const {
   int registers = 0;
   for (; slots != 0; slots &= slots - 1) {
@@ -119,6 +122,8 @@ int RowFitter::fragment_registers(uint64_t slots) const {
   return registers;
 }
 
+// The most registers that one step keeps after any pass: the inputs that a later pass reads, and
+// the values that it carries. Its sums over the rows come on top of that.
 int RowFitter::count_step_registers(Hold hold) const {
   const std::vector<RowPass>& passes = work_.program.holding(hold).passes;
   int most = 1;
@@ -193,7 +198,7 @@ ThreadBudget RowFitter::budget(const Holding& holding, int registers) const {
   constexpr int kMostRegisters = 128;
   const RowPasses& passes = work_.program.holding(holding.hold);
   const int rows = vectors_.by_column ? vectors_.length() : 1;
-  // The plain figure has room for two row values and a state of two words.
+  // The caller's count allows for 8 bytes of row values and 8 bytes of state, but for no more.
   registers +=
       later_unroll(holding) * later_registers_ +
       rows * (std::max(passes.row_value_bytes - 8, 0) + std::max(passes.state_bytes - 8, 0)) / 4;

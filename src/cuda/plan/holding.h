@@ -12,22 +12,23 @@ namespace tadwise::cuda {
 
 using tw::Hold;
 
-// A problem of rows, and what every planner of it asks.
+// A problem of rows, and the facts about it that all the planners of fused rows use.
 struct RowWork {
   RowWork(const LoopNest& nest, int primary);
 
   // The inputs that the first pass loads, with a bit for each.
   [[nodiscard]] uint64_t first_loads() const;
   [[nodiscard]] int first_load_count() const { return std::popcount(first_loads()); }
-  // Those that later passes load from memory.
+  // The inputs that later passes load from memory, with a bit for each.
   [[nodiscard]] uint64_t later_loads() const {
     return nest.memory_inputs() & ~nest.program().row_slots & ~first_loads();
   }
   [[nodiscard]] bool has_later_loads() const { return later_loads() != 0; }
   [[nodiscard]] bool sums_rows() const { return !program.sum_outputs.empty(); }
-  // Whether it has one merge, and little to compute.
+  // Whether the program is plain, as a softmax is: it has at most one merge, no sums over the
+  // rows, and little to compute.
   [[nodiscard]] bool is_plain() const;
-  // Whether to compute from the inputs again in each pass costs little more than to hold values.
+  // Whether computing from the inputs again in each pass costs little more than holding values.
   [[nodiscard]] bool is_cheap_to_repeat() const;
 
   const LoopNest& nest;
@@ -42,8 +43,8 @@ struct Holding {
   TeamShape shape;
   Hold hold;
   int held_steps;             // in each thread's registers
-  int shared_steps = 0;       // that each thread has in shared memory besides
-  int shared_slot = kNoSlot;  // the input of which those are
+  int shared_steps = 0;       // further steps that each thread has in shared memory
+  int shared_slot = kNoSlot;  // the input whose steps are in shared memory
 };
 
 // All that is chosen for a kernel of rows.
@@ -53,12 +54,13 @@ struct HeldRows {
   int first_unroll;
   int later_unroll;
   ThreadBudget budget;
-  int64_t staged_rows = 0;   // that a block takes, if it stages them
+  int64_t staged_rows = 0;   // rows that a block stages, or 0
   bool deals_rows = false;   // as in tw::RowsConfig
   bool loads_ahead = false;  // as in tw::RowsConfig
 };
 
-// The planners themselves. Each gives nothing if the rows do not fit its way.
+// The planners, one for each layout of the work. Each returns nothing if it cannot hold the rows,
+// or if they are better done in another way.
 std::optional<HeldRows> hold_staged_rows(const RowWork& work);
 std::optional<HeldRows> hold_rows(const RowWork& work);
 std::optional<HeldRows> hold_summed_rows(const RowWork& work);
@@ -114,22 +116,22 @@ class RowFitter {
   [[nodiscard]] int later_unroll(const Holding& holding) const;
   // How many steps fit so many registers.
   [[nodiscard]] int steps_in(int registers, Hold hold) const;
-  // Inputs, if those take fewer registers than the values and are cheap to evaluate; or else
-  // values.
+  // Hold::inputs, if the inputs take fewer registers than the values and are cheap to compute from
+  // again. Otherwise Hold::values.
   [[nodiscard]] Hold smallest_hold() const { return smallest_hold_; }
 
-  // How many blocks should hold a row within the limits, if each has `teams`; or 0 if it does not
-  // fit.
+  // How many blocks should share a row, if each block has `teams` teams. It is 0 if the row does
+  // not fit within the limits.
   [[nodiscard]] int64_t parts_within(const HoldingLimits& limits, Hold hold, int teams = 1) const;
   // Holds a row in `parts` blocks, with the fewest lanes that need no more than `steps` each.
   [[nodiscard]] Holding with_fewest_lanes(int64_t parts, int steps, Hold hold, int teams = 1) const;
 
-  // Holds a row that lies along memory in some lanes of one warp, if they need at most so many
-  // steps.
+  // Holds a row that lies along memory in some lanes of one warp, unless each of them would
+  // need more than `most_steps`.
   [[nodiscard]] std::optional<Holding> in_part_of_warp(int most_steps, Hold hold) const;
 
-  // The budget of a thread that should make do with so many `registers`, if its program is as
-  // plain as a softmax. Other programs get more.
+  // A thread's budget. `registers` is what it should make do with if its program is as plain as a
+  // softmax. This adds to that for later loads, larger states and costlier programs.
   [[nodiscard]] ThreadBudget budget(const Holding& holding, int registers) const;
 
  private:

@@ -26,9 +26,9 @@ Access access_along_axis(const LoopNest& nest, const Vectors& vectors, int slot)
   return is_aligned(nest, vectors, slot) ? Access::aligned : Access::misaligned;
 }
 
-// What is common to the low bits of all the offsets at which the slot's vectors start. That is its
-// first element plus multiples of the other axes' strides. In peeled rows, only the differences
-// from the slot that they are aligned to matter.
+// The bitwise or of the terms that make up the offsets at which the slot's vectors start: its first
+// element, and its strides along the other axes. A low bit that is clear here is clear in all those
+// offsets. In peeled rows, each term is taken relative to the slot that the rows are aligned to.
 int64_t low_bits_of(const LoopNest& nest, const Vectors& vectors, int slot) {
   const int model = vectors.aligned_to;
   int64_t low_bits = nest.first_element(slot) - (model == kNoSlot ? 0 : nest.first_element(model));
@@ -46,8 +46,9 @@ bool is_aligned_index(const LoopNest& nest, const Vectors& vectors, int slot) {
          low_bits_of(nest, vectors, slot) % vectors.length == 0;
 }
 
-// An index that follows the vectors' own coordinates often keeps to one vector of the table, as in
-// a swap of neighbours. `loader` has the accesses of the slots before this one.
+// Chooses how a table is read. An index that is computed from the coordinate along the vectors'
+// axis often stays within one vector of the table, as in a swap of neighbours. `loader` must have
+// the accesses of the slots before this one.
 tw::Gather gather_along_axis(const LoopNest& nest, const Vectors& vectors,
                              const tw::LoaderConfig& loader, int slot) {
   if (!nest.index_varies(slot, vectors.axis)) return tw::Gather::by_vector;

@@ -55,7 +55,7 @@ class LoopNest {
   }
   // Whether the kernel reaches memory for the slot: it is used, and is no scalar and no index.
   [[nodiscard]] bool in_memory(int slot) const { return (memory_slots_ >> slot & 1) != 0; }
-  // A bit for each such input.
+  // A bit for each input that is in memory.
   [[nodiscard]] uint64_t memory_inputs() const { return memory_slots_ & program().loaded_slots; }
   [[nodiscard]] uint64_t table_slots() const { return table_slots_; }
   [[nodiscard]] bool has_tables() const { return table_slots_ != 0; }
@@ -70,11 +70,10 @@ class LoopNest {
   // That depends on the number of rows, so with batch invariance every slot that varies along a row
   // counts as large.
   [[nodiscard]] bool is_large(int slot) const { return (large_slots_ >> slot & 1) != 0; }
-  // Whether the slot's offset is the row-major position among the axes from `first_axis` to
-  // `end_axis`.
+  // Whether the slot's offset is the row-major position among axes `first_axis` to `end_axis` - 1.
   [[nodiscard]] bool follows_positions(int slot, int first_axis, int end_axis) const;
-  // Whether the slot is in memory, and is row-major and without gaps over the axes from
-  // `first_axis`.
+  // Whether the slot is in memory, and is row-major and without gaps over `first_axis` and the axes
+  // after it. A table never is.
   [[nodiscard]] bool is_dense(int slot, int first_axis = 0) const;
   [[nodiscard]] bool is_same_in_every_row(int slot) const;
   // The slot's address, counted in its own elements; or an index's first value.

@@ -13,8 +13,9 @@
 namespace tadwise::cuda {
 namespace {
 
-// Vectors of many inputs from the cache take the registers that more threads need. And a vector
-// that crosses the end of a table's row is gathered an element at a time.
+// Chooses the vector's length, which is shorter than usual in two cases. A vector that crosses the
+// end of a row is gathered an element at a time, so with tables it should divide the row. And
+// vectors of many small inputs from the cache take the registers that more threads need.
 int map_vector(const LoopNest& nest) {
   const int vector = nest.natural_vector(nest.slot_count());
   const int64_t row_length = nest.extent(nest.last_axis());
@@ -43,9 +44,9 @@ int map_unroll(const LoopNest& nest, int vector) {
                         kMapTuning.most_unroll));
 }
 
-// A thread's vectors are a block's width apart. If that is a whole number of rows, they have the
-// same weights, which it then loads once. This marks those, if they are several, and says whether
-// it did.
+// A thread's vectors are a block's width apart. If that is a whole number of rows, they all have
+// the same weights, which the thread can load once. This marks the weights if there are at least
+// two, and returns whether it has marked them.
 bool mark_weights(const LoopNest& nest, int vector, tw::LoaderConfig& loader) {
   if (nest.rank() != 2 || nest.repeated_axis() != kNoAxis || map_unroll(nest, vector) == 1 ||
       int64_t{kMapTuning.threads} * vector % nest.extent(1) != 0)

@@ -75,7 +75,7 @@ struct Plan {
   // Has the executor write `address` at that byte of the last launch's tw::Parameters.
   void set_late_address(size_t byte, LateAddress address);
 
-  // Has it write `address` as that of an operand of a launch.
+  // Has the executor write `address` as the address of that slot's operand in that launch.
   void set_late_operand(size_t launch, int slot, LateAddress address);
 
   // Reserves uninitialised device memory, aligned to 256 bytes.

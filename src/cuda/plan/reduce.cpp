@@ -48,7 +48,8 @@ void reshape_for_column_merge(const LoopNest& nest, int64_t team_state_bytes, La
 // lane's loop is unrolled, and into how many parts a row is cut.
 class ReducePlanner {
  public:
-  // A dependent reduction takes what the launch before it has left in the cache.
+  // With `is_dependent`, the inputs are what the launch before has just written. They are in the
+  // cache, and the reduction may start before that launch has ended.
   ReducePlanner(const LoopNest& nest, int primary, const tw::ReducersConfig& reducers,
                 int longest_vector, bool is_dependent)
       : nest_(nest),
@@ -157,8 +158,8 @@ class ReducePlanner {
     const int threads =
         std::min(kReduceTuning.threads,
                  power_of_two_below(kReduceTuning.block_state_bytes / (state_bytes_ * vector)));
-    // Neighbouring blocks both fetch the lines that they share, and wide elements have few in a
-    // run.
+    // Neighbouring blocks both fetch a cache line that they share. A run of wide elements has few
+    // columns, so it is made longer if it may start within a line.
     const bool widens = size >= 4 && !has_pitch_of(nest_, primary_, kLineBytes) && !is_dependent_;
     const int run_bytes =
         is_dependent_ ? kReduceTuning.cached_column_run_bytes : kReduceTuning.column_run_bytes;

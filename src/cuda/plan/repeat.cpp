@@ -1,6 +1,6 @@
 // Plans repeats with a count for each index. Narrow sub-tensors are copied by the kernel that scans
-// the counts. For wide ones that kernel writes a table of each position's source, and a map copies
-// them.
+// the counts. For wide ones that kernel writes a table of each position's
+// source, and a map copies them.
 #include <algorithm>
 #include <cstdlib>
 #include <optional>

@@ -11,13 +11,14 @@
 namespace tadwise::cuda {
 namespace {
 
-// Rewrites the reductions that can use a second pass over a held row:
+// Rewrites the reductions that gain by a second pass over a held row. Below, s is the maximum of
+// the thread's own elements of x, and the terms are exp(x - s).
 //
 //   variance(x), in f32   the variance of x - mean(x)
-//   sum_exp(x)            the sum of the terms exp(x - s), where s is the thread's own maximum
-//   max(x) beside that    the maximum which that sum has found anyway
+//   sum_exp(x)            the sum of the terms, which the merge rescales to the row's maximum
+//   max(x)                if x has a sum_exp, the maximum that its merge finds anyway
 //   logsumexp(x)          max(x) + log(sum_exp(x))
-//   scaled_exp(x, m, k)   if values are held, the term times exp(s - m) * k, which is a row value
+//   scaled_exp(x, m, k)   if values are held, the term times exp(s - m) * k
 class ReductionRewriter {
  public:
   ReductionRewriter(const Program& source, tw::Hold hold) : source_(source), hold_(hold) {
@@ -56,7 +57,8 @@ class ReductionRewriter {
     return terms = builder_.apply(Op::scaled_exp, type, x, shift, builder_.real(1, type));
   }
 
-  // The node's factor is usually 1 over a sum, which need not be rounded exactly.
+  // Rewrites a scaled_exp of an x that has terms. Its factor is usually 1 over a sum, for which an
+  // approximate reciprocal is close enough.
   int softmax_term(const Node& node) {
     const auto [x, shift, given_factor] = node.arguments;
     const DType type = node.type;
@@ -117,8 +119,9 @@ int stage_reducer_bytes(const Node& reduction, const Node& argument) {
   }
 }
 
-// Finds what each pass computes. A value is computed as late as can be: in the first pass that
-// needs it. A sum over the rows is added to as early as can be, so that its terms need not be kept.
+// Finds what each pass computes. A value is computed as late as possible: in the first pass that
+// needs it. A sum over the rows takes its terms as early as possible, so
+// that they need not be kept.
 class PassFinder {
  public:
   PassFinder(RowPasses& found, tw::Hold hold)
@@ -164,7 +167,7 @@ class PassFinder {
       roots.push_back(reduction.arguments[0]);
       state_bytes += stage_reducer_bytes(reduction, nodes_[reduction.arguments[0]]);
     }
-    // Padding may come before each reducer.
+    // If any reducer has 8-byte fields, up to 4 bytes of padding may come before each.
     const int padding = pass.reductions.size() > 1 && has_wide_state(pass)
                             ? 4 * static_cast<int>(pass.reductions.size())
                             : 0;
@@ -195,7 +198,9 @@ class PassFinder {
     });
   }
 
-  // Lists the pass's nodes, and returns which nodes it uses at all.
+  // Walks back from the roots, and lists the nodes that the pass computes. It stops at row values,
+  // and under Hold::values at what an earlier pass has computed, which it marks as carried. Returns
+  // which nodes the pass uses, whether or not it computes them.
   std::vector<bool> trace(const std::vector<int>& roots, int number) {
     RowPass& pass = found_.passes[number];
     std::vector<bool> is_needed(nodes_.size());
@@ -224,6 +229,7 @@ class PassFinder {
     return is_needed;
   }
 
+  // Finds which slots each pass loads and which it holds for a later one, and totals the costs.
   void add_up() {
     uint64_t loaded = 0;
     for (RowPass& pass : found_.passes) {

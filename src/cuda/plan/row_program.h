@@ -10,11 +10,11 @@
 
 namespace tadwise::cuda {
 
-// In these programs, a reduction's `bits` says what it reduces.
+// Which elements a reduction takes in. In the program of a RowPasses, this is the node's `bits`.
 enum class Scope : uint8_t {
   row,
   thread,        // only the thread's own elements of the row
-  max_of_terms,  // nothing: it is the maximum that the sum_exp of the same argument has found
+  max_of_terms,  // none: it is the maximum that the sum_exp of the same argument has found
 };
 inline Scope scope_of(const Node& reduction) { return static_cast<Scope>(reduction.bits); }
 
@@ -24,9 +24,10 @@ struct RowPass {
   uint32_t sums = 0;            // a bit for each sum over the rows that it adds to
   bool merges = false;
   int cost = 0;        // for each element
-  uint64_t reads = 0;  // these three have a bit for each slot
-  uint64_t loads = 0;  // those that no earlier pass reads
-  // What each element keeps from this pass to the next.
+  uint64_t reads = 0;  // a bit for each slot that it reads for each element
+  uint64_t loads = 0;  // those among them that no earlier pass reads
+  // What each element keeps from this pass to the next: the inputs in these slots, and so many
+  // bytes of computed values.
   uint64_t held_slots = 0;
   int carried_bytes = 0;
 };
@@ -59,8 +60,9 @@ struct RowProgram final : Lowered {
 
   std::vector<int> sum_outputs;  // those that are sums over the rows
   DType sum_type = DType::f32;
-  // It gives, for each of those sums, a team's partial sum times a factor. Its slots have the
-  // partial sums, and then the factor for a plain sum and that for a mean.
+  // The program whose results are added up to finish the sums over the rows. Each result is a
+  // team's partial sum times a factor. Its slots are the partial sums, and then kSumFactors
+  // scalars: the factor for a sum, and that for a mean.
   Program scaled_partial_sums;
   static constexpr int kSumFactors = 2;
 };

@@ -13,7 +13,8 @@ namespace {
 
 // The shared memory that any block may take without asking for more.
 constexpr int kUsualSharedBytes = 48 * 1024;
-// A narrow value's sum is scaled by the reciprocal of this (kernels/collective/sums.cuh).
+// A sum of values from 16 bits or fewer is scaled by the reciprocal of this, so that it cannot
+// overflow in a row of up to this length (kernels/collective/sums.cuh).
 constexpr int kLongestNarrowSum = 1 << 16;
 
 std::optional<HeldRows> choose_holding(const RowWork& work) {
@@ -24,15 +25,16 @@ std::optional<HeldRows> choose_holding(const RowWork& work) {
   } else if (!work.sums_rows()) {
     held = hold_columns(work);
   }
-  // Only the planner of steps in shared memory looks at how much of that there is.
+  // A plan that holds steps in shared memory has checked how much it takes. Any other must fit its
+  // merges into the usual amount.
   if (held && held->holding.shared_slot == kNoSlot &&
       merge_storage_bytes(work, held->vectors, held->holding) > kUsualSharedBytes)
     held.reset();
   return held;
 }
 
-// How many of its steps every thread has. Few different counts are used, so that a new row length
-// seldom compiles.
+// How many steps exist in every thread, and so need no test against the row's end. Few different
+// counts are used, so that a new row length seldom needs a new kernel.
 int whole_steps(const HeldRows& held) {
   const Holding& holding = held.holding;
   const int64_t lanes = holding.shape.lanes;
@@ -41,8 +43,8 @@ int whole_steps(const HeldRows& held) {
   // A peeled row may have one vector less.
   const int64_t whole =
       (held.vectors.steps - (held.vectors.peeled ? 1 : 0) - earlier_parts) / lanes;
-  // With no tests between its steps, the assembler moves loads down to spare registers. A cluster's
-  // blocks are too few to make up for that.
+  // With no tests between the steps, the assembler delays loads in order to save registers. Rows in
+  // a cluster have too few blocks to make up for that, so they keep all their tests.
   if (holding.shape.span == tw::Span::cluster && !held.vectors.by_column) return 0;
   const int most = holding.held_steps;
   if (whole >= most && held.staged_rows == 0) return most;
@@ -50,9 +52,9 @@ int whole_steps(const HeldRows& held) {
   return whole >= usual ? usual : 0;
 }
 
-// Whether a block should have the cache fetch a later row. Small blocks are so many that some
-// always have loads in flight. And the largest clusters that load a weight with the row are limited
-// by that cache, and not by memory.
+// Whether a block should have the second-level cache fetch a later row. Small blocks need not,
+// since they are so many that some always have loads in flight. Nor do the largest clusters if they
+// load a weight with the row, since that cache limits their speed, and not memory.
 bool prefetches(const RowWork& work, const TeamShape& shape) {
   if (shape.kind != tw::Team::block) return false;
   if (work.sums_rows()) return true;
@@ -117,8 +119,9 @@ void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
   plan.add_launch(plan.add_kernel(kernel), launch, nest, geometry);
 }
 
-// Whether a block can hold the row with one element in each thread. That spares the small calls,
-// whose time is the host's, from being planned twice.
+// Whether a block can hold the row even with only one element in each thread. This quick test lets
+// `cluster_for_rows` answer without planning, which matters to small calls: most of their
+// time is spent on the host.
 bool surely_fits_a_block(const RowsProblem& problem) {
   const Layout& layout = problem.layout;
   const RowProgram& program = row_program_of(*problem.program);
@@ -127,8 +130,8 @@ bool surely_fits_a_block(const RowsProblem& problem) {
          2 * kWarpLanes * program.with_values.state_bytes <= kUsualSharedBytes;
 }
 
-// Makes `slice`, a copy of `whole`, cover up to `count` coordinates of the outermost axis from
-// `first`.
+// Makes `slice`, which is a copy of `whole`, cover up to `count` coordinates of the outermost
+// axis, starting at `first`.
 void set_slice(RowsProblem& slice, const RowsProblem& whole, int64_t first, int64_t count) {
   const Layout& layout = whole.layout;
   slice.layout.extent[0] = std::min(count, layout.extent[0] - first);
@@ -139,7 +142,8 @@ void set_slice(RowsProblem& slice, const RowsProblem& whole, int64_t first, int6
 }
 
 // Calls `visit` with the problem's loop nest. But 64-bit offsets take the registers that would hold
-// a row, so if a few slices need none, it is called with each of those.
+// a row. So if a few slices of the outermost axis can each do with 32-bit offsets, it calls `visit`
+// with each slice instead.
 template <class Visit>
 void for_each_slice(const DeviceProperties& device, const RowsProblem& problem,
                     const Visit& visit) {

@@ -1,6 +1,6 @@
-// Plans scans, which kernels/rows/scan.cuh draws. A team takes all the tiles of its row if the rows
-// are enough to fill the GPU. Otherwise each tile gets a block, which looks back at the earlier
-// ones.
+// Plans scans, which kernels/rows/scan.cuh draws. A team takes all the tiles of its row if there
+// are enough rows to fill the GPU. Otherwise each tile gets a block of its own, which looks back at
+// the earlier tiles for their total.
 #include <algorithm>
 
 #include "core/rounding.h"
@@ -96,7 +96,8 @@ class ScanPlanner {
          .registers = std::min(registers, 128)});
   }
 
-  // The most steps in which a lane has up to so many elements.
+  // The most steps that a lane may take in a tile. That gives it up to `elements` elements, or
+  // fewer if the inputs are wide or the program is costly.
   [[nodiscard]] int most_steps(const RowVectors& vectors, int elements) const {
     const int by_bytes = elements * kScanTuning.element_bytes / std::max(nest_.input_bytes(), 1);
     const int by_cost = kCommonTuning.inline_budget / (2 * nest_.program().cost);
@@ -109,6 +110,7 @@ class ScanPlanner {
     return std::min(power_of_two_above(divide_up(vectors.steps, lanes)), most);
   }
 
+  // Whether a team should take all its row's tiles in turn, with no look-back.
   [[nodiscard]] bool can_loop(const ScanTiles& tiles) const {
     if (nest_.is_batch_invariant() && !tiles.vectors.by_column)
       return tiles.count() <= kScanTuning.invariant_looped_tiles;
@@ -123,7 +125,8 @@ class ScanPlanner {
     return tiles;
   }
 
-  // As few lanes as hold the row in one tile, but enough for a long run of memory.
+  // Gives a row the fewest lanes that hold it in one tile, up to a whole block, but enough to
+  // read a long run of memory.
   [[nodiscard]] ScanTiles row_tiles() const {
     const int longest = std::min(nest_.natural_vector(nest_.slot_count()), 8);
     // Peeling a short row would leave few whole vectors.
@@ -146,7 +149,7 @@ class ScanPlanner {
                                             .teams = kCommonTuning.small_team_block / lanes};
     ScanTiles tiles{vectors, shape, steps_for(vectors, lanes, most)};
     if (can_loop(tiles)) return tiles;
-    // Each tile waits for the others, so narrow elements make up as many bytes as wide ones.
+    // Each tile waits for the earlier ones, so narrow elements get tiles of twice the length.
     if (nest_.input_bytes() <= 2) tiles.steps = most_steps(vectors, 2 * kScanTuning.tile_elements);
     return looking_back(tiles);
   }
@@ -165,8 +168,9 @@ class ScanPlanner {
             spacing};
   }
 
-  // Lanes cost shuffles, so a block is as wide as it can be while the blocks still fill the GPU. If
-  // they do not, a thread takes a word's worth of columns, since a small state is quick to pass on.
+  // More lanes for a column cost more shuffles, so a block takes as many columns as it can while
+  // the blocks still fill the GPU. If they never do, the tiles look back. A thread then takes only
+  // one or two columns, since a small state is quick to pass on.
   [[nodiscard]] ScanTiles column_tiles() const {
     const int longest = std::min(nest_.natural_vector(nest_.slot_count()), scans_ > 1 ? 2 : 4);
     const RowVectors wide = vectors_across_columns(nest_, primary_, longest, {});

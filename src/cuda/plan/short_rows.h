@@ -22,7 +22,8 @@ int lanes_for_short_row(int64_t length, int64_t rows_per_group, int per_lane);
 // length seldom compiles.
 int elements_per_lane(int64_t length, int lanes);
 
-// The plain reduction of such rows, which kernels/rows/short_rows.cuh draws.
+// Whether a plain reduction should stage its rows, as kernels/rows/short_rows.cuh draws; and the
+// planner for one that should.
 bool has_short_rows(const LoopNest& nest, int primary, int vector);
 void plan_short_reduce(Plan& plan, const LoopNest& nest, int primary, int vector,
                        const tw::ReducersConfig& reducers);

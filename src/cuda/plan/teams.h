@@ -26,8 +26,8 @@ struct RowVectors {
   int64_t total_teams;  // one for each row, or for each vector of columns
 
   [[nodiscard]] int length() const { return loader.vector; }
-  // How many teams side by side cover `columns`; or all the axis's, if it has up to
-  // `whole_columns`.
+  // How many teams side by side cover `columns` columns. But if the axis has no more than
+  // `whole_columns`, it returns the teams that cover the whole axis.
   [[nodiscard]] int adjacent_teams(int columns, int whole_columns) const;
 };
 

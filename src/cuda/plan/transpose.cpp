@@ -1,10 +1,10 @@
 // Plans maps whose inputs go through tiles in shared memory; kernels/map/transpose.cuh draws one.
-// The tiled inputs are consecutive along axis A, the last but one, and the outputs along axis B,
-// the last.
+// The tiled inputs are consecutive along axis A, which is the last but one. The outputs are
+// consecutive along axis B, which is the last.
 //
 // The choices are made in this order, and each depends only on those before it: which inputs to
-// tile, the block's size, whether a tile spans an axis, the tile's extents, and its place in shared
-// memory.
+// tile, the block's size, whether a tile spans an axis, the tile's extents, and
+// its place in shared memory.
 #include <algorithm>
 
 #include "core/rounding.h"
@@ -233,8 +233,8 @@ class TransposePlanner {
       is_odd &= pitch * vector_ * nest_.element_size(slot) / 16 % 2 == 1;
     }
     const int64_t padding = has_short_b() ? 0 : !is_odd ? 16 : spans_.b ? 32 : 0;
-    // The slack is for a first row that starts early, and for elements that are read but do not
-    // exist.
+    // The slack is for a first row that starts early, and for elements that
+    // are read but do not exist.
     const int64_t slack = padding + int64_t{2} * vector_ * tiled_.widest;
     return {padding,
             round_up(divide_up((tile_.b + halo()) * (group_bytes + padding), vector_) + slack, 16)};

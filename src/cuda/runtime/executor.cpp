@@ -58,8 +58,8 @@ void Executor::load_kernels(const Plan& plan) {
 }
 
 void Executor::run(Plan& plan) {
-  // Holding the kernels keeps another thread from unloading them. An ordinary plan's fit the
-  // buffer.
+  // Holding the kernels keeps another thread from unloading them. The list of an ordinary plan's
+  // kernels fits the buffer, and so allocates nothing.
   alignas(std::max_align_t) std::byte buffer[256];
   std::pmr::monotonic_buffer_resource memory(buffer, sizeof buffer,
                                              std::pmr::new_delete_resource());

@@ -26,8 +26,8 @@ class Executor {
   // `largest_cluster` must have been asked.
   Plan plan(std::span<const AnyProblem> problems) const;
 
-  // The most blocks that a cluster may have on this stream. The problem is one that wants a
-  // cluster.
+  // The most blocks that a cluster may have on this stream. `problem` must be one that wants a
+  // cluster, since the driver is asked about its kernel.
   int largest_cluster(AnyProblem problem);
 
   // Compiles and loads the plan's kernels, and launches nothing.

@@ -13,10 +13,11 @@ struct CommonTuning {
   // An operand that has this many times fewer elements than the largest stays in the cache, so it
   // has no say in the vector's length.
   int cached_ratio = 16;  // halved 1.01, doubled 1.00
-  // A call with more operands than this fills the registers with them, so its vectors have at most
-  // 4 elements.
+  // A call with more operands than this fills the registers with them, so its vectors
+  // have at most 4 elements.
   int many_operands = 12;
-  // A call with more gathers than this takes single elements, which bounds the time to compile.
+  // A call with more gathers than this has vectors of one element, which
+  // bounds the time to compile.
   int many_tables = 6;
   // A row of fewer vectors than this ends so often that it is not worth testing whether a vector
   // lies within it. An operand that is not flat is then always loaded an element at a time.

@@ -5,7 +5,8 @@
 namespace tadwise::cuda {
 
 struct MapTuning {
-  // The most that one vector of each input from the cache takes, for all of them together.
+  // Long vectors are halved if one vector of each small input, which comes from the cache, would
+  // take more than this many bytes in all.
   int cached_vector_bytes = 96;
   // The threads of a block.
   int threads = 128;  // halved 1.00, doubled 1.00
@@ -33,8 +34,8 @@ struct TransposeTuning {
   int threads = 256;  // halved 0.97, doubled 1.07
   // The vectors that a thread stages and stores.
   int unroll = 4;  // halved 0.96, doubled 1.08
-  // The most that a block's tiles hold; and the most shared memory that they take, with their
-  // padding.
+  // The most that a block's tiles hold; and the most shared memory that they
+  // take, with their padding.
   int tile_bytes = 32 * 1024;    // halved 0.96
   int shared_bytes = 46 * 1024;  // halved 1.06, doubled 0.95
   // An expression of no more instructions than this leaves registers for larger tiles.
@@ -51,8 +52,8 @@ struct TransposeTuning {
 
   // A tile that does not span B has this many vectors along it, if all rows are aligned.
   int aligned_vectors = 8;  // halved 1.04, doubled 0.98
-  // A misaligned tile stages more than it uses along its edges, so it has this many vectors along
-  // B.
+  // A misaligned tile stages more than it uses along its edges, so it has
+  // this many vectors along B.
   int misaligned_vectors = 20;  // halved 1.00, doubled 1.01
   // A misaligned tile of bytes has this many vectors along B.
   int misaligned_byte_vectors = 14;  // halved 1.02, doubled 1.07

@@ -16,7 +16,8 @@ struct ReduceTuning {
 
   // A block takes as many columns as make up this many bytes.
   int column_run_bytes = 256;  // halved 1.01, doubled 0.98
-  // The same for a small input in the cache, which narrow blocks spread over more SMs.
+  // For a small input in the cache, a block takes as many columns as make up this many bytes. Such
+  // narrow blocks spread it over more SMs.
   int cached_column_run_bytes = 64;
   // Where vectors do not divide their axis, columns up to this long use striped ones.
   int striped_column = 3;  // halved 1.07, doubled 1.00

@@ -5,11 +5,12 @@
 namespace tadwise::cuda {
 
 struct RowsTuning {
-  // The threads of a usual block, and of the largest. A longer row takes more blocks.
+  // The threads of a usual block, and of a large one. A longer row takes more blocks, except that a
+  // program which is not plain may take one block of twice `most_threads`.
   int threads = 256;       // halved 1.00, doubled 1.03
   int most_threads = 512;  // halved 1.00, doubled 1.60
-  // A cluster may have any size up to this. Larger ones leave SMs of their group idle, unless they
-  // have the largest size.
+  // A cluster may have any size up to this. Larger ones leave SMs of their GPC idle, unless
+  // they have the largest size.
   int small_cluster = 8;  // halved 1.09, doubled 1.04
   // A peeled row of 16-bit floats with several merges takes a single block up to this many threads.
   // A larger block has its SM to itself, which then idles during the merges.
@@ -19,11 +20,13 @@ struct RowsTuning {
   int peeled_cluster_threads = 128;
   // A problem is cut into at most this many slices, to do without 64-bit offsets.
   int most_slices = 32;
-  // Inputs are held in place of values only if that takes no more further instructions than this.
+  // Inputs are held in place of values only if that adds at most this many
+  // instructions for each element.
   int repeatable_cost = 14;
-  // A pass of more instructions than this needs further registers.
+  // A program of more instructions than this for each element is not plain, and
+  // needs further registers.
   int plain_cost = 24;
-  // The most that the values of one step take.
+  // The most bytes that the computed values of one step may take. It limits the vector's length.
   int step_value_bytes = 64;
   // A thread takes at most this many elements by choice, however few registers they need.
   int usual_elements = 32;
@@ -44,13 +47,14 @@ struct RowsTuning {
   int extra_registers = 12;  // halved 0.98, doubled 0.98
   // The fewest registers beside its steps with which a plain softmax of a row does not spill.
   int least_spare_registers = 24;  // halved 1.04, doubled 1.06
-  // A row longer than this is bound by registers, and not by memory alone.
+  // A row longer than this is bound by registers, and not by memory alone. If it is peeled, its
+  // vectors are shortened to suit its widest input.
   int long_row = 16384;  // halved 0.88
 
   // One thread takes a whole column up to this long.
   int short_column = 32;  // halved 0.98, doubled 1.07
-  // Where vectors do not divide their axis, columns of 16-bit floats up to this long use striped
-  // ones.
+  // Where vectors do not divide their axis, columns of 16-bit floats up to
+  // this long use striped ones.
   int striped_column_of_halves = 5;  // doubled 1.10
   // Striped vectors are stored an element at a time, which pays only on an axis with at least this
   // many of them.
@@ -67,36 +71,39 @@ struct RowsTuning {
   // this much of it is left.
   int spared_shared_bytes = 31 * 1024;
 
-  // A block has a later row fetched if its own has at least so many bytes. That row is this far
-  // ahead.
+  // A block prefetches a later row if its own row has at least this many bytes.
   int prefetched_row_bytes = 12 * 1024;
+  // The row that it prefetches is this many bytes of input ahead.
   int prefetch_bytes = 4 << 20;
 
   // The registers in which a thread that sums over the rows holds its steps and their sums.
   int summing_registers = 64;
-  // The registers that it needs beside those.
+  // The registers that a thread which sums over the rows needs beside its steps and their sums.
   int summing_spare_registers = 56;
-  // It loads the next row ahead if its steps, their sums and that row fit in this many registers.
+  // Such a thread loads the next row ahead if its steps, their sums and that row
+  // fit in this many registers.
   int loading_ahead_registers = 176;
-  // Such teams run in one wave, of at most this many threads on each SM.
+  // Teams that sum over the rows run in one wave, of at most this many threads on each SM.
   int summing_threads_per_sm = 1024;
-  // Their partial sums take at most this much, beside 1% of the operands.
+  // The partial sums over the rows may take this many bytes, plus 1% of the operands' size.
   int partial_sums_bytes = 6 << 20;
 
-  // A row that is not made of whole vectors is staged if it is shorter than this; or than the
-  // second, unless its program is plain.
+  // A row that is not made of whole vectors is staged if it is shorter than `staged_row`; or, if
+  // its program is not plain, shorter than `costly_staged_row`.
   int staged_row = 64;
   int costly_staged_row = 100;
   // The threads of a block that stages its rows.
   int staging_threads = 128;
-  // Rows of odd length are dealt to its warps in turn if each has at least this many lanes.
+  // Consecutive staged rows of odd length go to different warps if each has
+  // at least this many lanes.
   int least_dealt_lanes = 4;
-  // The shared memory that such a block takes by choice, and at most.
+  // The shared memory that a block which stages its rows takes by choice, and at most.
   int staged_bytes = 16 * 1024;
   int most_staged_bytes = 33 * 1024;
   // The registers in which a lane holds its elements of a staged row.
   int staged_registers = 32;
-  // The most elements that it takes, in a row that needs a whole warp.
+  // With batch invariance, a row that is not made of whole vectors is staged if a warp can hold it
+  // with fewer than this many elements in each lane.
   int most_staged_per_lane = 48;
 };
 
