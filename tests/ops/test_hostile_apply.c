@@ -52,6 +52,22 @@ TEST(softmax_among_other_stages) {
   }
 }
 
+/* Only one of the softmaxes follows the pass's row, and their maxima may be far apart. */
+TEST(softmaxes_of_one_value_along_two_axes) {
+  static const char* const kBodies[] = {"p = softmax(x, axis=0) * softmax(x, axis=1)",
+                                        "p = softmax(x, axis=1) + softmax(x, axis=None)",
+                                        "p = softmax(x, axis=2) + logsumexp(x, axis=1)"};
+  Call* small = call_of("x=f32[2,2]", kBodies[0], "p=f32[2,2]");
+  for (int at = 0; at < 4; ++at) set(small->in.arrays[0], at, at % 2 * 200);
+  EXPECT(applied(small)->out.arrays[0], 0, 0.5, 0, 0.5);
+  FOR_CASES(number, COUNT_OF(kBodies) * 3) {
+    const Shape shapes[] = {SHAPE(3, 40, 1), SHAPE(2, 700, 3), SHAPE(4, 9, 33)};
+    Array* x = input(PICK(kTypes), shapes[number / COUNT_OF(kBodies)], DENSE);
+    expect_formula(
+        call_on(randomized(x, -1000, 1000), kBodies[number % COUNT_OF(kBodies)], "p", ""));
+  }
+}
+
 /* Each column is hostile, and is summed across the rows, which are reduced in the same pass. */
 TEST(sums_across_rows) {
   static const int64_t kShapes[][2] = {{64, 256}, {4097, 16}, {1001, 130}};
@@ -74,5 +90,5 @@ TEST(a_product_is_taken_wide) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(reductions_of_a_held_row), ENTRY(scans),
-                    ENTRY(softmax_among_other_stages), ENTRY(sums_across_rows),
-                    ENTRY(a_product_is_taken_wide))
+                    ENTRY(softmax_among_other_stages), ENTRY(softmaxes_of_one_value_along_two_axes),
+                    ENTRY(sums_across_rows), ENTRY(a_product_is_taken_wide))

@@ -18,10 +18,11 @@ namespace {
 //   sum_exp(x)            the sum of the terms, which the merge rescales to the row's maximum
 //   max(x)                if x has a sum_exp, the maximum that its merge finds anyway
 //   logsumexp(x)          max(x) + log(sum_exp(x))
-//   scaled_exp(x, m, k)   if values are held, the term times exp(s - m) * k
+//   scaled_exp(x, m, k)   if values are held and m is a row value, the term times exp(s - m) * k
 class ReductionRewriter {
  public:
-  ReductionRewriter(const Program& source, tw::Hold hold) : source_(source), hold_(hold) {
+  ReductionRewriter(const Program& source, tw::Hold hold)
+      : source_(source), source_stages_(source), hold_(hold) {
     for (const Node& node : source.nodes) {
       if (node.op == Op::reduce &&
           (node.reducer == ReduceOp::sum_exp || node.reducer == ReduceOp::logsumexp))
@@ -66,7 +67,9 @@ class ReductionRewriter {
     if (const Node quotient = builder_.node(factor);
         quotient.op == Op::divide && quotient.arguments[0] == builder_.real(1, type))
       factor = builder_.apply(Op::fast_reciprocal, type, quotient.arguments[1]);
-    if (hold_ == tw::Hold::inputs || shift == x)
+    // A shift that varies along the row belongs to a softmax along other axes. It may be far below
+    // the thread's maximum, and exp(s - m) would then overflow.
+    if (hold_ == tw::Hold::inputs || !source_stages_.is_row_value[shift])
       return builder_.apply(Op::scaled_exp, type, renumbered_[x], renumbered_[shift], factor);
     const int terms = terms_of(x);
     const int own_shift = builder_.node(terms).arguments[1];
@@ -98,6 +101,7 @@ class ReductionRewriter {
   }
 
   const Program& source_;
+  Stages source_stages_;
   tw::Hold hold_;
   ProgramBuilder builder_;
   std::vector<int> renumbered_;

@@ -178,6 +178,8 @@ Interval softmax_of(const Accumulator* row, Interval x, uint32_t flags, tadwise_
       widened(point(-distance - logl(row->total)), radius_of(x) + row->radius + bound);
   if (is_log) return rounded(logarithm, type);
   const Number low = exp_or_zero(logarithm.low);
-  const bool may_flush = low < (type == TADWISE_F64 ? DBL_MIN : FLT_MIN);
-  return rounded((Interval){may_flush ? 0 : low, exp_or_zero(logarithm.high)}, type);
+  const Number high = exp_or_zero(logarithm.high);
+  if (low >= (type == TADWISE_F64 ? DBL_MIN : FLT_MIN)) return rounded((Interval){low, high}, type);
+  /* A subnormal result may be flushed. Or its exponential is rounded, and then the quotient. */
+  return rounded((Interval){0, high + least_of(type)}, type);
 }
