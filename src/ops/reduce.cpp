@@ -59,7 +59,7 @@ void run(Call& call, const Expression& expression, AxisList axes, const tadwise_
   Shape shape;
   set_unit_shape(shape, highest_rank(call.inputs()));
   broadcast_inputs(shape, formula, call.inputs(), all_but_tables(formula));
-  check_count(shape);
+  if (empty_axes(shape) == 0) check_count(shape);
   check_coordinates(formula, call.inputs(), shape);
   const AxisSet reduced = read_axes(axes, shape.rank);
   // With no outputs to fill, only whether the count is 0 matters.

@@ -131,10 +131,8 @@ void check_inputs_fit(const Formula& formula, std::span<const View> inputs, cons
 
 void check_count(const Shape& shape) {
   double count = 1;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    if (shape.extent[axis] == 0) return;
-    count *= static_cast<double>(shape.extent[axis]);
-  }
+  for (int axis = 0; axis < shape.rank; ++axis)
+    count *= static_cast<double>(std::max<int64_t>(shape.extent[axis], 1));
   if (count > 0x1p60) refuse("the operands broadcast to shape ", shape, ", whose count overflows");
 }
 

@@ -44,7 +44,8 @@ void check_broadcasts(const View& from, const View& to);
 // Refuses inputs that do not fit a call whose shape is that of `output`.
 void check_inputs_fit(const Formula& formula, std::span<const View> inputs, const View& output);
 
-// Refuses a shape with too many elements to count.
+// Refuses a shape with too many elements to count. An extent of 0 counts as 1, since a formula may
+// have values that span only the other axes.
 void check_count(const Shape& shape);
 
 // Refuses index(k) and extent(k) along an axis that the call lacks, or that only a gathered table

@@ -104,6 +104,21 @@ TEST(bad_shapes) {
   expect_invalid(kCalls, COUNT_OF(kCalls));
 }
 
+/* The call has no elements, but the scan's value would have 2^64. */
+TEST(a_count_that_overflows_beside_an_empty_axis) {
+  Call* call = call_of("a=f32[0,1,1] b=f32[1,1,1] c=f32[1,1,1]",
+                       "e = a; s = sum(cumsum(b * c), axis=None)", "e=f32[0,1,1] s=f32[1,1,1]");
+  tensors_of(&call->in);
+  tadwise_tensor* inputs = call->in.tensors;
+  inputs[1].shape = (int64_t[]){1, 1LL << 32, 1};
+  inputs[2].shape = (int64_t[]){1, 1, 1LL << 32};
+  inputs[1].strides = inputs[2].strides = (int64_t[]){0, 0, 0};
+  INVALID(tadwise_apply(stream, expr_of(call), inputs, 3, call->axes, 1, tensors_of(&call->out), 2,
+                        &error),
+          "overflows");
+  expect_untouched(call->out.arrays[1]);
+}
+
 TEST(silent_traps_of_a_gather) {
   static const BadCall kCalls[] = {
       {"t=f32[3] i=i32[3,1]<3", "y = gather(t, i, axis=0)", "y=f32[3,3]", "axis"},
@@ -169,6 +184,7 @@ TEST(bad_arguments_of_apply_results) {
 
 RUN_ON_EVERY_TARGET(ENTRY(habits_from_elsewhere_get_the_spelling_to_use),
                     ENTRY(bad_axes_and_positions), ENTRY(bad_axes_in_the_call), ENTRY(bad_shapes),
+                    ENTRY(a_count_that_overflows_beside_an_empty_axis),
                     ENTRY(silent_traps_of_a_gather), ENTRY(indices_seeds_and_counters_are_integers),
                     ENTRY(outputs_that_overlap_each_other),
                     ENTRY(the_other_calls_send_reductions_and_scans_to_apply),
