@@ -116,7 +116,7 @@ TW_FN void prefetch_range(u64 address, u32 bytes) {
 }
 
 TW_FN u32 opaque(u32 word) { return word; }
-TW_FN u64 hidden(u64 value) { return value; }
+TW_FN u64 opaque_to_compiler(u64 value) { return value; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;

@@ -1,11 +1,12 @@
 // Before a program of rows is cut into stages, some of its reductions are restated:
 //
-//   sum_exp(x)            sum(e), where e = scaled_exp(x, shift, 1), and shift is x's finite
-//   maximum logsumexp(x)          shift + log(sum(e)) scaled_exp(x, shift, c)   e * c, so that a
-//   softmax can hold its exponentials max(abs(x))           amax(x), which can read x as it is
-//   stored
+//   sum_exp(x)                sum(e)
+//   logsumexp(x)              shift + log(sum(e))
+//   scaled_exp(x, shift, c)   e * c, so that a softmax can hold its exponentials
+//   max(abs(x))               amax(x), which can read x as it is stored
 //
-// A row in the cache is cheap to read again, so the maximum's own stage costs little.
+// Here shift is x's finite maximum, and e is scaled_exp(x, shift, 1). A row in the cache is cheap
+// to read again, so the maximum's own stage costs little.
 #include "cpu/rows/rows_code.h"
 
 #include <cfloat>

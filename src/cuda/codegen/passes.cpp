@@ -12,9 +12,9 @@
 namespace tadwise::cuda {
 namespace {
 
-class PassesWriter {
+class RowCodeWriter {
  public:
-  PassesWriter(const KernelSpec& kernel, const tw::RowsConfig& config)
+  RowCodeWriter(const KernelSpec& kernel, const tw::RowsConfig& config)
       : kernel_(kernel),
         config_(config),
         rows_(row_program_of(*kernel.program)),
@@ -65,7 +65,7 @@ class PassesWriter {
     }
     return concat("struct RowValues { ", row_fields, "};\nstruct CarriedValues { ", carried_fields,
                   "};\nusing SumType = ", name_of(rows_.sum_type),
-                  ";\nconstexpr RowProgram kProgram{/*stages=*/", stages_.count, ", /*merges=*/",
+                  ";\nconstexpr ProgramInfo kProgram{/*stages=*/", stages_.count, ", /*merges=*/",
                   passes_.merges, ", /*sums=*/", rows_.sum_outputs.size(), ", /*row_slots=*/",
                   program_.row_slots, "ULL, /*element_outputs=*/", element_outputs(),
                   "ULL, /*state_bytes=*/", passes_.state_bytes, "};\n");
@@ -186,7 +186,7 @@ class PassesWriter {
 }  // namespace
 
 std::string generate_passes(const KernelSpec& kernel, const tw::RowsConfig& config) {
-  return PassesWriter(kernel, config).write();
+  return RowCodeWriter(kernel, config).write();
 }
 
 }  // namespace tadwise::cuda

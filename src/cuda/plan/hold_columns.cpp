@@ -79,10 +79,7 @@ class ColumnPlanner {
  private:
   [[nodiscard]] std::optional<Holding> first_that_fits() const {
     if (const auto holding = in_block()) return holding;
-    // With one merge and no output for each element, the columns need not be held. The fallback's
-    // plain reduction, which loops over them, then does better than a cluster.
-    if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
-      return std::nullopt;
+    if (!work_.is_worth_a_cluster()) return std::nullopt;
     if (const auto holding = in_cluster_with_shared_memory()) return holding;
     return fitter_.smallest_hold() == Hold::inputs ? in_cluster_as_inputs()
                                                    : in_cluster_as_values();
@@ -138,7 +135,7 @@ class ColumnPlanner {
   [[nodiscard]] int slot_for_shared_memory() const {
     int found = kNoSlot;
     for (int slot = 0; slot < nest_.input_count(); ++slot) {
-      if (!nest_.in_memory(slot) || (nest_.program().row_slots >> slot & 1) != 0) continue;
+      if (!nest_.in_memory(slot) || is_row_slot(nest_, slot)) continue;
       if (found != kNoSlot || nest_.is_table(slot)) return kNoSlot;
       found = slot;
     }

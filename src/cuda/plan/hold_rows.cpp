@@ -20,14 +20,11 @@ class RowPlanner {
     if (const auto holding = fitter_.in_part_of_warp(usual_steps(), Hold::values))
       return with_usual_budget(*holding);
     if (const auto holding = in_block()) return with_usual_budget(*holding);
-    // With one merge and no output for each element, the row need not be held. The fallback's plain
-    // reduction, which loops over it, then does better than a cluster.
-    if (work_.primary < nest_.first_output() && work_.program.with_values.merges == 1)
-      return std::nullopt;
+    if (!work_.is_worth_a_cluster()) return std::nullopt;
     if (const auto holding = in_small_cluster()) return with_usual_budget(*holding);
     if (const auto holding = in_many_small_blocks()) return with_exact_budget(*holding);
     if (const auto holding = in_largest_cluster())
-      return with_usual_budget(tightest(*holding, holding->shape.parts));
+      return with_usual_budget(with_fewest_spare_steps(*holding, holding->shape.parts));
     return std::nullopt;
   }
 
@@ -115,19 +112,18 @@ class RowPlanner {
     // thread, and no more threads.
     const int lanes = kRowsTuning.peeled_cluster_threads;
     const bool takes_more = vectors_.steps > int64_t{largest} * lanes * steps;
-    return tightest({.shape = {.kind = tw::Team::block,
-                               .span = tw::Span::cluster,
-                               .lanes = lanes,
-                               .parts = largest},
-                     .hold = hold,
-                     .held_steps = takes_more ? steps * kRowsTuning.threads / lanes : steps},
-                    std::max<int64_t>(parts, 2));
+    return with_fewest_spare_steps(
+        {.shape =
+             {.kind = tw::Team::block, .span = tw::Span::cluster, .lanes = lanes, .parts = largest},
+         .hold = hold,
+         .held_steps = takes_more ? steps * kRowsTuning.threads / lanes : steps},
+        std::max<int64_t>(parts, 2));
   }
 
   // A step past the row's end costs as many instructions as any other. So if instructions limit the
   // kernel's speed, this picks the numbers of blocks and steps, up to those of `most`, that waste
   // the fewest. The price is that more row lengths need kernels of their own.
-  [[nodiscard]] Holding tightest(const Holding& most, int64_t least_parts) const {
+  [[nodiscard]] Holding with_fewest_spare_steps(const Holding& most, int64_t least_parts) const {
     if (!is_bound_by_instructions()) return most;
     // A thread's edge and merges count as one more step.
     const auto cost = [](const Holding& holding) {

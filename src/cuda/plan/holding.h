@@ -30,6 +30,11 @@ struct RowWork {
   [[nodiscard]] bool is_plain() const;
   // Whether computing from the inputs again in each pass costs little more than holding values.
   [[nodiscard]] bool is_cheap_to_repeat() const;
+  // With one merge and no output for each element, a row need not be held. The fallback's plain
+  // reduction, which loops over it, then does better than a cluster.
+  [[nodiscard]] bool is_worth_a_cluster() const {
+    return primary >= nest.first_output() || program.with_values.merges != 1;
+  }
 
   const LoopNest& nest;
   const RowProgram& program;

@@ -45,8 +45,7 @@ class ScanPlanner {
     geometry.prefetch_distance =
         kScanTuning.prefetch_bytes / (tile_elements * std::max(nest_.input_bytes(), 1));
     // Each word of a node has a flag beside it. The first launch clears those.
-    const int64_t nodes =
-        tiles.vectors.total_teams * (shape.parts + shape.parts / (tw::kScanTreeWidth - 1));
+    const int64_t nodes = tiles.vectors.total_teams * tw::scan_tree_nodes(shape.parts);
     const LateAddress tree = plan.add_scratch(nodes * 2 * state_bytes(tiles));
     const int64_t clearing_blocks =
         std::min<int64_t>(divide_up(nodes, launch.threads), nest_.device().sm_count);

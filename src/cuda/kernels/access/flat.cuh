@@ -32,20 +32,14 @@ class FlatVector {
   // Loads every input but the tables and the weights, which it takes from `same_columns`.
   TW_METHOD Fragment load_beside(const Fragment& same_columns) const {
     Fragment fragment = same_columns;
-    for_each_slot<~kTableSlots>([&](auto slot) {
-      constexpr int kSlot = TW_VALUE_OF(slot);
-      if constexpr (!kLoader.operands.at[kSlot].is_weight)
-        this->template load_slot<kSlot>(fragment.words[kSlot]);
-    });
+    load_slots<~kTableSlots & ~kWeightSlots>(fragment);
     return fragment;
   }
 
   // Loads every input but the tables.
   TW_METHOD Fragment load() const {
     Fragment fragment;
-    for_each_slot<~kTableSlots>([&](auto slot) {
-      this->template load_slot<TW_VALUE_OF(slot)>(fragment.words[TW_VALUE_OF(slot)]);
-    });
+    load_slots<~kTableSlots>(fragment);
     return fragment;
   }
 
@@ -124,6 +118,13 @@ class FlatVector {
         wraps(i) ? rows_[later_row(i)].offset[Slot] : rows_[earliest_row(i)].offset[Slot];
     return row +
            step_offset<Slot, kVectorAxis>(p_, unwrapped_column(i) - (wraps(i) ? row_length() : 0));
+  }
+
+  template <u64 Slots>
+  TW_METHOD void load_slots(Fragment& fragment) const {
+    for_each_slot<Slots>([&](auto slot) {
+      this->template load_slot<TW_VALUE_OF(slot)>(fragment.words[TW_VALUE_OF(slot)]);
+    });
   }
 
   template <int Slot>

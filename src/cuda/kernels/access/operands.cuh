@@ -153,7 +153,7 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
   if constexpr (kAccessOf<Slot> == Access::aligned_index) {
     // This form shows the compiler the low bits of each index. It then shares one block of Philox
     // between four elements, and sees that an index such as index(-1) ^ 1 stays within a vector.
-    const u64 first = hidden(load_element<Slot>(p, offset) / kVector) * kVector;
+    const u64 first = opaque_to_compiler(load_element<Slot>(p, offset) / kVector) * kVector;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) put_element<Slot>(words, i, first | i);
   } else if constexpr (kVector * kSizeOf<Slot> >= 4 && !kIsStaged<Slot>) {

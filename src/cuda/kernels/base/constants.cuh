@@ -52,15 +52,27 @@ constexpr Gather kGatherOf = kLoader.operands.at[Slot].gather;
 constexpr u64 kAllSlots = ~0ULL;
 constexpr bool has_slot(u64 slots, int slot) { return (slots >> slot & 1) != 0; }
 
-template <int Slot = 0>
-constexpr u64 table_slots() {
+// The inputs for which `Test::kHolds<Slot>` is true, with a bit for each.
+template <class Test, int Slot = 0>
+constexpr u64 slots_where() {
   if constexpr (Slot == kInputs) {
     return 0;
   } else {
-    return (kGatherOf<Slot> == Gather::none ? 0 : 1ULL << Slot) | table_slots<Slot + 1>();
+    return (Test::template kHolds<Slot> ? 1ULL << Slot : 0) | slots_where<Test, Slot + 1>();
   }
 }
-constexpr u64 kTableSlots = table_slots();
+
+struct IsTable {
+  template <int Slot>
+  static constexpr bool kHolds = kGatherOf<Slot> != Gather::none;
+};
+constexpr u64 kTableSlots = slots_where<IsTable>();
+
+struct IsWeight {
+  template <int Slot>
+  static constexpr bool kHolds = kLoader.operands.at[Slot].is_weight;
+};
+constexpr u64 kWeightSlots = slots_where<IsWeight>();
 
 // The argument of a kernel with that geometry.
 template <class Geometry>

@@ -106,6 +106,9 @@ inline constexpr int kMostSummedRows = 4096;
 
 // A scan's tiles pass their totals up a tree in which each node has so many children.
 inline constexpr int kScanTreeWidth = 32;
+// A bound on the number of nodes in such a tree. Its levels are stored one after the other, from
+// the leaves up.
+constexpr i64 scan_tree_nodes(i64 tiles) { return tiles + tiles / (kScanTreeWidth - 1); }
 
 // What kernels have found wrong with the data. It is in host memory, and starts as zeros.
 struct alignas(16) Faults {

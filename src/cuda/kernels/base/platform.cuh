@@ -90,7 +90,7 @@ TW_FN unsigned opaque(unsigned word) {
 }
 
 // Returns `value` at no cost, but hides from the compiler how it was computed.
-TW_FN unsigned long long hidden(unsigned long long value) {
+TW_FN unsigned long long opaque_to_compiler(unsigned long long value) {
   asm("" : "+l"(value));
   return value;
 }

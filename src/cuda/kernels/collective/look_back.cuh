@@ -17,11 +17,7 @@
 
 namespace tw {
 
-// A bound on the number of nodes in one row's tree. Its levels are stored one after the
-// other, from the leaves up.
-TW_FN i64 tree_capacity(const TeamGeometry& g) {
-  return g.parts.value + g.parts.value / (kScanTreeWidth - 1);
-}
+TW_FN i64 tree_capacity(const TeamGeometry& g) { return scan_tree_nodes(g.parts.value); }
 
 // A node in scratch memory. Each word of its State goes with a flag in one access, so a reader
 // needs no fence.

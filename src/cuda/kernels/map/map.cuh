@@ -18,13 +18,7 @@ using MapParameters = ParametersOf<MapGeometry>;
 using MapVector = FlatVector<kMap.flat.crosses_rows, kMap.flat.short_row_length, MapParameters>;
 
 // The planner marks inputs as weights only if all of a thread's vectors lie in the same columns.
-constexpr bool shares_weights() {
-  for (int slot = 0; slot < kInputs; ++slot) {
-    if (kLoader.operands.at[slot].is_weight) return true;
-  }
-  return false;
-}
-constexpr bool kSharesWeights = shares_weights();
+constexpr bool kSharesWeights = kWeightSlots != 0;
 
 TW_FN void map_element(const MapParameters& p, Index position) {
   const Cursor cursor = moved<0, kRank>(p, {}, position);
@@ -52,7 +46,7 @@ TW_FN void run(const MapParameters& p) {
     TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) {
       fragments[item] = kSharesWeights && item > 0 ? vector_at(item).load_beside(fragments[0])
-                                                     : vector_at(item).load();
+                                                   : vector_at(item).load();
     }
     TW_UNROLL
     for (int item = 0; item < kMap.unroll; ++item) vector_at(item).load_tables(fragments[item]);

@@ -17,15 +17,6 @@ TW_FN PerRow<State> warp_merge(const PerRow<State>& own, u32 lanes) {
   return {{warp_merge(own.row[0], lanes)}};
 }
 
-// The inputs for which `Test::kHolds<Slot>` is true, with a bit for each.
-template <class Test, int Slot = 0>
-constexpr u64 slots_where() {
-  if constexpr (Slot == kInputs) {
-    return 0;
-  } else {
-    return (Test::template kHolds<Slot> ? 1ULL << Slot : 0) | slots_where<Test, Slot + 1>();
-  }
-}
 struct IsComputed {
   template <int Slot>
   static constexpr bool kHolds = kIsIndex<Slot> || kAccessOf<Slot> == Access::value;

@@ -5,7 +5,7 @@
 //   struct RowValues { f32 v3; };   // what is the same for a whole row
 //   struct CarriedValues {};        // what an element keeps from one pass for a later one
 //   using SumType = f32;            // of the sums over the rows
-//   constexpr RowProgram kProgram{...};
+//   constexpr ProgramInfo kProgram{...};
 //   TW_FN RowValues start_row(Elements<2> inputs);   // from the inputs that are in `row_slots`
 //   TW_FN Elements<1> row_results(RowValues row);    // for the outputs that are in `row_slots`
 //
@@ -27,7 +27,7 @@
 
 namespace tw {
 
-struct RowProgram {
+struct ProgramInfo {
   int stages;
   int merges;           // how many stages end in a merge of the team's states
   int sums;             // how many outputs are sums over the rows

@@ -104,7 +104,7 @@ TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) 
 }
 
 TW_FN void run(const RowsParameters& p) {
-  if constexpr (kTeam.span == Span::cluster)
+  if constexpr (kTeam.span == Span::cluster && kProgram.merges > 0)
     join_cluster(kProgram.merges > 1 || kProgram.sums > 0 ? 2 : 1,
                  static_cast<u32>(p.geometry.merge_bytes));
   ThreadCoordinates thread(p);

@@ -36,7 +36,6 @@ class StagedRows {
                    : 0) {}
 
   TW_METHOD int length() const { return static_cast<int>(p_.geometry.length); }
-  TW_METHOD const PeeledRange& range() const { return range_; }
   TW_METHOD Index in_nest(Index position) const { return first_row_ * length() + position; }
 
   // A staged element of result Number. The elements are placed so that whole vectors are aligned.
