@@ -62,6 +62,7 @@ static const Form kAlongAxes[] = {{"sum($@)", REDUCES},
 static struct Program {
   Call* call;
   Shape shape;
+  double spread; /* float inputs are from -spread to spread */
   const tadwise_dtype* dtypes;
   uint32_t default_axes;
   char body[4096];
@@ -108,9 +109,16 @@ static int add_input(tadwise_dtype dtype, Shape shape, double low, double high) 
   return inputs->count - 1;
 }
 
+/* Integers stay small, since the reference does not follow products that wrap at 32 bits. */
+static int add_data(Shape shape) {
+  const tadwise_dtype dtype = random_dtype();
+  const double spread = is_float(dtype) ? program.spread : 2;
+  return add_input(dtype, shape, -spread, spread);
+}
+
 static int new_input(Shape shape) {
   char text[16] = "";
-  append(text, "x%d", add_input(random_dtype(), shape, -2, 2));
+  append(text, "x%d", add_data(shape));
   return assign(text, axes_of(shape));
 }
 
@@ -145,7 +153,7 @@ static int gather(int depth, int axis) {
     return assign(text, program.axes[0] | 1U << axis);
   }
   const Shape table = with_extent(shape_along(random_axes()), axis, length);
-  append(text, "gather(x%d, ", add_input(random_dtype(), table, -2, 2));
+  append(text, "gather(x%d, ", add_data(table));
   uint32_t axes = random_axes();
   if (kind == 1 && count_of(program.shape) > 0) {
     const int searched = grow(depth - 1);
@@ -227,15 +235,15 @@ static void add_output(int value, bool is_in_place) {
                           : output(dtype, output_shape(program.axes[value]), random_arrangement()));
 }
 
-static Call* random_call(Shape shape) {
+static Call* random_call(Shape shape, double spread) {
   static const tadwise_dtype kFamilies[][4] = {
       {TADWISE_F32, TADWISE_F32, TADWISE_F32, TADWISE_F32},
       {TADWISE_F32, TADWISE_BF16, TADWISE_BF16, TADWISE_BF16},
       {TADWISE_F32, TADWISE_F16, TADWISE_F8_E4M3FN, TADWISE_I8},
       {TADWISE_F32, TADWISE_I16, TADWISE_U8, TADWISE_BOOL},
       {TADWISE_F64, TADWISE_F64, TADWISE_F32, TADWISE_I32}};
-  program =
-      (struct Program){.call = new_call(program.body), .shape = shape, .dtypes = PICK(kFamilies)};
+  program = (struct Program){
+      .call = new_call(program.body), .shape = shape, .spread = spread, .dtypes = PICK(kFamilies)};
   program.default_axes = random_below(2) == 0 ? 1U << (shape.rank - 1) : random_axes();
   Call* call = program.call;
   call->axis_count = 0;
@@ -250,21 +258,27 @@ static Call* random_call(Shape shape) {
   return call;
 }
 
-static void check_random_call(Shape shape) {
-  Call* call = random_call(shape);
-  while (!is_bounded(call)) call = random_call(shape);
+static void check_random_call(Shape shape, double spread) {
+  Call* call = random_call(shape, spread);
+  while (!is_bounded(call)) call = random_call(shape, spread);
   expect_formula(call);
 }
 
 TEST(small_shapes) {
   FOR_CASES(number, by_device(900, 110))
-    check_random_call(random_shape(1 + (int)random_below(4), 1500));
+    check_random_call(random_shape(1 + (int)random_below(4), 1500), 2);
+}
+
+/* An exponential of the wrong difference would overflow here. */
+TEST(widely_spread_values) {
+  FOR_CASES(number, by_device(400, 50))
+    check_random_call(random_shape(2 + (int)random_below(2), 1500), 400);
 }
 
 TEST(extents_of_one_and_zero) {
   FOR_CASES(number, by_device(400, 40)) {
     const Shape shape = random_shape(1 + (int)random_below(4), 300);
-    check_random_call(with_extent(shape, (int)random_below(shape.rank), number / 2 % 2));
+    check_random_call(with_extent(shape, (int)random_below(shape.rank), number / 2 % 2), 2);
   }
 }
 
@@ -272,9 +286,9 @@ TEST(shapes_that_threads_and_blocks_share) {
   FOR_COSTLY_CASES(number, 30) {
     Shape shape = random_shape(1 + (int)random_below(3), 80000);
     while (count_of(shape) < 20000) shape = random_shape(shape.rank, 80000);
-    check_random_call(shape);
+    check_random_call(shape, 2);
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(small_shapes), ENTRY(extents_of_one_and_zero),
-                    ENTRY(shapes_that_threads_and_blocks_share))
+RUN_ON_EVERY_TARGET(ENTRY(small_shapes), ENTRY(widely_spread_values),
+                    ENTRY(extents_of_one_and_zero), ENTRY(shapes_that_threads_and_blocks_share))

@@ -130,7 +130,10 @@ static Interval real_result(const Accumulator* row, const Reducer* reducer) {
   if (reducer->op == VAR) {
     const Interval root = root_of_squares(row, bound / 2);
     const Number divisor = larger(row->count - reducer->ddof, 0);
-    return hull(point(root.low * root.low / divisor), point(root.high * root.high / divisor));
+    /* Each square that is subnormal may be rounded by a whole step. */
+    const Number lost = root.high > 0 ? row->count * least_of(reducer->type) : 0;
+    return hull(point(larger(root.low * root.low - lost, 0) / divisor),
+                point((root.high * root.high + lost) / divisor));
   }
   if (reducer->op == LOGSUMEXP) {
     if (!isfinite(row->origin)) return point(row->origin);

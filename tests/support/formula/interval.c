@@ -170,11 +170,11 @@ static Interval exact_image(const Function* function, Interval a, Interval b) {
   return image;
 }
 
-static Number margin_at(Number value, int ulps, tadwise_dtype type) {
+static Number margin_at(Number value, int ulps, tadwise_dtype type, Number least_unit) {
   if (!isfinite(value)) return 0;
   /* A correctly rounded f64 would be rounded twice here, so the long double's error is allowed. */
   if (ulps == 0) return fabsl(value) * 0x1p-63L;
-  return ulps * (fabsl(value) * epsilon_of(type) + least_of(type));
+  return ulps * (fabsl(value) * epsilon_of(type) + least_unit);
 }
 
 Interval image_of(const Function* function, Interval a, Interval b, tadwise_dtype type) {
@@ -189,7 +189,10 @@ Interval image_of(const Function* function, Interval a, Interval b, tadwise_dtyp
   if (function->gives == BOOLEAN && is_anything(image)) return (Interval){0, 1};
   if (function->gives != REAL) return image;
   if (function->ulps == 0 && (type == TADWISE_F32 || image.high == 0)) return rounded(image, type);
-  return rounded((Interval){image.low - margin_at(image.low, function->ulps, type),
-                            image.high + margin_at(image.high, function->ulps, type)},
+  /* These two multiply their argument by a factor that may be subnormal. */
+  const bool is_gated = function->of == silu_of || function->of == gelu_of;
+  const Number unit = least_of(type) * (is_gated && isfinite(a.low) ? fmaxl(1, -a.low) : 1);
+  return rounded((Interval){image.low - margin_at(image.low, function->ulps, type, unit),
+                            image.high + margin_at(image.high, function->ulps, type, unit)},
                  type);
 }
