@@ -121,27 +121,14 @@ class StripChoice {
   int capacity_;
 };
 
-// A bit for each input that a stage's element code loads.
-uint64_t inputs_of(const StageCode& stage) {
-  uint64_t slots = 0;
-  if (stage.elements == nullptr) return slots;
-  for (const Bytecode::Load& load : stage.elements->bytecode.loads)
-    slots |= load.slot < kFirstKeptSlot ? uint64_t{1} << load.slot : 0;
-  return slots;
-}
-
-// A small strip prefetches each input's next strip in the last stage that reads that input. That is
-// usually the stage with the most arithmetic to hide the wait.
-ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice, size_t stage) {
+// A strip prefetches the next one, unless the two would crowd the cache.
+ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice, const RoutedCode& code) {
   const int outputs = plan.strips.blocks.outputs_per_strip;
   if (plan.strips.has_columns() ||
       plan.problem.layout.reduced_count() >
           RowsTuning::kMostPrefetchedBytes / (outputs * choice.element_bytes()))
     return {};
-  uint64_t slots = ~uint64_t{0};
-  for (const StageCode& later : std::span(plan.code.stages).subspan(stage + 1))
-    slots &= ~inputs_of(later);
-  return {.prefetched_slots = slots, .prefetch_distance = outputs};
+  return {.prefetched_slots = code.prefetched_slots, .prefetch_distance = outputs};
 }
 
 // Only a block of whole cache lines can go from a chain straight past the cache. Blocks can be
@@ -171,7 +158,7 @@ void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choi
   if (code.elements == nullptr) return;
   const bool is_last = number + 1 == plan.code.stages.size();
   const Computation computation(whole, code.elements->bytecode);
-  ConsumerNeeds needs = prefetches_of(plan, choice, number);
+  ConsumerNeeds needs = prefetches_of(plan, choice, *code.elements);
   needs.keeps_stored_dtype = reduces_as_stored(computation, code.reducers);
   BlockShape shape = blocks.shape;
   if (blocks.output_takes == OutputTakes::a_row && blocks.step < layout.extent[layout.rank - 1])

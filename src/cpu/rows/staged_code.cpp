@@ -35,6 +35,7 @@ class StageCutter {
       made.rows = write_row_code(stage);
       made.elements = write_element_code(stage, made);
     }
+    choose_prefetches();
   }
 
  private:
@@ -121,6 +122,21 @@ class StageCutter {
       if (is_row_value) continue;
       code_.held_bytes += value_size(node.type);
       cost[index] = 1;
+    }
+  }
+
+  // Each input is prefetched by the stage that reads it and has the most arithmetic to hide the
+  // wait. Of equal stages, it is the latest.
+  void choose_prefetches() {
+    for (int slot = 0; slot < input_count_; ++slot) {
+      RoutedCode* costliest = nullptr;
+      for (StageCode& stage : code_.stages) {
+        RoutedCode* code = stage.elements.get();
+        if (code != nullptr && code->loads(slot) &&
+            (costliest == nullptr || code->cost >= costliest->cost))
+          costliest = code;
+      }
+      if (costliest != nullptr) costliest->prefetched_slots |= uint64_t{1} << slot;
     }
   }
 

@@ -22,10 +22,17 @@ namespace tadwise::cpu {
 
 struct RoutedCode {
   RoutedCode(const Program& program, std::vector<Route> routes)
-      : bytecode(program), routes(std::move(routes)) {}
+      : bytecode(program), routes(std::move(routes)), cost(program.cost) {}
+
+  [[nodiscard]] bool loads(int slot) const {
+    return std::ranges::find(bytecode.loads, slot, &Bytecode::Load::slot) != bytecode.loads.end();
+  }
 
   Bytecode bytecode;
   std::vector<Route> routes;  // for each result
+  int cost;                   // for each element, in the units of OperatorInfo::cost
+  // For element code, the inputs whose next strip it prefetches, with a bit for each.
+  uint64_t prefetched_slots = 0;
 };
 
 struct StageCode {
