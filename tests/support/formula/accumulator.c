@@ -132,7 +132,7 @@ static Interval real_result(const Accumulator* row, const Reducer* reducer) {
     const Number divisor = larger(row->count - reducer->ddof, 0);
     /* Each square that is subnormal may be rounded by a whole step. */
     const Number lost = root.high > 0 ? row->count * least_of(reducer->type) : 0;
-    return hull(point(larger(root.low * root.low - lost, 0) / divisor),
+    return hull(point(larger(0, root.low * root.low - lost) / divisor),
                 point((root.high * root.high + lost) / divisor));
   }
   if (reducer->op == LOGSUMEXP) {
