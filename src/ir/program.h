@@ -102,6 +102,7 @@ struct Program {
   LoweredOnce for_gpu;
 
   [[nodiscard]] const Node& result(int index) const { return nodes[results[index]]; }
+  [[nodiscard]] bool has_tables() const { return !index_slots.empty(); }
 };
 
 }  // namespace tadwise

@@ -159,6 +159,28 @@ TEST(steps_along_other_axes) {
   }
 }
 
+/* On the CPU, a strip takes many of these planes, and the last strip takes what is left. */
+TEST(many_small_planes) {
+  static const Step kPlanes[] = {
+      {"x=T[N,D,3]", "y = log_softmax(x, axis=1)", "y=x", 0},
+      {"x=T[N,D,2] w=T[D,1] b=f32[2] s=f32[N,1,1]",
+       "m = mean(x, axis=1); y = (x - m) * rsqrt(var(x, axis=1) + 1e-5) * w + b * s",
+       "y=T[N,D,2] m=f32[N,2]", 0},
+      {"x=T[2,N,5,D] w=T[5,D] k=u8[N,5,1]<9",
+       "y = x * w - max(x * w) + (index(1) + index(2) + index(3) == k); a = argmin(x); h = x > 0",
+       "y=T[2,N,5,D] a=i16[2,N,5] h=bool[2,N,5,D]", 0},
+      {"x=T[N,D,16] r=T[N,1,16]", "y = x * r / sum(abs(x), axis=1)", "y=f32[N,D,16]", 0},
+      {"x=T[N,2,3,D]", "y = softmax(x, axis=(1, 3))", "y=T[N,2,3,D]", 0}};
+  static const int64_t kShapes[][2] = {{8, 2}, {257, 3}, {700, 4}, {33, 11}};
+  FOR_CASES(number, COUNT_OF(kPlanes) * COUNT_OF(kShapes) * by_device(4, 1)) {
+    const Step* step = &kPlanes[number % COUNT_OF(kPlanes)];
+    const int64_t* shape = kShapes[number / COUNT_OF(kPlanes) % COUNT_OF(kShapes)];
+    const Sizes sizes = {PICK(kDTypesOfModels), shape[0], shape[1],
+                         random_below(2) == 0 ? DENSE : EACH_AT_RANDOM};
+    expect_formula(sized_call(sizes, step->inputs, step->body, step->outputs));
+  }
+}
+
 /* A scan over many blocks. The integers make a lost or a repeated part show at any length. */
 TEST(long_scans) {
   static const Step kScans[] = {{"x=f32[D]", "y = cumsum(x + 0.5)", "y=x", 0},
@@ -228,7 +250,8 @@ TEST(the_bits_do_not_depend_on_the_thread_count) {
 RUN_ON_EVERY_TARGET(ENTRY(rows_of_every_length), ENTRY(odd_rows_between_the_powers_of_two),
                     ENTRY(rows_too_long_to_hold), ENTRY(many_rows),
                     ENTRY(many_short_rows_with_several_weights), ENTRY(columns),
-                    ENTRY(views_of_every_kind), ENTRY(steps_along_other_axes), ENTRY(long_scans),
+                    ENTRY(views_of_every_kind), ENTRY(steps_along_other_axes),
+                    ENTRY(many_small_planes), ENTRY(long_scans),
                     ENTRY(stages_along_one_axis_are_one_launch),
                     ENTRY(values_of_the_full_shape_are_not_stored),
                     ENTRY(the_bits_do_not_depend_on_the_thread_count))

@@ -24,7 +24,8 @@ static const struct {
 };
 
 TEST(every_formula_at_every_width) {
-  static const int64_t kWidths[] = {15, 16, 40, 64, 65, 100, 128, 192, 512, 515, 1030, 2100};
+  static const int64_t kWidths[] = {15,  16,  40,  64,  65,  100,  120,
+                                    128, 192, 300, 512, 515, 1030, 2100};
   static const tadwise_dtype kDTypes[] = {TADWISE_BF16, TADWISE_F16, TADWISE_F32, TADWISE_F64};
   FOR_CASES(number, COUNT_OF(kFormulas) * COUNT_OF(kWidths)) {
     const int64_t width = kWidths[number / COUNT_OF(kFormulas)];

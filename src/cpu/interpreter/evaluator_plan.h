@@ -2,6 +2,8 @@
 // results: a map, a reduction, a scan, a softmax or a repeat.
 #pragma once
 
+#include <utility>
+
 #include "cpu/interpreter/cache_policy.h"
 
 namespace tadwise::cpu {
@@ -15,6 +17,10 @@ struct BlockShape {
   // The block's rows, if the next block lies beside it and continues them. Otherwise 1.
   int continued_rows = 1;
   bool may_go_by_rows = true;
+  // If `column_axis` is too short to fill a block, the columns span all of it and some indices of
+  // this axis too. This axis then varies fastest, so that a dense input is loaded by one transpose.
+  // A program with gathers cannot have such blocks.
+  int second_column_axis = kNoAxis;
 };
 
 // How far past a result's last element the consumer's loops read.
@@ -81,17 +87,37 @@ struct EvaluatorPlan {
             computation.stride(shape.column_axis, slot)};
   }
 
+  // Whether the slot's elements in a block take three strides, and so are not one grid.
+  [[nodiscard]] bool needs_several_grids(int slot) const {
+    return shape.second_column_axis != kNoAxis &&
+           (computation.stride(shape.column_axis, slot) != 0 ||
+            computation.stride(shape.second_column_axis, slot) != 0);
+  }
+
+  // Cuts such a block into grids. In order, it calls `visit(first, offset, grid)` with the position
+  // of each grid's first element in the block, and its offset from the block's in the slot.
+  template <class Visit>
+  void for_each_grid(int slot, int rows, int columns, const Visit& visit) const {
+    const auto length = static_cast<int>(computation.problem.layout.extent[shape.column_axis]);
+    const int64_t row_stride = computation.stride(shape.row_axis, slot);
+    Grid grid{length, columns / length, computation.stride(shape.column_axis, slot),
+              computation.stride(shape.second_column_axis, slot)};
+    if (row_stride == length * grid.row_stride) grid.rows *= std::exchange(rows, 1);
+    for (int row = 0; row < rows; ++row) visit(row * columns, row * row_stride, grid);
+  }
+
   // Whether blocks of so many columns are evaluated a row at a time. That spares copying what is
   // broadcast, but the loops then start anew in each row, and a chain may do a group twice.
   [[nodiscard]] bool goes_by_rows(int columns) const {
     constexpr int kLeastUnit = 64;
-    constexpr int kLeastUnevenUnits = 8;
+    constexpr int kLeastColumnsForEachRepeated = 7;
     const int group = computation.code.largest_group[computation.isa];
     if (!shape.may_go_by_rows) return false;
     // A gather gains the most, since an index for each row lets it take whole rows.
     if (computation.code.has_gather) return columns >= std::max(group, kChunk);
     const int unit = std::max(group, kLeastUnit);
-    return (columns & (unit - 1)) == 0 || columns >= kLeastUnevenUnits * unit;
+    const int repeated = -columns & (unit - 1);
+    return columns >= std::max(unit, kLeastColumnsForEachRepeated * repeated);
   }
 
   // The distance in elements from a block to the next, which lies beside it or below it.

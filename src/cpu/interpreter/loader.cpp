@@ -23,6 +23,7 @@ void Loader::finish() const {
 
 void Loader::load(Argument& value, std::byte* target, const Bytecode::Load& load,
                   int64_t offset) const {
+  if (plan_.needs_several_grids(load.slot)) return load_grids(value, target, load, offset);
   const Operand& operand = problem_.operands[load.slot];
   Grid grid = grid_of(load.slot);
   if (operand.source == Source::value)
@@ -34,6 +35,23 @@ void Loader::load(Argument& value, std::byte* target, const Bytecode::Load& load
   lay_out(value, target, grid, grid.row_stride != 0, grid.column_stride != 0);
   kernels_.write_indices(reinterpret_cast<int64_t*>(target),
                          static_cast<int64_t>(operand.bits) + offset, grid);
+}
+
+void Loader::load_grids(Argument& value, std::byte* target, const Bytecode::Load& load,
+                        int64_t offset) const {
+  const Operand& operand = problem_.operands[load.slot];
+  const int size = size_of(load.dtype);
+  const bool is_index = operand.source == Source::index;
+  std::byte* packed = converts(load) && !is_index ? staging_ : target;
+  plan_.for_each_grid(
+      load.slot, runs_.rows, runs_.columns, [&](int64_t first, int64_t moved, const Grid& grid) {
+        is_index ? kernels_.write_indices(reinterpret_cast<int64_t*>(packed) + first,
+                                          static_cast<int64_t>(operand.bits) + offset + moved, grid)
+                 : kernels_.pack(size)(packed + first * size,
+                                       operand.data + (offset + moved) * size, grid);
+      });
+  if (packed != target) copy(load, target, packed, runs_.rows * runs_.columns);
+  value = {target, kEveryChunk, runs_.length};
 }
 
 void Loader::load_kept(Argument& value, std::byte* target, const Bytecode::Load& load,

@@ -62,6 +62,9 @@ class Loader {
   [[nodiscard]] Grid grid_of(int slot) const {
     return plan_.grid_of(slot, runs_.rows, runs_.columns);
   }
+  // For an input that `needs_several_grids`.
+  void load_grids(Argument& value, std::byte* target, const Bytecode::Load& load,
+                  int64_t offset) const;
   // Makes the value that of a register, and cuts the grid down to the part that fills it.
   void lay_out(Argument& value, std::byte* target, Grid& grid, bool varies_by_row,
                bool varies_by_column) const;

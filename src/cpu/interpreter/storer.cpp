@@ -62,6 +62,14 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
   kernels_.unpack(size_of(dtype))(address, values, grid);
 }
 
+void Storer::store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
+                         DType type) const {
+  plan_.for_each_grid(slot, rows, columns, [&](int64_t first, int64_t moved, const Grid& grid) {
+    store(slot, offset + moved, grid,
+          static_cast<const std::byte*>(values) + first * value_size(type), type);
+  });
+}
+
 void Storer::store_run(const Destination& to, DType dtype, const void* values, DType type,
                        int count) const {
   if (needs_conversion(type, dtype)) {
@@ -111,7 +119,8 @@ void Storer::offer_sink(Argument& value, const ChainLoops& chain, int slot, int6
   const Computation& computation = plan_.computation;
   const bool is_dense = is_one_run(grid);
   const bool has_rows_apart = !is_dense && run_length == grid.columns && grid.column_stride == 1;
-  if (run_length < chain.group || !(is_dense || has_rows_apart)) return;
+  if (run_length < chain.group || !(is_dense || has_rows_apart) || plan_.needs_several_grids(slot))
+    return;
   // In place, later links or a last group that overlaps would read what had been overwritten.
   if (computation.is_in_place &&
       (computation.code.results.size() > 1 || run_length % chain.group != 0))

@@ -22,6 +22,8 @@ class Storer {
   // Stores dense values of `type` over a block of the plan's shape.
   void store_block(int slot, const int64_t* offsets, int rows, int columns, const void* values,
                    DType type) const {
+    if (plan_.needs_several_grids(slot))
+      return store_grids(slot, offsets[slot], rows, columns, values, type);
     store(slot, offsets[slot], plan_.grid_of(slot, rows, columns), values, type);
   }
   // Multiplies floats by a factor and stores them along a row, if one loop can do both. Otherwise
@@ -38,6 +40,8 @@ class Storer {
   // `mode` is the policy's `run_mode` or `row_mode`.
   [[nodiscard]] Destination destination(int slot, int row, std::byte* address,
                                         StoreMode mode) const;
+  void store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
+                   DType type) const;
   void store_run(const Destination& to, DType dtype, const void* values, DType type,
                  int count) const;
   void store_rows(int slot, std::byte* address, const Grid& grid, const std::byte* values,

@@ -58,7 +58,8 @@ class RowsWorker {
     for_each_step(strips_.kept, plan_.tasks[task], nullptr, [&](const Walker& strip) {
       for (size_t number = 0; number < stage_count_; ++number) {
         StageWorker& stage = stages_[number];
-        if (stage.rows) stage.rows->evaluate_and_store(strip.offsets(), 1, strip.extent());
+        if (stage.rows)
+          stage.rows->evaluate_and_store(strip.offsets(), 1, strips_.outputs_at(strip));
         if (stage.reducer) {
           reduce(plan_.stages[number], stage, strip);
         } else if (stage.elements) {
@@ -82,23 +83,23 @@ class RowsWorker {
     stage.reducer->compute_states(strip, {0, strips_.reduced.steps()}, stage.states);
     for (int result = 0; const int kept : plan.code->destinations) {
       plan.reductions->finish(kept_.data(kept), plan_.code.kept[kept].type, stage.states, result++,
-                              strip.extent(), spare_);
+                              strips_.outputs_at(strip), spare_);
     }
   }
 
   void store(Evaluator& evaluator, const Walker& strip, std::byte* totals) {
     int64_t block_number = 0;
-    for_each_step(strips_.reduced, {0, strips_.reduced.steps()}, strip.offsets(),
-                  [&](const Walker& step) {
-                    const auto [rows, columns] = strips_.extents_at(step, strip.extent());
-                    evaluator.set_block_number(block_number++);
-                    evaluator.evaluate_and_store(step.offsets(), rows, columns);
-                    for (int sum = 0; totals != nullptr && sum < pass_.sums().count(); ++sum) {
-                      add_columns_in_range(pass_.sums().reducer(sum),
-                                           pass_.sums().state_at(totals, sum, step.position()),
-                                           evaluator.result_block(sum));
-                    }
-                  });
+    for_each_step(
+        strips_.reduced, {0, strips_.reduced.steps()}, strip.offsets(), [&](const Walker& step) {
+          const auto [rows, columns] = strips_.extents_at(step, strips_.outputs_at(strip));
+          evaluator.set_block_number(block_number++);
+          evaluator.evaluate_and_store(step.offsets(), rows, columns);
+          for (int sum = 0; totals != nullptr && sum < pass_.sums().count(); ++sum) {
+            add_columns_in_range(pass_.sums().reducer(sum),
+                                 pass_.sums().state_at(totals, sum, step.position()),
+                                 evaluator.result_block(sum));
+          }
+        });
   }
 
   // The strip is one row. What comes before its output's first whole cache line is a block of its

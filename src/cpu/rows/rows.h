@@ -41,6 +41,10 @@ struct RowsTuning {
   static constexpr int kLeastColumns = 128;
   static constexpr int kWantedColumns = 512;
   static constexpr int64_t kMostStripBytes = 2 << 20;
+  // Planes of up to this many elements share a strip. For larger ones, transposing them would cost
+  // more than a strip for each. They go in multiples of kPlanesUnit, which suits the transposes.
+  static constexpr int64_t kLargestSmallPlane = 192;
+  static constexpr int kPlanesUnit = 8;
 
   // A block that is summed over its rows has at least this many, so that the totals are seldom
   // touched.

@@ -28,6 +28,8 @@ class StripChoice {
         has_columns_(suits_columns(layout_, problem.primary)),
         capacity_(code_.holding->block_capacity(wanted_elements(*code_.holding))) {
     if (code_.recomputing != nullptr) capacity_ = code_.recomputing->block_capacity(capacity_);
+    planes_ = planes_in_strip();
+    has_columns_ |= planes_ > 1;
   }
 
   [[nodiscard]] bool is_worthwhile() const {
@@ -50,6 +52,7 @@ class StripChoice {
   }
 
   [[nodiscard]] StripBlocks blocks() const {
+    if (planes_ > 1) return blocks_of_two_column_axes(layout_, capacity_, planes_);
     if (has_columns_) return blocks_of_columns(layout_, capacity_, strip_width());
     if (sum_count_ == 0) return blocks_of_rows(problem_, capacity_);
     return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
@@ -89,6 +92,20 @@ class StripChoice {
   }
 
  private:
+  // A *plane* is the rows along the last kept axis. Small planes cannot each pay for the overhead
+  // of a strip, so this says how many of them a strip takes. It is 1 for any other layout.
+  [[nodiscard]] int planes_in_strip() const {
+    const int last_kept = layout_.kept_rank - 1;
+    const int64_t rows = layout_.extent[last_kept];
+    if (last_kept == 0 || length_ > RowsTuning::kLargestSmallPlane / rows || sum_count_ > 0 ||
+        problem_.is_batch_invariant || problem_.program->has_tables())
+      return 1;
+    constexpr int kUnit = RowsTuning::kPlanesUnit;
+    const int64_t fitting = std::min(capacity_, RowsTuning::kWantedColumns) / rows / kUnit * kUnit;
+    const int64_t planes = std::min(fitting, layout_.extent[last_kept - 1]);
+    return planes >= kUnit ? static_cast<int>(planes) : 1;
+  }
+
   // 0 if the columns are too tall.
   [[nodiscard]] int strip_width() const {
     const int64_t columns = layout_.extent[layout_.kept_rank - 1];
@@ -119,10 +136,12 @@ class StripChoice {
   int64_t sum_count_;
   bool has_columns_;
   int capacity_;
+  int planes_;
 };
 
 // A strip prefetches the next one, unless the two would crowd the cache.
-ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice, const RoutedCode& code) {
+ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice,
+                            const RoutedCode& code) {
   const int outputs = plan.strips.blocks.outputs_per_strip;
   if (plan.strips.has_columns() ||
       plan.problem.layout.reduced_count() >
@@ -151,7 +170,10 @@ void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choi
   stage.code = &code;
   if (code.rows != nullptr) {
     stage.rows.emplace(EvaluatorPlan{{whole, code.rows->bytecode},
-                                     {kNoAxis, layout.kept_rank - 1, blocks.outputs_per_strip},
+                                     {.row_axis = kNoAxis,
+                                      .column_axis = layout.kept_rank - 1,
+                                      .capacity = blocks.outputs_per_strip,
+                                      .second_column_axis = blocks.shape.second_column_axis},
                                      {},
                                      {}});
   }
@@ -203,6 +225,7 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
 }
 
 std::string_view method_of(const RowsPlan& plan) {
+  if (plan.strips.blocks.outer_kept_step > 1) return "small planes in stages";
   if (plan.strips.has_columns()) return "columns in stages";
   return plan.last_stage().reductions ? "rows in stages, with sums over the rows"
                                       : "rows in stages";

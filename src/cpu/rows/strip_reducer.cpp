@@ -62,13 +62,13 @@ void StripReducer::compute_states(const Walker& strip, Range steps, std::byte* s
   for (int result = 0; result < reductions_.count(); ++result) {
     const Reducer& reducer = reductions_.reducer(result);
     if (reducer.fallback != nullptr &&
-        reducer.is_out_of_range(reductions_.state_at(states, result), strip.extent()))
+        reducer.is_out_of_range(reductions_.state_at(states, result), strips_.outputs_at(strip)))
       failed |= Results{1} << result;
   }
   if (failed == 0) return;
   accumulate(strip, steps, fallback_states_, failed);
   for (; failed != 0; failed &= failed - 1)
-    take_fallback_states(states, std::countr_zero(failed), strip.extent());
+    take_fallback_states(states, std::countr_zero(failed), strips_.outputs_at(strip));
 }
 
 void StripReducer::take_fallback_states(std::byte* states, int result, int outputs) const {
@@ -83,7 +83,7 @@ void StripReducer::take_fallback_states(std::byte* states, int result, int outpu
 
 // If any results have failed, it does only those, by their fallbacks.
 void StripReducer::accumulate(const Walker& strip, Range steps, std::byte* states, Results failed) {
-  const int outputs = strip.extent();
+  const int outputs = strips_.outputs_at(strip);
   const int per_block = strips_.blocks.outputs_per_block;
   if (failed == 0) reductions_.reset(states, outputs);
   for (Results left = failed; left != 0; left &= left - 1) {

@@ -59,10 +59,20 @@ StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns) {
           .step = rows};
 }
 
+StripBlocks blocks_of_two_column_axes(const Layout& layout, int capacity, int count) {
+  const int last_kept = layout.kept_rank - 1;
+  StripBlocks blocks =
+      blocks_of_columns(layout, capacity, count * static_cast<int>(layout.extent[last_kept]));
+  blocks.shape.second_column_axis = last_kept - 1;
+  blocks.outer_kept_step = count;
+  return blocks;
+}
+
 Strips::Strips(const Layout& layout, const StripBlocks& blocks)
     : blocks(blocks), kept(layout), reduced(layout) {
   const int last = layout.rank - 1;
-  kept.add_each(0, layout.kept_rank - 1);
+  kept.add_each(0, layout.kept_rank - 2);
+  if (layout.kept_rank > 1) kept.add(layout.kept_rank - 2, blocks.outer_kept_step);
   kept.add(layout.kept_rank - 1, blocks.outputs_per_strip);
   reduced.add_each(layout.kept_rank, last - 1);
   if (last > layout.kept_rank) reduced.add(last - 1, blocks.outer_step);

@@ -15,9 +15,10 @@ struct StripBlocks {
   BlockShape shape;
   int outputs_per_block;
   int outputs_per_strip;
-  int64_t step;            // a block's indices along the last reduced axis
-  int64_t outer_step = 1;  // a block's indices along the reduced axis before that
-  bool is_viewed = false;  // blocks are read where the input lies, without the interpreter
+  int64_t step;                 // a block's indices along the last reduced axis
+  int64_t outer_step = 1;       // a block's indices along the reduced axis before that
+  int64_t outer_kept_step = 1;  // a strip's indices along the kept axis before the last
+  bool is_viewed = false;       // blocks are read where the input lies, without the interpreter
 };
 
 // Whether a slot's elements lie closer together along the last kept axis than along the last
@@ -30,6 +31,8 @@ StripBlocks blocks_of_kept_rows(const Layout& layout, int capacity, int most_col
 StripBlocks blocks_of_rows(const Problem& problem, int capacity);
 // Blocks whose rows run along the last reduced axis, and whose `columns` along the last kept one.
 StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns);
+// Such blocks, whose columns span the whole last kept axis and `count` indices of the one before.
+StripBlocks blocks_of_two_column_axes(const Layout& layout, int capacity, int count);
 
 struct BlockExtents {
   int rows;
@@ -39,7 +42,11 @@ struct BlockExtents {
 struct Strips {
   Strips(const Layout& layout, const StripBlocks& blocks);
 
-  // Those of a block at a step of `reduced`, which holds so many outputs.
+  // How many of the problem's rows a step of `kept` has.
+  [[nodiscard]] int outputs_at(const Walker& strip) const {
+    return strip.extent() * (blocks.outer_kept_step > 1 ? strip.extent(1) : 1);
+  }
+  // The extents of a block at a step of `reduced`, which holds so many outputs.
   [[nodiscard]] BlockExtents extents_at(const Walker& step, int outputs) const {
     if (blocks.output_takes == OutputTakes::a_column) return {step.extent(), outputs};
     return {blocks.output_takes == OutputTakes::a_row ? outputs : step.extent(1), step.extent()};
