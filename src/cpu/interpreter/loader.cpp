@@ -1,5 +1,7 @@
 #include "cpu/interpreter/loader.h"
 
+#include <cstring>
+
 #include "cpu/interpreter/access.h"
 
 namespace tadwise::cpu {
@@ -7,6 +9,12 @@ namespace {
 
 // A block of fewer elements is not worth prefetching for.
 constexpr int kLeastPrefetchedElements = 128;
+
+// Fills a dense block with copies of its first row, which double at each step.
+void repeat_row(std::byte* block, int64_t row_bytes, int rows) {
+  for (int done = 1; done < rows; done *= 2)
+    std::memcpy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
+}
 
 }  // namespace
 
@@ -109,6 +117,10 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
     if (load.feeds_chain || ahead == 0) return;
   }
   const int length = is_dense ? grid.rows * grid.columns : grid.columns;
+  if (!in_place && !is_dense && grid.row_stride == 0) {
+    copy(load, target, source, length);
+    return repeat_row(target, length * loaded_size(load), grid.rows);
+  }
   for (int64_t run = 0; run < (is_dense ? 1 : grid.rows); ++run) {
     const std::byte* from = source + run * grid.row_stride * size;
     if (ahead != 0) prefetch_run(from, ahead * size, length * size);
