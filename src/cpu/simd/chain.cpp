@@ -10,7 +10,9 @@
 //   multiply b      v0 * b[0..15]      v1 * b[16..31]             v7 * b[112..127]
 //   add c           v0 + c[0..15]      v1 + c[16..31]             v7 + c[112..127]
 //   save y          y[0..15] = v0      y[16..31] = v1             y[112..127] = v7
-//   end             returns to `run`, which starts the next group
+//
+// Every chain ends with a save. That finds that the next link has no code, and returns to `run`,
+// which starts the next group.
 //
 // `run` first binds each link to its operand's address, and to the variant of its code that suits
 // that operand. So for each group, a link has next to nothing to look up or to decide.
@@ -47,12 +49,12 @@ struct Chain {
     }
   };
 
-  // Replaces each vector of the accumulator by `step(vector, its number)`, and jumps to the next
-  // link.
-#define TADWISE_STEP_AND_CONTINUE(step)                                           \
+  // Replaces each vector of the accumulator by `step(vector, its number)`.
+#define TADWISE_STEP(step)                                                        \
   v0 = (step)(v0, 0), v1 = (step)(v1, 1), v2 = (step)(v2, 2), v3 = (step)(v3, 3); \
-  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7); \
-  return link[1].code(link + 1, index, v0, v1, v2, v3, v4, v5, v6, v7)
+  v4 = (step)(v4, 4), v5 = (step)(v5, 5), v6 = (step)(v6, 6), v7 = (step)(v7, 7)
+  // Jumps to the next link.
+#define TADWISE_CONTINUE return link[1].code(link + 1, index, v0, v1, v2, v3, v4, v5, v6, v7)
 
   // A group of a link's operand, whose elements are of type Source.
   template <class Source, bool IsBroadcast>
@@ -93,7 +95,8 @@ struct Chain {
   template <Op Which>
   TADWISE_FLATTEN static void apply_to_self(TADWISE_LINK_PARAMETERS) {
     const auto step = [](V own, int) { return compute<Which>(own, own); };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    TADWISE_CONTINUE;
   }
 
   template <Op Which, bool Reversed, class Source, bool IsBroadcast>
@@ -102,7 +105,8 @@ struct Chain {
     const auto step = [&](V own, int number) {
       return Reversed ? compute<Which>(other[number], own) : compute<Which>(own, other[number]);
     };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    TADWISE_CONTINUE;
   }
 
   template <bool IsFactorBroadcast, bool IsTermBroadcast>
@@ -112,13 +116,15 @@ struct Chain {
     const auto step = [&](V own, int number) {
       return fused_mul_add(own, factor[number], term[number]);
     };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    TADWISE_CONTINUE;
   }
 
   template <class Half>
   TADWISE_FLATTEN static void round(TADWISE_LINK_PARAMETERS) {
     const auto step = [](V own, int) { return round_to<Half>(own); };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    TADWISE_CONTINUE;
   }
 
   // A row's last group may overlap the one before it, and then leaves out what that has added.
@@ -133,8 +139,7 @@ struct Chain {
           return keep_last<Add<T>>(own, fresh - (kGroupVectors - 1 - number) * kLanes<T>);
         });
     store(link->template at<T>((index + kGroup - 1) / kGroup * kLanes<T>), sum);
-    const auto step = [](V own, int) { return own; };
-    TADWISE_STEP_AND_CONTINUE(step);
+    if (link[1].code != nullptr) TADWISE_CONTINUE;
   }
 
   TADWISE_FLATTEN static void save(TADWISE_LINK_PARAMETERS) {
@@ -143,7 +148,8 @@ struct Chain {
       store(target + number * kLanes<T>, own);
       return own;
     };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    if (link[1].code != nullptr) TADWISE_CONTINUE;
   }
 
 #if TADWISE_HAS_HALF_CONVERSIONS
@@ -169,12 +175,10 @@ struct Chain {
       }
       return previous = own;
     };
-    TADWISE_STEP_AND_CONTINUE(step);
+    TADWISE_STEP(step);
+    if (link[1].code != nullptr) TADWISE_CONTINUE;
   }
 #endif
-
-  // NOLINTNEXTLINE(readability-named-parameter)
-  static void end(const BoundLink*, size_t, V, V, V, V, V, V, V, V) {}
 
   // A link's variants are numbered by a bit for each of its operands that is broadcast.
   template <Code... Variants>
@@ -216,7 +220,7 @@ struct Chain {
 
   // The operators that have a case here are the ones that the bytecode puts into chains.
   static const void* variants_of(const LinkKind& kind) {
-    if (kind.action == Action::end) return kVariants<end>;
+    if (kind.action == Action::end) return kVariants<nullptr>;
     if (kind.action == Action::save) return kVariants<save, save>;
     switch (kind.op) {
       case Op::load: return binary<Op::load>(kind);
@@ -328,7 +332,8 @@ struct Chain {
 };
 
 #undef TADWISE_LINK_PARAMETERS
-#undef TADWISE_STEP_AND_CONTINUE
+#undef TADWISE_STEP
+#undef TADWISE_CONTINUE
 
 }  // namespace
 
