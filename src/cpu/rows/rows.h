@@ -18,10 +18,10 @@ namespace tadwise::cpu {
 struct RowsTuning {
   // A worker has room for so many stages, with the last.
   static constexpr int kMostStages = 12;
-  // The elements of a block: enough to pay for each stage's dispatch and for the row code. Element
-  // code that is nothing but chains leaves little in the cache, and so has larger blocks.
-  static constexpr int kBlockElements = 4096;
-  static constexpr int kChainedBlockElements = 8192;
+  // The elements of a block: enough to pay for each stage's dispatch and for the row code. It is
+  // halved if a stage's registers take more than kMostRegisterBytes for each element.
+  static constexpr int kBlockElements = 8192;
+  static constexpr int kMostRegisterBytes = 96;
   // What a thread may hold for a strip. Longer rows compute their values again.
   static constexpr int64_t kMostHeldBytes = 384 << 10;
   // The next strip is prefetched while this one is finished, if its inputs take no more than this.

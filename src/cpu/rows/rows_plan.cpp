@@ -8,12 +8,11 @@ namespace {
 int wanted_elements(const StagedCode& code) {
   for (const StageCode& stage : code.stages) {
     if (stage.elements == nullptr) continue;
-    for (const Bytecode::Step& step : stage.elements->bytecode.steps) {
-      if (step.kind != Bytecode::Step::Kind::chain || stage.elements->bytecode.widest_value > 4)
-        return RowsTuning::kBlockElements;
-    }
+    const Bytecode& bytecode = stage.elements->bytecode;
+    if (bytecode.register_count * bytecode.widest_value > RowsTuning::kMostRegisterBytes)
+      return RowsTuning::kBlockElements / 2;
   }
-  return RowsTuning::kChainedBlockElements;
+  return RowsTuning::kBlockElements;
 }
 
 // The choices that depend on the problem alone, and so may change the results' bits.
