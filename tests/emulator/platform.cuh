@@ -33,14 +33,20 @@ TW_UNARY(exp) TW_UNARY(exp2) TW_UNARY(expm1) TW_UNARY(log) TW_UNARY(log2) TW_UNA
 TW_UNARY(log1p) TW_UNARY(sin) TW_UNARY(cos) TW_UNARY(tan) TW_UNARY(asin) TW_UNARY(acos)
 TW_UNARY(atan) TW_UNARY(sinh) TW_UNARY(cosh) TW_UNARY(tanh) TW_UNARY(erf) TW_UNARY(erfc)
 TW_UNARY(asinh) TW_UNARY(acosh) TW_UNARY(atanh) TW_UNARY(cbrt)
-TW_BINARY(hypot) TW_BINARY(fmin) TW_BINARY(fmax) TW_BINARY(nextafter)
-TW_BINARY(fmod) TW_BINARY(pow) TW_BINARY(atan2)
+TW_BINARY(hypot) TW_BINARY(nextafter) TW_BINARY(fmod) TW_BINARY(pow) TW_BINARY(atan2)
 float fmaf(float, float, float);
 double fma(double, double, double);
 // clang-format on
 }
 TW_FN float rsqrtf(float x) { return 1 / sqrtf(x); }
 TW_FN double rsqrt(double x) { return 1 / sqrt(x); }
+// Unlike glibc's, CUDA's ignore a signalling NaN too, and put -0 below 0.
+TW_FN double fmin(double a, double b) {
+  return b != b || a < b || (a == b && __builtin_signbit(a)) ? a : b;
+}
+TW_FN double fmax(double a, double b) { return -fmin(-a, -b); }
+TW_FN float fminf(float a, float b) { return static_cast<float>(fmin(a, b)); }
+TW_FN float fmaxf(float a, float b) { return static_cast<float>(fmax(a, b)); }
 
 // By bisection. Near the middle erf has the more digits, and in the tails erfc.
 TW_FN double normcdfinv(double p) {
