@@ -317,8 +317,8 @@ class Fold {
   int lanes_;  // in a vector
 };
 
-// For argmax and argmin: folds each row or column to its best key, which the reducer then looks
-// for.
+// For argmax and argmin. It folds each row or column to its best key, and the reducer then looks
+// for the position of that key.
 void search(const Reducer& reducer, void* states, const Block& x, bool by_column,
             int64_t position) {
   const Fold fold(*reducer.fold);

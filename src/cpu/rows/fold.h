@@ -22,8 +22,8 @@ void add_rows(const Reducer& reducer, void* states, const Block& x, int64_t posi
 // Adds each column to a state of its own. `position` is that of the block's first row.
 void add_columns(const Reducer& reducer, void* states, const Block& x, int64_t position);
 
-// Adds each column to a state of a sum or a mean. Whatever would overflow on the way is done by the
-// fallback at once, so the block need never be added again.
+// Adds each column to a state of a sum or a mean. A batch whose lanes overflow is added by the
+// reducer's fallback at once, so the caller never has to evaluate the block again.
 void add_columns_in_range(const Reducer& reducer, void* states, const Block& x);
 
 // These make the results of a block that holds all of each row or column, without states. They

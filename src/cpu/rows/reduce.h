@@ -1,5 +1,5 @@
-// Reductions. A task takes some strips, reduces each to a state for each output, and stores the
-// results.
+// Reductions. A task takes some strips. It reduces each strip to a state for each of its outputs,
+// and then stores the results.
 //
 // If there are too few strips for the threads, the reduced axes are cut into *parts* too. A first
 // launch then saves the states of each part of each strip, and a second merges them in order. Parts
@@ -15,8 +15,8 @@
 namespace tadwise::cpu {
 
 struct ReduceTuning {
-  // The elements of an evaluated block: few enough that memory accesses overlap the
-  // arithmetic, and enough to pay for the dispatch.
+  // The elements of an evaluated block: few enough that memory accesses overlap the arithmetic, and
+  // enough to pay for the dispatch.
   static constexpr int kBlockElements = 4096;
   // A block that is viewed needs no room in the cache, and so is far larger.
   static constexpr int kViewedElements = 1 << 17;
@@ -24,7 +24,7 @@ struct ReduceTuning {
   static constexpr int kRereadElements = 1 << 14;
   // The most outputs in a strip of columns.
   static constexpr int kStripColumns = 4096;
-  // Up to this many elements for each, the outputs are large enough to be stored past the cache.
+  // If each output reduces at most this many elements, the outputs may be stored past the cache.
   static constexpr int kLongestWithLargeOutput = 16;
   // A reduction with fewer strips than kFewStrips is cut into parts, to make up to kWantedTasks.
   static constexpr int64_t kWantedTasks = 128;

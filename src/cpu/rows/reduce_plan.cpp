@@ -8,7 +8,8 @@ int viewed_elements(const Problem& problem) {
   return problem.output_count == 1 ? ReduceTuning::kViewedElements : ReduceTuning::kRereadElements;
 }
 
-// The interpreter then only stores results.
+// Makes the reducers read blocks where the input lies. The interpreter then only stores results, so
+// its buffers need room only for a block's outputs.
 StripBlocks as_viewed(StripBlocks blocks) {
   blocks.is_viewed = true;
   blocks.shape.capacity = blocks.outputs_per_block;
@@ -48,8 +49,8 @@ StripBlocks choose_rows(const Computation& computation, const ConsumerNeeds& nee
 Partition cut_into_parts(const Computation& computation, const Strips& strips, size_t strip_bytes) {
   const Problem& problem = computation.problem;
   const int64_t steps = strips.reduced.steps();
-  // Parts change the order of the arithmetic, so for invariance every row is cut as if it were
-  // alone.
+  // Parts change the order of the arithmetic. So with batch invariance, every row is cut as it
+  // would be if it were the only one.
   const bool is_alone = problem.is_batch_invariant && !strips.has_columns();
   const int64_t strip_count = is_alone ? 1 : strips.kept.steps();
   const int64_t work =

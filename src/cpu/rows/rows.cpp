@@ -14,7 +14,8 @@ struct RowsPass {
   [[nodiscard]] std::byte* totals_of(int64_t task) const { return totals + task * sums().bytes(); }
 };
 
-// One thread's means of running a stage.
+// What one thread needs to run a stage: the evaluators of its row code and of its element code, and
+// the states of its reductions. The last stage has no `reducer`.
 struct StageWorker {
   std::optional<Evaluator> rows;
   std::optional<Evaluator> elements;
@@ -22,6 +23,7 @@ struct StageWorker {
   std::byte* states;
 };
 
+// A task takes a range of strips, and runs every stage on one strip before it starts the next.
 class RowsWorker {
  public:
   RowsWorker(const RowsPass& pass, Arena& arena)
@@ -79,6 +81,7 @@ class RowsWorker {
     }
   }
 
+  // Runs a stage's reductions over the strip, and leaves their results among the kept values.
   void reduce(const StagePlan& plan, StageWorker& stage, const Walker& strip) {
     stage.reducer->compute_states(strip, {0, strips_.reduced.steps()}, stage.states);
     for (int result = 0; const int kept : plan.code->destinations) {
@@ -87,6 +90,8 @@ class RowsWorker {
     }
   }
 
+  // Runs the last stage's element code, which stores the outputs. If there are sums over the rows,
+  // it also adds each block to the task's `totals`, which are otherwise null.
   void store(Evaluator& evaluator, const Walker& strip, std::byte* totals) {
     int64_t block_number = 0;
     for_each_step(
@@ -102,8 +107,9 @@ class RowsWorker {
         });
   }
 
-  // The strip is one row. What comes before its output's first whole cache line is a block of its
-  // own, and so is what follows the last.
+  // Runs the last stage for a strip that is one long row, in blocks that are whole cache lines of
+  // the primary output. The elements before the first whole line make a block of their own, and so
+  // do those after the last.
   void store_aligned(Evaluator& evaluator, const Walker& strip) const {
     const RowsProblem& problem = plan_.problem;
     const Operand& output = problem.operands[problem.primary];
@@ -131,7 +137,8 @@ class RowsWorker {
   StageWorker stages_[RowsTuning::kMostStages];
 };
 
-// A task merges the totals of one block's columns, and stores their sums.
+// The second launch of sums over the rows. A task takes the columns of one block, adds the totals
+// that the first launch's tasks made for them, in order, and stores the sums.
 class TotalsWorker {
  public:
   TotalsWorker(const RowsPass& pass, Arena& arena)

@@ -16,52 +16,62 @@
 namespace tadwise::cpu {
 
 struct RowsTuning {
-  // A worker has room for so many stages, with the last.
+  // The most stages that a program may have, counting the last one, which stores the outputs.
   static constexpr int kMostStages = 12;
-  // The elements of a block: enough to pay for each stage's dispatch and for the row code. It is
-  // halved if a stage's registers take more than kMostRegisterBytes for each element.
+  // The number of elements in a block: enough to pay for dispatching each stage and for running
+  // the row code. It is halved if any stage's registers take more than kMostRegisterBytes for
+  // each element.
   static constexpr int kBlockElements = 8192;
   static constexpr int kMostRegisterBytes = 96;
-  // What a thread may hold for a strip. Longer rows compute their values again.
+  // The most bytes of held values in a strip. Past this, each stage computes them again.
   static constexpr int64_t kMostHeldBytes = 384 << 10;
   // The next strip is prefetched while this one is finished, if its inputs take no more than this.
   static constexpr int64_t kMostPrefetchedBytes = 1 << 20;
-  // A row of this many elements pays for two more blocks, which align the rest with its output.
+  // A row of at least this many elements may be cut where its output's cache lines start, so that
+  // chains can store it past the cache. That costs up to two more blocks in each row.
   static constexpr int64_t kLeastAlignedRow = 16384;
 
-  // Fewer strips than kFewStrips, with this much work in each, are left to reductions and maps, in
-  // which threads can share a row.
+  // One thread does the whole of a strip. So a problem with fewer than kFewStrips strips, each with
+  // at least kLeastSharedWork, is left to reductions and maps, in which threads can share a row.
   static constexpr int64_t kFewStrips = 8;
   static constexpr int64_t kLeastSharedWork = 4 * ThreadTuning::kWorkPerTask;
-  // For batch invariance, the number of strips cannot count, so a row must have this much work.
+  // With batch invariance, that choice may not depend on the number of strips. The problem is then
+  // left to reductions and maps only if a single row has this much work.
   static constexpr int64_t kLeastInvariantSharedWork = 128 * ThreadTuning::kWorkPerTask;
 
-  // A strip of columns is a multiple of kLeastColumns wide, and its inputs take at most
-  // kMostStripBytes. One that would be narrower uses memory too badly to gain from the cache.
+  // A strip of columns takes all the columns, or a multiple of kLeastColumns up to kWantedColumns.
+  // Its inputs take at most kMostStripBytes, so taller columns get narrower strips. A strip
+  // narrower than kLeastColumns would use memory too badly to gain from the cache, so such tall
+  // columns are left to reductions and maps.
   static constexpr int kLeastColumns = 128;
   static constexpr int kWantedColumns = 512;
   static constexpr int64_t kMostStripBytes = 2 << 20;
-  // Planes of up to this many elements share a strip. For larger ones, transposing them would cost
-  // more than a strip for each. They go in multiples of kPlanesUnit, which suits the transposes.
+  // Several planes share a strip if each has at most this many elements. For larger ones,
+  // transposing them would cost more than a strip for each. A strip takes all the planes along an
+  // axis, or a multiple of kPlanesUnit, which suits the transposes.
   static constexpr int64_t kLargestSmallPlane = 192;
   static constexpr int kPlanesUnit = 8;
 
-  // A block that is summed over its rows has at least this many, so that the totals are seldom
-  // touched.
+  // With sums over the rows, a block is narrow enough to have room for this many rows. The totals
+  // are touched once for a batch of a block's rows, and so less often than once for each row.
   static constexpr int kLeastSummedRows = 8;
-  // A task has this many rows if it can, so that its totals are a small part of the traffic.
+  // With sums over the rows, a task takes this many rows if it can, so that its totals are a small
+  // part of the memory traffic.
   static constexpr int64_t kSummedRowsPerTask = 128;
+  // The most bytes that the totals of all the tasks may take.
   static constexpr int64_t kMostTotalsBytes = 4 << 20;
 };
 
 struct StagePlan {
-  // A plan has room for many stages, so an unused one must not cost the zeroing of all its bytes.
+  // A plan has an array of kMostStages of these, and most are unused. Without a constructor of its
+  // own, value initialisation would zero all the bytes of each.
   StagePlan() : code(nullptr) {}
 
   const StageCode* code;
   std::optional<EvaluatorPlan> rows;
   std::optional<EvaluatorPlan> elements;
-  // In the last stage these are the sums over the rows, with a state for each of a row's elements.
+  // The stage's reductions, with a state for each row of a strip. In the last stage they are the
+  // sums over the rows, with a state for each element of a row.
   std::optional<Reductions> reductions;
 };
 
@@ -77,7 +87,7 @@ struct RowsPlan {
   bool aligns_stores;  // the last stage cuts each row at its output's cache lines
   Partition tasks;     // of the strips
   Launch launch;
-  Launch merge_launch;  // of the reduced steps, if there are sums over the rows
+  Launch merge_launch;  // merges the sums over the rows, with a task for each block of a row
   StagePlan stages[RowsTuning::kMostStages];
 };
 

@@ -5,8 +5,9 @@
 //   scaled_exp(x, shift, c)   e * c, so that a softmax can hold its exponentials
 //   max(abs(x))               amax(x), which can read x as it is stored
 //
-// Here shift is x's finite maximum, and e is scaled_exp(x, shift, 1). A row in the cache is cheap
-// to read again, so the maximum's own stage costs little.
+// Here e is scaled_exp(x, shift, 1), which is exp(x - shift). The shift is x's maximum, but at
+// least the lowest finite value, so that a row of -inf has terms of 0 and not NaN. A row in the
+// cache is cheap to read again, so the maximum's own stage costs little.
 #include "cpu/rows/rows_code.h"
 
 #include <cfloat>
@@ -56,7 +57,7 @@ class ReductionRewriter {
   }
   int sum_of_exponentials(int x) { return reduce(ReduceOp::sum, exponentials(x, shift_of(x))); }
 
-  // A shift of +inf makes the sum NaN, but is itself the result.
+  // If the shift is +inf, then the sum is NaN, but the log-sum-exp is +inf.
   int log_sum_exp(int x) {
     const DType type = type_of(x);
     const int shift = shift_of(x);

@@ -1,4 +1,6 @@
-// What the CPU derives from a program of rows, once.
+// The code that the CPU makes for a program of rows. It is cut into stages in two ways: `holding`
+// keeps costly element values from one stage to the next, and `recomputing` computes them again.
+// The planner picks one by the length of the rows.
 #pragma once
 
 #include <memory>

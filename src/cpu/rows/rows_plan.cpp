@@ -1,5 +1,5 @@
-// Plans a program of rows: its strips, whether it holds values, what each stage prefetches, and its
-// tasks.
+// Plans a program of rows: the shape of its strips, whether it holds values or computes them again,
+// what each stage prefetches, and its tasks.
 #include "cpu/rows/rows.h"
 
 namespace tadwise::cpu {
@@ -15,7 +15,8 @@ int wanted_elements(const StagedCode& code) {
   return RowsTuning::kBlockElements;
 }
 
-// The choices that depend on the problem alone, and so may change the results' bits.
+// Chooses the strips, the code and the tasks. These choices can change the results' bits, so they
+// depend on the problem alone, and never on the thread count or the cache's size.
 class StripChoice {
  public:
   explicit StripChoice(const RowsProblem& problem)
@@ -31,6 +32,8 @@ class StripChoice {
     has_columns_ |= planes_ > 1;
   }
 
+  // False if the program is past a worker's limits, if its sums over the rows or its columns do not
+  // suit strips, or if it has a few long rows that threads should share.
   [[nodiscard]] bool is_worthwhile() const {
     const std::vector<StageCode>& stages = code_.holding->stages;
     const auto has_too_many = [](const StageCode& stage) {
@@ -57,7 +60,10 @@ class StripChoice {
     return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
   }
 
-  // It counts the rows that a strip could have, and not those that it has, for batch invariance.
+  // Picks the code that holds values if a strip's held values fit in kMostHeldBytes, and otherwise
+  // the code that computes them again. For a strip of rows, it counts as many rows as a block has
+  // room for, even if the problem has fewer. So the choice does not depend on the number of rows,
+  // as batch invariance requires.
   [[nodiscard]] const StagedCode& code_for(const StripBlocks& blocks) const {
     const int64_t rows = has_columns_                                    ? blocks.outputs_per_strip
                          : blocks.output_takes == OutputTakes::the_block ? 1
@@ -68,7 +74,8 @@ class StripChoice {
     return can_hold ? *code_.holding : *code_.recomputing;
   }
 
-  // The bytes of the inputs for one element, if they differ from row to row.
+  // The bytes that one element reads from the inputs that vary both along a row and from row to
+  // row. It is at least 1, since callers divide by it.
   [[nodiscard]] int64_t element_bytes() const {
     int64_t bytes = 0;
     for (int slot = 0; slot < problem_.input_count; ++slot) {
@@ -82,6 +89,8 @@ class StripChoice {
            layout_.stride[layout_.rank - 1][slot] != 0;
   }
 
+  // Each task has totals of its own for the sums over the rows, so a program with such sums may get
+  // fewer and larger tasks than its work alone would give.
   [[nodiscard]] Partition tasks(int64_t strips, int64_t work) const {
     const Partition plain = cut_into_tasks(strips, work);
     if (sum_count_ == 0) return plain;
@@ -91,8 +100,9 @@ class StripChoice {
   }
 
  private:
-  // A *plane* is the rows along the last kept axis. Small planes cannot each pay for the overhead
-  // of a strip, so this says how many of them a strip takes. It is 1 for any other layout.
+  // How many planes a strip takes, where a *plane* is the rows along the last kept axis. Small
+  // planes cannot each pay for the overhead of a strip, so they share one, in which each row is a
+  // column of the blocks. The result is 1 if the layout or the program does not suit that.
   [[nodiscard]] int planes_in_strip() const {
     const int last_kept = layout_.kept_rank - 1;
     const int64_t rows = layout_.extent[last_kept];
@@ -105,11 +115,12 @@ class StripChoice {
     return planes >= kUnit ? static_cast<int>(planes) : 1;
   }
 
-  // 0 if the columns are too tall.
+  // The number of columns in a strip. It is 0 if they are so tall that even the narrowest strip
+  // would not fit in kMostStripBytes.
   [[nodiscard]] int strip_width() const {
     const int64_t columns = layout_.extent[layout_.kept_rank - 1];
     const int64_t fitting = RowsTuning::kMostStripBytes / element_bytes() / length_;
-    // Strips are made narrower before there get to be too few.
+    // To give the threads kFewStrips strips, a strip may be as narrow as kLeastColumns.
     const int64_t for_threads =
         std::max<int64_t>(layout_.kept_count() / RowsTuning::kFewStrips, RowsTuning::kLeastColumns);
     const int64_t wanted =
@@ -119,6 +130,7 @@ class StripChoice {
                                 : wanted / RowsTuning::kLeastColumns * RowsTuning::kLeastColumns);
   }
 
+  // How many tasks can each have totals for the sums over the rows, within kMostTotalsBytes.
   [[nodiscard]] int64_t most_tasks_for_sums() const {
     int64_t state_bytes = 0;
     const Bytecode& last = code_.holding->stages.back().elements->bytecode;
@@ -138,7 +150,8 @@ class StripChoice {
   int planes_;
 };
 
-// A strip prefetches the next one, unless the two would crowd the cache.
+// What a stage's element code prefetches. A strip of rows prefetches the next strip. If the two
+// would crowd the cache, or if the strip is of columns, it prefetches only its own next block.
 ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice,
                             const RoutedCode& code) {
   const int outputs = plan.strips.blocks.outputs_per_strip;
@@ -149,8 +162,10 @@ ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice,
   return {.prefetched_slots = code.prefetched_slots, .prefetch_distance = outputs};
 }
 
-// Only a block of whole cache lines can go from a chain straight past the cache. Blocks can be
-// moved if the last stage shares them with nothing else.
+// Whether the last stage should cut each row at its output's cache lines. A chain can store past
+// the cache only a block that is made of whole lines. But that moves the blocks' edges, which is
+// not possible if the last stage reads held values or adds to sums over the rows, since both are
+// laid out by the usual blocks.
 bool can_align_stores(const RowsPlan& plan) {
   const Layout& layout = plan.problem.layout;
   const int slot = plan.problem.primary;

@@ -53,7 +53,8 @@ class PartReducer {
   StripReducer reducer_;
 };
 
-// A task scans one part of a wave; or a range of whole strips, if the wave has no memory.
+// A task scans one part of a wave. If the strips are not cut into parts, the wave has no memory,
+// and a task scans a range of whole strips.
 class ScanWorker {
  public:
   ScanWorker(const Wave& wave, Arena& arena)
@@ -111,8 +112,9 @@ class ScanWorker {
   std::byte* states_;
 };
 
-// The place after the wave's parts has the merged states of the strip's parts so far, and passes
-// from wave to wave.
+// Gives each part of the wave the totals of all the elements before it in its strip, by merging the
+// parts' states in order. The running merge has a place of its own in the scratch memory, number
+// `running_task`, so that it lasts from one wave to the next.
 void total_earlier_parts(const Wave& wave, int64_t running_task) {
   const DefaultFloatMode float_mode;
   const Reductions& totals = *wave.plan.totals;

@@ -1,6 +1,6 @@
-// Scans. A task takes some strips, and walks along each with a state for each scan and each row.
-// For a block, it evaluates the scans' arguments, scans those, and then evaluates and stores the
-// outputs.
+// Scans. A task takes some strips, and walks along each with a state for each scan and each
+// row. For a block, it evaluates the scans' arguments, scans those, and then evaluates and
+// stores the outputs.
 //
 // If there are too few strips for the threads, the axis is cut into parts, which are taken a *wave*
 // at a time. One launch reduces each part of the wave. The caller merges those totals in order,
@@ -24,7 +24,8 @@ struct ScanTuning {
   // Fewer strips than this are cut into parts, if each has kLeastParts.
   static constexpr int64_t kFewStrips = 8;
   static constexpr int64_t kLeastParts = 8;
-  // For batch invariance, the number of strips cannot count, so only a far longer row is cut.
+  // With batch invariance, the choice may not depend on the number of strips. So a row is cut only
+  // if it has at least this many parts, however many rows there are.
   static constexpr int64_t kLeastInvariantParts = 64;
   static constexpr int64_t kBlocksInPart = 16;
   static constexpr int64_t kPartsInWaveForThread = 8;
@@ -41,8 +42,8 @@ struct ScanPlan {
   SmallVector<const ScanLoops*, 4> scans;
   Partition parts;                   // of the reduced steps
   std::optional<Reductions> totals;  // if there are several parts
-  // The parts of all the strips, in order, are cut into waves. With one part, they are cut into
-  // tasks.
+  // If strips are cut into parts, this cuts the list of all their parts into waves. Otherwise it
+  // cuts the strips into tasks.
   Partition batches;
   Launch launch;
 };

@@ -9,10 +9,12 @@
 namespace tadwise::cpu {
 namespace {
 
-// Holding a value costs a store, a load and room in the cache. In the units of OperatorInfo::cost,
-// this is what it must save.
+// Holding a value costs a store, a load and room in the cache. So a value is held only if computing
+// it again would cost at least this much, in the units of OperatorInfo::cost.
 constexpr int kLeastHeldCost = 6;
 
+// Cuts a program into stages. It finds which stages use each node, chooses the nodes to keep, and
+// then writes each stage's row code and element code as programs of their own.
 class StageCutter {
  public:
   StageCutter(const Program& program, int input_count, StagedCode& code)
@@ -41,7 +43,8 @@ class StageCutter {
  private:
   static constexpr int kUnused = INT32_MAX;
 
-  // The results of one program, by their nodes in the whole.
+  // The results of the row code or element code that is being written: their nodes in the uncut
+  // program, and where each goes.
   struct Results {
     std::vector<int> nodes;
     std::vector<Route> routes;
@@ -57,7 +60,8 @@ class StageCutter {
     }
   };
 
-  // Scans are the one stage of their program, which has no row values.
+  // A program of scans has one stage, which feeds all its scans, before the last. It has no row
+  // values, so all its work is in element code.
   void stage_scans() {
     stages_.count = 1;
     for (size_t index = 0; index < nodes_.size(); ++index) {
@@ -79,8 +83,10 @@ class StageCutter {
     return nodes_[index].op == Op::sum_rows ? stages_.count : stages_.known_after[index] - 1;
   }
 
-  // Finds the first stage whose element code needs each node, and whether any other program takes
-  // it from the one that computes it.
+  // Sets `first_use_` to the first stage whose element code needs each node. It sets
+  // `is_used_later_` if the node is also needed outside the code that computes it: by a later
+  // stage, or for a row value by any element code. Nodes are visited from last to first, so that a
+  // node's own uses are known before its arguments are marked.
   void find_uses() {
     std::vector<int> last_use(nodes_.size(), -1);
     const auto use_in_elements = [&](int node, int stage) {
@@ -105,6 +111,9 @@ class StageCutter {
     }
   }
 
+  // Reductions and scans are always kept, and so is a node of row code that other code uses. An
+  // element value that a later stage uses is held if its cost reaches kLeastHeldCost. That cost
+  // includes its arguments', but a row value counts as free, and a held one as a single load.
   void choose_kept(bool may_hold) {
     std::vector<int> cost(nodes_.size());  // of computing a node again, from what is kept
     for (int index = 0; index < std::ssize(nodes_); ++index) {
@@ -125,8 +134,8 @@ class StageCutter {
     }
   }
 
-  // Each input is prefetched by the stage that reads it and has the most arithmetic to hide the
-  // wait. Of equal stages, it is the latest.
+  // Each input is prefetched by one stage. Of those that read it, that is the one with the most
+  // arithmetic, which best hides the wait for memory. A tie goes to the later stage.
   void choose_prefetches() {
     for (int slot = 0; slot < input_count_; ++slot) {
       RoutedCode* costliest = nullptr;
@@ -183,8 +192,10 @@ class StageCutter {
     });
   }
 
-  // Writes a program for the results. It also keeps each kept node for which `computes` holds, and
-  // loads any other kept node that it needs.
+  // Writes the code that computes `results`, or returns null if there are none. `computes(node)`
+  // says whether this code is the one that makes a node. A kept node that it makes is added to the
+  // results, and any other kept node is loaded. Nodes that are not kept are copied, and the builder
+  // drops those that no result needs.
   template <class Computes>
   std::unique_ptr<RoutedCode> write(Results& results, const Computes& computes) {
     ProgramBuilder builder;

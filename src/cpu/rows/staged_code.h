@@ -7,8 +7,9 @@
 //   0       none                           h * h, for the mean that is kept as k0; h, kept as k1
 //   1       k2 = rsqrt(k0 + 1e-6)          y = k1 * k2
 //
-// The programs pass values on as *kept* values. A value of every element, such as h, is kept only
-// if that is cheaper than computing it again, and is then said to be *held*.
+// The programs pass values to one another as *kept* values, which lie in the thread's workspace. A
+// value that differs from element to element, such as h, is kept only if that is cheaper than
+// computing it again, and is then said to be *held*.
 #pragma once
 
 #include <memory>
@@ -20,6 +21,7 @@
 
 namespace tadwise::cpu {
 
+// The row code or the element code of one stage, and where each of its results goes.
 struct RoutedCode {
   RoutedCode(const Program& program, std::vector<Route> routes)
       : bytecode(program), routes(std::move(routes)), cost(program.cost) {}
@@ -39,8 +41,9 @@ struct StageCode {
   // Either is null if it would have no results.
   std::unique_ptr<RoutedCode> rows;
   std::unique_ptr<RoutedCode> elements;
-  // For each of the element code's first results: its reducer, and where the reduction or the scan
-  // goes. That is a kept value, but in the last stage it is the output of a sum over the rows.
+  // The element code's first results are the arguments of reductions or scans. For each, these give
+  // the reducer and where its result goes. A destination is the number of a kept value, except in
+  // the last stage, where it is the number of the output of a sum over the rows.
   std::vector<ReduceOp> reducers;
   std::vector<int> destinations;
 };
@@ -53,7 +56,8 @@ struct StagedCode final : Lowered {
 
   StagedCode(const Program& program, int input_count, bool may_hold);
 
-  // The least of the element code's `block_capacity`.
+  // How many elements a block may have, given how many are wanted. All stages use the same blocks,
+  // so this is the least that any stage's element code allows.
   [[nodiscard]] int block_capacity(int wanted) const;
 
   std::vector<StageCode> stages;
@@ -61,7 +65,8 @@ struct StagedCode final : Lowered {
   int held_bytes = 0;  // for each element
 };
 
-// Where each kept value lies in a thread's workspace, for a strip that keeps so many blocks.
+// Where each kept value lies in a thread's workspace. A row value has an element for each row of a
+// strip, and any other value has `block_count` dense blocks.
 class KeptLayout {
  public:
   KeptLayout(const StagedCode& code, const Layout& layout, const StripBlocks& blocks,

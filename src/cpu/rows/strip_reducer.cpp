@@ -81,7 +81,8 @@ void StripReducer::take_fallback_states(std::byte* states, int result, int outpu
   }
 }
 
-// If any results have failed, it does only those, by their fallbacks.
+// Resets the states, and adds the blocks of `steps` to them. If `failed` is 0, it does every result
+// with its usual reducer. Otherwise it does only the results in `failed`, with their fallbacks.
 void StripReducer::accumulate(const Walker& strip, Range steps, std::byte* states, Results failed) {
   const int outputs = strips_.outputs_at(strip);
   const int per_block = strips_.blocks.outputs_per_block;

@@ -1,5 +1,5 @@
-// Reduces the first results of a program over a strip, with a state for each result and each
-// output.
+// Reduces a program's first results over a strip. Each of those results has a state for each of the
+// strip's outputs.
 //
 // Some reducers' fast loops can overflow or underflow on the way. If that has happened to an
 // output, the strip is evaluated again for the reducer's fallback, and that output takes the new
@@ -13,7 +13,7 @@
 
 namespace tadwise::cpu {
 
-// Whether partial sums can stand in for the reduction's elements.
+// Whether the reduction only adds its elements, so that it can be given partial sums of them.
 constexpr bool adds_up(ReduceOp op) { return op == ReduceOp::sum || op == ReduceOp::mean; }
 
 // Whether a program only loads narrow elements that all the reducers can take without widening.
@@ -34,7 +34,7 @@ class Reductions {
   }
 
   void reset(std::byte* states, int outputs) const;
-  // For so many outputs, from `first` on.
+  // Merges the states in `later` into those in `states`, for `outputs` outputs from `first` on.
   void merge(std::byte* states, std::byte* later, int outputs, int64_t first = 0) const;
   // Writes a result's values as `type`. `spare` has room for 8 bytes for each output.
   void finish(void* values, DType type, std::byte* states, int result, int outputs,

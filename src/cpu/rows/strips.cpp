@@ -10,7 +10,8 @@ constexpr int kMostStripRows = 512;
 
 }  // namespace
 
-// A stride of 0 counts as the farthest.
+// Subtracting 1 turns a stride of 0 into the largest unsigned number, so an axis along which the
+// slot is broadcast counts as the one whose elements lie farthest apart.
 bool suits_columns(const Layout& layout, int slot) {
   const auto gap = [&](int axis) {
     return static_cast<uint64_t>(std::abs(layout.stride[axis][slot]) - 1);

@@ -6,10 +6,12 @@
 
 namespace tadwise::cpu {
 
-// Which of a block's elements belong to one row of the problem, and so to one output of a
-// reduction.
+// Which of a block's elements belong to one row of the problem. In a reduction, those are the
+// elements that go into one output.
 enum class OutputTakes : uint8_t { a_row, a_column, the_block };
 
+// The shape of a strip, and of the blocks in which it is walked. An *output* here is a row of the
+// problem, whether or not the problem reduces it.
 struct StripBlocks {
   OutputTakes output_takes;
   BlockShape shape;
@@ -27,11 +29,14 @@ bool suits_columns(const Layout& layout, int slot);
 // Blocks of at most `capacity` elements, whose columns run along the last reduced axis, and whose
 // rows along the last kept one.
 StripBlocks blocks_of_kept_rows(const Layout& layout, int capacity, int most_columns = INT32_MAX);
-// Such blocks, unless another reduced axis would fill their rows far better.
+// The blocks of `blocks_of_kept_rows`, unless the last reduced axis is short and the reduced axis
+// before it would give a block over four times as many rows. A block's rows then run along that
+// axis, and the whole block belongs to one output.
 StripBlocks blocks_of_rows(const Problem& problem, int capacity);
 // Blocks whose rows run along the last reduced axis, and whose `columns` along the last kept one.
 StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns);
-// Such blocks, whose columns span the whole last kept axis and `count` indices of the one before.
+// The blocks of `blocks_of_columns` for a strip of `count` planes. Their columns span the whole
+// last kept axis, and `count` indices of the kept axis before it.
 StripBlocks blocks_of_two_column_axes(const Layout& layout, int capacity, int count);
 
 struct BlockExtents {
@@ -46,7 +51,7 @@ struct Strips {
   [[nodiscard]] int outputs_at(const Walker& strip) const {
     return strip.extent() * (blocks.outer_kept_step > 1 ? strip.extent(1) : 1);
   }
-  // The extents of a block at a step of `reduced`, which holds so many outputs.
+  // The rows and columns of the block at a step of `reduced`, if the block has that many outputs.
   [[nodiscard]] BlockExtents extents_at(const Walker& step, int outputs) const {
     if (blocks.output_takes == OutputTakes::a_column) return {step.extent(), outputs};
     return {blocks.output_takes == OutputTakes::a_row ? outputs : step.extent(1), step.extent()};
