@@ -1,6 +1,7 @@
 // Assembles a program's bytecode. Float operators that have links are collected into a chain, and
-// every other operator becomes a step of its own. Such a step goes before the chain, unless it
-// needs one of the chain's values, and so ends it. Registers are assigned last.
+// every other operator becomes a step of its own. Such a step goes before the chain that is being
+// collected, which can then go on growing. But if the step needs one of the chain's values, the
+// chain ends first. Registers are assigned last.
 #include "cpu/interpreter/bytecode.h"
 
 #include <algorithm>
@@ -56,7 +57,8 @@ class Assembler {
       if (nodes_[index].op == Op::load && facts_[index].uses > 0)
         code_.loads.push_back(describe_load(nodes_[index], facts_[index]));
     }
-    // A node spans whatever its arguments do, so they still come before it.
+    // Nodes are added in order of their span, so that each chain has nodes of only one span. A
+    // node's span includes those of its arguments, so the arguments still come before it.
     for (int span = 0; span <= kWholeBlock; ++span) {
       for (int index = 0; index < std::ssize(nodes_); ++index) {
         if (spans_[index] == span && !arguments_of(nodes_[index]).empty() && facts_[index].uses > 0)
@@ -238,7 +240,8 @@ class Assembler {
     return value;
   }
 
-  // It is a subtraction, the exponential, and a multiplication unless the factor is 1.
+  // Adds scaled_exp(x, shift, factor) to a chain as x - shift, the exponential of that, and a
+  // multiplication by the factor unless that is the literal 1.
   void add_scaled_exp(std::vector<ChainBuilder::Member>& members, const ChainBuilder::Member& whole,
                       const Node& factor) {
     const DType type = factor.type;
@@ -256,6 +259,7 @@ class Assembler {
     members.back().is_needed_outside = whole.is_needed_outside;
   }
 
+  // Turns the nodes that have been collected in `chain_` into one step.
   void end_chain() {
     if (chain_.empty()) return;
     const DType type = nodes_[chain_[0]].type;
@@ -370,7 +374,8 @@ Bytecode::Bytecode(const Program& program, Broadcasts broadcasts) {
 const Bytecode& bytecode_of(const Program& program) { return bytecodes_of(program).plain; }
 
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {
-  // A chain of its own costs about this much for each element, if the rows are short.
+  // An extra chain costs about this much for each element if the rows are short, so a variant must
+  // save at least as much. The units are those of OperatorInfo::cost.
   constexpr int kLeastSavedCost = 4;
   const Bytecodes& known = bytecodes_of(program);
   std::unique_ptr<Bytecodes::Variants::Entry> uncached;

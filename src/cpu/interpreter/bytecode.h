@@ -29,6 +29,8 @@ struct Bytecode {
     int value;
     DType dtype;  // as stored
     DType type;   // of its values
+    // These three say what reads the value, which decides whether it can be read in place. Every
+    // step other than a chain counts as a primitive here.
     bool feeds_chain;
     bool feeds_primitive;
     bool is_result;
@@ -67,7 +69,8 @@ struct Bytecode {
     std::byte chunk[kChunk * 8];
   };
 
-  // Whatever depends only on broadcast inputs is kept out of the other operators' chains.
+  // Operators that depend only on the inputs in `broadcasts` are put in chains of their own, so
+  // that they are not computed again for every element of a block.
   explicit Bytecode(const Program& program, Broadcasts broadcasts = {});
 
   // Whether the program's results are one input, unchanged.
@@ -96,7 +99,9 @@ struct Bytecode {
 
 // Made at the program's first use, and kept with it.
 const Bytecode& bytecode_of(const Program& program);
-// The same, unless so much depends only on broadcast inputs that it pays to set that apart.
+// The bytecode for blocks with these broadcast inputs. If enough arithmetic depends only on those
+// inputs, it is a variant that does that arithmetic in chains of its own. Otherwise it is the
+// program's plain bytecode.
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts);
 
 inline std::span<const uint16_t> arguments_of(const Node& node) {

@@ -17,7 +17,8 @@ bool is_used(int value, std::span<const ChainBuilder::Member> members) {
   });
 }
 
-// Whether the members need the value anywhere but in the accumulator, where the first finds it.
+// Whether the members need the value to be saved. The first of them finds it in the accumulator,
+// which serves unless it is the second or third of three operands.
 bool is_needed_in_memory(int value, std::span<const ChainBuilder::Member> members) {
   if (members.empty()) return false;
   const std::span operands(members.front().operands);

@@ -33,6 +33,7 @@ void Evaluator::finish() const {
 void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) {
   const bool by_rows = plan_.goes_by_rows(columns);
   runs_ = {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns};
+  // In one run, a group could span two rows, whose elements must not be added together.
   if (sinks == Sinks::partial_sums && !by_rows) sinks = Sinks::none;
   load_inputs(offsets);
   for (const Bytecode::Step& step : code_.steps) {
@@ -67,6 +68,7 @@ void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Si
   const ChainLoops& chain = *step.chain[isa_];
   const auto [mask, rows] = span_of(step);
   const int length = mask == 0 ? chain.group : runs_.length;
+  // Only a chain that computes every element of the block can save straight to a destination.
   const bool is_whole = mask != 0 && rows == runs_.count;
   for (const Bytecode::Definition& made : step.definitions) {
     values_[made.value] = {register_at(made.register_number), mask,
@@ -103,7 +105,9 @@ void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& cha
   }
 }
 
-// Runs a primitive or a conversion.
+// Runs a primitive or a conversion. If every argument is dense or is a single value, one call does
+// the whole block. Otherwise there is a call for each run, in rising order, since a call rounds its
+// count up to whole chunks and so may write over the start of the next run.
 void Evaluator::run_loop(const Bytecode::Step& step) {
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
@@ -130,6 +134,7 @@ void Evaluator::run_loop(const Bytecode::Step& step) {
   }
 }
 
+// Copies each kept result to its place, unless a chain has saved it there already.
 void Evaluator::keep_results() {
   for (int result = 0; result < std::ssize(code_.results); ++result) {
     if (routes_[result].kept == Route::kNone) continue;

@@ -3,8 +3,11 @@
 // Each thread has an Evaluator. For a block, it first loads each input, unless that is the same as
 // for the last block, and then runs the bytecode's steps. Every step is a SIMD loop over the whole
 // block, so the cost of interpreting is shared by some thousand elements, and the registers stay in
-// the first-level cache. A step whose arguments are all broadcast along the rows, or all along
-// the columns, has a value that is broadcast too, and computes that only once.
+// the first-level cache.
+//
+// The loops take a block as *runs* of elements: one run for the whole block, or one for each row if
+// the block goes by rows. A step whose arguments are all broadcast along the runs, or all across
+// them, has a value that is broadcast too, and computes that only once.
 //
 // A block is named by `offsets`, which has the offset of its first element in each slot.
 #pragma once
@@ -41,13 +44,15 @@ class Evaluator {
   void start();
   void finish() const;
 
-  // Says which of the kept values' blocks the next block is.
+  // A held value has a block for each of the strip's blocks. This says which of those the next
+  // evaluation reads and writes.
   void set_block_number(int64_t number) { block_number_ = number; }
 
   void evaluate(const int64_t* offsets, int rows, int columns) {
     run(offsets, rows, columns, Sinks::none);
   }
-  // Lets chains make partial sums of the results that are summed.
+  // Evaluates a block, but a result whose route `is_summed` may be left as partial sums of its
+  // rows. Read such a result with `result_block`.
   void evaluate_for_sums(const int64_t* offsets, int rows, int columns) {
     run(offsets, rows, columns, Sinks::partial_sums);
   }
@@ -56,7 +61,8 @@ class Evaluator {
 
   // The dense values of one of the last block's results. They are valid until the next block.
   const void* result(int index);
-  // The same values with any pitch, which can spare a copy; or their partial sums.
+  // One of the last block's results as rows with any pitch, which can spare the copy that `result`
+  // makes. After `evaluate_for_sums`, the rows may hold partial sums, and then have fewer columns.
   Block result_block(int index);
 
   // A load's block where it lies in memory, in its stored dtype. Its columns must be consecutive.
@@ -64,8 +70,8 @@ class Evaluator {
                            int load_number = 0) const;
   // The values of a load in the block's first column. It overwrites that load's register.
   const void* column(const int64_t* offsets, int rows, int load_number);
-  // The block so many rows and columns further on, in the first input whose columns are
-  // consecutive.
+  // The block to prefetch, which lies so many rows and columns further on. It is taken from the
+  // first input whose columns are consecutive.
   [[nodiscard]] NextBlock next_block(const int64_t* offsets, int64_t rows, int64_t columns) const;
 
   [[nodiscard]] const Storer& storer() const { return storer_; }
@@ -74,7 +80,8 @@ class Evaluator {
   // Where chains may save results, other than in registers.
   enum class Sinks : uint8_t { none, outputs, partial_sums };
 
-  // What a step has to compute: so many runs, with the mask of their value.
+  // How much of a block a step has to compute. `mask` is 0 if its value is the same along each run,
+  // as in Argument, and `runs` is 1 if every run has the same values.
   struct Span {
     size_t mask;
     int runs;

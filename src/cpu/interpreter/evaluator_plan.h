@@ -16,10 +16,15 @@ struct BlockShape {
   int capacity;  // the most elements that an evaluated block has
   // The block's rows, if the next block lies beside it and continues them. Otherwise 1.
   int continued_rows = 1;
+  // False if a block must be evaluated as one run, whatever its width. See `goes_by_rows`.
   bool may_go_by_rows = true;
   // If `column_axis` is too short to fill a block, the columns span all of it and some indices of
   // this axis too. This axis then varies fastest, so that a dense input is loaded by one transpose.
-  // A program with gathers cannot have such blocks.
+  // A program with gathers cannot have such blocks. For x[n, 2, 3] along axis 1, the rows run along
+  // axis 1, `column_axis` is x's axis 2, and this is axis 0. With p indices of it, a block is:
+  //
+  //   x[0..p, 0, 0]   x[0..p, 0, 1]   x[0..p, 0, 2]
+  //   x[0..p, 1, 0]   x[0..p, 1, 1]   x[0..p, 1, 2]
   int second_column_axis = kNoAxis;
 };
 
@@ -37,8 +42,8 @@ struct ConsumerNeeds {
   Overread overread = Overread::none;
   // A bit for each input that the interpreter prefetches. The consumer sees to the others.
   uint64_t prefetched_slots = ~uint64_t{0};
-  // If set, what is prefetched lies so many indices on along the last kept axis. Otherwise it is
-  // the next block.
+  // If this is not 0, the interpreter prefetches the elements that lie this many indices further
+  // along the last kept axis. Otherwise it prefetches the next block.
   int64_t prefetch_distance = 0;
 };
 
@@ -94,8 +99,11 @@ struct EvaluatorPlan {
             computation.stride(shape.second_column_axis, slot) != 0);
   }
 
-  // Cuts such a block into grids. In order, it calls `visit(first, offset, grid)` with the position
-  // of each grid's first element in the block, and its offset from the block's in the slot.
+  // Cuts a block that `needs_several_grids` into a grid for each of its rows, or into a single grid
+  // if the strides allow. A grid's rows run along `column_axis`, and its columns along
+  // `second_column_axis`. It calls `visit(first, offset, grid)` for each in order. `first` is the
+  // position of the grid's first element in the dense block, and `offset` is that element's
+  // distance from the block's first element in the slot.
   template <class Visit>
   void for_each_grid(int slot, int rows, int columns, const Visit& visit) const {
     const auto length = static_cast<int>(computation.problem.layout.extent[shape.column_axis]);
@@ -106,8 +114,9 @@ struct EvaluatorPlan {
     for (int row = 0; row < rows; ++row) visit(row * columns, row * row_stride, grid);
   }
 
-  // Whether blocks of so many columns are evaluated a row at a time. That spares copying what is
-  // broadcast, but the loops then start anew in each row, and a chain may do a group twice.
+  // Whether blocks of so many columns are evaluated *by rows*: a row at a time, and not as one run.
+  // That spares copying a broadcast value out to every element. But the loops start anew in each
+  // row, and a chain's last group overlaps the one before it, so some elements are computed twice.
   [[nodiscard]] bool goes_by_rows(int columns) const {
     constexpr int kLeastUnit = 64;
     constexpr int kLeastColumnsForEachRepeated = 7;
@@ -115,6 +124,8 @@ struct EvaluatorPlan {
     if (!shape.may_go_by_rows) return false;
     // A gather gains the most, since an index for each row lets it take whole rows.
     if (computation.code.has_gather) return columns >= std::max(group, kChunk);
+    // A row is rounded up to whole units, and at most an eighth of that length may be
+    // repeated work.
     const int unit = std::max(group, kLeastUnit);
     const int repeated = -columns & (unit - 1);
     return columns >= std::max(unit, kLeastColumnsForEachRepeated * repeated);

@@ -133,7 +133,9 @@ void Loader::copy(const Bytecode::Load& load, std::byte* to, const void* from, i
   kernels_.copy(to, from, static_cast<size_t>(count) * size_of(load.dtype));
 }
 
-// An input can be read where it lies only if none of its readers runs past its end.
+// An input can be read where it lies only if it needs no conversion, and none of its readers runs
+// past its end. A chain reads at least a group of each run, a primitive reads whole chunks, and the
+// consumer says how far it reads.
 bool Loader::can_read_in_place(const Bytecode::Load& load) const {
   const Computation& computation = plan_.computation;
   if (converts(load)) return false;
@@ -164,8 +166,9 @@ int64_t Loader::checked(int64_t index, const TableAxis& axis) {
   return 0;
 }
 
-// The rows may lie anywhere, so all are asked for before the first is waited for. Of long rows,
-// only the start is: a chain prefetches their next block as it goes.
+// Gathered rows may lie anywhere, so all of them are prefetched before any is read. If a chain
+// reads them in place and they are longer than the block, only the start of each is prefetched
+// here, and the chain prefetches each row's next block as it goes.
 void Loader::read_rows(Argument& value, std::byte* target, const Bytecode::Load& load,
                        const void* const* rows, bool in_place) const {
   const int64_t row_bytes = int64_t{runs_.columns} * size_of(load.dtype);
@@ -183,6 +186,9 @@ void Loader::read_rows(Argument& value, std::byte* target, const Bytecode::Load&
     copy(load, target + row * runs_.columns * loaded_size(load), rows[row], runs_.columns);
 }
 
+// There are three cases. One index for the whole block is a plain load at another address. With an
+// index for each row, rows of consecutive elements are read whole. Anything else goes to the SIMD
+// loop that gathers elements.
 void Loader::gather(Argument& value, std::byte* target, const Bytecode::Load& load, int64_t offset,
                     const Argument& indices) {
   const Operand& operand = problem_.operands[load.slot];
@@ -201,6 +207,8 @@ void Loader::gather(Argument& value, std::byte* target, const Bytecode::Load& lo
           indices.mask != 0 || grid.column_stride != 0);
   if (indices.mask == 0 && grid.column_stride == 1) {
     const bool in_place = !load.feeds_primitive && !load.is_result && can_read_in_place(load);
+    // Rows that are read in place leave the register free, so it holds their addresses for
+    // the chain.
     auto* rows = reinterpret_cast<const void**>(in_place ? target : staging_);
     for (int64_t row = 0; row < grid.rows; ++row)
       rows[row] = moved_by(index[row * indices.pitch]) + row * grid.row_stride * size;
@@ -217,6 +225,7 @@ void Loader::gather(Argument& value, std::byte* target, const Bytecode::Load& lo
   const bool are_in_range =
       kernels_.gather(static_cast<int>(size))(converts(load) ? staging_ : target, block);
   if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
+  // The loop says only that some index was out of range, so this looks for the one to report.
   for (int row = 0; !are_in_range && axis.is_checked && row < grid.rows; ++row) {
     for (int column = 0; column < grid.columns; ++column)
       checked(index[row * block.index_row_stride + column * block.index_column_stride], axis);

@@ -43,8 +43,9 @@ struct KeptValues {
   }
 };
 
-// Each function sets `value` for the block `runs`, and may use the register `target` for it.
-// Returning the value would mean a copy that has to wait for the stores of its fields.
+// `load`, `load_kept` and `gather` each set `value` to where the loops will find the block that
+// `runs` describes, and may put the elements in the register `target`. They do not return the
+// value, since copying it would have to wait for the stores to its fields.
 class Loader {
  public:
   // `staging` has room for a block of 8-byte values, and is used only during a load.
@@ -65,10 +66,13 @@ class Loader {
   // For an input that `needs_several_grids`.
   void load_grids(Argument& value, std::byte* target, const Bytecode::Load& load,
                   int64_t offset) const;
-  // Makes the value that of a register, and cuts the grid down to the part that fills it.
+  // Points `value` at the register `target`, with the mask and pitch for the ways in which it is
+  // broadcast. It also shrinks `grid` to the elements that must be written there: one chunk, a
+  // chunk for each row, one row, or the whole block.
   void lay_out(Argument& value, std::byte* target, Grid& grid, bool varies_by_row,
                bool varies_by_column) const;
-  // `ahead` is how many elements past each one it prefetches, or 0 for none.
+  // Loads the grid that starts at `source`, in place if it can. It prefetches `ahead` elements past
+  // each one that it reads, or nothing if that is 0.
   void read(Argument& value, std::byte* target, const Bytecode::Load& load, const std::byte* source,
             Grid& grid, int64_t ahead) const;
   // Reads a block that goes by rows, from the address of each row.
@@ -83,7 +87,8 @@ class Loader {
   void copy(const Bytecode::Load& load, std::byte* to, const void* from, int count) const;
   [[nodiscard]] bool can_read_in_place(const Bytecode::Load& load) const;
   [[nodiscard]] int64_t prefetch_distance(const Bytecode::Load& load, const Grid& grid) const;
-  // Gives the index, or 0 if it is out of range.
+  // Gives the index, or 0 if it is out of range. If the table is checked, it also notes a bad index
+  // for `finish` to report.
   int64_t checked(int64_t index, const TableAxis& axis);
 
   const EvaluatorPlan& plan_;

@@ -46,8 +46,8 @@ MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t 
   return {1, 2 * width <= 3 * capacity ? width : capacity};
 }
 
-// Going by rows spares nothing if each operand of a block is one run, or is the same for every
-// block and so is loaded only once.
+// Whether each operand of a block is one run, or is the same for every block and so is loaded only
+// once. Evaluating such blocks by rows would spare no copying.
 bool is_flat(const Computation& computation, const BlockShape& shape) {
   const Layout& layout = computation.problem.layout;
   if (shape.row_axis == kNoAxis || computation.code.has_gather) return false;
@@ -61,7 +61,8 @@ bool is_flat(const Computation& computation, const BlockShape& shape) {
   return true;
 }
 
-// A small call is spared looking for what its blocks broadcast.
+// The bytecode that suits the inputs which these blocks broadcast. A small call takes the plain
+// bytecode, and is spared the search.
 const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
   if (computation.work < ThreadTuning::kWorkPerThread) return computation.code;
   const bool has_one_row =

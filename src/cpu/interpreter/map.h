@@ -16,8 +16,8 @@ namespace tadwise::cpu {
 
 // The sizes are for 4-byte values. A plain copy of narrower elements takes more of them.
 struct MapTuning {
-  // Few enough elements that memory accesses overlap the arithmetic, and enough to pay for the
-  // dispatch.
+  // A block has few enough elements that memory accesses overlap the arithmetic, and enough to pay
+  // for the dispatch.
   static constexpr int kBlockElements = 2048;
   // A block takes several rows if they have at most this many elements.
   static constexpr int kLongestShortRow = kBlockElements / 4;
@@ -35,8 +35,8 @@ struct MapBlocks {
   bool is_tiled;
 };
 
-// A copy within one integer dtype, or a gather within one dtype, moves its elements as they are
-// stored.
+// Asks for elements to be moved as they are stored, with no conversion, if the map is a copy within
+// one integer dtype or a gather within one dtype other than bool.
 ConsumerNeeds needs_of_map(const Computation& computation);
 // Covers the axes from `first_axis` on.
 MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,

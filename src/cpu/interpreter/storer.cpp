@@ -130,7 +130,8 @@ void Storer::offer_sink(Argument& value, const ChainLoops& chain, int slot, int6
   const int64_t pitch = is_dense ? run_length : grid.row_stride;
   const Destination to = destination(slot, 0, address_of(slot, offset),
                                      is_dense ? plan_.cache.run_mode : plan_.cache.row_mode);
-  // A chain has no PartialLine.
+  // A chain cannot keep part of a cache line waiting for the next run, as a PartialLine does. So
+  // its non-temporal stores need runs that are whole lines.
   const bool has_whole_lines =
       is_on_line_boundary(to.address) && (run_length | pitch) * size % kCacheLineBytes == 0;
   if (to.mode == StoreMode::non_temporal && !has_whole_lines) return;

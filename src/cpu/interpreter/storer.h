@@ -30,8 +30,9 @@ class Storer {
   // it stores nothing, and returns false.
   [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,
                                   DType type, double factor) const;
-  // Makes `value` one through which a chain saves a block straight to its output, if it can. The
-  // chain takes the block as runs of `run_length` elements: its rows, or all of it.
+  // Points `value` at the output, with a link that stores there, so that a chain saves the block
+  // straight to memory. If that is not possible, it leaves `value` as it is. The chain takes the
+  // block as runs of `run_length` elements: its rows, or all of it.
   void offer_sink(Argument& value, const ChainLoops& chain, int slot, int64_t offset,
                   const Grid& grid, int run_length) const;
 
