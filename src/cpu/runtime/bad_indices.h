@@ -30,7 +30,7 @@ class BadIndices {
     keep_lower(lowest_, bad);
   }
 
-  // Only when no thread is at work.
+  // It takes no lock, so call it only when no thread is at work.
   void fail_if_any() const {
     if (lowest_) fail_index_out_of_range(lowest_->index, lowest_->extent);
   }

@@ -11,8 +11,8 @@
 //   add c           v0 + c[0..15]      v1 + c[16..31]             v7 + c[112..127]
 //   save y          y[0..15] = v0      y[16..31] = v1             y[112..127] = v7
 //
-// Every chain ends with a save. That finds that the next link has no code, and returns to `run`,
-// which starts the next group.
+// Every chain ends with a save, which is followed by a link whose code is null. So only a save has
+// to check for the end. It then returns to `run`, which starts the next group.
 //
 // `run` first binds each link to its operand's address, and to the variant of its code that suits
 // that operand. So for each group, a link has next to nothing to look up or to decide.
@@ -127,7 +127,8 @@ struct Chain {
     TADWISE_CONTINUE;
   }
 
-  // A row's last group may overlap the one before it, and then leaves out what that has added.
+  // Adds the group's vectors together, and saves that one vector. A row's last group may overlap
+  // the one before it. Only its last `fresh` elements are then new, and the others are left out.
   TADWISE_FLATTEN static void save_partial_sums(TADWISE_LINK_PARAMETERS) {
     const auto fresh = static_cast<int>(index % kGroup);
     const auto add_all = [&](const auto& term) {
@@ -261,7 +262,8 @@ struct Chain {
     return nullptr;
   }
 
-  // The first link loads the accumulator, so the registers need not be cleared for it.
+  // Runs the chain on one group. The first link loads the accumulator, so its first value does not
+  // matter. The empty asm claims to write the vectors, so the compiler does not clear them.
   TADWISE_INLINE static void start(const BoundLink* first, size_t index) {
     V v[kGroupVectors] = {};
 #ifdef __AVX__
@@ -279,7 +281,8 @@ struct Chain {
     const void* const* rows;  // as in Argument
   };
 
-  // Returns the end of the moves.
+  // Fills `bound` with each link's code and its operand's address in the first row. It adds a Move
+  // for each operand whose address changes from row to row, and returns the end of those.
   TADWISE_INLINE static Move* bind(BoundLink* bound, Move* moves, const Link* links,
                                    const Argument* values, const V* temporaries) {
     for (int number = 0;; ++number) {
@@ -301,6 +304,7 @@ struct Chain {
       if (value.pitch != 0)
         *moves++ = {&bound[number].row, value.pitch * (has_sink ? value.sink_size : link.size),
                     value.rows};
+      // The link before this one has the code for both operands, and the third is broadcast.
       if (link.kind.action == Action::third_operand && value.mask == 0)
         bound[number - 1].code = variants[bound[number - 1].code == variants[0] ? 2 : 3];
     }

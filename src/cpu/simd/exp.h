@@ -22,8 +22,8 @@ class Exponential {
   // Within 2 ULP everywhere, subnormal results included.
   TADWISE_INLINE static V exp(V x) { return exp_below_overflow(at_most(x, kIsF32 ? 89 : 710)); }
 
-  // For x from -60 to 0: within 4e-6 in f32 and 1e-15 in f64. It is 0 where the result would be
-  // subnormal.
+  // For x from -60 to 0: within 4e-6 in f32 and 1e-15 in f64. It is 0 where the result would
+  // be subnormal.
   TADWISE_INLINE static V fast_exp(V x) {
 #if TADWISE_HAS_AVX512
     if constexpr (kIsF32)

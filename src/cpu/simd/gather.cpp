@@ -60,7 +60,8 @@ class TableReader {
         highest = max(highest, offsets[lane]);
       }
       if (highest - lowest != kWindow - 1) break;
-      // A lane's bytes have consecutive numbers.
+      // The shuffle takes a source for each byte. The product repeats the number of an element's
+      // first byte in every byte of its lane, and the sum adds 0, 1, 2, ... to those.
       T sources[kWindow];
       for (int lane = 0; lane < kWindow; ++lane) {
         sources[lane] = static_cast<T>((offsets[lane] - lowest) * sizeof(T) * 0x0101010101010101 +

@@ -142,9 +142,11 @@ TADWISE_INLINE bool any_unordered(Vector<float> a, Vector<float> b) {
 #endif
 }
 
-// Adding half a unit to a float's bits rounds its upper half, with ties away from zero. A tie
-// leaves the lower half 0, and clearing the last bit then makes it even. The halves are parted
-// first, within each 16 bytes, so that those steps take both vectors at once.
+// A bf16 is the upper half of a float. Adding 0x8000 to the float's bits rounds that half, with
+// ties away from zero. A tie leaves the lower half 0, and clearing the last bit of the upper
+// half then rounds it to even. Before that, shuffles within each 16 bytes collect the upper
+// halves of both vectors in one vector and the lower halves in another, so that the ties are
+// mended all at once.
 template <size_t... Half, size_t... Quad>
 TADWISE_INLINE Vector<int16_t> narrow_to_bf16(Vector<float> low, Vector<float> high,
                                               std::index_sequence<Half...> /*halves*/,

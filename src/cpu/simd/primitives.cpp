@@ -62,8 +62,8 @@ TADWISE_INLINE void compare_vectors(void* out, Chunks a, Chunks b, size_t count,
   (sizeof(T) == 4 ? static_cast<T>(__builtin_##name##f(static_cast<float>(a))) \
                   : static_cast<T>(__builtin_##name(a)))
 
-// The integer operators whose bits do not depend on the sign, so that i64 and u64 share their
-// loops.
+// The integer operators that give the same bits for signed and unsigned arguments, so that i64 and
+// u64 can share their loops.
 template <class T>
 Primitive sign_blind_primitive(Op op) {
   switch (op) {

@@ -2,8 +2,9 @@
 // word has a 64-bit lane, since that is how instruction sets give a product's upper half. What lies
 // above a word in its lane is never used.
 //
-// A block has four words, for four consecutive counters. So a piece of consecutive counters under
-// one seed takes a block for every four elements. Any other piece takes a block for each element.
+// A Philox block has four words, which serve four consecutive counters. The elements are taken in
+// pieces. A piece with one seed and consecutive counters computes a block for every four elements,
+// and any other piece computes a block for each element.
 #include "core/random.h"
 
 #include "cpu/simd/math.h"

@@ -3,7 +3,8 @@
 // which may move the origin, and then for its terms.
 //
 // The origin moves only when an element is far above it, so that rising data does not round the sum
-// at every step. It is always finite, so only a NaN or +inf makes a term that is not.
+// at every step. It is always finite, and the exponential's argument is clamped, so only a NaN
+// makes a term that is not finite.
 #include "cpu/simd/exp.h"
 #include "cpu/simd/monoids.h"
 #include "cpu/simd/reducers.h"
@@ -25,7 +26,8 @@ struct ExponentialSum {
   T highest = Max<T>::identity();  // it may miss a NaN, which then shows in the sum
   tw::CompensatedSum sum;
 
-  // The origin stays below +inf, whose term is then +inf and not NaN.
+  // Takes in a new maximum, and moves the origin up to it if it is more than kMargin above. The
+  // origin stays finite, so that x - origin is never inf - inf, which is NaN.
   TADWISE_INLINE void raise(T candidate) {
     highest = max(candidate, highest);
     if (highest - origin > kMargin) move_origin(min(highest, tw::real::largest<T>()));
@@ -39,7 +41,8 @@ struct ExponentialSum {
     sum.end_batch();
   }
 
-  // The exponential's argument is clamped, so that +inf has a finite term. `highest` shows it.
+  // The exponential's argument is clamped, so that an element of +inf has a finite term. The result
+  // is then made from `highest`, which is +inf.
   TADWISE_INLINE static V term(V x, V origins) {
     return Exponential<T>::fast_exp(at_most(x - origins, 2 * kMargin));
   }
@@ -123,7 +126,7 @@ struct ExponentialLoops : StateLoops<T, ExponentialSum<T>> {
   static void finish(void* results, const void* states, int count, int64_t length) {
     for (int i = 0; i < count; ++i) {
       const State& state = static_cast<const State*>(states)[i];
-      // The last term is NaN if the maximum is +inf, as exp(inf - inf) is.
+      // Adding highest * 0 makes the sum NaN if the maximum is +inf, as exp(inf - inf) would.
       const double highest = state.highest;
       static_cast<double*>(results)[i] =
           Which == ReduceOp::logsumexp

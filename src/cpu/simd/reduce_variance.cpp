@@ -75,6 +75,8 @@ struct VarianceOfFloats : AccumulatorState<tw::Moments> {
   TADWISE_INLINE void add_row(const T* x, int count, int64_t /*position*/) {
     const int whole = count >= kSample ? count / kStep * kStep : 0;
     const tw::Moments piece = whole > 0 ? moments_in_f32(x, whole) : tw::Moments{};
+    // The f32 sums serve if the squares are well inside f32's range, and if the origin's distance
+    // from the mean makes up less than a quarter of them, so that few digits cancel.
     const bool is_accurate = piece.squares > 0x1p-80 && piece.squares < 0x1p120 &&
                              piece.sum * piece.sum < 0.25 * whole * piece.squares;
     const int done = is_accurate ? whole : 0;
@@ -114,8 +116,8 @@ struct VarianceOfFloats : AccumulatorState<tw::Moments> {
 
 template <class T>
 struct VarianceOfFloatsLoops : StateLoops<T, VarianceOfFloats<T>> {
-  // Goes down each vector of columns, and then each column that is left, with the sums in
-  // registers.
+  // Goes down each whole vector of columns with its sums in registers, and then down each of the
+  // remaining columns by itself.
   static void add_columns(void* all_states, const Block& block, int64_t /*position*/) {
     const Block x = block;
     auto* states = static_cast<VarianceOfFloats<T>*>(all_states);

@@ -1,6 +1,6 @@
-// Inclusive scans. Prefixes are carried in the type of the matching reduction's result: f64 for
-// sums and products of floats, and 64 bits for those of integers. Each is rounded only as it is
-// stored.
+// Inclusive scans. A running prefix is carried in a wide type: f64 for sums and products of
+// floats, and 64 bits for those of integers. A prefix is narrowed to the elements' type only as it
+// is stored.
 //
 // Along a row, a vector is scanned as Sklansky's adder does it: in groups of 2, 4, ... lanes, the
 // upper half takes in the last lane of the lower. Only the carry waits for the vectors before. For
@@ -76,7 +76,8 @@ TADWISE_INLINE V scan_lanes(V x) {
   }
 }
 
-// Gives a vector's prefixes, and makes the carry take it in.
+// Gives the prefixes of a vector that follows the elements in `carry`, and adds the whole vector to
+// `carry`, which has the same value in every lane.
 template <class Monoid, class V>
 TADWISE_INLINE V scan_vector(V x, V& carry) {
   const V scanned = scan_lanes<Monoid>(x);
@@ -110,7 +111,8 @@ struct Scan {
   static constexpr bool kIsFloatSum = tw::kSame<Monoid, SignedZeroAdd<double>>;
   static constexpr bool kIsCompensated = tw::kSame<T, double> && kIsFloatSum;
 
-  // The states are an array of carries in whole vectors, and then one of totals if there are those.
+  // The states are an array of `count` carries, padded to whole chunks. For a compensated sum, an
+  // array of as many totals follows it.
   TADWISE_INLINE static Lane* totals_of(void* states, int count) {
     return static_cast<Lane*>(states) + (count + kChunk - 1) / kChunk * kChunk;
   }
@@ -158,7 +160,8 @@ struct Scan {
     }
   }
 
-  // The last vector of columns may run on into the next row of `prefixes`, and so goes first.
+  // The last vector of columns may run on into the start of the next row of `prefixes`. So the
+  // vectors are done from right to left, and the first columns then overwrite what ran on.
   static void down_columns(void* prefixes, void* states, const Block& block) {
     constexpr int kBatch = kIsCompensated ? tw::kBatchLength : INT32_MAX / 2;
     const Block x = block;

@@ -6,8 +6,9 @@
 
 namespace tadwise::cpu {
 
-// A builder never adds a node twice. So if it has the program, and the program is a softmax, then
-// adding that softmax gives the program's own result.
+// A ProgramBuilder gives the existing node when asked for one that it already has. So this copies
+// the program into a builder, and then adds a softmax of the same logits. The program is that
+// softmax exactly if the builder gives back the program's own result.
 std::unique_ptr<PlainSoftmax> find_plain_softmax(const RowsProblem& problem) {
   const Program& program = *problem.program;
   const Node& first = program.result(0);

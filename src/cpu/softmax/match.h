@@ -8,8 +8,8 @@
 
 namespace tadwise::cpu {
 
-// The first output is the softmax. A second, if there is one, is the log-sum-exp of the same
-// logits.
+// A program whose first output is the softmax of `logits`. Its second output, if it has one, is the
+// log-sum-exp of the same logits.
 struct PlainSoftmax {
   Program logits;
   bool zero_masked = false;

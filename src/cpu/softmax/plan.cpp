@@ -133,7 +133,8 @@ class SoftmaxPlanner {
                        rows.rows_per_launch * row_work);
   }
 
-  // There are such loops for `x` and `x + bias`, along consecutive elements.
+  // The loops that read rows in their stored dtypes, without the interpreter. They exist for `x`
+  // and `x + bias`, if the elements of a row are consecutive.
   [[nodiscard]] StoredRowLoops stored_row_loops(int rows_per_block) const {
     if (!only_adds_bias()) return {};
     for (const Bytecode::Load& load : loads_) {
@@ -154,7 +155,8 @@ class SoftmaxPlanner {
     return loops;
   }
 
-  // There are such loops for a narrow `x`, and for `x + bias` with one bias for all the columns.
+  // The loops that read columns in their stored dtype, without the interpreter, or null. They exist
+  // for a narrow `x`, and for `x + bias` with one bias for all the columns.
   [[nodiscard]] const ColumnLoops* stored_column_loops() const {
     if (type_ != DType::f32 || !only_adds_bias()) return nullptr;
     if (computation_.stride(kept_axis_, loads_[0].slot) != 1) return nullptr;
@@ -232,7 +234,8 @@ class SoftmaxPlanner {
 
 bool suits_softmax(const RowsProblem& problem) {
   const Layout& layout = problem.layout;
-  // Whether short rows are flattened depends on how many there are.
+  // Whether short rows are flattened depends on how many there are, and changes the order of their
+  // sums. Batch invariance does not allow that.
   const bool may_vary = problem.is_batch_invariant && layout.reduced_count() < kFlattenedRow;
   return layout.rank == layout.kept_rank + 1 && !may_vary;
 }

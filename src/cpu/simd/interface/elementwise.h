@@ -20,8 +20,8 @@ struct Chunks {
   size_t mask;
 };
 
-// A value of a block, and so an operand of a chain. Its row r has the chunks at data[r * pitch], so
-// a pitch of 0 repeats one row.
+// Where one of a block's values lies, which is also how a chain takes its operands. Row r starts at
+// data[r * pitch], so a pitch of 0 repeats one row. Within a row, `mask` is as in Chunks.
 struct Argument {
   const void* data;
   size_t mask;
@@ -87,15 +87,15 @@ struct Destination {
   PartialLine* partial_line;  // used only by StoreMode::non_temporal
 };
 
-// Exact. Multiplies floats by a factor, converts them and stores them, in one pass. It may work in
-// place.
+// Exact. Multiplies floats by a factor, converts them and stores them, all in one pass. The
+// destination may be where the values are.
 using Writer = void (*)(const Destination& to, const void* values, size_t count, double factor);
 
 // A *chain* runs several float operators on an accumulator that stays in the processor's registers.
 // The accumulator holds a *group* of kGroupVectors vectors. Each operator is a *link*, whose other
 // operand is the accumulator itself, a value in memory, or a temporary that holds one group. An
-// operator of three arguments takes the first from the accumulator, and does not convert the
-// others.
+// operator of three arguments takes the first from the accumulator. The other two must have the
+// chain's own type, since it does not convert them.
 inline constexpr int kGroupVectors = 8;
 inline constexpr int kLargestGroup = kGroupVectors * kChunk;  // in elements
 inline constexpr int kTemporaries = 8;
@@ -106,8 +106,8 @@ constexpr bool chain_converts(DType dtype, DType type) {
                            (dtype == DType::f16 || dtype == DType::bf16 || dtype == DType::u8));
 }
 
-// The most operators in a chain. Without tail calls, as in a debug build, each link takes a stack
-// frame.
+// The most operators in a chain. There is a limit because each link takes a stack frame where the
+// compiler makes no tail calls, as in a debug build.
 inline constexpr int kLongestChain = 32;
 
 struct LinkKind {
@@ -117,7 +117,7 @@ struct LinkKind {
     apply_to_self,   // accumulator = accumulator op accumulator, or op accumulator
     third_operand,   // of the link before it
     save,            // operand = accumulator
-    end,
+    end,             // follows the last save, and has no code
   } action;
   Op op;
   DType dtype;  // in which the operand is stored; or to which a cast rounds
@@ -135,17 +135,17 @@ struct Link {
 struct ChainLoops {
   int group;  // in elements
   int lanes;
-  // Null for an operator that chains do not have.
-  // Op::scaled_exp stands for its exponential alone.
+  // A link's code for each way in which its operands may be broadcast, or null for an operator that
+  // chains do not have. Op::scaled_exp stands for its exponential alone.
   const void* (*variants_of)(const LinkKind& kind);
   // A link that saves straight to an output of `dtype`, or null if there is none. A non-temporal
   // one takes only whole, aligned cache lines.
   LinkCode (*sink)(DType dtype, StoreMode mode);
-  // A link that adds up each group's vectors, and saves only their sum, as one vector for each
-  // group.
+  // A link that adds each group's vectors together, and saves the one vector that results.
   LinkCode (*partial_sums)();
-  // Exact, except that it does at least one group of each row. No value may be both read and saved
-  // to.
+  // Exact, except that it does at least one group of each row. A row's last group may overlap the
+  // one before it. So unless rows are whole groups, the chain must not save over a value that it
+  // takes from outside.
   void (*run)(const Link* links, const Argument* values, int rows, size_t columns);
 };
 

@@ -1,7 +1,7 @@
 // The list of what simd/ offers, as TADWISE_KERNEL(result, name, parameters). It is expanded into
 // the members of Kernels, into declarations for each instruction set, and into their tables. So a
-// new loop needs only a line here and its definition. The file has no include guard for that
-// reason.
+// new loop needs only a line here and its definition. Since the file is included several times, it
+// has no include guard.
 //
 // Most entries select a loop. `type` is a type of values, and `dtype` is how elements are stored.
 
@@ -51,7 +51,7 @@ TADWISE_KERNEL(const RowLoops&, softmax_rows, (DType type))
 TADWISE_KERNEL(LogitsLoop, softmax_logits, (DType type, DType dtype, const DType* bias))
 TADWISE_KERNEL(TermsLoop, softmax_terms, (DType dtype, const DType* bias))
 TADWISE_KERNEL(const ColumnLoops&, softmax_columns, (DType type))
-// In f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops
-// never write to x, and the number of columns must be a multiple of kChunk.
+// In f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops never write to
+// x, and the number of columns must be a multiple of kChunk.
 TADWISE_KERNEL(const ColumnLoops*, softmax_stored_columns, (DType dtype))
 // clang-format on

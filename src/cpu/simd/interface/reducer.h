@@ -72,8 +72,8 @@ struct Reducer {
   // `length` is the number of elements that each state has taken.
   void (*finish)(void* results, const void* states, int count, int64_t length);
 
-  // Set for a sum that is computed in f32. It is `finish` with results of f64, which cannot
-  // overflow.
+  // Set for a sum that is computed in f32. It is like `finish`, but its results are f64, and so
+  // hold a sum that is past the range of f32.
   void (*finish_wide)(void* results, const void* states, int count, int64_t length) = nullptr;
 
   void (*add_rows)(void* states, const Block& x, int64_t position) = nullptr;
@@ -92,7 +92,8 @@ struct Reducer {
   // the states must be computed again by the slower `fallback`, whose states have the same layout.
   bool (*is_out_of_range)(const void* states, int count) = nullptr;
   const Reducer* fallback = nullptr;
-  // Set for a sum that has a fallback. It looks at lanes before they go into their totals.
+  // Set for a sum that has a fallback. It says whether no lane has overflowed, before the lanes go
+  // into their totals.
   bool (*are_lanes_in_range)(const void* lanes, int count) = nullptr;
 };
 
