@@ -12,8 +12,8 @@ int64_t count_of(const int64_t* extents, int rank) {
   return std::accumulate(extents, extents + rank, int64_t{1}, checked_product);
 }
 
-// What the caller's outputs add to the inputs' shape. Only those of the call's
-// rank take part. A mismatch is left for the library to name.
+// The broadcast shape of the outputs that the caller gave, which may be larger than that of the
+// inputs. Only outputs of the call's rank take part. A mismatch is left for the library to report.
 Shape shape_of_outputs(Bound& bound) {
   Shape shape;
   const int input_rank = bound.operands.broadcast_shape().rank;
@@ -33,7 +33,8 @@ Shape shape_of_outputs(Bound& bound) {
 void need_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb::handle dtype) {
   const int count = bound.output_count();
   const Shape shape = given_shape.is_none() ? shape_of_outputs(bound) : Shape(given_shape, "shape");
-  // The results' own rank may include the axis that inputs_for_dtypes adds.
+  // If every input has rank 0, `inputs_for_dtypes` may give the arrays an axis, which the results
+  // then have too. So the rank is taken from the real operands.
   const int rank = std::max(shape.rank, bound.operands.broadcast_shape().rank);
   tadwise_tensor with_axes[Operands::kMostEach];
   tadwise_result results[Operands::kMostEach];

@@ -78,7 +78,9 @@ class Bound {
     return given.is_none() ? shape_of_inputs() : Shape(given, "shape");
   }
 
-  // A table does not broadcast along the axis that is gathered, and only the library knows which.
+  // The shape to which the inputs broadcast. A gathered input does not broadcast along the
+  // axis that is gathered. Only the library knows which axis that is, so it is asked if there
+  // is a gather.
   [[nodiscard]] Shape shape_of_inputs() {
     if (!expression().has_gather) return operands.broadcast_shape();
     const int32_t last_axis = -1;

@@ -19,7 +19,8 @@ struct Expression {
   bool has_gather = false;
   // For text, the keywords that it never uses and that look like options. None if there are none.
   nb::object stray_options = nb::none();
-  // Whether the text is known to read every input.
+  // Set once `strict_expression_from` has found that the text reads every input, so that later
+  // calls skip the check.
   mutable bool reads_every_input = false;
   // What tadwise._integer_terms found, by which inputs are Python integers and which are floats.
   struct IntegerTerms {

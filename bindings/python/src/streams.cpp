@@ -1,5 +1,5 @@
-// Handle and Stream, and the defaults that stand in where the caller gives none. The GIL guards
-// them.
+// Handle and Stream, and the defaults that stand in where the caller gives none. The GIL
+// guards them.
 #include <charconv>
 #include <map>
 #include <tuple>

@@ -74,7 +74,10 @@ def warn(function: str, names: list[str]) -> None:
 
 
 def _reads(expression: Expression, name: str) -> bool:
-    """The text reads an input if it does not compile without it, or if it shadows `pi`."""
+    """Whether the text reads the input, which is so if it does not compile without it.
+
+    Without an input named `pi`, the text would read the constant, so that name is searched for.
+    """
     others = [other for other in expression.inputs if other != name]
     try:
         Expression(expression.body, others, expression.outputs)

@@ -108,7 +108,8 @@ _ALIASES: dict[str, type | str] = {
     "fix": "trunc",
     "take_along_axis": "gather",
 }
-# These give floats for floats and integers for integers, but are no operation on one number.
+# These give floats for floats and integers for integers. But they work along an axis, so Python
+# cannot evaluate them as part of a term.
 _KEEPS_TYPE = {"sum", "prod", "cumsum", "cumprod", "cummax", "cummin", "gather"}
 _RANDOM = {"uniform", "normal"}
 # Whatever is in none of these tables, such as `/` or `exp`, turns its arguments into floats.

@@ -60,7 +60,9 @@ public final class Expression implements AutoCloseable {
   }
 
   /**
-   * A table does not broadcast along the axis that is gathered, and only the library knows which.
+   * Returns the shape to which the inputs broadcast. A gathered input does not broadcast along the
+   * axis that is gathered. Only the library knows which axis that is, so it is asked whenever the
+   * text has a gather.
    */
   long[] shapeOf(Tensor[] inputs) {
     return hasGather ? results(inputs, Stream.LAST_AXIS, new long[0])[0].shape()
