@@ -2,7 +2,6 @@
 // through tiles if an input is transposed.
 #include <algorithm>
 #include <cstdlib>
-#include <ranges>
 
 #include "core/rounding.h"
 #include "cuda/plan/loader.h"
@@ -55,7 +54,9 @@ bool mark_weights(const LoopNest& nest, int vector, tw::LoaderConfig& loader) {
     return nest.in_memory(slot) && !nest.is_table(slot) && nest.stride(0, slot) == 0 &&
            nest.stride(1, slot) != 0;
   };
-  if (std::ranges::count_if(std::views::iota(0, nest.input_count()), is_weight) < 2) return false;
+  int weights = 0;
+  for (int slot = 0; slot < nest.input_count(); ++slot) weights += is_weight(slot) ? 1 : 0;
+  if (weights < 2) return false;
   for (int slot = 0; slot < nest.input_count(); ++slot)
     loader.operands.at[slot].is_weight = is_weight(slot);
   return true;
