@@ -91,6 +91,25 @@ TEST(rows_alone_and_in_batches_at_any_alignment) {
   }
 }
 
+/* A back end may compute a repeated row only once, but must then still add it up in the same order.
+ */
+TEST(a_row_alone_and_repeated_by_a_stride_of_0) {
+  static const int64_t kLengths[] = {13, 128, 300, 4096};
+  OK(tadwise_handle_set(handle, "batch_invariant", "1", &error));
+  FOR_CASES(number, COUNT_OF(kOperations) * COUNT_OF(kLengths)) {
+    const struct Operation* operation = &kOperations[number % COUNT_OF(kOperations)];
+    const int64_t length = kLengths[number / COUNT_OF(kOperations)];
+    Call* batch = call_for(operation, (Sizes){TADWISE_F32, 33, length, DENSE});
+    for (int at = 0; at < batch->in.count; ++at) {
+      if (batch->in.arrays[at]->shape.rank == 2) batch->in.arrays[at]->strides[0] = 0;
+    }
+    OK(run_route(operation->route, batch));
+    for (int at = 0; at < batch->out.count; ++at) fetch(batch->out.arrays[at]);
+    check_part(operation, batch, (Sizes){TADWISE_F32, 1, length, DENSE}, 0);
+    check_part(operation, batch, (Sizes){TADWISE_F32, 33, length, DENSE}, 0);
+  }
+}
+
 TEST(the_results_keep_their_bounds) {
   OK(tadwise_handle_set(handle, "batch_invariant", "1", &error));
   FOR_COSTLY_CASES(number, COUNT_OF(kOperations) * 2) {
@@ -110,4 +129,5 @@ TEST(the_key_takes_0_or_1) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(rows_alone_and_in_batches_at_any_alignment),
+                    ENTRY(a_row_alone_and_repeated_by_a_stride_of_0),
                     ENTRY(the_results_keep_their_bounds), ENTRY(the_key_takes_0_or_1))

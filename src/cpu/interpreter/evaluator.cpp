@@ -66,7 +66,10 @@ void Evaluator::load_inputs(const int64_t* offsets) {
 
 void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
   const ChainLoops& chain = *step.chain[isa_];
-  const auto [mask, rows] = span_of(step);
+  auto [mask, rows] = span_of(step);
+  // A row that is computed only once gets no partial sums, and so would be added up in another
+  // order than a row that is alone in its block.
+  if (sinks == Sinks::partial_sums && problem_.is_batch_invariant && mask != 0) rows = runs_.count;
   const int length = mask == 0 ? chain.group : runs_.length;
   // Only a chain that computes every element of the block can save straight to a destination.
   const bool is_whole = mask != 0 && rows == runs_.count;

@@ -78,7 +78,7 @@ class ScanWorker {
   void run(int64_t task) {
     if (wave_.memory != nullptr)
       return scan_steps(wave_.strip_of(task), wave_.steps_of(task), task);
-    for_each_step(plan_.strips.kept, plan_.batches[task], nullptr,
+    for_each_step(plan_.strips.kept, plan_.ranges[task], nullptr,
                   [&](const Walker& strip) { scan_steps(strip, plan_.parts[0], task); });
   }
 
@@ -171,7 +171,7 @@ ScanPlan plan_scan(const Target& target, const ScanProblem& problem) {
                 .scans = {},
                 .parts = choose_parts(problem, strips, first.reducers.size()),
                 .totals = {},
-                .batches = tasks,
+                .ranges = tasks,
                 .launch = plan_launch(target, tasks.count(), work)};
   for (int scan = 0; const ReduceOp op : first.reducers)
     plan.scans.push_back(arguments.kernels.scan(op, plan.arguments.result_type(scan++)));
@@ -182,17 +182,17 @@ ScanPlan plan_scan(const Target& target, const ScanProblem& problem) {
   const int64_t in_wave =
       std::clamp<int64_t>(ScanTuning::kMostWaveBytes / Wave::bytes_of_part(plan), 1,
                           ScanTuning::kPartsInWaveForThread * target.threads);
-  plan.batches = {strips.kept.steps() * plan.parts.count(), in_wave};
+  plan.ranges = {strips.kept.steps() * plan.parts.count(), in_wave};
   plan.launch = plan_launch(target, in_wave, work);
   return plan;
 }
 
 void run_plan(const Runner& runner, const ScanPlan& plan) {
   if (!plan.totals) return runner.run<ScanWorker>(Wave{plan, {}, nullptr}, plan.launch);
-  const int64_t in_wave = plan.batches.units_per_range;
+  const int64_t in_wave = plan.ranges.units_per_range;
   const Scratch memory = runner.scratch((in_wave + 1) * Wave::bytes_of_part(plan));
-  for (int64_t number = 0; number < plan.batches.count(); ++number) {
-    const Wave wave{plan, plan.batches[number], memory.data()};
+  for (int64_t number = 0; number < plan.ranges.count(); ++number) {
+    const Wave wave{plan, plan.ranges[number], memory.data()};
     const int64_t tasks = wave.parts.end - wave.parts.first;
     const Launch launch{tasks, static_cast<int>(std::min<int64_t>(plan.launch.threads, tasks))};
     runner.run<PartReducer>(wave, launch);

@@ -44,7 +44,7 @@ struct ScanPlan {
   std::optional<Reductions> totals;  // if there are several parts
   // If strips are cut into parts, this cuts the list of all their parts into waves. Otherwise it
   // cuts the strips into tasks.
-  Partition batches;
+  Partition ranges;
   Launch launch;
 };
 

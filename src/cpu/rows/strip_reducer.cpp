@@ -107,10 +107,10 @@ void StripReducer::add_block(const Walker& step, const int64_t* offsets, std::by
                              Results failed, int first, int outputs) {
   const StripBlocks& blocks = strips_.blocks;
   const auto [rows, columns] = strips_.extents_at(step, outputs);
+  const bool takes_partial_sums = blocks.output_takes == OutputTakes::a_row && failed == 0;
   if (!blocks.is_viewed) {
-    blocks.output_takes == OutputTakes::a_row&& failed == 0
-        ? evaluator_.evaluate_for_sums(offsets, rows, columns)
-        : evaluator_.evaluate(offsets, rows, columns);
+    takes_partial_sums ? evaluator_.evaluate_for_sums(offsets, rows, columns)
+                       : evaluator_.evaluate(offsets, rows, columns);
   }
   for (int result = 0; result < reductions_.count(); ++result) {
     if (failed != 0 && (failed >> result & 1) == 0) continue;
