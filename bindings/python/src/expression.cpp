@@ -56,7 +56,8 @@ Expression::Expression(nb::handle text, nb::handle input_names, nb::handle outpu
       tadwise_expr_output_count(made) != std::max<int>(outputs.size(), 1)) {
     throw nb::value_error("a name may not hold a comma or a '#'");
   }
-  constexpr const char* kGatherOutsideComments = R"((?m)^[^#\n]*\b(gather|take_along_axis)\s*\()";
+  constexpr const char* kGatherOutsideComments =
+      R"((?m)^[^#\n]*\b(gather|take_along_axis)\s*(#.*\n\s*)*\()";
   has_gather = !python_function("re", "search")(kGatherOutsideComments, body).is_none();
 }
 

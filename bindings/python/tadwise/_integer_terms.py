@@ -67,8 +67,9 @@ class IntegerTerms:
         self._to_float = found.to_float
         self._float_operations = found.needed_by(found.to_float.values())
         self._integer_operations = found.needed_by(found.to_integer)
-        self._used_as_integers = set(found.to_integer).union(
-            *(operation.arguments for operation in self._integer_operations)
+        integers = found.to_integer + found.to_index
+        self._used_as_integers = set(integers).union(
+            *(operation.arguments for operation in found.needed_by(integers))
         )
         self.has_arithmetic = bool(self._float_operations or self._integer_operations)
         self.resolve = functools.lru_cache(maxsize=16)(self._resolve)

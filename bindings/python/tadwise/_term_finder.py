@@ -198,6 +198,8 @@ class TermFinder:
         self._operations: list[Term] = []  # each after its arguments
         self.to_float: dict[ast.expr, Term] = {}
         self.to_integer: list[Term] = []
+        # Indices, seeds and counters. The library computes these in 64 bits, apart from the rest.
+        self.to_index: list[Term] = []
         self._read_by_indices = 0
         results: list[Value] = []
         for statement in _parse(body).body:
@@ -246,7 +248,8 @@ class TermFinder:
                 return Value(is_float=True)
         key, arguments = _split(node)
         for index in _indices_among(key, arguments):
-            self._use(index, known[index], as_float=False)
+            if (term := known[index].term) is not None:
+                self.to_index.append(term)
             self._read_by_indices |= known[index].reads
             arguments.remove(index)
         values = [known[argument] for argument in arguments]

@@ -178,6 +178,22 @@ def test_random_numbers_are_philox():
         np.testing.assert_array_equal(call("uniform(seed)", seed=0, shape=4), wanted, strict=True)
 
 
+def test_a_large_term_in_a_seed_does_not_widen_the_other_integers():
+    a = np.full(3, 2**30, np.int32)
+    for seed in (1, 10**6):
+        got = tadwise.apply("a * n // n + i32(uniform(seed * 100000))", a=a, n=4, seed=seed)
+        np.testing.assert_array_equal(got, a * np.int32(4) // np.int32(4), strict=True)
+    np.testing.assert_array_equal(
+        tadwise.apply("uniform(seed * 100000)", seed=10**6, shape=4),
+        tadwise.apply("uniform(seed)", seed=10**11, shape=4),
+    )
+
+
+def test_a_comment_may_come_between_gather_and_its_bracket():
+    x, i = np.arange(5.0), np.array([4, 0])
+    np.testing.assert_array_equal(tadwise.element_apply("(gather # c\n(x, i))", x=x, i=i), [4, 0])
+
+
 def test_a_seed_has_64_bits_and_changes_no_types():
     a = np.arange(-50, 50, dtype=np.int8)
     text = "a * n if uniform(seed + step) < 0.5 else 0"
