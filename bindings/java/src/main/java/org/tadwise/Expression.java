@@ -15,7 +15,7 @@ public final class Expression implements AutoCloseable {
   private static final int RESULT_BYTES = 4 + 4 + 32 * 8;
 
   private static final Pattern GATHER_OUTSIDE_COMMENTS =
-      Pattern.compile("(?m)^[^#\\n]*\\b(gather|take_along_axis)\\s*\\(");
+      Pattern.compile("(?m)^[^#\\n]*\\b(gather|take_along_axis)\\s*(#.*\\n\\s*)*\\(");
 
   /** What to allocate for an output of Stream.apply. */
   record Result(DType dtype, long[] shape) {}
