@@ -15,6 +15,14 @@ nb::tuple names_from(nb::handle names) {
   return nb::tuple(parts);
 }
 
+bool calls_gather(nb::handle body) {
+  constexpr const char* kComment = R"(#[^\r\n]*)";
+  // Spaces, some of them beyond ASCII, and continued lines may come before the bracket.
+  constexpr const char* kGatherCall = R"(\b(gather|take_along_axis)[\s\\\x80-\uffff]*\()";
+  const nb::object code = python_function("re", "sub")(kComment, "", body);
+  return !python_function("re", "search")(kGatherCall, code).is_none();
+}
+
 // Text is compiled once for each set of names. With no `outputs`, a dict for `out` names them.
 nb::object find_or_compile(nb::handle expr, const nb::kwargs& inputs, nb::handle outputs,
                            nb::handle out) {
@@ -56,9 +64,7 @@ Expression::Expression(nb::handle text, nb::handle input_names, nb::handle outpu
       tadwise_expr_output_count(made) != std::max<int>(outputs.size(), 1)) {
     throw nb::value_error("a name may not hold a comma or a '#'");
   }
-  constexpr const char* kGatherOutsideComments =
-      R"((?m)^[^#\n]*\b(gather|take_along_axis)\s*(#.*\n\s*)*\()";
-  has_gather = !python_function("re", "search")(kGatherOutsideComments, body).is_none();
+  has_gather = calls_gather(body);
 }
 
 nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,

@@ -189,9 +189,20 @@ def test_a_large_term_in_a_seed_does_not_widen_the_other_integers():
     )
 
 
-def test_a_comment_may_come_between_gather_and_its_bracket():
+@pytest.mark.parametrize(
+    "text",
+    [
+        "(gather # c\n(x, i))",
+        "(gather # c\r\n(x, i))",
+        "# c\rgather(x, i)",
+        "gather \\\n(x, i)",
+        "gather\u00a0\u200b(x, i)",
+        pytest.param("(gather" + " # c\n" * 10000 + "(x, i))", id="many comments"),
+    ],
+)
+def test_a_gather_gives_its_shape_however_it_is_spaced(text):
     x, i = np.arange(5.0), np.array([4, 0])
-    np.testing.assert_array_equal(tadwise.element_apply("(gather # c\n(x, i))", x=x, i=i), [4, 0])
+    np.testing.assert_array_equal(tadwise.element_apply(text, x=x, i=i), [4, 0])
 
 
 def test_a_seed_has_64_bits_and_changes_no_types():

@@ -14,8 +14,11 @@ public final class Expression implements AutoCloseable {
   /** The size of a tadwise_result: a dtype, a rank and 32 extents. */
   private static final int RESULT_BYTES = 4 + 4 + 32 * 8;
 
-  private static final Pattern GATHER_OUTSIDE_COMMENTS =
-      Pattern.compile("(?m)^[^#\\n]*\\b(gather|take_along_axis)\\s*(#.*\\n\\s*)*\\(");
+  private static final Pattern COMMENT = Pattern.compile("#[^\\r\\n]*");
+
+  // Spaces, some of them beyond ASCII, and continued lines may come before the bracket.
+  private static final Pattern GATHER_CALL =
+      Pattern.compile("\\b(gather|take_along_axis)[\\s\\\\\\P{ASCII}]*\\(");
 
   /** What to allocate for an output of Stream.apply. */
   record Result(DType dtype, long[] shape) {}
@@ -31,7 +34,7 @@ public final class Expression implements AutoCloseable {
 
   /** Compiles a body that assigns its outputs, as in ("w, g", "w", "w -= 0.1 * g"). */
   public Expression(String inputs, String outputs, String body) {
-    hasGather = GATHER_OUTSIDE_COMMENTS.matcher(body).find();
+    hasGather = GATHER_CALL.matcher(COMMENT.matcher(body).replaceAll("")).find();
     try (Frame frame = Frame.forTexts(8, inputs, outputs, body)) {
       long made = frame.reserve(8);
       frame.check(Native.exprCompile(

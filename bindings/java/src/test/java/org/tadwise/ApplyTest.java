@@ -95,6 +95,19 @@ class ApplyTest {
   }
 
   @OnEachDevice
+  void aGatherGivesItsShapeHoweverItIsSpaced(Device device) {
+    start(device);
+    Tensor[] inputs = {x, stream.copy(Tensor.of(new int[] {1, 1, 0}, 3, 1))};
+    String[] spellings = {"gather # c\n", "gather # c\r\n", "# c\rgather", "gather \\\n",
+        "gather\u00a0\u200b", "gather".concat(" # c\n".repeat(10000))};
+    for (String gather : spellings) {
+      Expression lookup = new Expression("t, i", "(" + gather + "(t, i, axis=0))");
+      expect(stream.elementApply(lookup, inputs)[0], DType.F32, shape(3, 3), -3, 0, 9, -3, 0, 9, 1,
+          2, 4);
+    }
+  }
+
+  @OnEachDevice
   void anIndexOutOfRangeIsReportedByTheCallOrTheNextWait(Device device) {
     start(device);
     expectRefusal("77", () -> {
