@@ -17,7 +17,8 @@ nb::tuple names_from(nb::handle names) {
 
 bool calls_gather(nb::handle body) {
   constexpr const char* kComment = R"(#[^\r\n]*)";
-  // Spaces, some of them beyond ASCII, and continued lines may come before the bracket.
+  // Spaces and the backslash of a continued line may come before the bracket. Characters beyond
+  // ASCII count as spaces here, because the library refuses a text that has any other kind there.
   constexpr const char* kGatherCall = R"(\b(gather|take_along_axis)[\s\\\x80-\uffff]*\()";
   const nb::object code = python_function("re", "sub")(kComment, "", body);
   return !python_function("re", "search")(kGatherCall, code).is_none();

@@ -16,7 +16,8 @@ public final class Expression implements AutoCloseable {
 
   private static final Pattern COMMENT = Pattern.compile("#[^\\r\\n]*");
 
-  // Spaces, some of them beyond ASCII, and continued lines may come before the bracket.
+  // Spaces and the backslash of a continued line may come before the bracket. Characters beyond
+  // ASCII count as spaces here, because the library refuses a text that has any other kind there.
   private static final Pattern GATHER_CALL =
       Pattern.compile("\\b(gather|take_along_axis)[\\s\\\\\\P{ASCII}]*\\(");
 
