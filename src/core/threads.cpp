@@ -1,7 +1,10 @@
 #include "core/threads.h"
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <exception>
+#include <vector>
 
 #include "core/error.h"
 
@@ -23,28 +26,38 @@ bool start_thread(pthread_t& thread, void* (*body)(void*), void* argument, size_
   return has_started;
 }
 
-void run_on_large_stack(const std::function<void()>& work) {
+void run_on_large_stacks(size_t count, size_t most_threads,
+                         const std::function<void(size_t)>& work) {
   // Only the pages that are touched take memory.
   constexpr size_t kStackBytes = size_t{32} << 20;
-  struct Task {
-    const std::function<void()>& work;
-    std::exception_ptr failure;
-  } task{work, nullptr};
+  struct Tasks {
+    const std::function<void(size_t)>& work;
+    std::vector<std::exception_ptr> failures;  // one for each task
+    std::atomic<size_t> next{0};
+  } tasks{work, std::vector<std::exception_ptr>(count)};
   const auto body = [](void* argument) -> void* {
-    Task& own = *static_cast<Task*>(argument);
-    try {
-      own.work();
-    } catch (const std::exception&) {
-      own.failure = std::current_exception();
+    Tasks& shared = *static_cast<Tasks*>(argument);
+    for (size_t task = shared.next++; task < shared.failures.size(); task = shared.next++) {
+      try {
+        shared.work(task);
+      } catch (const std::exception&) {
+        shared.failures[task] = std::current_exception();
+      }
     }
     return nullptr;
   };
-  pthread_t thread{};
-  if (!start_thread(thread, body, &task, kStackBytes))
+
+  std::vector<pthread_t> threads(std::min(count, most_threads));
+  size_t started = 0;
+  while (started < threads.size() && start_thread(threads[started], body, &tasks, kStackBytes))
+    ++started;
+  if (started == 0 && count > 0)
     fail(TADWISE_OUT_OF_MEMORY,
          "cannot start a thread: the process is at a limit of threads or memory");
-  pthread_join(thread, nullptr);
-  if (task.failure) std::rethrow_exception(task.failure);
+  for (size_t thread = 0; thread < started; ++thread) pthread_join(threads[thread], nullptr);
+  for (const std::exception_ptr& failure : tasks.failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace tadwise

@@ -12,8 +12,10 @@ namespace tadwise {
 // `stack_bytes` of 0 means the system's default.
 bool start_thread(pthread_t& thread, void* (*body)(void*), void* argument, size_t stack_bytes = 0);
 
-// Runs `work` on a thread of its own, waits for it, and passes on what it throws. This is for
-// NVRTC and the driver's PTX compiler, which need more stack than a caller is asked to have.
-void run_on_large_stack(const std::function<void()>& work);
+// Runs `work` for each number below `count`, on up to `most_threads` threads of its own. It waits
+// for them, and passes on the first exception. This is for NVRTC and the driver's PTX compiler,
+// which need more stack than a caller is asked to have.
+void run_on_large_stacks(size_t count, size_t most_threads,
+                         const std::function<void(size_t)>& work);
 
 }  // namespace tadwise

@@ -102,7 +102,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int, const char* const* op
   std::ofstream(stem.string() + ".cpp") << program->source;
   if (fs::exists(program->image)) return NVRTC_SUCCESS;
 
-  const fs::path draft = stem.string() + "." + std::to_string(getpid());
+  const fs::path draft = stem.string() + "." + std::to_string(gettid());
   for (const auto& [name, text] : program->headers) {
     fs::create_directories((draft / name).parent_path());
     std::ofstream(draft / name) << text;

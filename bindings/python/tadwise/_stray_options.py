@@ -46,7 +46,7 @@ _ADVICE = {
     for function in functions
 }
 
-_COMMENT = re.compile(r"#.*")
+_COMMENT = re.compile(r"#[^\r\n]*")
 _WORD = re.compile(r"\w+")
 
 

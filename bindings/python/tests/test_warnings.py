@@ -31,6 +31,11 @@ def test_used_spare_and_declared_inputs_do_not_warn():
     assert tadwise.Expression("x", "x, dim")(1, dim=0) == 1
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_an_input_used_after_a_comment_does_not_warn(line_end):
+    assert tadwise.element_apply(f"# a note{line_end}x * dim", x=3, dim=2) == 6
+
+
 def test_a_warning_that_is_an_error_comes_before_any_write():
     out = X + 5
     with pytest.raises(UserWarning):

@@ -17,20 +17,25 @@ namespace tadwise::cuda {
 namespace {
 
 // NVRTC replaces signal handlers while it compiles, and puts them back without SA_SIGINFO and
-// SA_ONSTACK. One compile runs at a time, so that what is saved is always the host's own.
+// SA_ONSTACK. Of compiles that overlap, the first saves the handlers and the last restores them, so
+// that what is saved is always the host's own.
 class SavedSignals {
  public:
-  SavedSignals() : lock_(mutex) {
-    for (int number = 1; number < kCount; ++number) sigaction(number, nullptr, &actions_[number]);
+  SavedSignals() {
+    const std::scoped_lock lock(mutex);
+    if (compiles++ > 0) return;
+    for (int number = 1; number < kCount; ++number) sigaction(number, nullptr, &actions[number]);
   }
   SavedSignals(const SavedSignals&) = delete;
   SavedSignals& operator=(const SavedSignals&) = delete;
   ~SavedSignals() {
+    const std::scoped_lock lock(mutex);
+    if (--compiles > 0) return;
     for (int number = 1; number < kCount; ++number) {
       // A different handler is one that the host has put in meanwhile.
       struct sigaction now {};
       sigaction(number, nullptr, &now);
-      const struct sigaction& saved = actions_[number];
+      const struct sigaction& saved = actions[number];
       if (now.sa_handler == saved.sa_handler && now.sa_flags != saved.sa_flags) {
         sigaction(number, &saved, nullptr);
       }
@@ -40,9 +45,8 @@ class SavedSignals {
  private:
   static constexpr int kCount = 32;
   static constinit inline std::mutex mutex;
-
-  std::scoped_lock<std::mutex> lock_;
-  struct sigaction actions_[kCount] {};
+  static constinit inline int compiles = 0;
+  static constinit inline struct sigaction actions[kCount] {};
 };
 
 // A message has room for only a few lines of a log, and warnings may come first.
@@ -95,6 +99,8 @@ std::vector<std::string> Compiler::options_for(Target target) const {
       concat(target.is_ptx ? "--gpu-architecture=compute_" : "--gpu-architecture=sm_", target.arch),
       "--std=c++17", "--fmad=false", "--modify-stack-limit=false",
       "--device-as-default-execution-space"};
+  // This leaves out declarations that no kernel here uses, such as those of textures.
+  if (version_ >= 12040) options.emplace_back("--minimal");
   // Its own cache would start the driver, and store every kernel a second time.
   if (version_ >= 12090) options.emplace_back("--no-cache");
   return options;

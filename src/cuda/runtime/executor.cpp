@@ -54,7 +54,8 @@ int Executor::largest_cluster(AnyProblem problem) {
 }
 
 void Executor::load_kernels(const Plan& plan) {
-  for (const KernelSpec& kernel : plan.kernels) load(kernel);
+  std::vector<KernelCache::Kernel> kernels(plan.kernels.size());
+  load(plan.kernels, kernels);
 }
 
 void Executor::run(Plan& plan) {
@@ -63,11 +64,10 @@ void Executor::run(Plan& plan) {
   alignas(std::max_align_t) std::byte buffer[256];
   std::pmr::monotonic_buffer_resource memory(buffer, sizeof buffer,
                                              std::pmr::new_delete_resource());
-  std::pmr::vector<std::shared_ptr<const LoadedKernel>> kernels(&memory);
-  kernels.reserve(plan.kernels.size());
-  for (const KernelSpec& kernel : plan.kernels) {
-    kernels.push_back(load(kernel));
-    if (report_.is_verbose) report_.note_method(kernel.method());
+  std::pmr::vector<KernelCache::Kernel> kernels(plan.kernels.size(), &memory);
+  load(plan.kernels, kernels);
+  if (report_.is_verbose) {
+    for (const KernelSpec& kernel : plan.kernels) report_.note_method(kernel.method());
   }
 
   const PlanScratch scratch(gpu_, stream_.native, plan.scratch_bytes);
@@ -89,8 +89,8 @@ void Executor::run(Plan& plan) {
   }
 }
 
-std::shared_ptr<const LoadedKernel> Executor::load(const KernelSpec& kernel) {
-  return gpu_.kernels().get(kernel, profile_.target, profile_.properties, is_captured_, report_);
+void Executor::load(std::span<const KernelSpec> specs, std::span<KernelCache::Kernel> kernels) {
+  gpu_.kernels().get(specs, profile_.target, profile_.properties, is_captured_, report_, kernels);
 }
 
 // The largest cluster depends on how many SMs the stream's context has in one group, which only the
@@ -103,8 +103,9 @@ int Executor::largest_cluster(const Plan& plan) {
     CUlaunchConfig config = config_of(launch.shape);
     config.sharedMemBytes = static_cast<unsigned>(profile_.properties.shared_per_block);
     int blocks = 0;
-    check(api_->cuOccupancyMaxPotentialClusterSize(
-              &blocks, load(plan.kernels[launch.kernel])->function(), &config),
+    KernelCache::Kernel kernel;
+    load({&plan.kernels[launch.kernel], 1}, {&kernel, 1});
+    check(api_->cuOccupancyMaxPotentialClusterSize(&blocks, kernel->function(), &config),
           "asking for the largest cluster");
     stream_.largest_cluster = static_cast<int>(std::bit_floor<unsigned>(std::max(blocks, 1)));
   }

@@ -38,7 +38,7 @@ class Executor {
   void run(Plan& plan);
 
  private:
-  std::shared_ptr<const LoadedKernel> load(const KernelSpec& kernel);
+  void load(std::span<const KernelSpec> specs, std::span<KernelCache::Kernel> kernels);
   int largest_cluster(const Plan& plan);
   void upload(const CountsUpload& upload, std::byte* scratch);
   [[nodiscard]] CUlaunchConfig config_of(const LaunchShape& shape) const;

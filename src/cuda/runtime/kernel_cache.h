@@ -5,7 +5,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/backend.h"
 #include "cuda/plan/kernel_spec.h"
@@ -35,27 +37,34 @@ class KernelCache {
   KernelCache(const Device& owner, CUcontext context, const Compiler& compiler)
       : owner_(owner), context_(context), compiler_(compiler) {}
 
-  // Finds the kernel among the loaded ones, or else on disk, or else compiles it. A kernel that a
-  // graph has captured stays for as long as the handle does.
-  std::shared_ptr<const LoadedKernel> get(const KernelSpec& kernel, Target target,
-                                          const DeviceProperties& device, bool is_captured,
-                                          CallReport& report);
+  using Kernel = std::shared_ptr<const LoadedKernel>;
+
+  // Fills `kernels` with one for each spec. Each is found among the loaded ones, or else on disk,
+  // or else compiled, side by side with the others. A kernel that a graph has captured stays for as
+  // long as the handle does.
+  void get(std::span<const KernelSpec> specs, Target target, const DeviceProperties& device,
+           bool is_captured, CallReport& report, std::span<Kernel> kernels);
 
   [[nodiscard]] int64_t compiled_count() const { return compiled_count_; }
 
  private:
   static constexpr size_t kCapacity = 1024;
+  static constexpr int kMostCompilers = 4;  // each takes about 0.1 GB
 
   struct Entry {
-    std::shared_ptr<const LoadedKernel> kernel;
+    Kernel kernel;
     uint64_t last_use;
     bool is_captured;
   };
   using Entries = std::map<std::string, Entry, std::less<>>;
 
-  std::shared_ptr<const LoadedKernel> find(std::string_view key, int arch, bool is_captured);
-  std::string image_of(const KernelSpec& kernel, Target target, CallReport& report);
-  std::shared_ptr<const LoadedKernel> evict_oldest(Entries& entries);
+  bool find_loaded(std::span<const KernelSpec> specs, int arch, bool is_captured,
+                   std::span<Kernel> kernels);
+  std::vector<std::string> images_of(std::span<const KernelSpec* const> specs, Target target,
+                                     CallReport& report);
+  Kernel load(const KernelSpec& spec, const std::string& image, Target target,
+              const DeviceProperties& device, bool is_captured);
+  Kernel evict_oldest(Entries& entries);
 
   const Device& owner_;
   CUcontext context_;
