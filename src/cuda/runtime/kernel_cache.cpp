@@ -1,7 +1,5 @@
 #include "cuda/runtime/kernel_cache.h"
 
-#include <algorithm>
-
 #include "core/threads.h"
 #include "cuda/codegen/source.h"
 #include "cuda/runtime/disk_cache.h"
@@ -85,7 +83,7 @@ std::vector<std::string> KernelCache::images_of(std::span<const KernelSpec* cons
       sources.emplace_back(at, std::move(source));
     }
   }
-  run_on_large_stacks(sources.size(), std::min(kMostCompilers, owner_.threads()), [&](size_t task) {
+  run_on_large_stacks(sources.size(), kMostCompilers, [&](size_t task) {
     images[sources[task].first] = compiler_.compile(sources[task].second, target);
   });
   for (const auto& [at, source] : sources) {

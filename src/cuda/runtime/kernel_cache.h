@@ -49,7 +49,7 @@ class KernelCache {
 
  private:
   static constexpr size_t kCapacity = 1024;
-  static constexpr int kMostCompilers = 4;  // each takes about 0.1 GB
+  static constexpr size_t kMostCompilers = 4;  // threads that compile at once
 
   struct Entry {
     Kernel kernel;
