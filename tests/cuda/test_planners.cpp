@@ -34,6 +34,7 @@ void plan_benchmarks(Recorder& recorder) {
   for (const bench::Case& workload : benchmarks()) recorder.plan(workload);
 }
 
+// An array that is indexed at run time goes to the stack too, although it counts as no spill.
 void expect_no_spills(const Recorder& recorder) {
   const Compiler compiler(NEWEST_CUDA);
   int spilling = 0;
@@ -41,7 +42,7 @@ void expect_no_spills(const Recorder& recorder) {
     std::string report;
     compiler.compile(source, {90, false}, &report);
     const bool spills =
-        report.find(" 0 bytes spill stores, 0 bytes spill loads") == std::string::npos;
+        report.find(" 0 bytes stack frame, 0 bytes spill stores") == std::string::npos;
     std::printf("%s, %d registers%s\n", source.substr(3, source.find('\n') - 3).c_str(),
                 std::atoi(report.c_str() + report.find("Used ") + 5), spills ? ": SPILLS" : "");
     spilling += spills ? 1 : 0;
@@ -64,6 +65,21 @@ TEST(tall_columns_are_read_once_and_do_not_spill) {
       recorder.plan(make_case("softmax", concat(dtype, '[', height, ",4096]"), "axis=0", dtype));
       assert_int_equal(recorder.scratch_bytes, 0);
     }
+  }
+  expect_no_spills(recorder);
+}
+
+TEST(odd_rows_with_several_inputs_do_not_spill) {
+  Recorder recorder(kHopper);
+  for (const int width : {65, 1025, 50257, 98317}) {
+    const std::string matrix = concat("f32[1000,", width, ']');
+    recorder.plan(
+        make_case("apply", concat("z=", matrix, " y=i64[1000,1]<", width),
+                  "l = logsumexp(z); loss = l - gather(z, y); dz = exp(z - l) - (index(1) == y)",
+                  "loss=f32 dz=f32"));
+    recorder.plan(make_case(
+        "apply", concat("x=", matrix, " dy=", matrix, " w=f32[", width, "] rs=f32[1000,1]"),
+        "n = x * rs; g = dy * w; dx = rs * (g - n * mean(g * n))", "dx=f32"));
   }
   expect_no_spills(recorder);
 }
@@ -222,6 +238,7 @@ int main(int argc, char** /*argv*/) {
   const CMUnitTest tests[] = {
       cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
       cmocka_unit_test(tall_columns_are_read_once_and_do_not_spill),
+      cmocka_unit_test(odd_rows_with_several_inputs_do_not_spill),
       cmocka_unit_test(the_fallbacks_compile_for_sm_75),
       cmocka_unit_test(every_kind_of_kernel_compiles),
       cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),

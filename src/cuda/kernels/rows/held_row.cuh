@@ -98,9 +98,11 @@ class HeldRow {
     });
     load_direct_inputs<kRowSlots>(*p_, thread_.row_start, row_inputs_);
     if constexpr (kElementsGather) load_tables<kRowSlots>(*p_, thread_.row_start, row_inputs_);
-    TW_UNROLL
-    for (int item = 0; item < kRows.held_steps; ++item)
-      steps_[item].fragment = weights.added_to(row_inputs_, item);
+    // NVRTC may leave a loop of such large copies rolled, even if told to unroll it. An index at
+    // run time would then move the whole row from registers to local memory.
+    static_for<0, kRows.held_steps>([&](auto item) {
+      steps_[TW_VALUE_OF(item)].fragment = weights.added_to(row_inputs_, TW_VALUE_OF(item));
+    });
     TW_UNROLL
     for (int edge = 0; edge < kTeam.edges; ++edge)
       edges_[edge].fragment = weights.added_to(row_inputs_, RowSteps::kFirstEdge + edge);
