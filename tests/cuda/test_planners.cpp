@@ -34,7 +34,8 @@ void plan_benchmarks(Recorder& recorder) {
   for (const bench::Case& workload : benchmarks()) recorder.plan(workload);
 }
 
-// An array that is indexed at run time goes to the stack too, although it counts as no spill.
+// Fails if any kernel uses local memory. The compiler does not count an array that is indexed at
+// run time as a spill, so this checks the size of the stack frame as well.
 void expect_no_spills(const Recorder& recorder) {
   const Compiler compiler(NEWEST_CUDA);
   int spilling = 0;
@@ -42,7 +43,8 @@ void expect_no_spills(const Recorder& recorder) {
     std::string report;
     compiler.compile(source, {90, false}, &report);
     const bool spills =
-        report.find(" 0 bytes stack frame, 0 bytes spill stores") == std::string::npos;
+        report.find(" 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads") ==
+        std::string::npos;
     std::printf("%s, %d registers%s\n", source.substr(3, source.find('\n') - 3).c_str(),
                 std::atoi(report.c_str() + report.find("Used ") + 5), spills ? ": SPILLS" : "");
     spilling += spills ? 1 : 0;
