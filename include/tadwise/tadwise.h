@@ -112,7 +112,8 @@ tadwise_status tadwise_stream_wrap(tadwise_handle* handle, void* native, tadwise
                                    tadwise_error* error);
 /* The cudaStream_t; NULL on the CPU. */
 void* tadwise_stream_native(const tadwise_stream* stream);
-/* Waits for the queued work. It reports, once, wrong repeat counts or indices that a GPU found. */
+/* Waits for the queued work. It reports, once, wrong counts, indices or offsets that a GPU found.
+ */
 tadwise_status tadwise_stream_synchronize(tadwise_stream* stream, tadwise_error* error);
 /* Later work on `stream` waits for the work now queued on `other`. */
 tadwise_status tadwise_stream_wait(tadwise_stream* stream, tadwise_stream* other,
@@ -251,6 +252,93 @@ tadwise_status tadwise_apply_results(const tadwise_expr* expr, const tadwise_ten
                                      int32_t input_count, const int32_t* axes, int32_t axis_count,
                                      const int64_t* shape, int32_t ndim, tadwise_result* results,
                                      int32_t output_count, tadwise_error* error);
+
+/* tadwise_apply for each of `item_count` items, in few launches. Item i has the inputs from
+ * inputs[i * input_count] on, and the outputs from outputs[i * output_count] on. Items may differ
+ * in shape and dtype. An output that overlaps another item's operand is refused. */
+tadwise_status tadwise_apply_each(tadwise_stream* stream, const tadwise_expr* expr,
+                                  const tadwise_tensor* inputs, int32_t input_count,
+                                  const int32_t* axes, int32_t axis_count,
+                                  const tadwise_tensor* outputs, int32_t output_count,
+                                  int32_t item_count, tadwise_error* error);
+
+/* Scattering and selecting, since version 1.1. A NULL `expr` stands for its single input. */
+
+enum { TADWISE_SET = 64 }; /* a tadwise_reduce_op for tadwise_scatter alone */
+/* With SKIP_OUT_OF_RANGE, such an index drops its value, and is no error. UNIQUE is the caller's
+ * promise that no two values meet. */
+enum { TADWISE_SCATTER_SKIP_OUT_OF_RANGE = 1, TADWISE_SCATTER_UNIQUE = 2 };
+
+/* Combines each value into `out` at its own coordinates, but at `index` along `axis`: the inverse
+ * of gather. `op` is SET, SUM, MAX or MIN. With SET, the last of several values wins. The bits of
+ * the result never depend on timing. */
+tadwise_status tadwise_scatter(tadwise_stream* stream, const tadwise_expr* expr,
+                               const tadwise_tensor* inputs, int32_t input_count,
+                               const tadwise_tensor* index, int32_t axis, tadwise_reduce_op op,
+                               uint32_t flags, const tadwise_tensor* out, tadwise_error* error);
+
+/* tadwise_reduce_expr over each range from offsets[i] to offsets[i + 1] along `axis`: with SUM, the
+ * gradient of tadwise_repeat_tads. The offsets are integers, on the host or the GPU. */
+tadwise_status tadwise_reduce_segments(tadwise_stream* stream, const tadwise_expr* expr,
+                                       const tadwise_tensor* inputs, int32_t input_count,
+                                       int32_t axis, const tadwise_tensor* offsets,
+                                       const tadwise_reduce_op* ops, const tadwise_tensor* outputs,
+                                       int32_t output_count, tadwise_error* error);
+
+enum { TADWISE_TOP_K_SMALLEST = 1 };
+
+/* The k largest values along `axis`, in order, and their positions. k is the outputs' extent there,
+ * and is at most 4096. Of equal values the first comes first. Either output may be NULL. */
+tadwise_status tadwise_top_k(tadwise_stream* stream, const tadwise_expr* expr,
+                             const tadwise_tensor* inputs, int32_t input_count, int32_t axis,
+                             uint32_t flags, const tadwise_tensor* values,
+                             const tadwise_tensor* indices, tadwise_error* error);
+
+/* Draws one position from the softmax of each row of logits, after the filters. A filter or seed is
+ * one number, or one for each row. The filters and `logprobs` may be NULL. A row with NaN or +inf,
+ * or with only -inf, gives the token -1. */
+tadwise_status tadwise_sample(tadwise_stream* stream, const tadwise_expr* expr,
+                              const tadwise_tensor* inputs, int32_t input_count, int32_t axis,
+                              const tadwise_tensor* top_k, const tadwise_tensor* top_p,
+                              const tadwise_tensor* min_p, const tadwise_tensor* seed,
+                              const tadwise_tensor* tokens, const tadwise_tensor* logprobs,
+                              tadwise_error* error);
+
+/* Graphs, on both devices, since version 1.1. The calls on a stream between begin and end are
+ * checked and recorded, but not run. Meanwhile, alloc, free, synchronize, events and other graphs
+ * give TADWISE_UNSUPPORTED on that stream. A refused call leaves the recording usable.
+ *
+ * A graph keeps its handle, its expressions and its scratch memory alive. The caller keeps the
+ * operands, those of rank 0 too. A number that changes between launches must be in the memory of
+ * the stream's own device, or pinned. */
+
+typedef struct tadwise_graph tadwise_graph;
+
+tadwise_status tadwise_graph_begin(tadwise_stream* stream, tadwise_error* error);
+tadwise_status tadwise_graph_end(tadwise_stream* stream, tadwise_graph** graph,
+                                 tadwise_error* error);
+/* Runs the recorded calls on any stream of the same device. Launches of one graph run in turn. */
+tadwise_status tadwise_graph_launch(tadwise_stream* stream, tadwise_graph* graph,
+                                    tadwise_error* error);
+/* Queued launches still run. */
+void tadwise_graph_destroy(tadwise_graph* graph);
+
+/* Events, on both devices, since version 1.1. An event is a point in a stream's work. */
+
+typedef struct tadwise_event tadwise_event;
+
+tadwise_status tadwise_event_create(tadwise_handle* handle, tadwise_event** event,
+                                    tadwise_error* error);
+/* Moves the event to the end of the work now queued on `stream`, which is of the same device. */
+tadwise_status tadwise_event_record(tadwise_stream* stream, tadwise_event* event,
+                                    tadwise_error* error);
+/* An event that was never recorded is done. */
+tadwise_status tadwise_event_query(tadwise_event* event, int32_t* is_done, tadwise_error* error);
+tadwise_status tadwise_event_synchronize(tadwise_event* event, tadwise_error* error);
+/* Waits for both, which must have been recorded, on one device. */
+tadwise_status tadwise_event_elapsed(tadwise_event* start, tadwise_event* end, double* seconds,
+                                     tadwise_error* error);
+void tadwise_event_destroy(tadwise_event* event);
 
 #ifdef __cplusplus
 }

@@ -18,6 +18,14 @@ struct tadwise_stream {
   std::unique_ptr<tadwise::Stream> stream;
 };
 
+struct tadwise_graph {
+  std::unique_ptr<tadwise::ExecutableGraph> graph;
+};
+
+struct tadwise_event {
+  std::unique_ptr<tadwise::Event> event;
+};
+
 struct tadwise_expr : tadwise::Expression {
   using Expression::Expression;
 };
@@ -51,5 +59,14 @@ T& required(T* pointer, const char* name) {
 inline Stream& stream_of(tadwise_stream* stream, const char* name = "stream") {
   return *required(stream, name).stream;
 }
+
+// `what` is a sentence such as "an event cannot be recorded".
+inline void refuse_under_capture(Stream& stream, const char* what) {
+  if (stream.is_capturing()) fail(TADWISE_UNSUPPORTED, what, " under graph capture");
+}
+
+// Refuses two objects that are not of the same hardware. Their handles may differ.
+void check_same_device(const DeviceObject& first, const char* first_name,
+                       const DeviceObject& second, const char* second_name);
 
 }  // namespace tadwise

@@ -21,11 +21,7 @@ Registry& registry() {
   return allocations.get([] { return std::make_unique<Registry>(); });
 }
 
-void refuse_under_capture(Stream& stream) {
-  if (stream.is_capturing()) {
-    fail(TADWISE_UNSUPPORTED, "memory cannot be allocated or freed under graph capture");
-  }
-}
+constexpr const char* kNoMemoryCalls = "memory cannot be allocated or freed";
 
 }  // namespace
 
@@ -40,7 +36,7 @@ TADWISE_EXPORT tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t devi
     if (needs_gpu && owner.device().type() != TADWISE_CUDA) {
       refuse("device_type ", device_type, " needs a CUDA stream, but this is the CPU's");
     }
-    refuse_under_capture(owner);
+    refuse_under_capture(owner, kNoMemoryCalls);
     if (bytes == 0) return;
     if (bytes > size_t{1} << 56) fail(TADWISE_OUT_OF_MEMORY, "no machine has ", bytes, " bytes");
 
@@ -58,7 +54,7 @@ TADWISE_EXPORT tadwise_status tadwise_free(tadwise_stream* stream, void* data,
                                            tadwise_error* error) {
   return guarded("free", error, [&] {
     if (data == nullptr) return;
-    if (stream != nullptr) refuse_under_capture(*stream->stream);
+    if (stream != nullptr) refuse_under_capture(*stream->stream, kNoMemoryCalls);
     Registry& allocations = registry();
     std::unique_lock lock(process_mutex());
     const auto entry = allocations.extract(data);

@@ -168,3 +168,64 @@ TADWISE_EXPORT tadwise_status tadwise_reduce_expr(tadwise_stream* stream, const 
                 {outputs, output_count});
   });
 }
+
+TADWISE_EXPORT tadwise_status tadwise_reduce_segments(
+    tadwise_stream* stream, const tadwise_expr* expr, const tadwise_tensor* inputs,
+    int32_t input_count, int32_t axis, const tadwise_tensor* offsets, const tadwise_reduce_op* ops,
+    const tadwise_tensor* outputs, int32_t output_count, tadwise_error* error) {
+  return run_call("tadwise_reduce_segments", stream, error, [&](Call& call) {
+    reduce_segments(call, expr, {inputs, input_count}, axis, offsets, ops, {outputs, output_count});
+  });
+}
+
+TADWISE_EXPORT tadwise_status tadwise_apply_each(tadwise_stream* stream, const tadwise_expr* expr,
+                                                 const tadwise_tensor* inputs, int32_t input_count,
+                                                 const int32_t* axes, int32_t axis_count,
+                                                 const tadwise_tensor* outputs,
+                                                 int32_t output_count, int32_t item_count,
+                                                 tadwise_error* error) {
+  return run_call("tadwise_apply_each", stream, error, [&](Call& call) {
+    apply_each(call, expr, {inputs, input_count}, {axes, axis_count}, {outputs, output_count},
+               item_count);
+  });
+}
+
+TADWISE_EXPORT tadwise_status tadwise_scatter(tadwise_stream* stream, const tadwise_expr* expr,
+                                              const tadwise_tensor* inputs, int32_t input_count,
+                                              const tadwise_tensor* index, int32_t axis,
+                                              tadwise_reduce_op op, uint32_t flags,
+                                              const tadwise_tensor* out, tadwise_error* error) {
+  return run_call("tadwise_scatter", stream, error, [&](Call& call) {
+    scatter(call, expr, {inputs, input_count}, index, axis, op, flags, out);
+  });
+}
+
+TADWISE_EXPORT tadwise_status tadwise_top_k(tadwise_stream* stream, const tadwise_expr* expr,
+                                            const tadwise_tensor* inputs, int32_t input_count,
+                                            int32_t axis, uint32_t flags,
+                                            const tadwise_tensor* values,
+                                            const tadwise_tensor* indices, tadwise_error* error) {
+  return run_call("tadwise_top_k", stream, error, [&](Call& call) {
+    top_k(call, expr, {inputs, input_count}, axis, flags, values, indices);
+  });
+}
+
+TADWISE_EXPORT tadwise_status
+tadwise_sample(tadwise_stream* stream, const tadwise_expr* expr, const tadwise_tensor* inputs,
+               int32_t input_count, int32_t axis, const tadwise_tensor* top_k,
+               const tadwise_tensor* top_p, const tadwise_tensor* min_p, const tadwise_tensor* seed,
+               const tadwise_tensor* tokens, const tadwise_tensor* logprobs, tadwise_error* error) {
+  return run_call("tadwise_sample", stream, error, [&](Call& call) {
+    sample(call, expr, {inputs, input_count}, axis, {top_k, top_p, min_p, seed}, tokens, logprobs);
+  });
+}
+
+TADWISE_EXPORT tadwise_status tadwise_graph_launch(tadwise_stream* stream, tadwise_graph* graph,
+                                                   tadwise_error* error) {
+  return run_call("tadwise_graph_launch", stream, error, [&](Call& call) {
+    ExecutableGraph& recorded = *required(graph, "graph").graph;
+    check_same_device(recorded, "graph", call.stream(), "stream");
+    refuse_under_capture(call.stream(), "a graph cannot be launched");
+    call.stream().launch(recorded, call.report());
+  });
+}

@@ -15,6 +15,7 @@
 
 namespace tadwise {
 
+class Event;
 class Stream;
 
 // What a handle owns. Streams and allocations share it, which keeps it alive.
@@ -42,6 +43,7 @@ class Device : public std::enable_shared_from_this<Device> {
 
   virtual std::unique_ptr<Stream> create_stream() = 0;
   virtual std::unique_ptr<Stream> wrap_stream(void* native) = 0;
+  virtual std::unique_ptr<Event> create_event() = 0;
   // Frees what Stream::allocate gave, after all the work queued on the device.
   virtual void release_when_idle(void* data, int32_t memory_type) = 0;
 
@@ -61,14 +63,41 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string cache_dir_;
 };
 
-class Stream {
+// Something that belongs to a device, and keeps it alive.
+class DeviceObject {
  public:
-  explicit Stream(std::shared_ptr<Device> device) : device_(std::move(device)) {}
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  virtual ~Stream() = default;
+  explicit DeviceObject(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  DeviceObject(const DeviceObject&) = delete;
+  DeviceObject& operator=(const DeviceObject&) = delete;
+  virtual ~DeviceObject() = default;
 
   [[nodiscard]] Device& device() const { return *device_; }
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+// A point in a stream's work.
+class Event : public DeviceObject {
+ public:
+  using DeviceObject::DeviceObject;
+
+  [[nodiscard]] virtual bool was_recorded() const = 0;
+  virtual bool is_done() = 0;
+  virtual void wait() = 0;
+  // Both events are done, and are of the same hardware.
+  virtual double seconds_until(Event& end) = 0;
+};
+
+// The calls that a stream has recorded. It depends on neither that stream nor their expressions.
+class ExecutableGraph : public DeviceObject {
+ public:
+  using DeviceObject::DeviceObject;
+};
+
+class Stream : public DeviceObject {
+ public:
+  using DeviceObject::DeviceObject;
 
   // Plans the problems, and runs them in order. A GPU gets every kernel and all scratch memory
   // before it queues the first launch, so it cannot fail halfway.
@@ -78,10 +107,20 @@ class Stream {
   // ones: first without its sums over the rows, and then as reductions and maps.
   virtual bool can_fuse(const RowsProblem& problem) = 0;
 
+  // Whether `run` now records problems for a graph, ours or the caller's own, and does not run
+  // them.
   virtual bool is_capturing() = 0;
+  // The stream is not capturing.
+  virtual void begin_graph() = 0;
+  // Returns null, and changes nothing, unless `begin_graph` began the capture.
+  virtual std::unique_ptr<ExecutableGraph> end_graph() = 0;
+  // For these two, the stream is not capturing, and the object is of the same hardware.
+  virtual void launch(ExecutableGraph& graph, CallReport& report) = 0;
+  virtual void record(Event& event) = 0;
+
   [[nodiscard]] virtual void* native() const = 0;
   virtual void wait_until_idle() = 0;
-  // Waits, and reports bad counts and indices.
+  // Waits, and reports bad counts, indices and offsets.
   virtual void synchronize() = 0;
   virtual void wait_for(Stream& other) = 0;
 
@@ -92,9 +131,21 @@ class Stream {
   // Temporaries on the device, in stream order. These work under graph capture.
   virtual std::byte* allocate_scratch(size_t bytes) = 0;
   virtual void release_scratch(std::byte* data) noexcept = 0;
+};
 
- private:
-  std::shared_ptr<Device> device_;
+// The problems of several calls that do not depend on each other, and so can share launches. It is
+// for one thread.
+class ProblemList {
+ public:
+  ProblemList() = default;
+  ProblemList(const ProblemList&) = delete;
+  ProblemList& operator=(const ProblemList&) = delete;
+  virtual ~ProblemList() = default;
+
+  // Plans one call's problems. Neither they nor their programs need outlive this.
+  virtual void add(std::span<const AnyProblem> problems) = 0;
+  // Runs them all, as Stream::run would.
+  virtual void run(CallReport& report) = 0;
 };
 
 // What the stream of a TADWISE_CUDA device is.
@@ -104,6 +155,8 @@ class GpuStream : public Stream {
 
   // Compiles and loads the kernels that `run` will need for the problem, and writes nothing.
   virtual void load_kernels(AnyProblem problem, CallReport& report) = 0;
+
+  virtual std::unique_ptr<ProblemList> make_list() = 0;
 
   // Whether the device can reach the bytes from `first` to `last`, as far as it can tell.
   virtual bool reaches(const std::byte* first, const std::byte* last) = 0;

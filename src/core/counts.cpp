@@ -4,13 +4,14 @@
 #include <type_traits>
 
 #include "core/dispatch.h"
+#include "core/out_of_range.h"
 
 namespace tadwise {
 namespace {
 
 // Calls `visit` with each count, as its own type.
 template <class Visit>
-void for_each_count(const Counts& counts, int64_t first, int64_t end, Visit visit) {
+void for_each_count(const IntegerList& counts, int64_t first, int64_t end, Visit visit) {
   with_stored_type(counts.dtype, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       const T* values = reinterpret_cast<const T*>(counts.data);
@@ -26,7 +27,7 @@ void for_each_count(const Counts& counts, int64_t first, int64_t end, Visit visi
 
 }  // namespace
 
-CountSummary summarize(const Counts& counts, int64_t first, int64_t end) {
+CountSummary summarize(const IntegerList& counts, int64_t first, int64_t end) {
   // A run's halves are summed apart, so that nothing overflows and the loop is vectorised.
   constexpr int64_t kRun = int64_t{1} << 24;
   const bool all_alike = counts.stride == 0 && end > first;
@@ -49,8 +50,17 @@ CountSummary summarize(const Counts& counts, int64_t first, int64_t end) {
           is_signed(counts.dtype) && any_bits >> 63 != 0};
 }
 
-void read_counts(const Counts& counts, int64_t first, int64_t end, int64_t* values) {
+void read_counts(const IntegerList& counts, int64_t first, int64_t end, int64_t* values) {
   for_each_count(counts, first, end, [&](auto count) { *values++ = static_cast<int64_t>(count); });
+}
+
+void check_offsets(const IntegerList& offsets, int64_t extent) {
+  int64_t previous = 0;
+  for_each_count(offsets, 0, offsets.length, [&](auto stored) {
+    const auto offset = static_cast<int64_t>(stored);
+    if (offset < previous || offset > extent) fail_out_of_range(Checked::offset, offset, extent);
+    previous = offset;
+  });
 }
 
 }  // namespace tadwise

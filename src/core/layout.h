@@ -8,6 +8,7 @@ inline constexpr int kMaxRank = 32;
 inline constexpr int kMaxOperands = 32;                    // a call's inputs and outputs
 inline constexpr int kMaxSlots = kMaxOperands + kMaxRank;  // and one for each index(k)
 inline constexpr int kMaxAxes = 42;  // tile splits axes; more would need a 2^42-element output
+inline constexpr int kNoSlot = -1;
 
 // A loop nest over all operands, outermost axis first. Axes before `kept_rank` are kept; the rest
 // are reduced, or are the softmax's axis. No extent is 0, and an extent is 1 only where its group

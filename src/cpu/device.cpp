@@ -25,6 +25,8 @@ class CpuDevice final : public Device {
     return create_stream();
   }
 
+  std::unique_ptr<Event> create_event() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
+
   void release_when_idle(void* data, int32_t /*memory_type*/) override { std::free(data); }
 
   [[nodiscard]] int threads() const override {
@@ -106,7 +108,11 @@ class CpuStream final : public Stream {
         },
         [&](const ScanProblem* problem) { execute(plan_scan(target, *problem)); },
         // Counts in host memory are checked with the call's other arguments.
-        [](const Counts* /*counts*/) {}};
+        [](const Counts* /*counts*/) {},
+        [](const SegmentsProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+        [](const ScatterProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+        [](const TopKProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+        [](const SampleProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); }};
     for (const AnyProblem& problem : problems) std::visit(solve, problem);
   }
 
@@ -115,6 +121,10 @@ class CpuStream final : public Stream {
   }
 
   bool is_capturing() override { return false; }
+  void begin_graph() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
+  std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
+  void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
+  void record(Event& /*event*/) override {}
   [[nodiscard]] void* native() const override { return nullptr; }
   void wait_until_idle() override {}
   void synchronize() override {}

@@ -116,6 +116,14 @@ void ProgramBuilder::finish(const std::vector<int>& results, Program& program) c
   program.fingerprint = hash.add(results.size()).add(program.row_slots).digest();
 }
 
+std::unique_ptr<Program> copy_of(const Program& program) {
+  // The binding does not compile if a program gains a field that is not named here.
+  const auto& [nodes, results, row_slots, fingerprint, loaded_slots, index_slots, cost, for_cpu,
+               for_gpu] = program;
+  return std::unique_ptr<Program>(
+      new Program{nodes, results, row_slots, fingerprint, loaded_slots, index_slots, cost, {}, {}});
+}
+
 const Program& identity_program(DType dtype) {
   static constinit Lazy<Program> programs[kDTypeCount];
   return programs[static_cast<size_t>(dtype)].get([&] {

@@ -35,6 +35,9 @@ class ProgramBuilder {
   std::map<Node, int> known_;
 };
 
+// A copy for whatever must outlive the program's expression. It is lowered afresh.
+std::unique_ptr<Program> copy_of(const Program& program);
+
 // The program that gives its one input, exactly.
 const Program& identity_program(DType dtype);
 

@@ -1,3 +1,5 @@
+#include "ops/apply.h"
+
 #include <algorithm>
 
 #include "core/error.h"
@@ -49,8 +51,9 @@ void read_given_shape(Shape& shape, const int64_t* extents, int32_t ndim) {
 
 }  // namespace
 
-void apply(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
-           TensorList outputs) {
+CheckedApply::CheckedApply(Call& call, const Expression* expression, TensorList inputs,
+                           AxisList axes, TensorList outputs)
+    : call_(call) {
   const Expression& applied = or_identity(expression);
   call.add_inputs(inputs, applied.input_count());
   call.add_outputs(outputs, applied.output_count());
@@ -59,22 +62,26 @@ void apply(Call& call, const Expression* expression, TensorList inputs, AxisList
   for (const View& output : call.outputs()) types.note_output(output.dtype);
   const TypedExpression& typed = call.type(applied, types);
 
-  Shape shape;
-  set_unit_shape(shape, std::max(highest_rank(call.inputs()), highest_rank(call.outputs())));
-  broadcast_inputs(shape, typed.formula, call.inputs(), typed.formula.direct_inputs);
+  set_unit_shape(shape_, std::max(highest_rank(call.inputs()), highest_rank(call.outputs())));
+  broadcast_inputs(shape_, typed.formula, call.inputs(), typed.formula.direct_inputs);
   for (const View& output : call.outputs()) {
-    if (output.shape.rank == shape.rank) broadcast_with(shape, output.shape, output.name);
+    if (output.shape.rank == shape_.rank) broadcast_with(shape_, output.shape, output.name);
   }
-  check_count(shape);
-  check_coordinates(typed.formula, call.inputs(), shape);
+  check_count(shape_);
+  check_coordinates(typed.formula, call.inputs(), shape_);
 
   const CallDomains domains =
-      domains_of(shape, call.inputs(), call.outputs(), read_default_axes(axes, shape.rank),
+      domains_of(shape_, call.inputs(), call.outputs(), read_default_axes(axes, shape_.rank),
                  call.stream().device().is_batch_invariant());
-  std::unique_ptr<TypedExpression::Schedules::Entry> uncached;
-  const Schedule& schedule = typed.schedule_for(domains, uncached);
-  place_outputs(call.outputs(), schedule, shape);
-  run_schedule(call, schedule, shape);
+  schedule_ = &typed.schedule_for(domains, uncached_schedule_);
+  place_outputs(call.outputs(), *schedule_, shape_);
+}
+
+void CheckedApply::run() const { run_schedule(call_, *schedule_, shape_); }
+
+void apply(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
+           TensorList outputs) {
+  CheckedApply(call, expression, inputs, axes, outputs).run();
 }
 
 void apply_results(const Expression* expression, TensorList inputs, AxisList axes,

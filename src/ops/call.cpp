@@ -1,6 +1,7 @@
 #include "ops/call.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "core/lazy.h"
@@ -93,6 +94,23 @@ const Expression& or_identity(const Expression* expression) {
   return identity.get([] { return std::make_unique<Expression>("x", "", "x"); });
 }
 
+const Expression& one_value(const Expression* expression) {
+  const Expression& value = or_identity(expression);
+  check_elementwise(value);
+  if (value.output_count() != 1)
+    refuse("the expression has ", value.output_count(), " outputs, but this call takes one");
+  return value;
+}
+
+void check_flags(uint32_t flags, uint32_t known) {
+  if ((flags & ~known) != 0) refuse("flags ", flags, " has unknown bits");
+}
+
+void check_integer(const View& view) {
+  if (!is_integer(view.dtype))
+    refuse(view.name, " has dtype ", name_of(view.dtype), ", which is not an integer");
+}
+
 View& Call::add(const tadwise_tensor* tensor, const char* name, int index, HostMemory host_memory) {
   if (count_ == kMaxOperands) {
     fail(TADWISE_UNSUPPORTED, name, " makes more than ", kMaxOperands, " operands");
@@ -101,7 +119,7 @@ View& Call::add(const tadwise_tensor* tensor, const char* name, int index, HostM
   view.read(tensor, name, index);
   if (report_.is_verbose)
     operands_text_ += concat(' ', view.name, '=', name_of(view.dtype), view.shape);
-  check_device(stream_, view, host_memory);
+  if (checks_devices_) check_device(stream_, view, host_memory);
   return view;
 }
 
@@ -109,6 +127,11 @@ View& Call::add_input(const tadwise_tensor* tensor, const char* name, int index,
                       HostMemory host_memory) {
   ++input_count_;
   return add(tensor, name, index, host_memory);
+}
+
+View& Call::add_argument(const tadwise_tensor* tensor, const char* name) {
+  ++argument_count_;
+  return add_input(tensor, name);
 }
 
 View& Call::add_output(const tadwise_tensor* tensor, const char* name, int index,
@@ -129,7 +152,7 @@ void Call::add_outputs(TensorList list, int expected_count) {
 }
 
 const TypedExpression& Call::type(const Expression& expression, CallTypes& types) {
-  for (int slot = 0; slot < input_count_; ++slot) {
+  for (int slot = 0; slot < expression.input_count(); ++slot) {
     types.set_input(slot, views_[slot].dtype, views_[slot].shape.rank);
   }
   const TypedExpression& typed = expression.typed_for(types, uncached_typing_);
@@ -153,17 +176,30 @@ void Call::type_as_copy() {
   input_slots_ = {&kFirstInput, 1};
 }
 
-void Call::resolve_overlap(int in_place_outputs) {
-  resolve_overlap([&](int /*input*/, int output) { return output < in_place_outputs; });
+void Call::check_slot_count() const {
+  // One slot is kept for a sampler's counter.
+  const int own_slots = count_ - input_count_ + (argument_count_ > 0 ? argument_count_ + 1 : 0);
+  if (std::ssize(input_slots_) + own_slots > kMaxSlots) {
+    fail(TADWISE_UNSUPPORTED, "the operands, gathers, indices and extents are more than ",
+         kMaxSlots, " together; tadwise_apply takes any number");
+  }
 }
 
-bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
+void Call::check_outputs_apart() const {
   for (int output = input_count_; output < count_; ++output) {
     refuse_overlap(self_overlap(views_[output]), views_[output], views_[output]);
     for (int other = input_count_; other < output; ++other) {
       refuse_overlap(mutual_overlap(views_[output], views_[other]), views_[output], views_[other]);
     }
   }
+}
+
+void Call::resolve_overlap(int in_place_outputs) {
+  resolve_overlap([&](int /*input*/, int output) { return output < in_place_outputs; });
+}
+
+bool Call::resolve_overlap(const std::function<bool(int, int)>& may_overwrite) {
+  check_outputs_apart();
   const bool on_cpu = stream_.device().type() == TADWISE_CPU;
   // An input that a gather reads is never overwritten in place. A table may be read at any element.
   // An index may be read again after its element's result is stored, and would then be
@@ -202,6 +238,8 @@ void Call::state(Problem& problem, const Shape& shape) const {
   for (const Binding& binding : input_slots_) problem.operands[slot++] = filler.operand_of(binding);
   for (int output = input_count_; output < count_; ++output)
     problem.operands[slot++] = operand_of(views_[output], false);
+  for (int argument = input_count_ - argument_count_; argument < input_count_; ++argument)
+    problem.operands[slot++] = operand_of(views_[argument], true);
   problem.layout.slot_count = slot;
   problem.layout.rank = 0;
 }
@@ -217,6 +255,26 @@ void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
         (program_->loaded_slots >> slot & 1) != 0 ? filler.stride_of(input_slots_[slot], axis) : 0;
   for (int output = input_count_; output < count_; ++output)
     *stride++ = views_[output].stride[axis];
+  for (int argument = input_count_ - argument_count_; argument < input_count_; ++argument)
+    *stride++ = views_[argument].broadcast_stride(axis, shape.rank);
+}
+
+void Call::add_placed_axis(Problem& problem, const Shape& shape, int axis) const {
+  add_axis(problem, shape, axis);
+  for (int output = input_count_; output < count_; ++output) {
+    const int slot = slot_of(&views_[output]);
+    problem.operands[slot].table = {views_[output].shape.extent[axis], views_[output].stride[axis],
+                                    false};
+    problem.layout.stride[problem.layout.rank - 1][slot] = 0;
+  }
+}
+
+int Call::slot_of(const View* view) const {
+  if (view == nullptr) return kNoSlot;
+  const auto first_output = static_cast<int>(input_slots_.size());
+  const auto number = static_cast<int>(view - views_);
+  if (number >= input_count_) return first_output + number - input_count_;
+  return first_output + count_ - input_count_ + number - (input_count_ - argument_count_);
 }
 
 void Call::arrange_copy(const View& from, const View& to) {
@@ -225,14 +283,18 @@ void Call::arrange_copy(const View& from, const View& to) {
 
 void Call::run(std::span<const AnyProblem> problems) {
   if (arranged_copies_.empty()) {
-    if (!problems.empty()) stream_.run(problems, report_);
+    if (!problems.empty()) submit(problems);
     return;
   }
   std::vector<AnyProblem> all;
   for (const auto& copy : arranged_copies_) all.emplace_back(copy.get());
   all.insert(all.end(), problems.begin(), problems.end());
-  stream_.run(all, report_);
+  submit(all);
   arranged_copies_.clear();
+}
+
+void Call::submit(std::span<const AnyProblem> problems) {
+  list_ != nullptr ? list_->add(problems) : stream_.run(problems, report_);
 }
 
 void Call::run_map() {
@@ -252,6 +314,7 @@ void Call::fill(std::span<const View> outputs, const double* values) {
     View source;
     source.read(&scalar, "value");
     arrange_copy(source, outputs[index]);
+    arranged_copies_.back()->operands[0].data = nullptr;  // the value is not the caller's
   }
   run({});
 }
@@ -260,6 +323,16 @@ std::byte* Call::allocate_temporary(size_t bytes) {
   temporaries_.push_back(std::make_unique<Scratch>(stream_, bytes));
   temporary_bytes_ += bytes;
   return temporaries_.back()->data();
+}
+
+void Call::start_item(bool are_checked) {
+  checks_devices_ = !are_checked;
+  input_count_ = argument_count_ = count_ = 0;
+  operands_text_.clear();
+  arranged_copies_.clear();
+  if (list_ != nullptr) return;
+  report_.note_scratch(std::exchange(temporary_bytes_, 0));
+  temporaries_.clear();
 }
 
 std::string Call::summary() const {

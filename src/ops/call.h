@@ -22,11 +22,21 @@ void check_output_count(const Expression& expression, int32_t output_count);
 // Refuses an expression that only tadwise_apply can evaluate.
 void check_elementwise(const Expression& expression, const char* instead = "tadwise_apply");
 
+// Returns the expression, or the one that NULL stands for. It refuses one that reduces or scans, or
+// that has several outputs.
+const Expression& one_value(const Expression* expression);
+
+// Refuses flags that have a bit outside `known`.
+void check_flags(uint32_t flags, uint32_t known);
+
+// Refuses a tensor whose dtype is not an integer.
+void check_integer(const View& view);
+
 // The expression that a NULL one stands for.
 const Expression& or_identity(const Expression* expression);
 
-// One call, from its operands to the problems that the stream runs. Inputs are added before
-// outputs. It owns the call's temporaries.
+// One call, from its operands to the problems that the stream runs. Inputs are added first, then
+// arguments, and then outputs. It owns the call's temporaries.
 class Call {
  public:
   explicit Call(Stream& stream) : stream_(stream) {
@@ -41,18 +51,30 @@ class Call {
 
   View& add_input(const tadwise_tensor* tensor, const char* name, int index = -1,
                   HostMemory host_memory = HostMemory::if_rank_0);
+  // An operand that the back end reads itself, and not through the expression. It gets a slot after
+  // the outputs'.
+  View& add_argument(const tadwise_tensor* tensor, const char* name);
   View& add_output(const tadwise_tensor* tensor, const char* name, int index = -1,
                    HostMemory host_memory = HostMemory::never);
   void add_inputs(TensorList list, int expected_count);
   void add_outputs(TensorList list, int expected_count);
 
-  std::span<View> inputs() { return {views_, views_ + input_count_}; }
+  std::span<View> inputs() { return {views_, views_ + input_count_ - argument_count_}; }
+  std::span<View> arguments() {
+    return {views_ + input_count_ - argument_count_, views_ + input_count_};
+  }
   std::span<View> outputs() { return {views_ + input_count_, views_ + count_}; }
 
   // Types the expression for the inputs; `types` has what concerns the outputs.
   const TypedExpression& type(const Expression& expression, CallTypes& types);
   // For the operations that only move their first input's elements.
   void type_as_copy();
+
+  // Refuses a formula whose slots do not fit one problem, beside the outputs and the arguments.
+  void check_slot_count() const;
+
+  // Refuses an output that overlaps itself or another.
+  void check_outputs_apart() const;
 
   // Refuses outputs that overlap, and arranges a copy of each input that an output would clobber.
   // The first `in_place_outputs` may be an input exactly. Nothing is refused after this.
@@ -74,6 +96,11 @@ class Call {
   void state(Problem& problem, const Shape& shape) const;
   // Appends `axis` of that shape, to which the operands broadcast, to the layout.
   void add_axis(Problem& problem, const Shape& shape, int axis) const;
+  // Appends an axis along which the outputs have an extent of their own. That and their stride go
+  // to their `table` axis.
+  void add_placed_axis(Problem& problem, const Shape& shape, int axis) const;
+  // The slot that `state` gave an output or an argument; or kNoSlot, for null.
+  [[nodiscard]] int slot_of(const View* view) const;
 
   // Has the stream plan and run the problems, after the copies that were arranged before.
   void run(std::span<const AnyProblem> problems);
@@ -86,12 +113,19 @@ class Call {
   // Memory on the stream's device, until the call ends.
   std::byte* allocate_temporary(size_t bytes);
 
+  // Forgets the operands, to take those of a list's next item. If they `are_checked` already, the
+  // device is not asked about them again.
+  void start_item(bool are_checked);
+  // From now on, `run` only adds problems to the list. Their temporaries stay until the call ends.
+  void defer_to(ProblemList& list) { list_ = &list; }
+
   // What TADWISE_VERBOSE prints about the finished call.
   [[nodiscard]] std::string summary() const;
 
  private:
   View& add(const tadwise_tensor* tensor, const char* name, int index, HostMemory host_memory);
   void arrange_copy(const View& from, const View& to);
+  void submit(std::span<const AnyProblem> problems);
   [[nodiscard]] size_t scratch_bytes() const { return temporary_bytes_ + report_.scratch_bytes; }
 
   Stream& stream_;
@@ -104,7 +138,10 @@ class Call {
   std::vector<std::unique_ptr<Scratch>> temporaries_;
   size_t temporary_bytes_ = 0;
   std::vector<std::unique_ptr<Problem>> arranged_copies_;
-  int input_count_ = 0;
+  ProblemList* list_ = nullptr;
+  bool checks_devices_ = true;
+  int input_count_ = 0;  // with the arguments
+  int argument_count_ = 0;
   int count_ = 0;
   View views_[kMaxOperands];
 };

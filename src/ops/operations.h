@@ -33,6 +33,8 @@ void result_dtypes(const Expression* expression, TensorList inputs, tadwise_dtyp
 
 void apply(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
            TensorList outputs);
+void apply_each(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
+                TensorList outputs, int32_t item_count);
 void apply_results(const Expression* expression, TensorList inputs, AxisList axes,
                    const int64_t* given_extents, int32_t given_rank, tadwise_result* results,
                    int32_t output_count);
@@ -48,5 +50,26 @@ void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, Axis
                  const tadwise_tensor* out);
 void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs);
+void reduce_segments(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
+                     const tadwise_tensor* offsets, const tadwise_reduce_op* ops,
+                     TensorList outputs);
+
+void scatter(Call& call, const Expression* expression, TensorList inputs,
+             const tadwise_tensor* index, int32_t axis, tadwise_reduce_op op, uint32_t flags,
+             const tadwise_tensor* out);
+
+void top_k(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
+           uint32_t flags, const tadwise_tensor* values, const tadwise_tensor* indices);
+
+// The filters may be null.
+struct SampleArguments {
+  const tadwise_tensor* top_k;
+  const tadwise_tensor* top_p;
+  const tadwise_tensor* min_p;
+  const tadwise_tensor* seed;
+};
+void sample(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
+            const SampleArguments& arguments, const tadwise_tensor* tokens,
+            const tadwise_tensor* logprobs);
 
 }  // namespace tadwise

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/counts.h"
 #include "core/error.h"
 #include "core/simplify.h"
 #include "ir/reducers.h"
@@ -23,7 +24,8 @@ std::string public_name(const ReducerInfo& info) {
     if (info.code != ReducerInfo::kNoCode)
       ops += concat(ops.empty() ? "" : ", ", public_name(info), " (", info.code, ')');
   }
-  refuse("unknown op ", code, "; the ops are ", ops);
+  refuse(code == TADWISE_SET ? "SET is for tadwise_scatter alone" : concat("unknown op ", code),
+         "; the ops are ", ops);
 }
 
 const ReducerInfo& read_op(tadwise_reduce_op code) {
@@ -38,29 +40,53 @@ double result_of_nothing(ReduceOp op, DType dtype) {
   return op == ReduceOp::max && dtype == DType::boolean ? 0 : info_of(op).of_nothing;
 }
 
-void run(Call& call, const Expression& expression, AxisList axes, const tadwise_reduce_op* ops) {
-  ReduceProblem problem;
+// Sets the problem's ops, types the expression for them, and finds the call's shape.
+void type_reduction(Call& call, const Expression& expression, const tadwise_reduce_op* ops,
+                    ReduceProblem& problem, Shape& shape) {
   CallTypes types;
   types.no_bool_results = true;
-  bool keeps_order = false;
   for (const View& output : call.outputs()) {
     const uint32_t index = types.result_count++;
     const ReduceOp op = problem.ops[index] = read_op(ops[index]).op;
-    keeps_order |= finds_position(op);
     if (!finds_position(op)) types.note_output(output.dtype);
     if (info_of(op).gives == Reduced::real) types.real_results |= 1U << index;
   }
   const Formula& formula = call.type(expression, types).formula;
-  if (formula.slots.size() + call.outputs().size() > kMaxSlots) {
-    fail(TADWISE_UNSUPPORTED, "the operands, gathers, indices and extents are more than ",
-         kMaxSlots, " together; tadwise_apply takes any number");
-  }
+  call.check_slot_count();
+  find_shape_of_inputs(shape, formula, call.inputs().first(expression.input_count()));
+}
 
+// Checks the counts of a reduction's operands, and returns how many outputs it must have.
+int expected_outputs(const Expression& values, const tadwise_reduce_op* ops, TensorList outputs) {
+  check_elementwise(values);
+  if (values.input_count() == 0) refuse("the expression has no inputs, so no shape to reduce");
+  if (outputs.count < 1) refuse("output_count is ", outputs.count, ", but must be 1 or more");
+  if (ops == nullptr) refuse("ops is NULL");
+  if (outputs.count > kMaxOperands - values.input_count()) {
+    fail(TADWISE_UNSUPPORTED, "output_count ", outputs.count, " makes more than ", kMaxOperands,
+         " operands");
+  }
+  return values.output_count() == 1 ? outputs.count : values.output_count();
+}
+
+// Offsets in host memory are checked here if a GPU is to get a copy of them.
+IntegerList read_offsets(Stream& stream, const View& view, int64_t extent) {
+  const bool on_cpu = stream.device().type() == TADWISE_CPU;
+  const IntegerList offsets{view.data, view.dtype, view.stride[0], view.count,
+                            on_cpu || view.device_type == TADWISE_CPU};
+  if (on_cpu || !offsets.on_host) return offsets;
+  if (stream.is_capturing())
+    fail(TADWISE_UNSUPPORTED, "a GPU's graph cannot capture offsets in CPU memory");
+  check_offsets(offsets, extent);
+  return offsets;
+}
+
+void run(Call& call, const Expression& expression, AxisList axes, const tadwise_reduce_op* ops) {
+  ReduceProblem problem;
   Shape shape;
-  set_unit_shape(shape, highest_rank(call.inputs()));
-  broadcast_inputs(shape, formula, call.inputs(), all_but_tables(formula));
-  if (empty_axes(shape) == 0) check_count(shape);
-  check_coordinates(formula, call.inputs(), shape);
+  type_reduction(call, expression, ops, problem, shape);
+  const bool keeps_order =
+      std::any_of(problem.ops, problem.ops + call.outputs().size(), finds_position);
   const AxisSet reduced = read_axes(axes, shape.rank);
   // With no outputs to fill, only whether the count is 0 matters.
   const bool is_empty = (empty_axes(shape) & reduced) != 0;
@@ -110,17 +136,50 @@ void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, Axis
 void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs) {
   const Expression& values = or_identity(expression);
-  check_elementwise(values);
-  if (values.input_count() == 0) refuse("the expression has no inputs, so no shape to reduce");
-  if (outputs.count < 1) refuse("output_count is ", outputs.count, ", but must be 1 or more");
-  if (ops == nullptr) refuse("ops is NULL");
-  if (outputs.count > kMaxOperands - values.input_count()) {
-    fail(TADWISE_UNSUPPORTED, "output_count ", outputs.count, " makes more than ", kMaxOperands,
-         " operands");
-  }
+  const int output_count = expected_outputs(values, ops, outputs);
   call.add_inputs(inputs, values.input_count());
-  call.add_outputs(outputs, values.output_count() == 1 ? outputs.count : values.output_count());
+  call.add_outputs(outputs, output_count);
   run(call, values, axes, ops);
+}
+
+void reduce_segments(Call& call, const Expression* expression, TensorList inputs,
+                     int32_t given_axis, const tadwise_tensor* offsets_tensor,
+                     const tadwise_reduce_op* ops, TensorList outputs) {
+  const Expression& values = or_identity(expression);
+  const int output_count = expected_outputs(values, ops, outputs);
+  call.add_inputs(inputs, values.input_count());
+  const View& offsets = call.add_input(offsets_tensor, "offsets", -1, HostMemory::always);
+  call.add_outputs(outputs, output_count);
+  check_integer(offsets);
+  if (offsets.shape.rank != 1 || offsets.count == 0)
+    refuse("offsets shape ", offsets.shape, " must be [n + 1], for n segments");
+
+  SegmentsProblem problem;
+  Shape shape;
+  type_reduction(call, values, ops, problem, shape);
+  const int axis = normalize_axis(given_axis, shape.rank);
+  problem.length = shape.extent[axis];
+  for (int index = 0; index < output_count; ++index) {
+    const View& output = call.outputs()[index];
+    const ReduceOp op = problem.ops[index];
+    check_shape_but_for_axis(output, shape, axis, offsets.count - 1);
+    if (finds_position(op)) check_signed_position_output(output, problem.length);
+    problem.of_nothing[index] = finds_position(op) ? -1 : result_of_nothing(op, output.dtype);
+  }
+  if (call.outputs().front().count == 0) return;
+  call.resolve_overlap(0);
+  problem.offsets = read_offsets(call.stream(), offsets, problem.length);
+
+  shape.extent[axis] = std::max<int64_t>(problem.length, 1);
+  call.state(problem, shape);
+  for (int kept = 0; kept < shape.rank; ++kept) {
+    if (kept != axis) call.add_axis(problem, shape, kept);
+  }
+  problem.layout.kept_rank = problem.layout.rank;
+  call.add_placed_axis(problem, shape, axis);
+  problem.primary_input = largest_input(problem);
+  simplify(problem, problem.primary_input);
+  call.run({&problem});
 }
 
 }  // namespace tadwise

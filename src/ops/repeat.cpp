@@ -47,16 +47,15 @@ void check_host_counts(const Counts& counts) {
 }
 
 Counts check_counts(Stream& stream, const View& view, int64_t length, int64_t total) {
-  if (!is_integer(view.dtype)) {
-    refuse("counts has dtype ", name_of(view.dtype), ", which is not an integer");
-  }
+  check_integer(view);
   if (view.shape.rank > 1 || (view.count != 1 && view.count != length)) {
     refuse("counts shape ", view.shape, " must hold one count, or one for each of x's ", length,
            " indices along the axis");
   }
   const bool on_cpu = stream.device().type() == TADWISE_CPU;
-  const Counts counts{view.data, view.dtype, view.shape.rank == 0 ? 0 : view.stride[0],
-                      length,    total,      on_cpu || view.device_type == TADWISE_CPU};
+  const Counts counts{{view.data, view.dtype, view.shape.rank == 0 ? 0 : view.stride[0], length,
+                       on_cpu || view.device_type == TADWISE_CPU},
+                      total};
   if (counts.on_host) {
     // One count is refused if it is negative, even where it applies to nothing.
     if (view.count == 1 && !is_unsigned(view.dtype) && count_at(counts, 0) < 0) {

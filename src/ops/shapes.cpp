@@ -106,6 +106,13 @@ void broadcast_inputs(Shape& shape, const Formula& formula, std::span<const View
   }
 }
 
+void find_shape_of_inputs(Shape& shape, const Formula& formula, std::span<const View> inputs) {
+  set_unit_shape(shape, highest_rank(inputs));
+  broadcast_inputs(shape, formula, inputs, all_but_tables(formula));
+  if (empty_axes(shape) == 0) check_count(shape);
+  check_coordinates(formula, inputs, shape);
+}
+
 void check_broadcasts(const View& from, const View& to) {
   if (!broadcasts_to(from.shape, to.shape)) {
     refuse(from.name, " shape ", from.shape, " does not broadcast to ", to.name, " shape ",
@@ -167,6 +174,22 @@ void check_position_output(const View& output, int64_t count) {
   if (value_bits < 63 && count - 1 >= int64_t{1} << value_bits) {
     refuse(output.name, " dtype ", name_of(output.dtype), " cannot hold the last index, ",
            count - 1);
+  }
+}
+
+void check_signed_position_output(const View& output, int64_t count) {
+  if (!is_signed(output.dtype))
+    refuse(output.name, " has dtype ", name_of(output.dtype), ", but must be a signed integer");
+  if (count > 0) check_position_output(output, count);
+}
+
+void check_shape_but_for_axis(const View& output, const Shape& shape, int axis, int64_t extent) {
+  Shape expected;
+  expected.assign(shape);
+  expected.extent[axis] = extent;
+  if (output.shape != expected) {
+    refuse(output.name, " shape ", output.shape, " must be ", expected, ", for inputs of shape ",
+           shape, " and axis ", axis);
   }
 }
 

@@ -39,6 +39,9 @@ inline uint32_t all_but_tables(const Formula& formula) {
   return formula.direct_inputs | ~formula.table_inputs;
 }
 
+// Sets `shape` to that of a call which the inputs alone decide, and checks it.
+void find_shape_of_inputs(Shape& shape, const Formula& formula, std::span<const View> inputs);
+
 void check_broadcasts(const View& from, const View& to);
 
 // Refuses inputs that do not fit a call whose shape is that of `output`.
@@ -54,6 +57,12 @@ void check_coordinates(const Formula& formula, std::span<const View> inputs, con
 
 // Refuses an output that cannot hold a position among `count` elements.
 void check_position_output(const View& output, int64_t count);
+
+// Refuses an output that is not a signed integer, or cannot hold a position among `count` elements.
+void check_signed_position_output(const View& output, int64_t count);
+
+// Checks that `output` has `shape`, but for `extent` along `axis`.
+void check_shape_but_for_axis(const View& output, const Shape& shape, int axis, int64_t extent);
 
 // Checks that `output` has `shape` with the `reduced` axes dropped or kept as 1, and puts
 // back any that were dropped.

@@ -22,9 +22,7 @@ void check_same_shape(const View& view, const View& model) {
 
 // An expression with two outputs gives the gradient's y and dy.
 void run(Call& call, const Expression& expression, int32_t given_axis, uint32_t flags) {
-  if ((flags & ~uint32_t{TADWISE_SOFTMAX_LOG | TADWISE_SOFTMAX_ZERO_MASKED}) != 0) {
-    refuse("flags ", flags, " has unknown bits");
-  }
+  check_flags(flags, TADWISE_SOFTMAX_LOG | TADWISE_SOFTMAX_ZERO_MASKED);
   check_floats(call.outputs());
   const View& out = call.outputs().front();
   const Shape& shape = out.shape;

@@ -74,6 +74,7 @@ class RecordingDevice final : public Device {
   RecordingDevice() : Device(TADWISE_CUDA, 0) {}
   std::unique_ptr<Stream> create_stream() override { return nullptr; }
   std::unique_ptr<Stream> wrap_stream(void* /*native*/) override { return nullptr; }
+  std::unique_ptr<Event> create_event() override { return nullptr; }
   void release_when_idle(void* /*data*/, int32_t /*memory_type*/) override {}
 
  private:
@@ -103,6 +104,11 @@ class RecordingStream final : public GpuStream {
   bool reaches(const std::byte* /*first*/, const std::byte* /*last*/) override { return true; }
 
   bool is_capturing() override { return false; }
+  void begin_graph() override {}
+  std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
+  void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
+  void record(Event& /*event*/) override {}
+  std::unique_ptr<ProblemList> make_list() override { return nullptr; }
   [[nodiscard]] void* native() const override { return nullptr; }
   void wait_until_idle() override {}
   void synchronize() override {}

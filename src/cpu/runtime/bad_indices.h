@@ -8,7 +8,7 @@
 #include <mutex>
 #include <optional>
 
-#include "core/problem.h"
+#include "core/out_of_range.h"
 
 namespace tadwise::cpu {
 
@@ -32,7 +32,7 @@ class BadIndices {
 
   // It takes no lock, so call it only when no thread is at work.
   void fail_if_any() const {
-    if (lowest_) fail_index_out_of_range(lowest_->index, lowest_->extent);
+    if (lowest_) fail_out_of_range(Checked::gather_index, lowest_->index, lowest_->extent);
   }
 
  private:

@@ -11,7 +11,6 @@
 
 namespace tadwise::cuda {
 
-inline constexpr int kNoSlot = -1;
 inline constexpr int kNoAxis = -1;
 
 // It refers to the device and the problem, which must outlive it, and is cheap to copy.

@@ -65,12 +65,17 @@ Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> probl
       limited.max_cluster = largest_cluster;
     plan_rows(plan, limited, *problem);
   };
-  const Overloaded add{[&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
-                       [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
-                       add_rows,
-                       [&](const ScanProblem* problem) { plan_scan(plan, device, *problem); },
-                       [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
-                       [&](const Counts* counts) { plan_check_counts(plan, device, *counts); }};
+  const Overloaded add{
+      [&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
+      [&](const ReduceProblem* problem) { plan_reduce(plan, device, *problem); },
+      add_rows,
+      [&](const ScanProblem* problem) { plan_scan(plan, device, *problem); },
+      [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
+      [&](const Counts* counts) { plan_check_counts(plan, device, *counts); },
+      [](const SegmentsProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+      [](const ScatterProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+      [](const TopKProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
+      [](const SampleProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); }};
   for (const AnyProblem& problem : problems) std::visit(add, problem);
   return plan;
 }

@@ -23,7 +23,7 @@ DeviceCounts on_device(Plan& plan, const Counts& counts) {
   if (!counts.on_host) return {counts, std::nullopt};
   const LateAddress uploaded = plan.add_scratch(counts.length * sizeof(int64_t));
   plan.uploads.push_back({counts, uploaded.offset});
-  return {{nullptr, DType::i64, 1, counts.length, counts.total, false}, uploaded};
+  return {{{nullptr, DType::i64, 1, counts.length, false}, counts.total}, uploaded};
 }
 
 // States the repeat of 0, 1, 2, ..., which is the table of sources. Its address is left to be set.

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "core/error.h"
+#include "core/out_of_range.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/executor.h"
 
@@ -44,6 +45,13 @@ class CudaStream final : public GpuStream {
     return cluster <= device.max_cluster || cluster_for_rows(device, problem) > 0;
   }
 
+  void begin_graph() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
+  std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
+  void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
+  void record(Event& /*event*/) override {}
+  std::unique_ptr<ProblemList> make_list() override {
+    fail(TADWISE_UNSUPPORTED, "not implemented");
+  }
   Stream& host_stream() override { return gpu_.host_stream(); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
@@ -75,7 +83,8 @@ class CudaStream final : public GpuStream {
   void synchronize() override {
     wait_until_idle();
     const tw::Faults faults = state_.faults.take();
-    if (faults.extent_plus_1 != 0) fail_index_out_of_range(faults.index, faults.extent_plus_1 - 1);
+    if (faults.extent_plus_1 != 0)
+      fail_out_of_range(Checked::gather_index, faults.index, faults.extent_plus_1 - 1);
     if (faults.bad_counts != 0) {
       refuse(
           "repeat_tads was given counts on the GPU that were negative, or that did not add up to ",
