@@ -5,6 +5,7 @@
 #include <map>
 #include <sstream>
 #include <stdexcept>
+#include <utility>
 
 namespace bench {
 namespace {
@@ -72,7 +73,7 @@ std::vector<Operand> read_inputs(const std::string& field, int64_t divisor) {
 
 // Each is `name=dtype[shape]`, and then a view or the limit of its indices. The divisor shrinks the
 // leading extents of those of the highest rank, and the indices into them.
-std::vector<Operand> read_step_inputs(const std::string& field, int64_t divisor) {
+std::vector<Operand> read_shaped_operands(const std::string& field, int64_t divisor) {
   const std::vector<std::string> texts = split(field, ' ');
   const auto shape_in = [](const std::string& text) {
     return integers(text.substr(text.find('[') + 1, text.find(']') - text.find('[') - 1));
@@ -107,6 +108,30 @@ std::vector<Operand> read_step_inputs(const std::string& field, int64_t divisor)
   return inputs;
 }
 
+// Each is `name=dtype`.
+std::vector<Operand> read_operands(const std::string& field, const std::vector<int64_t>& shape) {
+  std::vector<Operand> operands;
+  for (const std::string& text : split(field, ' ')) {
+    const std::vector<std::string> name_and_dtype = split(text, '=');
+    operands.push_back(Operand::dense(dtype_named(name_and_dtype.at(1)), shape));
+    operands.back().name = name_and_dtype[0];
+  }
+  return operands;
+}
+
+// The shapes of GPT-2's parameters. A divisor leaves that share of its 12 layers, and nothing else.
+std::vector<std::vector<int64_t>> gpt2_parameters(int64_t divisor) {
+  const std::vector<std::vector<int64_t>> layer = {{768},       {768},  {768, 2304}, {2304},
+                                                   {768, 768},  {768},  {768},       {768},
+                                                   {768, 3072}, {3072}, {3072, 768}, {768}};
+  std::vector<std::vector<int64_t>> shapes;
+  if (divisor == 1) shapes = {{50257, 768}, {1024, 768}};
+  for (int64_t count = 0; count < 12 / divisor; ++count)
+    shapes.insert(shapes.end(), layer.begin(), layer.end());
+  if (divisor == 1) shapes.insert(shapes.end(), 2, {768});
+  return shapes;
+}
+
 }  // namespace
 
 void check(tadwise_status status, const tadwise_error& error) {
@@ -119,10 +144,14 @@ int64_t product(const std::vector<int64_t>& extents) {
   return count;
 }
 
-std::string names_of(const std::vector<Operand>& operands) {
+std::string names_of(std::span<const Operand> operands) {
   std::string names;
   for (const Operand& operand : operands) names += operand.name + ",";
   return names;
+}
+
+tadwise_tensor host_scalar(const void* data, tadwise_dtype dtype) {
+  return {const_cast<void*>(data), TADWISE_CPU, 0, 0, dtype, nullptr, nullptr, 0};
 }
 
 uint32_t scramble(int64_t index) {
@@ -132,7 +161,7 @@ uint32_t scramble(int64_t index) {
 }
 
 Operand Operand::dense(tadwise_dtype dtype, std::vector<int64_t> shape) {
-  Operand operand{dtype, shape, shape, 0, 1, nullptr, "", 0, 0};
+  Operand operand{dtype, shape, shape, 0, 1, nullptr, "", 0, 0, -1};
   for (auto axis = std::ssize(shape) - 1; axis >= 0; operand.stored *= shape[axis--])
     operand.strides[axis] = operand.stored;
   return operand;
@@ -154,7 +183,9 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
   id = fields.at(0);
   operation = fields.at(1);
   const int64_t divisor = device_type == TADWISE_CPU ? std::stoll(fields.at(5)) : 1;
-  if (is_step()) {
+  constexpr std::string_view kSteps[] = {"apply", "each", "scatter", "segments", "top_k", "sample"};
+  is_step_ = std::ranges::count(kSteps, operation) > 0;
+  if (is_step_) {
     read_step(fields, divisor);
     return;
   }
@@ -181,13 +212,34 @@ Case::Case(const std::string& row, int32_t device_type) : device_type(device_typ
 }
 
 void Case::read_step(const std::vector<std::string>& fields, int64_t divisor) {
-  inputs = read_step_inputs(fields.at(2), divisor);
+  axes = {operation == "scatter" || operation == "segments" ? 0 : -1};
+  if (operation == "apply") return read_apply(fields, divisor);
+  if (operation == "each") return read_list(fields, divisor);
+  read_arguments(fields.at(3));
+  if (operation == "scatter") {
+    inputs = read_shaped_operands(fields.at(2) + ' ' + fields.at(4), divisor);
+    outputs = {inputs.back()};
+    inputs.pop_back();
+    return;
+  }
+  inputs = read_shaped_operands(fields.at(2), divisor);
+  std::vector<int64_t> extents = inputs.at(0).shape;
+  if (operation == "segments") {
+    segment_count = std::max<int64_t>(segment_count / divisor, 1);
+    Operand& offsets = inputs.emplace_back(Operand::dense(TADWISE_I64, {segment_count + 1}));
+    offsets.index_limit = std::exchange(extents.front(), segment_count);
+    offsets.index_draw = '/';
+  } else {
+    extents.back() = operation == "top_k" ? top_k : 1;
+  }
+  outputs = read_operands(fields.at(4), extents);
+}
+
+void Case::read_apply(const std::vector<std::string>& fields, int64_t divisor) {
+  inputs = read_shaped_operands(fields.at(2), divisor);
   body = fields.at(3);
-  axes = {-1};
-  const std::vector<std::string> listed = split(fields.at(4), ' ');
-  std::string names;
-  for (const std::string& text : listed) names += text.substr(0, text.find('=')) + ",";
-  compile(names_of(inputs), names);
+  const std::vector<Operand> listed = read_operands(fields.at(4), {});
+  compile(names_of(inputs), names_of(listed));
 
   bind();
   std::vector<tadwise_result> results(listed.size());
@@ -197,10 +249,27 @@ void Case::read_step(const std::vector<std::string>& fields, int64_t divisor) {
                               static_cast<int32_t>(results.size()), &error),
         error);
   for (const tadwise_result& result : results) {
-    const std::vector<std::string> name_and_dtype = split(listed[outputs.size()], '=');
-    outputs.push_back(Operand::dense(dtype_named(name_and_dtype.at(1)),
-                                     {result.shape, result.shape + result.ndim}));
-    outputs.back().name = name_and_dtype[0];
+    const Operand& output = listed[outputs.size()];
+    outputs.push_back(Operand::dense(output.dtype, {result.shape, result.shape + result.ndim}));
+    outputs.back().name = output.name;
+  }
+}
+
+// An output that has the name of an input updates it in place.
+void Case::read_list(const std::vector<std::string>& fields, int64_t divisor) {
+  body = fields.at(3);
+  compile(names_of(read_operands(fields.at(2), {})), names_of(read_operands(fields.at(4), {})));
+  item_count = 0;
+  for (const std::vector<int64_t>& extents : gpt2_parameters(divisor)) {
+    ++item_count;
+    const auto first_input = std::ssize(inputs);
+    std::ranges::move(read_operands(fields.at(2), extents), std::back_inserter(inputs));
+    for (Operand& output : read_operands(fields.at(4), extents)) {
+      const auto same = std::ranges::find(inputs.begin() + first_input, inputs.end(), output.name,
+                                          &Operand::name);
+      if (same != inputs.end()) output.updated_input = static_cast<int>(same - inputs.begin());
+      outputs.push_back(output);
+    }
   }
 }
 
@@ -215,11 +284,17 @@ void Case::compile(const std::string& input_names, const std::string& output_nam
 
 void Case::read_arguments(const std::string& arguments) {
   static const std::map<std::string, tadwise_reduce_op> kOps = {
-      {"sum", TADWISE_SUM},           {"max", TADWISE_MAX},
-      {"min", TADWISE_MIN},           {"prod", TADWISE_PROD},
-      {"amax", TADWISE_AMAX},         {"mean", TADWISE_MEAN},
-      {"variance", TADWISE_VARIANCE}, {"argmax", TADWISE_ARGMAX},
-      {"norm2", TADWISE_NORM2},       {"logsumexp", TADWISE_LOGSUMEXP}};
+      {"sum", TADWISE_SUM},
+      {"max", TADWISE_MAX},
+      {"min", TADWISE_MIN},
+      {"prod", TADWISE_PROD},
+      {"amax", TADWISE_AMAX},
+      {"mean", TADWISE_MEAN},
+      {"variance", TADWISE_VARIANCE},
+      {"argmax", TADWISE_ARGMAX},
+      {"norm2", TADWISE_NORM2},
+      {"logsumexp", TADWISE_LOGSUMEXP},
+      {"set", static_cast<tadwise_reduce_op>(TADWISE_SET)}};
   const size_t assignment = arguments.find(" = ");
   const size_t body_start =
       assignment == std::string::npos ? arguments.size() : arguments.rfind(' ', assignment - 1) + 1;
@@ -231,6 +306,12 @@ void Case::read_arguments(const std::string& arguments) {
         axes.push_back(static_cast<int32_t>(axis < 0 ? axis + std::ssize(shape) : axis));
     } else if (word.starts_with("count")) {
       counts = value;
+    } else if (word.starts_with("segments=")) {
+      segment_count = std::stoll(value);
+    } else if (word.starts_with("k=")) {
+      top_k = std::stoll(value);
+    } else if (word.starts_with("p=")) {
+      top_p = std::stof(value);
     } else {
       for (const std::string& name : split(word, ',')) ops.push_back(kOps.at(name));
     }
@@ -263,10 +344,7 @@ std::vector<Case> Case::read_all(const std::string& path, int32_t device_type) {
   std::vector<Case> cases;
   std::string row;
   if (!std::getline(file, row)) throw std::runtime_error("cannot read " + path);
-  const bool has_steps = split(row, '\t').at(1) == "call";
-  while (std::getline(file, row)) {
-    if (!has_steps || split(row, '\t').at(1) == "apply") cases.emplace_back(row, device_type);
-  }
+  while (std::getline(file, row)) cases.emplace_back(row, device_type);
   return cases;
 }
 
@@ -280,10 +358,42 @@ int64_t Case::bytes() const {
 }
 
 void Case::bind() {
+  for (Operand& output : outputs) {
+    if (output.updated_input >= 0) output.data = inputs[output.updated_input].data;
+  }
   tensors_.clear();
   for (const auto* operands : {&inputs, &outputs}) {
     for (const Operand& operand : *operands) tensors_.push_back(operand.tensor(device_type));
   }
+}
+
+tadwise_status Case::run_step(tadwise_stream* stream, tadwise_error* error) const {
+  const int32_t input_count = static_cast<int32_t>(inputs.size()) / item_count;
+  const int32_t output_count = static_cast<int32_t>(outputs.size()) / item_count;
+  const tadwise_tensor* in = tensors_.data();
+  const tadwise_tensor* out = in + inputs.size();
+  const tadwise_tensor* second_out = output_count > 1 ? out + 1 : nullptr;
+  if (operation == "apply") {
+    return tadwise_apply(stream, expr_.get(), in, input_count, axes.data(), 1, out, output_count,
+                         error);
+  }
+  if (operation == "each") {
+    return tadwise_apply_each(stream, expr_.get(), in, input_count, axes.data(), 1, out,
+                              output_count, item_count, error);
+  }
+  if (operation == "scatter")
+    return tadwise_scatter(stream, nullptr, in, 1, in + 1, axes[0], ops.at(0), 0, out, error);
+  if (operation == "segments") {
+    return tadwise_reduce_segments(stream, nullptr, in, 1, axes[0], in + 1, ops.data(), out,
+                                   output_count, error);
+  }
+  if (operation == "top_k")
+    return tadwise_top_k(stream, nullptr, in, 1, axes[0], 0, out, second_out, error);
+  const tadwise_tensor scalars[] = {host_scalar(&top_k, TADWISE_I64),
+                                    host_scalar(&top_p, TADWISE_F32),
+                                    host_scalar(&seed, TADWISE_I64)};
+  return tadwise_sample(stream, nullptr, in, 1, axes[0], &scalars[0], &scalars[1], nullptr,
+                        &scalars[2], out, second_out, error);
 }
 
 void Case::run(tadwise_stream* stream) const {
@@ -295,10 +405,7 @@ void Case::run(tadwise_stream* stream) const {
   const tadwise_tensor* out = in + input_count;
   tadwise_error error;
   const auto call = [&] {
-    if (is_step()) {
-      return tadwise_apply(stream, expr_.get(), in, input_count, axes.data(), axis_count, out,
-                           output_count, &error);
-    }
+    if (is_step_) return run_step(stream, &error);
     if (operation == "element")
       return tadwise_element_apply(stream, expr_.get(), in, input_count, out, output_count, &error);
     if (operation == "repeat") return tadwise_repeat_tads(stream, in, axes[0], second, out, &error);

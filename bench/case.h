@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,10 +25,12 @@ struct Operand {
   int64_t stored = 0;
   void* data = nullptr;
   // A step's operands have names. Its indices are below a limit, and are drawn uniformly, or are
-  // distinct ('!') or log-uniform ('~').
+  // distinct ('!') or log-uniform ('~'). With '/', they are offsets, which rise from 0 to the
+  // limit.
   std::string name;
   int64_t index_limit = 0;
   char index_draw = 0;
+  int updated_input = -1;  // the number of the input whose memory this output overwrites
 
   static Operand dense(tadwise_dtype dtype, std::vector<int64_t> shape);
   [[nodiscard]] int64_t element_size() const { return (dtype >> 8 & 0xFF) / 8; }
@@ -38,14 +41,13 @@ class Case {
  public:
   // On the CPU, the leading extents are divided by the row's divisor.
   Case(const std::string& row, int32_t device_type);
-  // Of a table of steps, it takes the rows whose call is `apply`.
   static std::vector<Case> read_all(const std::string& path, int32_t device_type);
 
   // Once every operand has its data.
   void bind();
   void run(tadwise_stream* stream) const;
 
-  [[nodiscard]] bool is_step() const { return operation == "apply"; }
+  [[nodiscard]] bool is_step() const { return is_step_; }
   // The inputs' descriptors and then the outputs', once the case is bound.
   [[nodiscard]] const std::vector<tadwise_tensor>& tensors() const { return tensors_; }
   // Of every input and output, once each.
@@ -56,25 +58,38 @@ class Case {
   std::string operation;
   std::string body;  // of the expression, if there is one
   int32_t device_type;
-  std::vector<Operand> inputs;  // a repeat's counts come second
+  // A repeat's counts, a scatter's index and the segments' offsets come second. A list has the
+  // operands of one item after another.
+  std::vector<Operand> inputs;
   std::vector<Operand> outputs;
+  int32_t item_count = 1;
   std::vector<int64_t> shape;  // that the inputs broadcast to
   std::vector<int32_t> axes;   // from the front
   std::vector<tadwise_reduce_op> ops;
   std::string counts;
+  int64_t segment_count = 0;
+  int64_t top_k = 0;
+  float top_p = 1;
+  int64_t seed = 1234;
 
  private:
   void read_step(const std::vector<std::string>& fields, int64_t divisor);
+  void read_apply(const std::vector<std::string>& fields, int64_t divisor);
+  void read_list(const std::vector<std::string>& fields, int64_t divisor);
+  tadwise_status run_step(tadwise_stream* stream, tadwise_error* error) const;
   void compile(const std::string& input_names, const std::string& output_names);
   void read_arguments(const std::string& arguments);
   std::vector<int64_t> output_shape();
 
+  bool is_step_ = false;
   std::shared_ptr<tadwise_expr> expr_;
   std::vector<tadwise_tensor> tensors_;
 };
 
 // With commas between.
-std::string names_of(const std::vector<Operand>& operands);
+std::string names_of(std::span<const Operand> operands);
+
+tadwise_tensor host_scalar(const void* data, tadwise_dtype dtype);
 
 // Seeded noise for element `index`, below 2^32. `kScrambleBody` is the same as an expression of i.
 uint32_t scramble(int64_t index);

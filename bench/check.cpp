@@ -6,6 +6,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "step_inputs.h"
 #include "steps.h"
 
 namespace bench {
@@ -180,13 +181,10 @@ void fill_inputs(const Case& workload, tadwise_stream* stream) {
     Noise noise(workload, input);
     const bool is_counts = input.dtype == TADWISE_I64;
     int64_t integers[] = {is_counts ? 0 : seed_of(number), 32 - noise.bits};
-    const auto scalar = [](void* data, tadwise_dtype dtype) {
-      return tadwise_tensor{data, TADWISE_CPU, 0, 0, dtype, nullptr, nullptr, 0};
-    };
     if (workload.counts == "skewed" && is_counts) noise.low = 1, noise.step = 0;
     const tadwise_tensor scalars[] = {
-        scalar(&integers[0], TADWISE_I64), scalar(&integers[1], TADWISE_I64),
-        scalar(&noise.low, TADWISE_F64), scalar(&noise.step, TADWISE_F64)};
+        host_scalar(&integers[0], TADWISE_I64), host_scalar(&integers[1], TADWISE_I64),
+        host_scalar(&noise.low, TADWISE_F64), host_scalar(&noise.step, TADWISE_F64)};
     tadwise_tensor whole{input.data,  workload.device_type, 0,       1,
                          input.dtype, &input.stored,        nullptr, 0};
     check(tadwise_element_apply(stream, expr, scalars, 4, &whole, 1, &error), error);
@@ -204,7 +202,7 @@ double element_of(const Case& workload, const Operand& output, int64_t index,
   element.ndim = 0;
   element.byte_offset = index * output.element_size();
   double value = 0;
-  const tadwise_tensor on_host{&value, TADWISE_CPU, 0, 0, TADWISE_F64, nullptr, nullptr, 0};
+  const tadwise_tensor on_host = host_scalar(&value, TADWISE_F64);
   tadwise_error error;
   check(tadwise_copy(stream, &element, &on_host, &error), error);
   return value;

@@ -54,6 +54,7 @@ std::vector<std::shared_ptr<void>> Device::allocate(Case& workload) const {
   std::vector<std::shared_ptr<void>> memory;
   for (auto* operands : {&workload.inputs, &workload.outputs}) {
     for (Operand& operand : *operands) {
+      if (operand.updated_input >= 0) continue;
       tadwise_error error;
       check(tadwise_alloc(stream(), type, operand.stored * operand.element_size(), &operand.data,
                           &error),

@@ -49,7 +49,7 @@ void add_case(const Device& on, const Case& listed) {
     bench::fill_inputs(workload, device.stream());
     bench::check_results(workload, device.stream());
 
-    const auto bytes = static_cast<double>(workload.bytes() - bench::unread_table_bytes(workload));
+    const auto bytes = static_cast<double>(bench::floor_bytes(workload));
     const bool is_small = bytes < (workload.is_step() ? 64e6 : 32e6);
     const int per_graph = device.type == TADWISE_CUDA && is_small ? 50 : 1;
     std::function<void()> call = [&] { workload.run(device.stream()); };

@@ -1,15 +1,12 @@
 #include "steps.h"
 
-#include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <random>
 #include <regex>
-#include <set>
 #include <sstream>
 #include <stdexcept>
 
 #include "check.h"
+#include "index_steps.h"
+#include "step_inputs.h"
 
 extern "C" {
 #include "support/formula/formula.h"
@@ -18,128 +15,46 @@ extern "C" {
 namespace bench {
 namespace {
 
-// An input repeats this many normal numbers, so the reference needs no copy of it. It is a prime
-// and longer than a row, so a misplaced element still shows.
-constexpr int64_t kPeriod = 262139;
-
 // Once an output's check has read this many elements, it skips to the last of its sample.
 constexpr int64_t kReadsPerOutput = 2'000'000;
 
-std::vector<double> draw_indices(const Operand& input, std::mt19937_64& engine) {
-  std::vector<double> indices(input.stored);
-  if (input.index_draw == '!') {
-    if (input.stored > input.index_limit) throw std::runtime_error("too few distinct indices");
-    indices.resize(input.index_limit);
-    std::iota(indices.begin(), indices.end(), 0);
-    std::ranges::shuffle(indices, engine);
-    indices.resize(input.stored);
-    return indices;
-  }
-  const auto limit = static_cast<double>(input.index_limit);
-  std::uniform_real_distribution<double> uniform;
-  for (double& index : indices) {
-    index = std::floor(input.index_draw == '~' ? std::pow(limit + 1, uniform(engine)) - 1
-                                               : limit * uniform(engine));
-  }
-  return indices;
-}
-
-// Element i of the input's buffer is number i of these, modulo their count.
-std::vector<double> values_of(const Case& step, size_t number) {
-  const Operand& input = step.inputs[number];
-  std::mt19937_64 engine(number);
-  if (input.index_limit > 0) return draw_indices(input, engine);
-  std::normal_distribution<double> normal(0, input.name == "z" ? 3 : 1);
-  std::vector<double> values(std::min(input.stored, kPeriod));
-  for (double& value : values) {
-    const double drawn = normal(engine);
-    value = input.dtype == TADWISE_BOOL ? drawn > 0
-                                        : static_cast<double>(from_float(input.dtype, drawn));
-  }
-  return values;
-}
-
-class StepInputs {
- public:
-  explicit StepInputs(const Case& step) : step_(step) {
-    for (size_t number = 0; number < step.inputs.size(); ++number) {
-      values_.push_back(values_of(step, number));
-      const Operand& input = step.inputs[number];
-      is_dense_.push_back(input.strides == Operand::dense(input.dtype, input.shape).strides);
-    }
-  }
-
-  static Number read(void* context, int number, int64_t index) {
-    auto& self = *static_cast<StepInputs*>(context);
-    const Operand& input = self.step_.inputs[number];
-    int64_t offset = input.offset + (self.is_dense_[number] ? index : 0);
-    for (auto axis = std::ssize(input.shape) - 1; !self.is_dense_[number] && axis >= 0; --axis) {
-      offset += index % input.shape[axis] * input.strides[axis];
-      index /= input.shape[axis];
-    }
-    ++self.reads;
-    return self.values_[number][input.index_limit > 0 ? offset : offset % kPeriod];
-  }
-
+struct FormulaInputs {
+  std::vector<StepInput> values;
   int64_t reads = 0;
 
- private:
-  const Case& step_;
-  std::vector<std::vector<double>> values_;
-  std::vector<bool> is_dense_;
+  static Number read(void* context, int number, int64_t index) {
+    auto& self = *static_cast<FormulaInputs*>(context);
+    ++self.reads;
+    return self.values[number][index];
+  }
 };
 
-int64_t count_matches(const std::string& text, const std::string& pattern) {
-  const std::regex compiled(pattern);
-  return std::distance(std::sregex_iterator(text.begin(), text.end(), compiled), {});
-}
-
-}  // namespace
-
-void fill_step_inputs(const Case& step, tadwise_stream* stream) {
-  for (size_t number = 0; number < step.inputs.size(); ++number) {
-    const Operand& input = step.inputs[number];
-    std::vector<double> values = values_of(step, number);
-    const auto write = [&](int64_t first, int64_t copies, int64_t length) {
-      Operand source = Operand::dense(TADWISE_F64, {length});
-      Operand target = Operand::dense(input.dtype, {copies, length});
-      source.data = values.data();
-      target.data = input.data;
-      target.offset = first;
-      const tadwise_tensor from = source.tensor(TADWISE_CPU);
-      const tadwise_tensor to = target.tensor(step.device_type);
-      tadwise_error error;
-      check(tadwise_copy(stream, &from, &to, &error), error);
-      check(tadwise_stream_synchronize(stream, &error), error);
-    };
-    const int64_t period = std::ssize(values);
-    write(0, input.stored / period, period);
-    write(input.stored / period * period, 1, input.stored % period);
-  }
-}
-
-void check_step_outputs(const Case& step, tadwise_stream* stream) {
-  StepInputs inputs(step);
-  const std::string input_names = names_of(step.inputs);
-  const std::string output_names = names_of(step.outputs);
+void check_formula(const Case& step, int64_t item, tadwise_stream* stream) {
+  const size_t input_count = step.inputs.size() / step.item_count;
+  const size_t output_count = step.outputs.size() / step.item_count;
+  const auto outputs = std::span(step.outputs).subspan(item * output_count, output_count);
+  FormulaInputs inputs;
+  for (size_t number = 0; number < input_count; ++number)
+    inputs.values.emplace_back(step, item * input_count + number);
+  const std::string input_names = names_of(std::span(step.inputs).first(input_count));
+  const std::string output_names = names_of(outputs);
   const FormulaCall call{input_names.c_str(),
                          output_names.c_str(),
                          step.body.c_str(),
-                         step.tensors().data(),
-                         static_cast<int32_t>(step.inputs.size()),
+                         &step.tensors()[item * input_count],
+                         static_cast<int32_t>(input_count),
                          step.axes.data(),
                          static_cast<int32_t>(step.axes.size()),
-                         step.tensors().data() + step.inputs.size(),
-                         static_cast<int32_t>(step.outputs.size()),
-                         StepInputs::read,
+                         &step.tensors()[step.inputs.size() + item * output_count],
+                         static_cast<int32_t>(output_count),
+                         FormulaInputs::read,
                          &inputs};
   tadwise_error error;
-  check(tadwise_stream_synchronize(stream, &error), error);
   const std::unique_ptr<Formula, void (*)(Formula*)> formula(formula_create(&call, &error),
                                                              formula_destroy);
   if (!formula) throw std::runtime_error(error.message);
   for (int number = 0; number < call.output_count; ++number) {
-    const Operand& output = step.outputs[number];
+    const Operand& output = outputs[number];
     bool is_checked = false;
     inputs.reads = 0;
     for (const int64_t index : sample_of(output.stored)) {
@@ -158,22 +73,52 @@ void check_step_outputs(const Case& step, tadwise_stream* stream) {
   }
 }
 
+int64_t count_matches(const std::string& text, const std::string& pattern) {
+  const std::regex compiled(pattern);
+  return std::distance(std::sregex_iterator(text.begin(), text.end(), compiled), {});
+}
+
+int64_t row_bytes(const Operand& table) {
+  return product(table.shape) / table.shape[0] * table.element_size();
+}
+
+// The bytes of the rows of gathered tables that no index names.
 int64_t unread_table_bytes(const Case& step) {
   int64_t bytes = 0;
   for (size_t number = 0; number < step.inputs.size(); ++number) {
     if (step.inputs[number].index_limit == 0) continue;
-    const std::vector<double> indices = values_of(step, number);
-    const int64_t named_rows = std::ssize(std::set(indices.begin(), indices.end()));
+    const int64_t named_rows = StepInput(step, number).distinct_count();
     for (const Operand& table : step.inputs) {
       const std::string lookup =
           "gather\\(" + table.name + ", *" + step.inputs[number].name + ", *axis=0";
       const int64_t uses = count_matches(step.body, "\\b" + table.name + "\\b");
       if (uses == 0 || count_matches(step.body, lookup) < uses) continue;
-      bytes += (table.shape[0] - named_rows) * (product(table.shape) / table.shape[0]) *
-               table.element_size();
+      bytes += (table.shape[0] - named_rows) * row_bytes(table);
     }
   }
   return bytes;
+}
+
+}  // namespace
+
+void check_step_outputs(const Case& step, tadwise_stream* stream) {
+  tadwise_error error;
+  check(tadwise_stream_synchronize(stream, &error), error);
+  if (step.operation == "scatter") return check_scatter(step, stream);
+  if (step.operation == "segments") return check_segments(step, stream);
+  if (step.operation == "top_k") return check_top_k(step, stream);
+  if (step.operation == "sample") return check_sample(step, stream);
+  for (const int64_t item : sample_of(step.item_count)) check_formula(step, item, stream);
+}
+
+int64_t floor_bytes(const Case& workload) {
+  if (workload.operation == "apply") return workload.bytes() - unread_table_bytes(workload);
+  if (workload.operation != "scatter") return workload.bytes();
+  // The rows that an index names are written, and all ops but SET read them first.
+  const Operand& out = workload.outputs[0];
+  const int64_t moves = workload.ops[0] == TADWISE_SET ? 1 : 2;
+  const int64_t named_rows = StepInput(workload, 1).distinct_count();
+  return workload.bytes() + (moves * named_rows - out.shape[0]) * row_bytes(out);
 }
 
 }  // namespace bench

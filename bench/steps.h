@@ -1,17 +1,15 @@
-// The data of a step, and the check of its results. A step may have any formula.
+// The check of a step's results, and the bytes that it has to move. A step may have any formula.
 #pragma once
 
 #include "case.h"
 
 namespace bench {
 
-// Floats are normal, and those named z three times that. Indices are drawn as the row says.
-void fill_step_inputs(const Case& step, tadwise_stream* stream);
-
-// Compares a sample of each output with the reference interpreter. Throws if an element is wrong.
+// Compares a sample of each output with a reference, after the step's first run. Throws if an
+// element is wrong.
 void check_step_outputs(const Case& step, tadwise_stream* stream);
 
-// The bytes of the rows of tables that no index names.
-int64_t unread_table_bytes(const Case& step);
+// The bytes of every input and output, once each, but for the rows of tables that no index names.
+int64_t floor_bytes(const Case& workload);
 
 }  // namespace bench
