@@ -97,7 +97,7 @@ static void live_a_life(Workload workload, int first_call, int end_call) {
   RETRIED(tadwise_handle_set(own, "threads", "3", &error));
 
   RETRIED(tadwise_stream_create(own, &queue, &error));
-  RETRIED(tadwise_expr_compile("x", NULL, "x * 0.5 + 1234.5", &expr, &error));
+  RETRIED(tadwise_expr_compile("x", NULL, kWorkloadMap, &expr, &error));
   RETRIED(tadwise_alloc(queue, device_type, 100, &data, &error));
   workload.expr = expr;
   for (int number = first_call; number < end_call; ++number)

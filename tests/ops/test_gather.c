@@ -1,5 +1,5 @@
 #include "support/apply.h"
-#include "support/reference.h"
+#include "support/indexed.h"
 
 TEST(known_answers) {
   Call* call =
@@ -61,15 +61,6 @@ TEST(an_empty_table_gives_the_fill) {
   EXPECT(
       applied(call_of("t=f32[0] i=i32[2]", "y = gather(t, i, fill=5)", "y=f32[2]"))->out.arrays[0],
       5, 5);
-}
-
-/* The CPU returns the error from the call, and a GPU from the next synchronize, once. */
-static void expect_out_of_range(tadwise_status of_call, const char* index, const char* extent) {
-  if (device_type == TADWISE_CUDA) OK(of_call);
-  INVALID(device_type == TADWISE_CPU ? of_call : tadwise_stream_synchronize(stream, &error), index);
-  if (strstr(error.message, extent) == NULL)
-    fail_with("no extent %s in: %s", extent, error.message);
-  OK(tadwise_stream_synchronize(stream, &error));
 }
 
 /* The table's memory ends with its last element, so that a sanitizer sees a read past it. */

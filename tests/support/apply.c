@@ -180,11 +180,20 @@ bool is_bounded(Call* call) {
   return true;
 }
 
-void expect_formula(Call* call) {
+Call* predicted(Call* call) {
   if (!is_bounded(call)) fail_with("the reference cannot bound the results");
-  applied(call);
+  return call;
+}
+
+void expect_formula(Call* call) {
+  OK(run_apply(predicted(call)));
+  expect_prediction(call);
+}
+
+void expect_prediction(Call* call) {
+  describe_call(call);
   for (int at = 0; at < call->out.count; ++at) {
-    const Array* out = call->out.arrays[at];
+    const Array* out = fetch(call->out.arrays[at]);
     const Interval* wanted = call->wanted[at];
     for (int64_t index = 0; index < out->count; index = next_checked(index, out->count), ++wanted) {
       if (contains(*wanted, get(out, index))) continue;

@@ -54,3 +54,7 @@ bool is_bounded(Call* call);
 /* Runs the call, and checks its outputs: all of a small one, and the ends and an even sample of a
  * large one. */
 void expect_formula(Call* call);
+/* The two halves of that, for a call that is run in another way. `predicted` comes before the run.
+ */
+Call* predicted(Call* call);
+void expect_prediction(Call* call);

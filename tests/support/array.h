@@ -66,6 +66,7 @@ Number get_broadcast(const Array* array, Shape shape, int64_t index);
 /* Its descriptor, once any changes are uploaded. */
 tadwise_tensor tensor(Array* array);
 #define T(array) ((tadwise_tensor[]){tensor(array)})
+#define T_OR_NULL(array) ((array) == NULL ? NULL : T(array))
 
 /* Waits, and brings the device's copy back. */
 Array* download(Array* array);

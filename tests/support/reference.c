@@ -28,7 +28,7 @@ static Number total_of(const Number* terms, int64_t count) {
   return total_of(terms, count / 2) + total_of(terms + count / 2, count - count / 2);
 }
 
-static Number higher_or_nan(Number a, Number b) {
+Number higher_or_nan(Number a, Number b) {
   return isnan(a) || a > b || (a == b && !signbit(a)) ? a : b;
 }
 
@@ -167,26 +167,31 @@ static Number real_total(Number* row, int64_t length, tadwise_reduce_op op, Numb
   return peak + logl(total);
 }
 
+void expect_reduced_row(Number* row, int64_t length, int64_t first_position, tadwise_dtype type,
+                        tadwise_reduce_op op, const Array* out, int64_t index) {
+  if (op == TADWISE_ARGMAX || op == TADWISE_ARGMIN) {
+    expect_same(out, index, first_position + winner_of(row, length, op == TADWISE_ARGMAX));
+  } else if (op == TADWISE_MAX || op == TADWISE_MIN || op == TADWISE_AMAX || op == TADWISE_AMIN) {
+    const Number extreme =
+        extreme_of(row, length, op == TADWISE_MAX || op == TADWISE_AMAX, op >= TADWISE_AMAX);
+    expect_same(out, index, converted(out->dtype, type, extreme));
+  } else if (!is_float(type) && op < TADWISE_MEAN) {
+    expect_same(out, index, from_integer(out->dtype, wrapped_total(row, length, type, op)));
+  } else {
+    Number scale = 0;
+    const Number wanted = real_total(row, length, op, &scale);
+    const Number bound = type == TADWISE_F64 ? 1e-13L : 4e-6L;
+    expect_near(out, index, wanted, bound * scale + ulp_of(out->dtype, wanted) / 2);
+  }
+}
+
 void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uint32_t axes,
                       tadwise_reduce_op op, const Array* out) {
   const int64_t length = count_of(shape) / out->count;
   Number* row = new_numbers(length);
   for (int64_t number = 0; number < out->count; ++number) {
     for (int64_t at = 0; at < length; ++at) row[at] = values[index_in_row(shape, axes, number, at)];
-    if (op == TADWISE_ARGMAX || op == TADWISE_ARGMIN) {
-      expect_same(out, number, winner_of(row, length, op == TADWISE_ARGMAX));
-    } else if (op == TADWISE_MAX || op == TADWISE_MIN || op == TADWISE_AMAX || op == TADWISE_AMIN) {
-      const Number extreme =
-          extreme_of(row, length, op == TADWISE_MAX || op == TADWISE_AMAX, op >= TADWISE_AMAX);
-      expect_same(out, number, converted(out->dtype, type, extreme));
-    } else if (!is_float(type) && op < TADWISE_MEAN) {
-      expect_same(out, number, from_integer(out->dtype, wrapped_total(row, length, type, op)));
-    } else {
-      Number scale = 0;
-      const Number wanted = real_total(row, length, op, &scale);
-      const Number bound = type == TADWISE_F64 ? 1e-13L : 4e-6L;
-      expect_near(out, number, wanted, bound * scale + ulp_of(out->dtype, wanted) / 2);
-    }
+    expect_reduced_row(row, length, 0, type, op, out, number);
   }
 }
 

@@ -8,6 +8,8 @@
 Number* new_numbers(int64_t count);
 /* x plus its bias, which may be NULL. */
 Number* sum_of(const Array* x, const Array* bias);
+/* The library's max: it passes NaN on, and takes -0 as below +0. */
+Number higher_or_nan(Number a, Number b);
 
 /* `logsumexp` may be NULL. `in_f64` is whether the call computes in f64. */
 void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64, const Array* out,
@@ -18,6 +20,10 @@ void expect_softmax_grad(const Array* y, const Array* dy, int axis, uint32_t fla
 /* `type` is the one that `values` are computed in; `axes` is a bit set. */
 void expect_reduction(const Number* values, tadwise_dtype type, Shape shape, uint32_t axes,
                       tadwise_reduce_op op, const Array* out);
+/* Element `index` of `out` is the reduction of `row`, which this may overwrite. ARGMAX and ARGMIN
+ * count from `first_position`. */
+void expect_reduced_row(Number* row, int64_t length, int64_t first_position, tadwise_dtype type,
+                        tadwise_reduce_op op, const Array* out, int64_t index);
 
 /* `counts` has one for each index. */
 void expect_repeat(const Array* x, int axis, const int64_t* counts, const Array* out);

@@ -1,5 +1,7 @@
 #include "support/workload.h"
 
+const char kWorkloadMap[] = "x * 0.5 + 1234.5";
+const char kWorkloadStages[] = "cummax(x) - max(x, axis=0) * min(x)";
 static const int64_t kCounts[] = {2, 0, 1};
 
 Workload* twin_of(const Workload* workload) {
@@ -16,8 +18,8 @@ Workload* twin_of(const Workload* workload) {
 }
 
 Workload* new_workload(int64_t length) {
-  return twin_of(&(Workload){.expr = compile("x", NULL, "x * 0.5 + 1234.5"),
-                             .stages = compile("x", NULL, "cummax(x) - max(x, axis=0) * min(x)"),
+  return twin_of(&(Workload){.expr = compile("x", NULL, kWorkloadMap),
+                             .stages = compile("x", NULL, kWorkloadStages),
                              .x = randomized(input(TADWISE_F32, SHAPE(3, length), DENSE), -9, 9),
                              .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2])});
 }

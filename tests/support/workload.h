@@ -6,6 +6,10 @@
 
 enum { kWorkloadCalls = 11 };
 
+/* The texts of `expr` and `stages`, whose one input is x. */
+extern const char kWorkloadMap[];
+extern const char kWorkloadStages[];
+
 typedef struct Workload {
   const tadwise_expr* expr;
   const tadwise_expr* stages;
