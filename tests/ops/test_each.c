@@ -210,7 +210,7 @@ TEST(a_bad_last_item_stops_them_all) {
     const char *inputs, *outputs, *words;
   } kBad[] = {{"x=f32[3,4] b=f32[5]", "y=f32[3,4]", "item 20: inputs[1] shape [5]"},
               {"x=f32[3,4] b=f32[4]", "y=f32[2,4]", "item 20: outputs[0] shape [2, 4]"},
-              {"x=f32[4] b=f32[4]", "y=f32[4]", "item 20: axis 1"}};
+              {"x=f32[4] b=f32[4]", "y=f32[4]", "item 20: the expression's axis 1"}};
   FOR_CASES(number, COUNT_OF(kBad)) {
     const char* body = "y = x - mean(x, axis=1) + b";
     List* list = new_list();

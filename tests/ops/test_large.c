@@ -156,6 +156,119 @@ TEST(a_huge_count) {
     expect_element(out, index, 1 + (index > 0) + (index > 1LL << 32), 0);
 }
 
+/* A vector of this shape whose elements are all one 0, so that it takes no memory. */
+static tadwise_tensor broadcast_zero(tadwise_dtype dtype, const Shape* shape) {
+  static const int64_t kNoStride = 0;
+  tadwise_tensor zero = tensor(ARRAY(dtype, 0));
+  zero.shape = shape->extent;
+  zero.strides = &kNoStride;
+  return zero;
+}
+
+TEST(top_k_and_a_draw_from_one_long_row) {
+  const Shape shape = SHAPE((1LL << 32) + 1000);
+  const tadwise_tensor x = broadcast_zero(TADWISE_F32, &shape);
+  const tadwise_expr* peaks = compile(
+      "x", NULL, "x + ((index(0) & 0x7FFFFFFF) == 7) * 100 + (index(0) == 2 ** 32 + 999) * 200");
+  Array* values = output(TADWISE_F32, SHAPE(5), DENSE);
+  Array* indices = output(TADWISE_I64, SHAPE(5), DENSE);
+  OK(tadwise_top_k(stream, peaks, &x, 1, 0, 0, T(values), T(indices), &error));
+  EXPECT(values, 200, 100, 100, 100, 0);
+  EXPECT(indices, (1LL << 32) + 999, 7, (1LL << 31) + 7, (1LL << 32) + 7, 0);
+
+  /* Three equal logits stand out, so the one with the highest uniform wins. */
+  const tadwise_expr* three = compile("x", NULL, "x + ((index(0) & 0x7FFFFFFF) == 7) * 100");
+  Array* token = output(TADWISE_I64, SCALAR_SHAPE, DENSE);
+  Array* logprob = output(TADWISE_F32, SCALAR_SHAPE, DENSE);
+  for (int seed = 0; seed < 2; ++seed) {
+    int64_t winner = 7;
+    for (int64_t at = 7; at < shape.extent[0]; at += 1LL << 31)
+      winner = uniform_at(seed, at) > uniform_at(seed, winner) ? at : winner;
+    OK(tadwise_sample(stream, three, &x, 1, 0, seed == 0 ? NULL : T(host_scalar(TADWISE_I32, 3)),
+                      NULL, NULL, T(host_scalar(TADWISE_I32, seed)), T(token), T(logprob), &error));
+    EXPECT(token, winner);
+    expect_near(fetch(logprob), 0, -logl(3), 2e-5L);
+  }
+}
+
+TEST(top_k_and_draws_from_many_rows) {
+  const Shape shape = SHAPE(4194307, 1024);
+  const Shape rows = with_extent(shape, 1, 1);
+  const tadwise_tensor x = huge(TADWISE_U8, &shape, "100 * (index(1) == index(0) % 251)");
+  const tadwise_tensor indices = huge(TADWISE_I16, &rows, "-5");
+  const tadwise_tensor tokens = huge(TADWISE_I16, &rows, "-5");
+  OK(tadwise_top_k(stream, NULL, &x, 1, 1, 0, NULL, &indices, &error));
+  OK(tadwise_sample(stream, NULL, &x, 1, 1, NULL, NULL, NULL, T(host_scalar(TADWISE_I32, 1)),
+                    &tokens, NULL, &error));
+  FOR_LANDMARKS(index, count_of(shape)) {
+    expect_element(indices, index / 1024, tag_of(index / 1024), 0);
+    expect_element(tokens, index / 1024, tag_of(index / 1024), 0);
+  }
+}
+
+TEST(segments_of_one_long_row) {
+  const Shape shape = SHAPE((1LL << 32) + 1000);
+  const tadwise_tensor x = broadcast_zero(TADWISE_I32, &shape);
+  const tadwise_reduce_op ops[] = {TADWISE_SUM, TADWISE_ARGMAX};
+  Array* offsets = ARRAY(TADWISE_I64, 8, (1LL << 32) + 1, (1LL << 32) + 1, shape.extent[0]);
+  Array* sums = output(TADWISE_I64, SHAPE(3), DENSE);
+  Array* places = output(TADWISE_I64, SHAPE(3), DENSE);
+  OK(tadwise_reduce_segments(stream, compile("x", NULL, "x + 1 + ((index(0) & 0x7FFFFFFF) == 7)"),
+                             &x, 1, 0, T(offsets), ops,
+                             (tadwise_tensor[]){tensor(sums), tensor(places)}, 2, &error));
+  EXPECT(sums, (1LL << 32) - 6, 0, 1000);
+  EXPECT(places, (1LL << 31) + 7, -1, (1LL << 32) + 7);
+}
+
+TEST(a_scatter_into_a_huge_table) {
+  const Shape shape = SHAPE((1LL << 32) + 1000);
+  const tadwise_tensor out = huge(TADWISE_U8, &shape, "1");
+  Array* index = ARRAY(TADWISE_I64, (1LL << 32) + 5, 5, 1LL << 31, (1LL << 32) + 5);
+  OK(tadwise_scatter(stream, NULL, T(ARRAY(TADWISE_U8, 10, 20, 40, 80)), 1, T(index), 0,
+                     TADWISE_SUM, 0, &out, &error));
+  expect_element(out, 5, 21, 0);
+  expect_element(out, 1LL << 31, 41, 0);
+  expect_element(out, (1LL << 32) + 5, 91, 0);
+  expect_element(out, 1LL << 32, 1, 0);
+}
+
+TEST(a_scatter_of_many_rows) {
+  enum { kRowsOfEachTag = 16712, kColumns = 1024 };
+  const Shape shape = SHAPE(251 * kRowsOfEachTag, kColumns);
+  const Shape rows = with_extent(shape, 1, 1);
+  const tadwise_tensor x = huge(TADWISE_U8, &shape, "index(0) % 251 + (index(1) == 5)");
+  const tadwise_tensor index = huge(TADWISE_I32, &rows, "index(0) % 251");
+  Array* sums = filled(output(TADWISE_I64, SHAPE(251, kColumns), DENSE), 0);
+  OK(tadwise_scatter(stream, NULL, &x, 1, &index, 0, TADWISE_SUM, 0, T(sums), &error));
+  fetch(sums);
+  for (int64_t at = 0; at < sums->count; ++at) {
+    const int64_t value = at / kColumns + (at % kColumns == 5);
+    expect_same(sums, at, value * kRowsOfEachTag);
+  }
+}
+
+TEST(a_histogram_of_more_than_2_to_the_32_indices) {
+  const Shape shape = SHAPE((1LL << 32) + 1000);
+  const tadwise_tensor index = huge(TADWISE_U8, &shape, "(index(0) & 0x7FFFFFFF) == 7");
+  Array* counts = filled(output(TADWISE_I64, SHAPE(2), DENSE), 0);
+  OK(tadwise_scatter(stream, compile(NULL, NULL, "1"), NULL, 0, &index, 0, TADWISE_SUM, 0,
+                     T(counts), &error));
+  EXPECT(counts, shape.extent[0] - 3, 3);
+}
+
+TEST(a_list_with_a_huge_item) {
+  const Shape shapes[] = {SHAPE(1000), SHAPE((1LL << 32) + 1000), SHAPE(5)};
+  tadwise_tensor items[COUNT_OF(shapes)];
+  for (int at = 0; at < COUNT_OF(shapes); ++at)
+    items[at] = huge(TADWISE_U8, &shapes[at], "index(0) % 251");
+  OK(tadwise_apply_each(stream, compile("x", NULL, "x + 1"), items, 1, NULL, 0, items, 1,
+                        COUNT_OF(items), &error));
+  for (int item = 0; item < COUNT_OF(shapes); ++item) {
+    FOR_LANDMARKS(index, shapes[item].extent[0])
+      expect_element(items[item], index, tag_of(index) + 1, 0);
+  }
+}
+
 TEST(past_the_integers_that_f32_holds) {
   const Shape tall = SHAPE(20000000, 2);
   const tadwise_tensor ones = huge(TADWISE_F32, &tall, "1");
@@ -175,4 +288,8 @@ RUN_ON_EVERY_TARGET(ENTRY(softmax_of_many_rows), ENTRY(softmax_of_many_rows_that
                     ENTRY(softmax_of_one_long_row), ENTRY(sums_and_a_transpose),
                     ENTRY(stages_over_many_rows),
                     ENTRY(a_scan_a_gather_and_random_numbers_along_one_long_row),
-                    ENTRY(a_huge_count), ENTRY(past_the_integers_that_f32_holds))
+                    ENTRY(a_huge_count), ENTRY(top_k_and_a_draw_from_one_long_row),
+                    ENTRY(top_k_and_draws_from_many_rows), ENTRY(segments_of_one_long_row),
+                    ENTRY(a_scatter_into_a_huge_table), ENTRY(a_scatter_of_many_rows),
+                    ENTRY(a_histogram_of_more_than_2_to_the_32_indices),
+                    ENTRY(a_list_with_a_huge_item), ENTRY(past_the_integers_that_f32_holds))

@@ -210,12 +210,13 @@ TEST(logits_that_are_huge_or_far_from_0) {
 
 /* Once apply's elements have been checked, they are the logits to draw from. */
 TEST(an_expression_gives_the_logits) {
-  static const char* const kBodies[] = {"y = x * 4 / (2.5 + h)", "y = x + gather(t, i) * 3",
-                                        "y = x * w if index(1) % 3 == 1 else -inf"};
-  FOR_CASES(number, COUNT_OF(kBodies) * 2) {
+  static const char* const kCalls[][2] = {
+      {"x=bf16[N,D] h=f32[N,1]", "y = x * 4 / (2.5 + h)"},
+      {"x=bf16[N,D] t=f32[N,37] i=i32[N,D]<37", "y = x + gather(t, i) * 3"},
+      {"x=bf16[N,D] w=f32[D]", "y = x * w if index(1) % 3 == 1 else -inf"}};
+  FOR_CASES(number, COUNT_OF(kCalls) * 2) {
     Call* call = sized_call((Sizes){.rows = 4, .length = number % 2 == 0 ? 70 : 20000},
-                            "x=bf16[N,D] w=f32[D] t=f32[N,37] i=i32[N,D]<37 h=f32[N,1]",
-                            kBodies[number / 2], "y=f32[N,D]");
+                            kCalls[number / 2][0], kCalls[number / 2][1], "y=f32[N,D]");
     expect_formula(call);
     const Draw draw = completed(filters(50, 0.9, 0), 4);
     OK(run_on(stream, expr_of(call), tensors_of(&call->in), call->in.count, 1, &draw));

@@ -131,13 +131,16 @@ TEST(rows_at_every_alignment) {
 
 /* Once apply's elements have been checked, they are what top-k must rank. */
 TEST(an_expression_is_ranked) {
-  static const char* const kBodies[] = {
-      "y = x * w - 1",          "y = gather(t, i) + x", "y = x if index(1) % 3 == 0 else -inf",
-      "y = uniform(5) + 0 * x", "y = x > 1.9",          "y = w + t0"};
-  FOR_CASES(number, COUNT_OF(kBodies) * 2) {
+  static const char* const kCalls[][2] = {
+      {"x=bf16[N,D] w=f32[D]", "y = x * w - 1"},
+      {"x=bf16[N,D] t=f32[N,37] i=i32[N,D]<37", "y = gather(t, i) + x"},
+      {"x=bf16[N,D]", "y = x if index(1) % 3 == 0 else -inf"},
+      {"x=bf16[N,D]", "y = uniform(5) + 0 * x"},
+      {"x=bf16[N,D]", "y = x > 1.875"},
+      {"w=f32[D] h=f32[N,1]", "y = w + h"}};
+  FOR_CASES(number, COUNT_OF(kCalls) * 2) {
     Call* call = sized_call((Sizes){.rows = 4, .length = number % 2 == 0 ? 70 : 20000},
-                            "x=bf16[N,D] w=f32[D] t=f32[N,37] i=i32[N,D]<37 t0=f32[N,1]",
-                            kBodies[number / 2], "y=f32[N,D]");
+                            kCalls[number / 2][0], kCalls[number / 2][1], "y=f32[N,D]");
     expect_formula(call);
     Array* values = output(TADWISE_F32, SHAPE(4, 30), DENSE);
     Array* indices = output(TADWISE_I32, SHAPE(4, 30), DENSE);
