@@ -67,8 +67,14 @@ TADWISE_EXPORT tadwise_status tadwise_stream_synchronize(tadwise_stream* stream,
 
 TADWISE_EXPORT tadwise_status tadwise_stream_wait(tadwise_stream* stream, tadwise_stream* other,
                                                   tadwise_error* error) {
-  return guarded("stream_wait", error,
-                 [&] { stream_of(stream).wait_for(stream_of(other, "other")); });
+  return guarded("stream_wait", error, [&] {
+    // A CUDA graph can hold a wait between its streams, but the CPU's cannot.
+    for (Stream* either : {&stream_of(stream), &stream_of(other, "other")}) {
+      if (either->device().type() == TADWISE_CPU)
+        refuse_under_capture(*either, "a CPU stream can neither wait nor be waited for");
+    }
+    stream_of(stream).wait_for(stream_of(other));
+  });
 }
 
 TADWISE_EXPORT void tadwise_stream_destroy(tadwise_stream* stream) { delete stream; }

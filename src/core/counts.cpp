@@ -54,6 +54,19 @@ void read_counts(const IntegerList& counts, int64_t first, int64_t end, int64_t*
   for_each_count(counts, first, end, [&](auto count) { *values++ = static_cast<int64_t>(count); });
 }
 
+void check_host_counts(const Counts& counts) {
+  const CountSummary summary = summarize(counts, 0, counts.length);
+  if (summary.any_negative) {
+    int64_t index = 0;
+    while (!summarize(counts, index, index + 1).any_negative) ++index;
+    refuse("counts[", index, "] is negative: ", count_at(counts, index));
+  }
+  if (summary.total != counts.total) {
+    refuse("counts add up to ", summary.total == INT64_MAX ? "at least " : "", summary.total,
+           ", but out has extent ", counts.total, " along the axis");
+  }
+}
+
 void check_offsets(const IntegerList& offsets, int64_t extent) {
   int64_t previous = 0;
   for_each_count(offsets, 0, offsets.length, [&](auto stored) {

@@ -23,6 +23,9 @@ inline int64_t count_at(const IntegerList& counts, int64_t index) {
   return value;
 }
 
+// Fails if a count is negative, or if they do not add up to their total.
+void check_host_counts(const Counts& counts);
+
 // Fails at the first offset that is below the one before it, or outside 0 to `extent`.
 void check_offsets(const IntegerList& offsets, int64_t extent);
 

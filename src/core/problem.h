@@ -172,8 +172,9 @@ struct SampleProblem : Problem {
   int counter;   // of the random numbers: an argument of Source::index
 };
 
-// One step of a call. A plain Problem is a map. Counts by themselves are on a GPU, and are only to
-// be checked: a negative count or a wrong total is reported by the stream's next `synchronize`.
+// One step of a call. A plain Problem is a map. Counts by themselves are only to be checked. A GPU
+// reports a negative count or a wrong total at the stream's next `synchronize`. The CPU gets them
+// only in a graph, and then skips the rest of the call.
 using AnyProblem =
     std::variant<const Problem*, const ReduceProblem*, const RowsProblem*, const ScanProblem*,
                  const RepeatProblem*, const Counts*, const SegmentsProblem*, const ScatterProblem*,

@@ -1,18 +1,36 @@
 // The CPU as a Device and a Stream. Each problem of a call is first planned, which reads none of
 // its operands' data, and then run.
+#include <chrono>
 #include <cstdlib>
 
 #include "core/error.h"
-#include "cpu/index/repeat.h"
-#include "cpu/interpreter/map.h"
-#include "cpu/rows/reduce.h"
-#include "cpu/rows/rows.h"
-#include "cpu/rows/scan.h"
+#include "cpu/graph.h"
+#include "cpu/planners.h"
 #include "cpu/runtime/machine.h"
-#include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
 namespace {
+
+// A stream's work is done as it is given, so an event is the time at which it was recorded.
+class CpuEvent final : public Event {
+ public:
+  using Event::Event;
+
+  void record() { time_ = Clock::now(); }
+  [[nodiscard]] bool was_recorded() const override { return time_.load() != kNever; }
+  bool is_done() override { return true; }
+  void wait() override {}
+  double seconds_until(Event& end) override {
+    const Clock::time_point later = static_cast<CpuEvent&>(end).time_;
+    return std::chrono::duration<double>(later - time_.load()).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr Clock::time_point kNever = Clock::time_point::min();
+
+  std::atomic<Clock::time_point> time_{kNever};
+};
 
 class CpuDevice final : public Device {
  public:
@@ -25,7 +43,9 @@ class CpuDevice final : public Device {
     return create_stream();
   }
 
-  std::unique_ptr<Event> create_event() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
+  std::unique_ptr<Event> create_event() override {
+    return std::make_unique<CpuEvent>(shared_from_this());
+  }
 
   void release_when_idle(void* data, int32_t /*memory_type*/) override { std::free(data); }
 
@@ -62,78 +82,90 @@ class CpuDevice final : public Device {
   LazyThreadPool pool_;
 };
 
-// Notes a plan's method, such as "reduce rows, avx2, 2 threads".
-[[gnu::cold]] void note_method(CallReport& report, std::string_view method, Isa isa, StoreMode mode,
-                               const Launch& launch) {
-  report.note_method(concat(method, ", ", name_of(isa), ", ", launch.threads,
-                            launch.threads == 1 ? " thread" : " threads",
-                            mode == StoreMode::non_temporal ? ", non-temporal stores"
-                            : mode == StoreMode::prefetched ? ", prefetched stores"
-                                                            : ""));
-}
-
-const CachePolicy& cache_policy_of(const auto& plan) { return plan.evaluator.cache; }
-const CachePolicy& cache_policy_of(const RowsPlan& plan) { return plan.cache; }
-
-// Null unless the softmax's fast path takes the problem.
-const PlainSoftmax* softmax_of(const RowsProblem& problem) {
-  return suits_softmax(problem) ? rows_code_of(problem).softmax.get() : nullptr;
-}
-
-// Every call is finished when it returns, so there is nothing to queue or to wait for.
+// Unless it is recorded for a graph, a call is finished when it returns. So there is nothing to
+// queue or to wait for.
 class CpuStream final : public Stream {
  public:
   using Stream::Stream;
 
   void run(std::span<const AnyProblem> problems, CallReport& report) override {
-    auto& cpu = static_cast<CpuDevice&>(device());
+    const auto record = [&](CpuGraph& graph) {
+      graph.add_call(cpu().target(graph.bad_indices()), problems, report);
+    };
+    if (with_recording(record)) return;
     BadIndices bad_indices;
-    const Target target = cpu.target(bad_indices);
-    const Runner runner(*this, cpu.pool(), report);
-    const auto execute = [&](const auto& plan) {
-      if (report.is_verbose)
-        note_method(report, method_of(plan), target.isa, cache_policy_of(plan).run_mode,
-                    plan.launch);
+    const Target target = cpu().target(bad_indices);
+    const Runner runner(cpu().pool(), report);
+    const auto execute = [&](const auto& make_plan) {
+      const auto plan = make_plan();
+      if (report.is_verbose) note_method(report, plan, target.isa);
       run_plan(runner, plan);
       bad_indices.fail_if_any();
     };
-    const Overloaded solve{
-        [&](const Problem* problem) { execute(plan_map(target, *problem)); },
-        [&](const ReduceProblem* problem) { execute(plan_reduce(target, *problem)); },
-        [&](const RepeatProblem* problem) { execute(plan_repeat(target, *problem)); },
-        [&](const RowsProblem* problem) {
-          if (const PlainSoftmax* softmax = softmax_of(*problem))
-            return execute(plan_softmax(target, *problem, *softmax));
-          execute(plan_rows(target, *problem));
-        },
-        [&](const ScanProblem* problem) { execute(plan_scan(target, *problem)); },
-        // Counts in host memory are checked with the call's other arguments.
-        [](const Counts* /*counts*/) {},
-        [](const SegmentsProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-        [](const ScatterProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-        [](const TopKProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-        [](const SampleProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); }};
-    for (const AnyProblem& problem : problems) std::visit(solve, problem);
+    for (const AnyProblem& problem : problems) choose_planner(target, problem, execute);
   }
 
   bool can_fuse(const RowsProblem& problem) override {
     return softmax_of(problem) != nullptr || suits_stages(problem);
   }
 
-  bool is_capturing() override { return false; }
-  void begin_graph() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
-  std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
-  void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
-  void record(Event& /*event*/) override {}
+  bool is_capturing() override { return is_recording_.load(std::memory_order_acquire); }
+
+  void begin_graph() override {
+    const std::lock_guard lock(mutex_);
+    if (!recording_) recording_ = std::make_unique<CpuGraph>(device().shared_from_this());
+    is_recording_ = true;
+  }
+
+  std::unique_ptr<ExecutableGraph> end_graph() override {
+    const std::lock_guard lock(mutex_);
+    is_recording_ = false;
+    return std::move(recording_);
+  }
+
+  // A graph's plans are made for the threads of the handle that recorded it.
+  void launch(ExecutableGraph& graph, CallReport& report) override {
+    static_cast<CpuGraph&>(graph).run({static_cast<CpuDevice&>(graph.device()).pool(), report});
+  }
+
+  void record(Event& event) override { static_cast<CpuEvent&>(event).record(); }
+
   [[nodiscard]] void* native() const override { return nullptr; }
-  void wait_until_idle() override {}
-  void synchronize() override {}
+  void wait_until_idle() override {
+    if (is_capturing())
+      fail(TADWISE_UNSUPPORTED, "a stream cannot be waited for under graph capture");
+  }
+  void synchronize() override { wait_until_idle(); }
   void wait_for(Stream& other) override { other.wait_until_idle(); }
 
   void* allocate(int32_t /*memory_type*/, size_t bytes) override { return allocate_host(bytes); }
   void release(void* data, int32_t /*memory_type*/) override { std::free(data); }
-  std::byte* allocate_scratch(size_t bytes) override { return allocate_host(bytes); }
-  void release_scratch(std::byte* data) noexcept override { std::free(data); }
+
+  std::byte* allocate_scratch(size_t bytes) override {
+    std::byte* data = nullptr;
+    return with_recording([&](CpuGraph& graph) { data = graph.lend_temporary(bytes); })
+               ? data
+               : allocate_host(bytes);
+  }
+  void release_scratch(std::byte* data) noexcept override {
+    if (!with_recording([&](CpuGraph& graph) { graph.take_back_temporary(data); })) std::free(data);
+  }
+
+ private:
+  [[nodiscard]] CpuDevice& cpu() const { return static_cast<CpuDevice&>(device()); }
+
+  // Calls `use` with the graph that is being recorded, and returns whether there is one.
+  template <class Use>
+  bool with_recording(const Use& use) {
+    if (!is_capturing()) return false;
+    const std::lock_guard lock(mutex_);
+    if (recording_) use(*recording_);
+    return recording_ != nullptr;
+  }
+
+  std::mutex mutex_;
+  std::unique_ptr<CpuGraph> recording_;
+  std::atomic<bool> is_recording_{false};  // spares other calls the lock
 };
 
 std::unique_ptr<Stream> CpuDevice::create_stream() {

@@ -33,17 +33,10 @@ void simplify_map(Problem& problem) {
   simplify(problem, 1);
 }
 
-void check_host_counts(const Counts& counts) {
-  const CountSummary summary = summarize(counts, 0, counts.length);
-  if (summary.any_negative) {
-    int64_t index = 0;
-    while (!summarize(counts, index, index + 1).any_negative) ++index;
-    refuse("counts[", index, "] is negative: ", count_at(counts, index));
-  }
-  if (summary.total != counts.total) {
-    refuse("counts add up to ", summary.total == INT64_MAX ? "at least " : "", summary.total,
-           ", but out has extent ", counts.total, " along the axis");
-  }
+// A graph checks the counts at each launch, since they may change, or be written by its other
+// calls.
+bool is_recording_on_cpu(Stream& stream) {
+  return stream.device().type() == TADWISE_CPU && stream.is_capturing();
 }
 
 Counts check_counts(Stream& stream, const View& view, int64_t length, int64_t total) {
@@ -56,7 +49,7 @@ Counts check_counts(Stream& stream, const View& view, int64_t length, int64_t to
   const Counts counts{{view.data, view.dtype, view.shape.rank == 0 ? 0 : view.stride[0], length,
                        on_cpu || view.device_type == TADWISE_CPU},
                       total};
-  if (counts.on_host) {
+  if (counts.on_host && !is_recording_on_cpu(stream)) {
     // One count is refused if it is negative, even where it applies to nothing.
     if (view.count == 1 && !is_unsigned(view.dtype) && count_at(counts, 0) < 0) {
       refuse("counts[0] is negative: ", count_at(counts, 0));
@@ -88,7 +81,7 @@ void run_ragged(Call& call, const Shape& shape, int axis, const Counts& counts) 
   add_axes(false);
   problem.layout.kept_rank = problem.layout.rank;
   problem.counts = counts;
-  call.run({&problem});
+  is_recording_on_cpu(call.stream()) ? call.run({&counts, &problem}) : call.run({&problem});
 }
 
 }  // namespace
@@ -126,7 +119,8 @@ void repeat_tads(Call& call, const tadwise_tensor* x, int32_t given_axis,
     if (target.count > 0) return run_ragged(call, shape, axis, counts);
   }
   // No kernel of the repeat itself will read these counts, so one is launched to check them.
-  const bool has_unchecked_counts = counts_view != nullptr && !counts.on_host && length > 0;
+  const bool has_unchecked_counts = counts_view != nullptr && length > 0 &&
+                                    (!counts.on_host || is_recording_on_cpu(call.stream()));
   if (target.count == 0) {
     if (has_unchecked_counts) call.run({&counts});
     return;

@@ -131,7 +131,7 @@ void run_plan(const Runner& runner, const ReducePlan& plan) {
   using Kind = ReducePass::Kind;
   if (plan.parts.count() == 1)
     return runner.run<ReduceWorker>(ReducePass{plan, Kind::whole_strips, nullptr}, plan.launch);
-  const Scratch partials = runner.scratch(plan.launch.tasks * plan.reductions.bytes());
+  const HostBuffer partials = runner.scratch(plan.launch.tasks * plan.reductions.bytes());
   runner.run<ReduceWorker>(ReducePass{plan, Kind::parts, partials.data()}, plan.launch);
   runner.run<ReduceWorker>(ReducePass{plan, Kind::merge, partials.data()}, plan.merge_launch);
 }

@@ -178,7 +178,7 @@ class TotalsWorker {
 void run_plan(const Runner& runner, const RowsPlan& plan) {
   const std::optional<Reductions>& sums = plan.last_stage().reductions;
   if (!sums) return runner.run<RowsWorker>(RowsPass{plan, nullptr}, plan.launch);
-  const Scratch totals = runner.scratch(plan.tasks.count() * sums->bytes());
+  const HostBuffer totals = runner.scratch(plan.tasks.count() * sums->bytes());
   runner.run<RowsWorker>(RowsPass{plan, totals.data()}, plan.launch);
   runner.run<TotalsWorker>(RowsPass{plan, totals.data()}, plan.merge_launch);
 }

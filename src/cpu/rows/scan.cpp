@@ -190,7 +190,7 @@ ScanPlan plan_scan(const Target& target, const ScanProblem& problem) {
 void run_plan(const Runner& runner, const ScanPlan& plan) {
   if (!plan.totals) return runner.run<ScanWorker>(Wave{plan, {}, nullptr}, plan.launch);
   const int64_t in_wave = plan.ranges.units_per_range;
-  const Scratch memory = runner.scratch((in_wave + 1) * Wave::bytes_of_part(plan));
+  const HostBuffer memory = runner.scratch((in_wave + 1) * Wave::bytes_of_part(plan));
   for (int64_t number = 0; number < plan.ranges.count(); ++number) {
     const Wave wave{plan, plan.ranges[number], memory.data()};
     const int64_t tasks = wave.parts.end - wave.parts.first;

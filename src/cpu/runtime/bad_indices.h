@@ -15,6 +15,7 @@ namespace tadwise::cpu {
 struct BadIndex {
   int64_t index;
   int64_t extent;
+  Checked what = Checked::gather_index;
 
   auto operator<=>(const BadIndex&) const = default;
 };
@@ -30,9 +31,12 @@ class BadIndices {
     keep_lower(lowest_, bad);
   }
 
-  // It takes no lock, so call it only when no thread is at work.
-  void fail_if_any() const {
-    if (lowest_) fail_out_of_range(Checked::gather_index, lowest_->index, lowest_->extent);
+  // It forgets what it reports. It takes no lock, so call it only when no thread is at work.
+  void fail_if_any() {
+    if (!lowest_) return;
+    const BadIndex bad = *lowest_;
+    lowest_.reset();
+    fail_out_of_range(bad.what, bad.index, bad.extent);
   }
 
  private:

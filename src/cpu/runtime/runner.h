@@ -1,6 +1,8 @@
 // Runs the launches of one call, and counts them in its report.
 #pragma once
 
+#include <cstdlib>
+
 #include "core/backend.h"
 #include "cpu/runtime/arena.h"
 #include "cpu/runtime/target.h"
@@ -8,10 +10,23 @@
 
 namespace tadwise::cpu {
 
+// Uninitialised memory that is freed with its owner.
+class HostBuffer {
+ public:
+  explicit HostBuffer(size_t bytes) : data_(allocate_host(bytes)) {}
+  HostBuffer(const HostBuffer&) = delete;
+  HostBuffer& operator=(const HostBuffer&) = delete;
+  ~HostBuffer() { std::free(data_); }
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+
+ private:
+  std::byte* data_;
+};
+
 class Runner {
  public:
-  Runner(Stream& stream, LazyThreadPool& pool, CallReport& report)
-      : stream_(stream), pool_(pool), report_(report) {}
+  Runner(LazyThreadPool& pool, CallReport& report) : pool_(pool), report_(report) {}
 
   // Each thread makes a Worker(context, arena), and calls its `start()`, then its `run(task)` for
   // each task that the thread takes, and then its `finish()`. None of those may throw. The
@@ -32,9 +47,9 @@ class Runner {
   }
 
   // Memory that all the threads share, from one launch to the next.
-  [[nodiscard]] Scratch scratch(size_t bytes) const {
+  [[nodiscard]] HostBuffer scratch(size_t bytes) const {
     report_.note_scratch(bytes);
-    return {stream_, bytes};
+    return HostBuffer(bytes);
   }
 
  private:
@@ -44,7 +59,6 @@ class Runner {
     threads == 1 ? run_alone(job) : pool_.get().run(job, threads);
   }
 
-  Stream& stream_;
   LazyThreadPool& pool_;
   CallReport& report_;
 };

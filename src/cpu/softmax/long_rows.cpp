@@ -192,7 +192,7 @@ void run_long_rows(const Runner& runner, const SoftmaxPlan& plan) {
 
 void run_shared_rows(const Runner& runner, const SoftmaxPlan& plan) {
   const SoftmaxRows& rows = plan.rows;
-  const Scratch scratch =
+  const HostBuffer scratch =
       runner.scratch(rows.rows_per_launch * (rows.blocks_per_row + 1) * sizeof(RowSummary));
   auto* summaries = reinterpret_cast<RowSummary*>(scratch.data());
   for (int64_t first = 0; first < plan.kept.steps(); first += rows.rows_per_launch) {
