@@ -15,7 +15,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TADWISE_SANITIZE STREQU
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp interpreter/*.cpp rows/*.cpp softmax/*.cpp
-     index/*.cpp)
+     index/*.cpp scatter/*.cpp select/*.cpp)
 tadwise_add_layer(tadwise_cpu ${sources})
 tadwise_compile_as_one_unit(tadwise_cpu)
 

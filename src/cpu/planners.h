@@ -4,10 +4,13 @@
 #include "core/counts.h"
 #include "core/error.h"
 #include "cpu/index/repeat.h"
+#include "cpu/index/segments.h"
 #include "cpu/interpreter/map.h"
 #include "cpu/rows/reduce.h"
 #include "cpu/rows/rows.h"
 #include "cpu/rows/scan.h"
+#include "cpu/scatter/scatter.h"
+#include "cpu/select/select.h"
 #include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
@@ -35,10 +38,10 @@ void choose_planner(const Target& target, AnyProblem any, const Use& use) {
       },
       [&](const ScanProblem* problem) { use([&] { return plan_scan(target, *problem); }); },
       [&](const Counts* counts) { use([&] { return *counts; }); },
-      [](const SegmentsProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const ScatterProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const TopKProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const SampleProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); }};
+      [&](const SegmentsProblem* problem) { use([&] { return plan_segments(target, *problem); }); },
+      [&](const ScatterProblem* problem) { use([&] { return plan_scatter(target, *problem); }); },
+      [&](const TopKProblem* problem) { use([&] { return plan_top_k(target, *problem); }); },
+      [&](const SampleProblem* problem) { use([&] { return plan_sample(target, *problem); }); }};
   std::visit(choose, any);
 }
 

@@ -16,21 +16,6 @@ struct RepeatRun {
   std::span<int64_t> segment_ends;
 };
 
-class SegmentSumWorker {
- public:
-  SegmentSumWorker(const RepeatRun& run, Arena& /*arena*/) : run_(run) {}
-  void start() {}
-  void run(int64_t segment) {
-    const int64_t first = segment * RepeatTuning::kSegmentCounts;
-    run_.segment_ends[segment] =
-        summarize(run_.plan.problem.counts, first, first + RepeatTuning::kSegmentCounts).total;
-  }
-  void finish() {}
-
- private:
-  const RepeatRun& run_;
-};
-
 // Lowers the counts so that only the copies in `kept` remain. Its positions are counted from the
 // first count's first copy.
 void clip_counts(std::span<int64_t> counts, Range kept) {
@@ -153,7 +138,11 @@ void run_plan(const Runner& runner, const RepeatPlan& plan) {
   std::vector<int64_t> segment_ends(plan.summing_launch.tasks);
   const RepeatRun run{plan, segment_ends};
   if (!segment_ends.empty()) {
-    runner.run<SegmentSumWorker>(run, plan.summing_launch);
+    runner.run_tasks(plan.summing_launch, [&](int64_t segment) {
+      const int64_t first = segment * RepeatTuning::kSegmentCounts;
+      segment_ends[segment] =
+          summarize(plan.problem.counts, first, first + RepeatTuning::kSegmentCounts).total;
+    });
     std::partial_sum(segment_ends.begin(), segment_ends.end(), segment_ends.begin());
   }
   runner.run<RepeatWorker>(run, plan.launch);

@@ -31,7 +31,8 @@ CachePolicy choose_cache_policy(const Target& target, const Computation& computa
   const Problem& problem = computation.problem;
   const double read = traffic.other_bytes_read +
                       traffic.read_fraction * bytes_of_slots(problem, 0, problem.input_count);
-  const double written = bytes_of_slots(problem, problem.input_count, problem.layout.slot_count);
+  const double written = traffic.other_bytes_written +
+                         bytes_of_slots(problem, problem.input_count, problem.layout.slot_count);
   const auto cached = static_cast<double>(
       std::min(target.cache_bytes / 2, CacheTuning::kCachedBytesPerThread * target.threads));
 

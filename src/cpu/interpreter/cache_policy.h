@@ -23,6 +23,7 @@ struct Traffic {
   // A repeat reads only this fraction of the elements that its layout gives its input.
   double read_fraction = 1;
   double other_bytes_read = 0;
+  double other_bytes_written = 0;
 };
 
 struct CachePolicy {

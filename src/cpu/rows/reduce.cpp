@@ -94,14 +94,10 @@ class ReduceWorker {
     for (int output = 0; output < problem_.output_count; ++output) {
       for (int index = 0; index < strip.extent(); index += blocks_.outputs_per_block) {
         const int count = std::min(strip.extent() - index, blocks_.outputs_per_block);
-        // A sum of f32 may be out of f32's range, and still fit its output.
-        const Reducer& reducer = reductions_.reducer(output);
-        const bool is_wide =
-            reducer.finish_wide != nullptr && problem_.output(output).dtype == DType::f64;
-        (is_wide ? reducer.finish_wide : reducer.finish)(
-            results_, reductions_.state_at(states, output, index), count,
-            problem_.layout.reduced_count());
-        store_results(strip, output, index, count, is_wide ? DType::f64 : reducer.result_type);
+        const DType type = finish_for(reductions_.reducer(output), problem_.output(output).dtype,
+                                      results_, reductions_.state_at(states, output, index), count,
+                                      problem_.layout.reduced_count());
+        store_results(strip, output, index, count, type);
       }
     }
   }

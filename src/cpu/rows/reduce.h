@@ -45,6 +45,10 @@ struct ReducePlan {
   Launch merge_launch;  // if there are several parts
 };
 
+// The blocks of a reduction whose outputs each take a column of a block, or a row.
+StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs);
+StripBlocks choose_reduced_rows(const Computation& computation, const ConsumerNeeds& needs);
+
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem);
 void run_plan(const Runner& runner, const ReducePlan& plan);
 std::string_view method_of(const ReducePlan& plan);

@@ -16,36 +16,6 @@ StripBlocks as_viewed(StripBlocks blocks) {
   return blocks;
 }
 
-StripBlocks choose_columns(const Computation& computation, const ConsumerNeeds& needs) {
-  const Layout& layout = computation.problem.layout;
-  const int kept_axis = layout.kept_rank - 1;
-  const int last = layout.rank - 1;
-  const int64_t outputs = layout.extent[kept_axis];
-  const bool is_viewed = can_view(computation, needs, last, kept_axis, outputs);
-  const int elements = is_viewed ? viewed_elements(computation.problem)
-                                 : computation.code.block_capacity(ReduceTuning::kBlockElements);
-  const auto strip_columns =
-      static_cast<int>(std::min<int64_t>(outputs, ReduceTuning::kStripColumns));
-  // A block is narrow enough to have a row for each stream.
-  StripBlocks blocks =
-      blocks_of_columns(layout, elements, std::min(strip_columns, elements / kReadStreams));
-  // A strip of several blocks reads longer runs, which pays only if it has rows to go on to.
-  if (layout.extent[last] > blocks.step) blocks.outputs_per_strip = strip_columns;
-  return is_viewed ? as_viewed(blocks) : blocks;
-}
-
-StripBlocks choose_rows(const Computation& computation, const ConsumerNeeds& needs) {
-  const Problem& problem = computation.problem;
-  const StripBlocks evaluated =
-      blocks_of_rows(problem, computation.code.block_capacity(ReduceTuning::kBlockElements));
-  const BlockShape& shape = evaluated.shape;
-  const bool is_viewed = evaluated.output_takes == OutputTakes::a_row &&
-                         can_view(computation, needs, shape.row_axis, shape.column_axis,
-                                  problem.layout.extent[shape.column_axis]);
-  return is_viewed ? as_viewed(blocks_of_kept_rows(problem.layout, viewed_elements(problem)))
-                   : evaluated;
-}
-
 Partition cut_into_parts(const Computation& computation, const Strips& strips, size_t strip_bytes) {
   const Problem& problem = computation.problem;
   const int64_t steps = strips.reduced.steps();
@@ -71,6 +41,36 @@ std::array<Route, kMaxOperands> routes_of(std::span<const ReduceOp> ops) {
 
 }  // namespace
 
+StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs) {
+  const Layout& layout = computation.problem.layout;
+  const int kept_axis = layout.kept_rank - 1;
+  const int last = layout.rank - 1;
+  const int64_t outputs = layout.extent[kept_axis];
+  const bool is_viewed = can_view(computation, needs, last, kept_axis, outputs);
+  const int elements = is_viewed ? viewed_elements(computation.problem)
+                                 : computation.code.block_capacity(ReduceTuning::kBlockElements);
+  const auto strip_columns =
+      static_cast<int>(std::min<int64_t>(outputs, ReduceTuning::kStripColumns));
+  // A block is narrow enough to have a row for each stream.
+  StripBlocks blocks =
+      blocks_of_columns(layout, elements, std::min(strip_columns, elements / kReadStreams));
+  // A strip of several blocks reads longer runs, which pays only if it has rows to go on to.
+  if (layout.extent[last] > blocks.step) blocks.outputs_per_strip = strip_columns;
+  return is_viewed ? as_viewed(blocks) : blocks;
+}
+
+StripBlocks choose_reduced_rows(const Computation& computation, const ConsumerNeeds& needs) {
+  const Problem& problem = computation.problem;
+  const StripBlocks evaluated =
+      blocks_of_rows(problem, computation.code.block_capacity(ReduceTuning::kBlockElements));
+  const BlockShape& shape = evaluated.shape;
+  const bool is_viewed = evaluated.output_takes == OutputTakes::a_row &&
+                         can_view(computation, needs, shape.row_axis, shape.column_axis,
+                                  problem.layout.extent[shape.column_axis]);
+  return is_viewed ? as_viewed(blocks_of_kept_rows(problem.layout, viewed_elements(problem)))
+                   : evaluated;
+}
+
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem) {
   const Layout& layout = problem.layout;
   const Computation computation(target, problem);
@@ -78,8 +78,8 @@ ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem) {
   const std::span<const ReduceOp> ops(problem.ops, problem.output_count);
   const ConsumerNeeds needs{.keeps_stored_dtype = reduces_as_stored(computation, ops)};
   const Strips strips(layout, suits_columns(layout, problem.primary_input)
-                                  ? choose_columns(computation, needs)
-                                  : choose_rows(computation, needs));
+                                  ? choose_reduced_columns(computation, needs)
+                                  : choose_reduced_rows(computation, needs));
   const Traffic traffic{
       .work = work,
       .may_bypass_cache = layout.reduced_count() <= ReduceTuning::kLongestWithLargeOutput};

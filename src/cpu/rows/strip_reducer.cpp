@@ -48,6 +48,25 @@ void Reductions::finish(void* values, DType type, std::byte* states, int result,
   if (converts) kernels_.to_stored(own.result_type, type)(values, spare, outputs);
 }
 
+uint64_t Reductions::find_out_of_range(std::byte* states, int outputs) const {
+  uint64_t failed = 0;
+  for (int result = 0; result < count_; ++result) {
+    const Reducer& own = reducer(result);
+    if (own.fallback != nullptr && own.is_out_of_range(state_at(states, result), outputs))
+      failed |= uint64_t{1} << result;
+  }
+  return failed;
+}
+
+void Reductions::take_fallback_states(std::byte* states, const Pass& pass, int outputs) const {
+  pass.for_each([&](int result, const Reducer& fallback, const std::byte* taken) {
+    for (int output = 0; output < outputs; ++output, taken += fallback.state_size) {
+      std::byte* state = state_at(states, result, output);
+      if (reducer(result).is_out_of_range(state, 1)) std::memcpy(state, taken, fallback.state_size);
+    }
+  });
+}
+
 StripReducer::StripReducer(const Layout& layout, const Strips& strips, const Reductions& reductions,
                            Evaluator& evaluator, Arena& arena)
     : layout_(layout),
@@ -57,72 +76,41 @@ StripReducer::StripReducer(const Layout& layout, const Strips& strips, const Red
       fallback_states_(arena.take(reductions.bytes())) {}
 
 void StripReducer::compute_states(const Walker& strip, Range steps, std::byte* states) {
-  accumulate(strip, steps, states, 0);
-  Results failed = 0;
-  for (int result = 0; result < reductions_.count(); ++result) {
-    const Reducer& reducer = reductions_.reducer(result);
-    if (reducer.fallback != nullptr &&
-        reducer.is_out_of_range(reductions_.state_at(states, result), strips_.outputs_at(strip)))
-      failed |= Results{1} << result;
-  }
-  if (failed == 0) return;
-  accumulate(strip, steps, fallback_states_, failed);
-  for (; failed != 0; failed &= failed - 1)
-    take_fallback_states(states, std::countr_zero(failed), strips_.outputs_at(strip));
-}
-
-void StripReducer::take_fallback_states(std::byte* states, int result, int outputs) const {
-  const Reducer& reducer = reductions_.reducer(result);
-  for (int output = 0; output < outputs; ++output) {
-    std::byte* state = reductions_.state_at(states, result, output);
-    if (reducer.is_out_of_range(state, 1))
-      std::memcpy(state, reductions_.state_at(fallback_states_, result, output),
-                  reducer.state_size);
-  }
-}
-
-// Resets the states, and adds the blocks of `steps` to them. If `failed` is 0, it does every result
-// with its usual reducer. Otherwise it does only the results in `failed`, with their fallbacks.
-void StripReducer::accumulate(const Walker& strip, Range steps, std::byte* states, Results failed) {
   const int outputs = strips_.outputs_at(strip);
   const int per_block = strips_.blocks.outputs_per_block;
-  if (failed == 0) reductions_.reset(states, outputs);
-  for (Results left = failed; left != 0; left &= left - 1) {
-    const int result = std::countr_zero(left);
-    reductions_.reducer(result).fallback->reset(reductions_.state_at(states, result), outputs);
-  }
-  int64_t block_number = steps.first;
-  for_each_step(strips_.reduced, steps, strip.offsets(), [&](const Walker& step) {
-    evaluator_.set_block_number(block_number++);
-    add_block(step, step.offsets(), states, failed, 0, std::min(outputs, per_block));
-    for (int first = per_block; first < outputs; first += per_block) {
-      const MovedOffsets moved(layout_, step.offsets(), layout_.kept_rank - 1, first);
-      add_block(step, moved.offsets(), states, failed, first, std::min(outputs - first, per_block));
-    }
+  reductions_.compute(states, fallback_states_, outputs, [&](const Reductions::Pass& pass) {
+    int64_t block_number = steps.first;
+    for_each_step(strips_.reduced, steps, strip.offsets(), [&](const Walker& step) {
+      evaluator_.set_block_number(block_number++);
+      add_block(step, step.offsets(), pass, 0, std::min(outputs, per_block));
+      for (int first = per_block; first < outputs; first += per_block) {
+        const MovedOffsets moved(layout_, step.offsets(), layout_.kept_rank - 1, first);
+        add_block(step, moved.offsets(), pass, first, std::min(outputs - first, per_block));
+      }
+    });
   });
 }
 
 // Adds one block to the states of so many outputs, from `first` on.
-void StripReducer::add_block(const Walker& step, const int64_t* offsets, std::byte* states,
-                             Results failed, int first, int outputs) {
+void StripReducer::add_block(const Walker& step, const int64_t* offsets,
+                             const Reductions::Pass& pass, int first, int outputs) {
   const StripBlocks& blocks = strips_.blocks;
-  const auto [rows, columns] = strips_.extents_at(step, outputs);
-  const bool takes_partial_sums = blocks.output_takes == OutputTakes::a_row && failed == 0;
+  const BlockExtents extents = strips_.extents_at(step, outputs);
+  const int rows = extents.rows;
+  const int columns = extents.columns;
+  const bool takes_partial_sums = blocks.output_takes == OutputTakes::a_row && pass.failed == 0;
   if (!blocks.is_viewed) {
     takes_partial_sums ? evaluator_.evaluate_for_sums(offsets, rows, columns)
                        : evaluator_.evaluate(offsets, rows, columns);
   }
-  for (int result = 0; result < reductions_.count(); ++result) {
-    if (failed != 0 && (failed >> result & 1) == 0) continue;
-    const Reducer& reducer = reductions_.reducer(result);
+  pass.for_each([&](int result, const Reducer& reducer, std::byte* states) {
     const Block block = blocks.is_viewed ? evaluator_.view(offsets, rows, columns)
                         : blocks.output_takes == OutputTakes::the_block
                             ? Block{evaluator_.result(result), 1, rows * columns, 0}
                             : evaluator_.result_block(result);
-    (strips_.has_columns() ? add_columns : add_rows)(failed != 0 ? *reducer.fallback : reducer,
-                                                     reductions_.state_at(states, result, first),
-                                                     block, step.position());
-  }
+    (strips_.has_columns() ? add_columns : add_rows)(
+        reducer, states + int64_t{first} * reducer.state_size, block, step.position());
+  });
 }
 
 }  // namespace tadwise::cpu

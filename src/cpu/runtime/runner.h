@@ -46,6 +46,15 @@ class Runner {
     dispatch({body, &context, measure.used(), launch.tasks}, launch.threads);
   }
 
+  // Calls `body(task)` for each task, for work that needs no workspace. It may not throw.
+  template <class Body>
+  void run_tasks(const Launch& launch, const Body& body) const {
+    const auto take_tasks = [](const void* erased, std::byte* /*workspace*/, Tasks& tasks) {
+      for (int64_t task = 0; tasks.take(task);) (*static_cast<const Body*>(erased))(task);
+    };
+    dispatch({take_tasks, &body, 0, launch.tasks}, launch.threads);
+  }
+
   // Memory that all the threads share, from one launch to the next.
   [[nodiscard]] HostBuffer scratch(size_t bytes) const {
     report_.note_scratch(bytes);

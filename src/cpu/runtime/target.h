@@ -35,9 +35,12 @@ struct Launch {
   int threads;
 };
 
-inline Launch plan_launch(const Target& target, int64_t tasks, int64_t work) {
+inline Launch plan_launch(int most_threads, int64_t tasks, int64_t work) {
   const int64_t wanted = std::min(tasks, work / ThreadTuning::kWorkPerThread);
-  return {tasks, static_cast<int>(std::clamp<int64_t>(wanted, 1, target.threads))};
+  return {tasks, static_cast<int>(std::clamp<int64_t>(wanted, 1, most_threads))};
+}
+inline Launch plan_launch(const Target& target, int64_t tasks, int64_t work) {
+  return plan_launch(target.threads, tasks, work);
 }
 
 struct Range {

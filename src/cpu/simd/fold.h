@@ -148,6 +148,15 @@ struct TotalLoops {
       Totals::add(static_cast<Total*>(totals)[i], static_cast<const Lane*>(lanes)[i]);
   }
 
+  static void add_lanes_at(void* __restrict totals, uint8_t* __restrict marks,
+                           const int64_t* places, const void* lanes, int count) {
+    TADWISE_NO_UNROLL
+    for (int i = 0; i < count; ++i) {
+      Totals::add(static_cast<Total*>(totals)[places[i]], static_cast<const Lane*>(lanes)[i]);
+      marks[places[i]] = 1;
+    }
+  }
+
   static void add_vectors(void* totals, int64_t stride, const void* vectors, int count) {
     TADWISE_NO_UNROLL
     for (int i = 0; i < count; ++i) {
@@ -186,6 +195,7 @@ constexpr FoldLoops make_fold_loops() {
       .join_streams = join_streams<Monoid>,
       .reset = TotalLoops<Totals>::reset,
       .add_lanes = TotalLoops<Totals>::add_lanes,
+      .add_lanes_at = TotalLoops<Totals>::add_lanes_at,
       .add_vectors = TotalLoops<Totals>::add_vectors,
       .merge = TotalLoops<Totals>::merge,
   };

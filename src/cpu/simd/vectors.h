@@ -230,6 +230,24 @@ TADWISE_INLINE bool any_true(Mask mask) {
   return first_true(mask) >= 0;
 }
 
+// A bit for each lane in which a comparison held.
+template <class Mask>
+TADWISE_INLINE uint64_t bits_of_mask(Mask mask) {
+  uint64_t bits = 0;
+#if TADWISE_HAS_HIGHWAY
+  const auto lanes = as_lanes_of<hwy::SignedFromSize<sizeof mask[0]>>(mask);
+  hn::StoreMaskBits(TagOf<std::remove_const_t<decltype(lanes)>>(),
+                    hn::MaskFromVec(to_highway(lanes)), reinterpret_cast<uint8_t*>(&bits));
+#elif defined(__SSE2__)
+  if constexpr (sizeof mask[0] == 4) bits = __builtin_ia32_movmskps(as_lanes_of<float>(mask));
+  if constexpr (sizeof mask[0] == 8) bits = __builtin_ia32_movmskpd(as_lanes_of<double>(mask));
+#else
+  TADWISE_UNROLL
+  for (int lane = 0; lane < kLanesOf<Mask>; ++lane) bits |= uint64_t{mask[lane] != 0} << lane;
+#endif
+  return bits;
+}
+
 // Lane i of the result is table[indices[i]]. It may read a whole vector of the table.
 template <class T>
 TADWISE_INLINE Vector<T> look_up(const T* table, const hwy::MakeSigned<T>* indices) {

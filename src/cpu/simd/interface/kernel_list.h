@@ -29,6 +29,16 @@ TADWISE_KERNEL(Gather, gather, (int element_size))
 // scan.cpp. `type` is that of the elements and of their prefixes.
 TADWISE_KERNEL(const ScanLoops*, scan, (ReduceOp op, DType type))
 
+// scatter.cpp. Both types are those of values. A sum of floats takes f32 or f64 for either, a sum of
+// integers takes 64-bit `reduced` values, and the other ops take values of the `stored` type.
+TADWISE_KERNEL(Combine, combine, (ReduceOp op, DType stored, DType reduced))
+// Exact. Returns whether every index is in range.
+TADWISE_KERNEL(bool, find_places, (int64_t* places, const int64_t* indices, const int64_t* origins,
+                                   int count, const Placement& placement))
+
+// select.cpp
+TADWISE_KERNEL(const SelectLoops&, select, (DType type))
+
 // writers.cpp
 // Null for all but the common pairs of types.
 TADWISE_KERNEL(Writer, writer, (DType type, DType dtype))

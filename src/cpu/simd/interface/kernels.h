@@ -5,6 +5,8 @@
 #include "core/reduce_op.h"
 #include "cpu/simd/interface/elementwise.h"
 #include "cpu/simd/interface/reducer.h"
+#include "cpu/simd/interface/scatter.h"
+#include "cpu/simd/interface/select.h"
 #include "cpu/simd/interface/softmax.h"
 
 namespace tadwise::cpu {

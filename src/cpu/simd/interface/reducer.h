@@ -54,6 +54,9 @@ struct FoldLoops {
   void (*reset)(void* totals, int count);
   // Adds lane i to total i.
   void (*add_lanes)(void* totals, const void* lanes, int count);
+  // Adds lane i to total `places[i]`, and sets the mark with that number to 1. Places may repeat.
+  void (*add_lanes_at)(void* totals, uint8_t* marks, const int64_t* places, const void* lanes,
+                       int count);
   // Adds all the lanes of vector i to total i * `stride`.
   void (*add_vectors)(void* totals, int64_t stride, const void* vectors, int count);
   void (*merge)(void* totals, const void* later, int count);

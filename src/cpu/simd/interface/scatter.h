@@ -1,0 +1,20 @@
+// What the loops of a scatter take.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tadwise::cpu {
+
+// Exact. Replaces each old value by its combination with a reduced one, as core/combine.h says.
+using Combine = void (*)(void* old, const void* reduced, size_t count);
+
+// An index's place is `first`, plus its element's origin, plus the index times `stride`.
+struct Placement {
+  int64_t first;
+  int64_t stride;
+  int64_t extent;
+  int64_t if_out_of_range;  // the place of an index that is not from 0 up to `extent`
+};
+
+}  // namespace tadwise::cpu
