@@ -1,5 +1,5 @@
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS kernels/*)
-foreach(shared_header scalar.h accumulators.h random.h reduce_op.h)
+foreach(shared_header scalar.h accumulators.h random.h reduce_op.h ranking.h combine.h)
   list(APPEND kernel_files ${PROJECT_SOURCE_DIR}/src/core/${shared_header})
 endforeach()
 list(JOIN kernel_files "|" joined)

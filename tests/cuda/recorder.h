@@ -9,7 +9,7 @@
 #include "abi/boundary.h"
 #include "case.h"
 #include "cuda/codegen/source.h"
-#include "cuda/plan/plan.h"
+#include "cuda/plan/list.h"
 
 namespace tadwise::cuda {
 
@@ -32,13 +32,12 @@ class Recorder {
   // shape that no GPU takes, or if the scratch memory passes 1% of the operands plus 8 MiB.
   void plan(bench::Case workload);
 
-  void record(std::span<const AnyProblem> problems) {
-    const Plan plan = make_plan(properties_, problems);
+  void record(const Plan& plan) {
     scratch_bytes += plan.scratch_bytes;
     for (const Launch& launch : plan.launches) {
-      if (!is_possible(launch.shape))
-        throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
       const KernelSpec& kernel = plan.kernels[launch.kernel];
+      if (!is_possible(launch.shape, kernel))
+        throw std::runtime_error(label_ + " has a launch shape that no GPU takes");
       std::string& source = sources[std::string(KernelKey(kernel).bytes())];
       if (source.empty()) source = concat("// ", label_, '\n', generate_source(kernel));
       launches.push_back({kernel.family().kernel_name, source, launch.shape});
@@ -57,12 +56,15 @@ class Recorder {
   size_t most_parameter_bytes = 0;
 
  private:
-  [[nodiscard]] bool is_possible(const LaunchShape& shape) const {
-    // Only kernels for clusters size their shared memory by the device.
-    const int most_shared = shape.cluster > 1 ? properties_.shared_per_block : 48 << 10;
-    return shape.threads >= 1 && shape.threads <= 1024 && shape.shared_bytes <= most_shared &&
-           shape.cluster <= properties_.max_cluster && shape.blocks >= 1 &&
-           shape.blocks % shape.cluster == 0;
+  [[nodiscard]] bool is_possible(const LaunchShape& shape, const KernelSpec& kernel) const {
+    // Only these kernels size their shared memory by the device.
+    const bool may_fill_sm = shape.cluster > 1 ||
+                             std::holds_alternative<tw::BinsConfig>(kernel.config) ||
+                             kernel.family().header.starts_with("select/");
+    const int most_shared = may_fill_sm ? properties_.shared_per_block : 48 << 10;
+    return shape.threads >= 1 && shape.threads <= std::min(kernel.max_threads, kMostBlockThreads) &&
+           shape.shared_bytes <= most_shared && shape.cluster <= properties_.max_cluster &&
+           shape.blocks >= 1 && shape.blocks % shape.cluster == 0;
   }
 
   DeviceProperties properties_;
@@ -84,13 +86,26 @@ class RecordingDevice final : public Device {
   [[nodiscard]] int64_t kernels_compiled() const override { return 0; }
 };
 
+class RecordingList final : public ProblemList {
+ public:
+  explicit RecordingList(Recorder& recorder)
+      : recorder_(recorder), planner_(recorder.properties()) {}
+
+  void add(std::span<const AnyProblem> problems) override { planner_.add(problems); }
+  void run(CallReport& /*report*/) override { recorder_.record(planner_.merged_plan()); }
+
+ private:
+  Recorder& recorder_;
+  ListPlanner planner_;
+};
+
 class RecordingStream final : public GpuStream {
  public:
   explicit RecordingStream(Recorder& recorder)
       : GpuStream(std::make_shared<RecordingDevice>()), recorder_(recorder) {}
 
   void run(std::span<const AnyProblem> problems, CallReport& /*report*/) override {
-    recorder_.record(problems);
+    recorder_.record(make_plan(recorder_.properties(), problems));
   }
   bool can_fuse(const RowsProblem& problem) override {
     return cluster_for_rows(recorder_.properties(), problem) > 0;
@@ -108,7 +123,9 @@ class RecordingStream final : public GpuStream {
   std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
   void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
   void record(Event& /*event*/) override {}
-  std::unique_ptr<ProblemList> make_list() override { return nullptr; }
+  std::unique_ptr<ProblemList> make_list() override {
+    return std::make_unique<RecordingList>(recorder_);
+  }
   [[nodiscard]] void* native() const override { return nullptr; }
   void wait_until_idle() override {}
   void synchronize() override {}

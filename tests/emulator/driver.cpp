@@ -11,11 +11,15 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "threads.h"
 
@@ -24,8 +28,36 @@ struct CUctx_st {
   CUcontext parent;  // of a green context
 };
 
+// The launches of one captured stream, and the memory that was freed during its capture.
+struct Captured {
+  struct Node {
+    emulator::Launch launch;
+    std::vector<char> parameters;
+  };
+
+  std::vector<Node> nodes;
+  std::vector<CUdeviceptr> memory;
+
+  ~Captured() {
+    for (const CUdeviceptr data : memory) cuMemFree(data);
+  }
+};
+
 struct CUstream_st {
   CUcontext context;
+  std::shared_ptr<Captured> capture = nullptr;
+};
+
+struct CUgraph_st {
+  std::shared_ptr<Captured> captured;
+};
+
+struct CUgraphExec_st {
+  std::shared_ptr<Captured> captured;
+};
+
+struct CUevent_st {
+  std::atomic<std::chrono::steady_clock::time_point> time;
 };
 
 // If it is not negative, so many more allocations and loadings succeed, and then one fails.
@@ -48,9 +80,11 @@ thread_local bool has_queued_frees = false;
 
 CUcontext current() { return context_stack[context_depth]; }
 
-// The NULL stream and its kin are the current context's.
-CUcontext context_of(CUstream stream) {
-  return reinterpret_cast<uintptr_t>(stream) <= 2 ? current() : stream->context;
+// The NULL stream and its kin are the current context's, and cannot be captured.
+bool is_default(CUstream stream) { return reinterpret_cast<uintptr_t>(stream) <= 2; }
+CUcontext context_of(CUstream stream) { return is_default(stream) ? current() : stream->context; }
+Captured* capture_of(CUstream stream) {
+  return is_default(stream) ? nullptr : stream->capture.get();
 }
 
 // The context whose modules a stream may launch.
@@ -110,11 +144,16 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) { return give(stream, new CU
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) { return give(context, context_of(stream)); }
 CUresult cuStreamDestroy(CUstream stream) { delete stream; return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream) { return CUDA_SUCCESS; }
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) { return give(status, CU_STREAM_CAPTURE_STATUS_NONE); }
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) { return give(status, capture_of(stream) != nullptr ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE); }
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) { return is_default(stream) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : give(&stream->capture, std::make_shared<Captured>()); }
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) { return give(graph, new CUgraph_st{std::move(stream->capture)}); }
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) { return give(executable, new CUgraphExec_st{graph->captured}); }
+CUresult cuGraphDestroy(CUgraph graph) { delete graph; return CUDA_SUCCESS; }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { delete executable; return CUDA_SUCCESS; }
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
-CUresult cuEventCreate(CUevent* event, unsigned) { return give_handle(event); }
-CUresult cuEventDestroy(CUevent) { return CUDA_SUCCESS; }
-CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent* event, unsigned) { return give(event, new CUevent_st); }
+CUresult cuEventDestroy(CUevent event) { delete event; return CUDA_SUCCESS; }
+CUresult cuEventRecord(CUevent event, CUstream) { return give(&event->time, std::chrono::steady_clock::now()); }
 CUresult cuEventQuery(CUevent) { return CUDA_SUCCESS; }
 CUresult cuEventSynchronize(CUevent) { return CUDA_SUCCESS; }
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) { return has_pools() ? give_handle(pool) : CUDA_ERROR_NOT_SUPPORTED; }
@@ -123,16 +162,16 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* data, size_t bytes, CUmemoryPool, 
 CUresult cuMemAlloc(CUdeviceptr* data, size_t bytes) { return allocate(data, bytes); }
 CUresult cuMemAllocManaged(CUdeviceptr* data, size_t bytes, unsigned) { return allocate(data, bytes); }
 CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned) { return allocate(data, bytes); }
-CUresult cuMemFreeAsync(CUdeviceptr data, CUstream) { has_queued_frees = true; return has_pools() ? cuMemFree(data) : CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuMemFreeHost(void* data) { has_queued_frees = false; return cuMemFree(reinterpret_cast<CUdeviceptr>(data)); }
 CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
 CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction, const CUlaunchConfig* config) { return give(blocks, largest_cluster(config->hStream)); }
 
-// Other contexts, for tests to make. Their headers differ between CUDA's versions, so these have
+// Elapsed times, and other contexts for tests to make. Their headers differ between CUDA's versions, so these have
 // names of their own in C++, and the driver's for the linker.
 #define EXPORTED_AS(name, function, ...) extern "C" CUresult function(__VA_ARGS__) asm(name); CUresult function(__VA_ARGS__)
 EXPORTED_AS("cuCtxCreate_v2", create_context, CUcontext* context, unsigned, CUdevice device) { return cuCtxPushCurrent(*context = new CUctx_st{device, nullptr}); }
+EXPORTED_AS("cuEventElapsedTime", elapsed_time, float* milliseconds, CUevent start, CUevent end) { return give(milliseconds, std::chrono::duration<float, std::milli>(end->time.load() - start->time.load()).count()); }
 EXPORTED_AS("cuDeviceGetDevResource", get_resource) { return CUDA_SUCCESS; }
 EXPORTED_AS("cuDevSmResourceSplitByCount", split_resource) { return CUDA_SUCCESS; }
 EXPORTED_AS("cuDevResourceGenerateDesc", describe_resource) { return CUDA_SUCCESS; }
@@ -146,6 +185,16 @@ CUresult cuMemPoolDestroy(CUmemoryPool) {
   if (!has_queued_frees) return CUDA_SUCCESS;
   std::fputs("a memory pool was destroyed while frees were queued\n", stderr);
   std::abort();
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr data, CUstream stream) {
+  if (!has_pools()) return CUDA_ERROR_NOT_SUPPORTED;
+  if (Captured* capture = capture_of(stream)) {
+    capture->memory.push_back(data);
+    return CUDA_SUCCESS;
+  }
+  has_queued_frees = true;
+  return cuMemFree(data);
 }
 
 CUresult cuMemFree(CUdeviceptr data) {
@@ -216,16 +265,31 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   }
   Dl_info module;
   dladdr(function, &module);
-  const auto max_threads =
-      *static_cast<unsigned*>(dlsym(dlopen(module.dli_fname, RTLD_NOW), "max_threads"));
+  const auto constant = [&](const char* name) {
+    return *static_cast<unsigned*>(dlsym(dlopen(module.dli_fname, RTLD_NOW), name));
+  };
   if (current() == nullptr || root_of(context_of(config->hStream)) != current())
     return CUDA_ERROR_INVALID_HANDLE;
   if (static_cast<int>(launch.cluster) > std::max(largest_cluster(config->hStream), 1))
     return CUDA_ERROR_INVALID_CLUSTER_SIZE;
-  if (launch.blocks == 0 || launch.threads == 0 || launch.threads > max_threads ||
+  if (launch.blocks == 0 || launch.threads == 0 || launch.threads > constant("max_threads") ||
       launch.shared_bytes > kSharedBytes || launch.blocks % launch.cluster != 0) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  emulator::run(launch);
+  if (Captured* capture = capture_of(config->hStream)) {
+    const auto* parameters = static_cast<const char*>(arguments[0]);
+    capture->nodes.push_back({launch, {parameters, parameters + constant("parameter_bytes")}});
+  } else {
+    emulator::run(launch);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
+  for (const Captured::Node& node : executable->captured->nodes) {
+    emulator::Launch launch = node.launch;
+    launch.parameters = node.parameters.data();
+    emulator::run(launch);
+  }
   return CUDA_SUCCESS;
 }

@@ -7,13 +7,15 @@
 #define TW_OUTLINED static
 #define TW_UNROLL
 #define TW_UNROLL_BY_4
+#define TW_UNROLL_BY_16
 #define TW_ROLLED
-#define TW_KERNEL(name, threads, min_blocks, Parameters) \
-  static void body(const Parameters& parameters);        \
-  extern "C" const int max_threads = threads;            \
-  extern "C" void name(const void* parameters) {         \
-    body(*static_cast<const Parameters*>(parameters));   \
-  }                                                      \
+#define TW_KERNEL(name, threads, min_blocks, Parameters)     \
+  static void body(const Parameters& parameters);            \
+  extern "C" const int max_threads = threads;                \
+  extern "C" const int parameter_bytes = sizeof(Parameters); \
+  extern "C" void name(const void* parameters) {             \
+    body(*static_cast<const Parameters*>(parameters));       \
+  }                                                          \
   static void body(const Parameters& parameters)
 
 #include "core/scalar.h"
@@ -83,6 +85,44 @@ TW_FN void wait_for_peers(void* barrier, u32 bytes, u32 /*use*/) {
   *static_cast<u64*>(barrier) = 0;
 }
 
+TW_FN void sync_cluster() {
+  cluster_arrive();
+  cluster_wait();
+}
+TW_FN u32 load_peer_word(const u32* place, u32 rank) {
+  return *static_cast<u32*>(cluster_peer(const_cast<u32*>(place), rank));
+}
+TW_FN void store_peer_word(u32* place, u32 word, u32 rank) {
+  *static_cast<u32*>(cluster_peer(place, rank)) = word;
+}
+
+TW_FN void sync_warp() { exchange_in_warp(0); }
+TW_FN u32 shuffle_word(u32 word, u32 lane) { return exchange_in_warp(word)[lane % 32]; }
+TW_FN u32 shuffle_word_xor(u32 word, u32 mask) { return shuffle_word(word, thread_index() ^ mask); }
+TW_FN u32 ballot(bool vote) {
+  const u32* votes = exchange_in_warp(vote ? 1 : 0);
+  u32 bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= votes[lane] << lane;
+  return bits;
+}
+TW_FN int count_ones(u32 word) { return word == 0 ? 0 : 1 + count_ones(word & (word - 1)); }
+TW_FN int bit_width(u32 word) { return word == 0 ? 0 : 32 - __builtin_clz(word); }
+
+// A fiber is never interrupted, so these need not be atomic.
+TW_FN u32 atomic_add_shared(u32* shared, u32 value) { return (*shared += value) - value; }
+template <class Word>
+TW_FN Word atomic_max_global(u64 address, Word value) {
+  const Word old = *reinterpret_cast<Word*>(address);
+  if (value > old) *reinterpret_cast<Word*>(address) = value;
+  return old;
+}
+template <class Word>
+TW_FN Word atomic_claim_global(u64 address, Word value) {
+  const Word old = *reinterpret_cast<Word*>(address);
+  if (old == 0) *reinterpret_cast<Word*>(address) = value;
+  return old;
+}
+
 TW_FN void wait_for_previous_kernel() {}
 TW_FN void let_next_kernel_start() {}
 
@@ -123,6 +163,7 @@ TW_FN void prefetch_range(u64 address, u32 bytes) {
 
 TW_FN u32 opaque(u32 word) { return word; }
 TW_FN u64 opaque_to_compiler(u64 value) { return value; }
+TW_FN u32 opaque_to_compiler(u32 value) { return value; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;

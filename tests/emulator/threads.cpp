@@ -144,12 +144,12 @@ unsigned char* shared_memory() { return self->block->shared.data(); }
 void sync_block() { wait_at(self->block->barrier, self->block->barrier.arrive()); }
 
 // It needs the whole warp: lanes that have ended leave it deadlocked.
-unsigned shuffle_word_xor(unsigned word, unsigned mask) {
+const unsigned* exchange_in_warp(unsigned word) {
   Warp& warp = self->block->warps[self->index / 32];
   unsigned* words = warp.words[warp.barrier.generation % 2];
   words[self->index % 32] = word;
   wait_at(warp.barrier, warp.barrier.arrive());
-  return words[(self->index % 32) ^ mask];
+  return words;
 }
 
 void cluster_arrive() { self->cluster_generation = cluster_barrier.arrive(); }

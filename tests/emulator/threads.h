@@ -11,7 +11,8 @@ unsigned block_count();
 unsigned char* shared_memory();
 
 void sync_block();
-unsigned shuffle_word_xor(unsigned word, unsigned mask);
+// Waits for the whole warp, and returns every lane's word.
+const unsigned* exchange_in_warp(unsigned word);
 void cluster_arrive();
 void cluster_wait();
 void* cluster_peer(void* shared, unsigned rank);

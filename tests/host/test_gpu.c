@@ -8,7 +8,6 @@ static void leave_context(void* context) { driver_function("cuCtxPopCurrent_v2")
 
 static void enter_context(void) {
   only_on(TADWISE_CUDA);
-  if (driver_function("cuStreamBeginCapture_v2") == NULL) skip(); /* the emulator has no graphs */
   void* context = NULL;
   DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
   DRIVER(cuCtxPushCurrent_v2, context);
@@ -35,7 +34,9 @@ static void* end_capture(tadwise_stream* queue) {
 TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
   enter_context();
   tadwise_handle* own = new_handle(0, "");
-  const Workload* first = new_workload(700000);
+  /* The emulator is slow, and runs one launch at a time anyway. */
+  const bool is_emulated = driver_function("emulator_countdown") != NULL;
+  const Workload* first = new_workload(is_emulated ? 7000 : 700000);
   const Workload* workloads[] = {first, twin_of(first)};
   tadwise_stream* queues[] = {new_stream(own), new_stream(own)};
   void* graphs[2];
@@ -52,7 +53,7 @@ TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
   }
   for (int round = 0; round < 2; ++round) {
     tensor(randomized(first->x, -9, 9));
-    for (int replay = 0; replay < 20; ++replay)
+    for (int replay = 0; replay < (is_emulated ? 2 : 20); ++replay)
       DRIVER(cuGraphLaunch, graphs[replay % 2], tadwise_stream_native(queues[replay % 2]));
     for (int at = 0; at < 2; ++at) OK(tadwise_stream_synchronize(queues[at], &error));
     expect_workload(workloads[round]);

@@ -74,6 +74,15 @@ std::string text_of(tw::Hold value) {
   __builtin_unreachable();
 }
 
+std::string text_of(tw::Duplicates value) {
+  switch (value) {
+    case tw::Duplicates::none: return "Duplicates::none";
+    case tw::Duplicates::marked: return "Duplicates::marked";
+    case tw::Duplicates::searched: return "Duplicates::searched";
+  }
+  __builtin_unreachable();
+}
+
 // C++17 has no designated initializers, so a struct's fields are named in comments.
 template <class Config>
 std::string text_of(const Config& config) {
@@ -132,8 +141,11 @@ std::string generate_source(const KernelSpec& kernel) {
   source += type_lists_of(kernel);
   source += functions_of(kernel);
   source += concat("}\n#include \"", family.header, "\"\n");
-  source += concat("TW_KERNEL(", family.kernel_name, ", ", kernel.max_threads, ", ",
-                   kernel.min_blocks, ", tw::", family.parameters, ") { tw::run(parameters); }\n");
+  const bool is_list = kernel.loader.list_capacity > 0;
+  source += concat(
+      "TW_KERNEL(", family.kernel_name, ", ", kernel.max_threads, ", ", kernel.min_blocks,
+      is_list ? ", tw::ListOf<tw::" : ", tw::", family.parameters,
+      is_list ? ">) { tw::run(tw::own_item(parameters)); }\n" : ") { tw::run(parameters); }\n");
   return source;
 }
 

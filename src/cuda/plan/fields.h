@@ -19,7 +19,7 @@ namespace tadwise::cuda {
 TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, is_prefetched, gather,
                is_checked)
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
-               tail, repeated_axis, operands)
+               tail, repeated_axis, operands, list_capacity)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
 TADWISE_FIELDS(MapConfig, flat, threads, unroll, follows_reduction)
 TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peeled, tiles_aligned,
@@ -33,7 +33,14 @@ TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
 TADWISE_FIELDS(ReduceConfig, team, reducers, unroll, starts_early, has_whole_rounds)
 TADWISE_FIELDS(ShortReduceConfig, rows, reducers)
+TADWISE_FIELDS(SelectConfig, warp_lanes, unroll, is_one_round, wide_positions, is_smallest)
+TADWISE_FIELDS(TopKConfig, team, select, values, indices, positions)
+TADWISE_FIELDS(SampleConfig, team, select, tokens, logprobs, top_k, top_p, min_p, seed, counter)
 TADWISE_FIELDS(RaggedConfig, count_size, counts_are_signed, interleaved)
+TADWISE_FIELDS(ScatterConfig, is_set, op, duplicates, axis, threads, unroll)
+TADWISE_FIELDS(BinsConfig, op, unroll)
+TADWISE_FIELDS(SegmentsConfig, reducers, column_lanes, unroll, offset_size, offsets_are_signed)
+TADWISE_FIELDS(KeysConfig, sorts)
 
 #undef TADWISE_FIELDS
 

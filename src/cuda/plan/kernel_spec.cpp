@@ -32,6 +32,25 @@ Family family_of(const tw::ShortReduceConfig& /*config*/) {
 Family family_of(const tw::RaggedConfig& /*config*/) {
   return {"tadwise_ragged", "index/ragged.cuh", "RaggedConfig", "RaggedParameters"};
 }
+Family family_of(const tw::ScatterConfig& /*config*/) {
+  return {"tadwise_scatter", "index/scatter.cuh", "ScatterConfig", "ScatterParameters"};
+}
+Family family_of(const tw::BinsConfig& /*config*/) {
+  return {"tadwise_bins", "index/bins.cuh", "BinsConfig", "BinsParameters"};
+}
+Family family_of(const tw::SegmentsConfig& /*config*/) {
+  return {"tadwise_segments", "index/segments.cuh", "SegmentsConfig", "SegmentsParameters"};
+}
+Family family_of(const tw::KeysConfig& config) {
+  if (config.sorts) return {"tadwise_sort", "index/sort.cuh", "KeysConfig", "SortParameters"};
+  return {"tadwise_mark", "index/mark.cuh", "KeysConfig", "MarkParameters"};
+}
+Family family_of(const tw::TopKConfig& /*config*/) {
+  return {"tadwise_top_k", "select/top_k.cuh", "TopKConfig", "TopKParameters"};
+}
+Family family_of(const tw::SampleConfig& /*config*/) {
+  return {"tadwise_sample", "select/sample.cuh", "SampleConfig", "SampleParameters"};
+}
 
 // Copies the bytes of every scalar in `field` to `next`, and returns their end. Padding and the
 // unused part of a list are left out, since they may hold anything.
@@ -93,8 +112,17 @@ std::string KernelSpec::method() const {
       [](const tw::ShortReduceConfig&) -> std::string {
         return "reduce short rows in shared memory";
       },
+      [](const tw::ScatterConfig&) -> std::string { return "scatter directly"; },
+      [](const tw::BinsConfig&) -> std::string { return "scatter to bins in shared memory"; },
+      [](const tw::SegmentsConfig&) -> std::string { return "reduce segments"; },
+      [](const tw::KeysConfig& keys) -> std::string {
+        return keys.sorts ? "sort the indices" : "mark replaced values";
+      },
+      [](const tw::TopKConfig& top_k) { return "select from " + team_method(top_k.team); },
+      [](const tw::SampleConfig& sample) { return "sample from " + team_method(sample.team); },
       [](const tw::RaggedConfig&) -> std::string { return "scan the counts"; }};
-  return concat(std::visit(describe, config), ", vectors of ", loader.vector);
+  return concat(std::visit(describe, config), ", vectors of ", loader.vector,
+                loader.list_capacity > 0 ? ", for a list" : "");
 }
 
 KernelSpec make_kernel(const LoopNest& nest, const tw::LoaderConfig& loader,

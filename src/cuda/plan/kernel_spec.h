@@ -13,7 +13,9 @@ namespace tadwise::cuda {
 // The type of the configuration says which family a kernel is of.
 using FamilyConfig =
     std::variant<tw::MapConfig, tw::TransposeConfig, tw::RowsConfig, tw::ScanConfig,
-                 tw::ReduceConfig, tw::ShortReduceConfig, tw::RaggedConfig>;
+                 tw::ReduceConfig, tw::ShortReduceConfig, tw::RaggedConfig, tw::ScatterConfig,
+                 tw::BinsConfig, tw::SegmentsConfig, tw::KeysConfig, tw::TopKConfig,
+                 tw::SampleConfig>;
 
 struct Family {
   const char* kernel_name;      // of the extern "C" entry point

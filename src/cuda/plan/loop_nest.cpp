@@ -48,6 +48,12 @@ LoopNest LoopNest::with_axis_moved(int from, int to) const {
   return nest;
 }
 
+LoopNest LoopNest::with_order(const std::array<uint8_t, kMaxAxes>& order) const {
+  LoopNest nest = *this;
+  nest.order_ = order;
+  return nest;
+}
+
 LoopNest LoopNest::with_wide_index(bool wide_index) const {
   LoopNest nest = *this;
   nest.wide_index_ = wide_index;
@@ -99,6 +105,15 @@ int LoopNest::input_bytes() const {
   int bytes = 0;
   for (int slot = 0; slot < input_count(); ++slot) bytes += is_large(slot) ? element_size(slot) : 0;
   return bytes;
+}
+
+int LoopNest::widest_input() const {
+  int widest = 0;
+  for (int slot = 1; slot < input_count(); ++slot) {
+    if (is_large(slot) && (!is_large(widest) || element_size(slot) > element_size(widest)))
+      widest = slot;
+  }
+  return widest;
 }
 
 int LoopNest::natural_vector(int end_slot, uint64_t ignored) const {

@@ -20,6 +20,8 @@ class LoopNest {
 
   // A copy in which axis `from` has moved back to place `to`.
   [[nodiscard]] LoopNest with_axis_moved(int from, int to) const;
+  // A copy whose axes are the problem's in that order.
+  [[nodiscard]] LoopNest with_order(const std::array<uint8_t, kMaxAxes>& order) const;
   // A copy whose offsets take 64 bits, or 32.
   [[nodiscard]] LoopNest with_wide_index(bool wide_index) const;
   // A copy in which slot 0 looks its coordinate along `axis` up in a table.
@@ -79,6 +81,8 @@ class LoopNest {
   [[nodiscard]] int64_t first_element(int slot) const;
   // The bytes that the large inputs take, for each element of the nest.
   [[nodiscard]] int input_bytes() const;
+  // The large input with the widest elements, or slot 0 if no input is large.
+  [[nodiscard]] int widest_input() const;
   // The length of vector at which the widest large slot before `end_slot` moves 16 bytes. Those
   // with a bit in `ignored` have no say.
   [[nodiscard]] int natural_vector(int end_slot, uint64_t ignored = 0) const;

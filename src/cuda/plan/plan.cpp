@@ -34,7 +34,8 @@ void Plan::add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopN
   }
   if (!nest.has_tables()) return;
   *next++ = 0;
-  set_late_address(8 * before_tables, {LateAddress::Base::faults});
+  set_late_address(8 * before_tables,
+                   {LateAddress::Base::faults, offsetof(tw::Faults, gather_index)});
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
     *next++ = nest.operand(slot).table.extent;
     *next++ = nest.operand(slot).table.stride;
@@ -50,20 +51,28 @@ void Plan::set_late_operand(size_t launch, int slot, LateAddress address) {
 }
 
 LateAddress Plan::add_scratch(size_t bytes) {
-  const auto offset = static_cast<size_t>(round_up(static_cast<int64_t>(scratch_bytes), 256));
+  const auto offset =
+      static_cast<size_t>(round_up(static_cast<int64_t>(scratch_bytes), kScratchAlignment));
   scratch_bytes = offset + bytes;
   return {LateAddress::Base::scratch, offset};
+}
+
+DeviceIntegers Plan::on_device(const IntegerList& integers) {
+  if (!integers.on_host) return {integers, std::nullopt};
+  const LateAddress uploaded = add_scratch(integers.length * sizeof(int64_t));
+  uploads.push_back({integers, uploaded.offset});
+  return {{nullptr, DType::i64, 1, integers.length, false}, uploaded};
 }
 
 Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> problems,
                int largest_cluster) {
   Plan plan;
+  DeviceProperties limited = device;
+  if (largest_cluster != 0) limited.max_cluster = std::min(device.max_cluster, largest_cluster);
   const auto add_rows = [&](const RowsProblem* problem) {
-    DeviceProperties limited = device;
-    if (largest_cluster != 0 && largest_cluster < device.max_cluster &&
-        cluster_for_rows(device, *problem) > largest_cluster)
-      limited.max_cluster = largest_cluster;
-    plan_rows(plan, limited, *problem);
+    const bool wants_more = limited.max_cluster < device.max_cluster &&
+                            cluster_for_rows(device, *problem) > limited.max_cluster;
+    plan_rows(plan, wants_more ? limited : device, *problem);
   };
   const Overloaded add{
       [&](const Problem* problem) { plan_map(plan, LoopNest(device, *problem)); },
@@ -72,10 +81,10 @@ Plan make_plan(const DeviceProperties& device, std::span<const AnyProblem> probl
       [&](const ScanProblem* problem) { plan_scan(plan, device, *problem); },
       [&](const RepeatProblem* problem) { plan_repeat(plan, device, *problem); },
       [&](const Counts* counts) { plan_check_counts(plan, device, *counts); },
-      [](const SegmentsProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const ScatterProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const TopKProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); },
-      [](const SampleProblem* /*problem*/) { fail(TADWISE_UNSUPPORTED, "not implemented"); }};
+      [&](const SegmentsProblem* problem) { plan_segments(plan, device, *problem); },
+      [&](const ScatterProblem* problem) { plan_scatter(plan, device, *problem); },
+      [&](const TopKProblem* problem) { plan_top_k(plan, limited, *problem); },
+      [&](const SampleProblem* problem) { plan_sample(plan, limited, *problem); }};
   for (const AnyProblem& problem : problems) std::visit(add, problem);
   return plan;
 }

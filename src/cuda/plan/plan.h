@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/small_vector.h"
@@ -28,6 +29,8 @@ struct Launch {
   size_t first_operand;  // where the operands' addresses begin, among those words
 };
 
+inline constexpr int kScratchAlignment = 256;  // in bytes
+
 // An address that is not known until the plan runs.
 struct LateAddress {
   enum class Base : uint8_t {
@@ -43,20 +46,25 @@ struct ArgumentSlot {
   LateAddress address;
 };
 
-// Counts in host memory, which the executor copies to scratch memory as dense i64.
-struct CountsUpload {
-  Counts counts;
+// Counts or offsets in host memory, which the executor copies to scratch memory as dense i64.
+struct IntegersUpload {
+  IntegerList integers;
   size_t scratch_offset;
 };
 
-// It refers to the problems' programs and host counts, which must outlive it. An ordinary plan fits
-// its inline storage, so a warm call allocates nothing for it.
+// Counts or offsets as a kernel reads them. Those from host memory are at `uploaded`.
+struct DeviceIntegers : IntegerList {
+  std::optional<LateAddress> uploaded;
+};
+
+// It refers to the problems' programs and host integers, which must outlive it. An ordinary plan
+// fits its inline storage, so a warm call allocates nothing for it.
 struct Plan {
   SmallVector<KernelSpec, 2> kernels;
   SmallVector<Launch, 4> launches;  // in order
   SmallVector<uint64_t, 256> arguments;
   SmallVector<ArgumentSlot, 8> argument_slots;
-  SmallVector<CountsUpload, 1> uploads;
+  SmallVector<IntegersUpload, 1> uploads;
   size_t scratch_bytes = 0;
 
   // Returns the kernel's number.
@@ -78,8 +86,11 @@ struct Plan {
   // Has the executor write `address` as the address of that slot's operand in that launch.
   void set_late_operand(size_t launch, int slot, LateAddress address);
 
-  // Reserves uninitialised device memory, aligned to 256 bytes.
+  // Reserves uninitialised device memory.
   LateAddress add_scratch(size_t bytes);
+
+  // Has integers in host memory uploaded, and describes them as they will be on the device.
+  DeviceIntegers on_device(const IntegerList& integers);
 
  private:
   void add_launch_bytes(size_t kernel, const LaunchShape& shape, const LoopNest& nest,

@@ -11,11 +11,20 @@ void plan_scan(Plan& plan, const DeviceProperties& device, const ScanProblem& pr
 void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem& problem);
 void plan_repeat(Plan& plan, const DeviceProperties& device, const RepeatProblem& problem);
 void plan_check_counts(Plan& plan, const DeviceProperties& device, const Counts& counts);
+void plan_scatter(Plan& plan, const DeviceProperties& device, const ScatterProblem& problem);
+void plan_segments(Plan& plan, const DeviceProperties& device, const SegmentsProblem& problem);
+void plan_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& problem);
+void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem& problem);
 
 // A reduction that may start before the launch before it has ended. Returns the number of the
 // launch that reads the inputs.
 size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
                              const ReduceProblem& problem);
+
+// A scatter that reduces, as a reduction of segments. The launch before it has sorted the keys into
+// `entries`.
+void plan_sorted_scatter(Plan& plan, const LoopNest& nest, const ScatterProblem& problem,
+                         LateAddress entries);
 
 // A map through tiles, for inputs that are consecutive along the last axis but one.
 void plan_transpose(Plan& plan, const LoopNest& nest);

@@ -14,20 +14,6 @@
 namespace tadwise::cuda {
 namespace {
 
-static_assert(std::extent_v<decltype(tw::ReducersConfig::outputs.at)> == kMaxOperands);
-
-// The problem's reducers, for sums of a single batch.
-tw::ReducersConfig reducers_of(const ReduceProblem& problem) {
-  tw::ReducersConfig reducers{
-      .state_bytes = 0, .is_long = false, .outputs = {problem.output_count, {}}};
-  for (int output = 0; output < problem.output_count; ++output) {
-    const Node& result = problem.program->result(output);
-    reducers.outputs.at[output] = {problem.ops[output], is_narrow(result)};
-    reducers.state_bytes += reducer_bytes(problem.ops[output], result.type);
-  }
-  return reducers;
-}
-
 // Column teams merge their parts with as many lanes as those can keep busy, since few columns have
 // many parts each. This gives the threads of a block a new shape for that. Large states are
 // loaded one at a time, so a lane takes only one of those.
@@ -73,7 +59,8 @@ class ReducePlanner {
     tw::ReduceConfig config{team_config(vectors_, shape), reducers_,
                             is_dependent_ ? std::min(unroll_, 4) : unroll_, is_dependent_,
                             has_whole_rounds};
-    config.reducers.is_long = added_by_lane > tw::kBatchLength || shape.span == tw::Span::grid;
+    config.reducers.is_long =
+        added_by_lane > tw::kBatchLength || shape.span == tw::Span::grid || takes_common_kernel();
 
     const int state_registers = state_bytes_ * (by_column_ ? vector : 1) / 4;
     const bool needs_more = state_registers > 8 || nest_.input_count() > 1;
@@ -119,8 +106,15 @@ class ReducePlanner {
             : TailPolicy{tw::Tail::overlapped, kCommonTuning.least_overlapped_vectors});
   }
 
+  // In a list, all the problems of a few rows take one kernel, whatever their lengths.
+  [[nodiscard]] bool takes_common_kernel() const {
+    return nest_.device().is_for_list && !by_column_ && !nest_.is_batch_invariant() &&
+           nest_.row_count() <= kReduceTuning.few_listed_rows;
+  }
+
   // A row takes part of a warp while that leaves each lane few steps, and otherwise a block.
   [[nodiscard]] TeamShape choose_row_teams() const {
+    if (takes_common_kernel()) return {.kind = tw::Team::block, .lanes = kReduceTuning.threads};
     const int64_t steps = vectors_.steps;
     // With batch invariance, any number of rows gets the teams that suit many.
     const int64_t rows =
@@ -190,9 +184,10 @@ class ReducePlanner {
     const bool overlaps_in_row = !by_column_ && vectors_.loader.tail == tw::Tail::overlapped;
     // A gather also has its index and its offset in registers.
     const int step_bytes = vector * std::max(nest_.input_bytes(), 1) * (nest_.has_tables() ? 2 : 1);
-    return std::min({power_of_two_below(kReduceTuning.bytes_in_flight / step_bytes),
-                     power_of_two_above(divide_up(vectors_.steps, block_.lanes)),
-                     overlaps_in_row ? 8 : 16});
+    return std::min(
+        {power_of_two_below(kReduceTuning.bytes_in_flight / step_bytes),
+         takes_common_kernel() ? 16 : power_of_two_above(divide_up(vectors_.steps, block_.lanes)),
+         overlaps_in_row ? 8 : 16});
   }
 
   // Cuts each row into parts for several blocks, if there are too few rows to fill the GPU.
@@ -238,7 +233,8 @@ class ReducePlanner {
 
 void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem& problem) {
   const LoopNest nest(device, problem);
-  const tw::ReducersConfig reducers = reducers_of(problem);
+  const tw::ReducersConfig reducers =
+      reducers_of(*problem.program, {problem.ops, problem.ops + problem.output_count});
   const int primary = problem.primary_input;
   // Many reducers fill the registers by themselves.
   const int vector =
@@ -251,7 +247,8 @@ void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem
 size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
                              const ReduceProblem& problem) {
   const LoopNest nest(device, problem);
-  const tw::ReducersConfig reducers = reducers_of(problem);
+  const tw::ReducersConfig reducers =
+      reducers_of(*problem.program, {problem.ops, problem.ops + problem.output_count});
   const size_t launch = plan.launches.size();
   // Its inputs are in the cache, so short vectors spread them over the most threads.
   ReducePlanner(nest, problem.primary_input, reducers, 2, true).add_to(plan);

@@ -1,6 +1,10 @@
 // What the planners must know of the reducers in kernels/collective/reducers.cuh.
 #pragma once
 
+#include <span>
+
+#include "core/layout.h"
+#include "cuda/kernels/base/config.h"
 #include "ir/program.h"
 
 namespace tadwise::cuda {
@@ -25,6 +29,19 @@ constexpr int reducer_bytes(ReduceOp op, DType type) {
 constexpr bool is_narrow(const Node& node) {
   return (node.op == Op::load || node.op == Op::gather || node.op == Op::cast) &&
          size_of(node.dtype) < 4;
+}
+
+static_assert(std::extent_v<decltype(tw::ReducersConfig::outputs.at)> == kMaxOperands);
+
+// A reducer for each of the program's results, for sums of a single batch.
+inline tw::ReducersConfig reducers_of(const Program& program, std::span<const ReduceOp> ops) {
+  tw::ReducersConfig reducers{.state_bytes = 0, .is_long = false, .outputs = {}};
+  for (const ReduceOp op : ops) {
+    const Node& result = program.result(reducers.outputs.size);
+    reducers.outputs.at[reducers.outputs.size++] = {op, is_narrow(result)};
+    reducers.state_bytes += reducer_bytes(op, result.type);
+  }
+  return reducers;
 }
 
 }  // namespace tadwise::cuda

@@ -3,7 +3,6 @@
 // source, and a map copies them.
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 
 #include "core/rounding.h"
 #include "cuda/plan/loader.h"
@@ -14,20 +13,16 @@
 namespace tadwise::cuda {
 namespace {
 
-// The counts as a kernel reads them. Those from host memory are in scratch memory, at `uploaded`.
-struct DeviceCounts : Counts {
-  std::optional<LateAddress> uploaded;
+struct DeviceCounts : DeviceIntegers {
+  int64_t total;
 };
 
 DeviceCounts on_device(Plan& plan, const Counts& counts) {
-  if (!counts.on_host) return {counts, std::nullopt};
-  const LateAddress uploaded = plan.add_scratch(counts.length * sizeof(int64_t));
-  plan.uploads.push_back({counts, uploaded.offset});
-  return {{{nullptr, DType::i64, 1, counts.length, false}, counts.total}, uploaded};
+  return {plan.on_device(counts), counts.total};
 }
 
 // States the repeat of 0, 1, 2, ..., which is the table of sources. Its address is left to be set.
-void state_table(Problem& problem, const Counts& counts, bool wide_index) {
+void state_table(Problem& problem, int64_t total, bool wide_index) {
   problem.program = &identity_program(DType::i64);
   problem.input_count = problem.output_count = 1;
   problem.operands[0] = {Source::index, DType::i64, nullptr, 0, {}};
@@ -35,7 +30,7 @@ void state_table(Problem& problem, const Counts& counts, bool wide_index) {
   Layout& layout = problem.layout;
   layout.rank = layout.kept_rank = 1;
   layout.slot_count = 2;
-  layout.extent[0] = std::max<int64_t>(counts.total, 1);
+  layout.extent[0] = std::max<int64_t>(total, 1);
   layout.stride[0][0] = layout.stride[0][1] = 1;
 }
 
@@ -101,7 +96,7 @@ void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& c
                                         const DeviceCounts& counts, bool wide_index) {
   const LateAddress table = plan.add_scratch(counts.total * (wide_index ? 8 : 4));
   Problem problem;
-  state_table(problem, counts, wide_index);
+  state_table(problem, counts.total, wide_index);
   add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(wide_index), counts, true);
   plan.set_late_operand(plan.launches.size() - 1, 1, table);
   return table;
@@ -128,7 +123,7 @@ void plan_repeat(Plan& plan, const DeviceProperties& device, const RepeatProblem
 
 void plan_check_counts(Plan& plan, const DeviceProperties& device, const Counts& counts) {
   Problem problem;
-  state_table(problem, counts, true);
+  state_table(problem, counts.total, true);
   add_ragged_launches(plan, LoopNest(device, problem).with_wide_index(true),
                       on_device(plan, counts), false);
 }

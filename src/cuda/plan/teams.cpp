@@ -8,19 +8,6 @@
 namespace tadwise::cuda {
 namespace {
 
-// The longest vectors, up to `longest`, that cover `axis` with little waste.
-Vectors fit_vectors(const LoopNest& nest, int axis, int longest, TailPolicy policy) {
-  const int64_t extent = nest.extent(axis);
-  // On an even extent, shorter vectors that stay aligned are better than overlapped ones.
-  const bool allows_tail =
-      policy.tail == tw::Tail::striped || (policy.tail == tw::Tail::overlapped && extent % 2 == 1);
-  for (int length = longest;; length /= 2) {
-    if (extent % length == 0) return {.axis = axis, .length = length};
-    if (allows_tail && extent >= int64_t{policy.least_vectors} * length)
-      return {.axis = axis, .length = length, .tail = policy.tail};
-  }
-}
-
 // Vectors for a row of one axis, which is peeled unless it is made of whole, aligned vectors.
 // With batch invariance they start where the row does, however that is aligned.
 Vectors peel_row(const LoopNest& nest, int primary, int longest) {
@@ -39,6 +26,18 @@ Vectors peel_row(const LoopNest& nest, int primary, int longest) {
 }
 
 }  // namespace
+
+Vectors fit_vectors(const LoopNest& nest, int axis, int longest, TailPolicy policy) {
+  const int64_t extent = nest.extent(axis);
+  // On an even extent, shorter vectors that stay aligned are better than overlapped ones.
+  const bool allows_tail =
+      policy.tail == tw::Tail::striped || (policy.tail == tw::Tail::overlapped && extent % 2 == 1);
+  for (int length = longest;; length /= 2) {
+    if (extent % length == 0) return {.axis = axis, .length = length};
+    if (allows_tail && extent >= int64_t{policy.least_vectors} * length)
+      return {.axis = axis, .length = length, .tail = policy.tail};
+  }
+}
 
 bool rows_are_columns(const LoopNest& nest, int primary) {
   // A stride of 0 wraps round, and so counts as the farthest.

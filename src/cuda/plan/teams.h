@@ -37,6 +37,9 @@ struct TailPolicy {
   int least_vectors = 0;  // that the axis must have for it
 };
 
+// The longest vectors, up to `longest`, that cover `axis` with little waste.
+Vectors fit_vectors(const LoopNest& nest, int axis, int longest, TailPolicy policy);
+
 // Vectors along the rows, of up to `longest` elements. A row of one axis is peeled if need be, and
 // the policy is for one of several.
 RowVectors vectors_along_rows(const LoopNest& nest, int primary, int longest,

@@ -97,7 +97,10 @@ void Compiler::check_loadable(Target target, tadwise_status status) const {
 std::vector<std::string> Compiler::options_for(Target target) const {
   std::vector<std::string> options = {
       concat(target.is_ptx ? "--gpu-architecture=compute_" : "--gpu-architecture=sm_", target.arch),
-      "--std=c++17", "--fmad=false", "--modify-stack-limit=false",
+      "--std=c++17",
+      "--fmad=false",
+      "--device-int128",
+      "--modify-stack-limit=false",
       "--device-as-default-execution-space"};
   // This leaves out declarations that no kernel here uses, such as those of textures.
   if (version_ >= 12040) options.emplace_back("--minimal");

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/lazy.h"
+#include "cuda/runtime/event.h"
 
 namespace tadwise::cuda {
 namespace {
@@ -117,6 +118,10 @@ std::unique_ptr<Stream> CudaDevice::wrap_stream(void* native) {
   check_usable(static_cast<CUstream>(native));
   return make_stream(std::static_pointer_cast<CudaDevice>(shared_from_this()),
                      static_cast<CUstream>(native), false);
+}
+
+std::unique_ptr<Event> CudaDevice::create_event() {
+  return std::make_unique<CudaEvent>(std::static_pointer_cast<CudaDevice>(shared_from_this()));
 }
 
 void CudaDevice::release_when_idle(void* data, int32_t memory_type) {

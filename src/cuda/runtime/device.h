@@ -23,7 +23,7 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Stream> create_stream() override;
   std::unique_ptr<Stream> wrap_stream(void* native) override;
-  std::unique_ptr<Event> create_event() override { return nullptr; }
+  std::unique_ptr<Event> create_event() override;
   void release_when_idle(void* data, int32_t memory_type) override;
 
   [[nodiscard]] CUcontext context() const { return context_; }

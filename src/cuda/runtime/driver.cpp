@@ -40,6 +40,7 @@ std::unique_ptr<Driver> open_driver() {
 #define TADWISE_FIND(name) find(api->name, TADWISE_QUOTED(name));
   TADWISE_DRIVER_FUNCTIONS(TADWISE_FIND)
 #undef TADWISE_FIND
+  find(api->event_elapsed_time, "cuEventElapsedTime");
   api->cuStreamGetGreenCtx =
       reinterpret_cast<decltype(api->cuStreamGetGreenCtx)>(dlsym(library, "cuStreamGetGreenCtx"));
   if (const CUresult result = api->cuInit(0); result != CUDA_SUCCESS) {
@@ -96,6 +97,12 @@ bool ContextScope::is_capturing(CUstream stream) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   check(driver_.cuStreamIsCapturing(stream, &status), "asking whether the stream is captured");
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+// Freeing pinned memory waits.
+void ContextScope::wait_for_device() const {
+  if (void* byte = nullptr; driver_.cuMemHostAlloc(&byte, 1, 0) == CUDA_SUCCESS)
+    driver_.cuMemFreeHost(byte);
 }
 
 ContextScope::~ContextScope() {

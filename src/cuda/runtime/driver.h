@@ -21,7 +21,8 @@ namespace tadwise::cuda {
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemcpyHtoDAsync) X(cuMemcpyDtoHAsync)                    \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute)              \
   X(cuLaunchKernelEx) X(cuOccupancyMaxPotentialClusterSize) X(cuMemAlloc) X(cuStreamGetCtx)       \
-  X(cuCtxGetDevice)
+  X(cuCtxGetDevice) X(cuStreamBeginCapture) X(cuStreamEndCapture) X(cuGraphDestroy)               \
+  X(cuGraphInstantiateWithFlags) X(cuGraphLaunch) X(cuGraphExecDestroy)
 // clang-format on
 
 // cuda.h's macros give members and symbols alike their version suffixes.
@@ -29,6 +30,8 @@ struct Driver {
 #define TADWISE_MEMBER(name) decltype(&::name) name = nullptr;
   TADWISE_DRIVER_FUNCTIONS(TADWISE_MEMBER)
 #undef TADWISE_MEMBER
+  // CUDA 13's header asks for a version of cuEventElapsedTime that older drivers lack.
+  CUresult (*event_elapsed_time)(float* milliseconds, CUevent start, CUevent end) = nullptr;
   // Null before CUDA 12.4, which has no green contexts.
   CUresult (*cuStreamGetGreenCtx)(CUstream stream, void** green_context) = nullptr;
   int version = 0;  // 13000 for CUDA 13.0
@@ -60,6 +63,9 @@ class ContextScope {
 
   const Driver* operator->() const { return &driver_; }
   [[nodiscard]] bool is_capturing(CUstream stream) const;
+  // Waits for all the context's queued work. Unlike cuCtxSynchronize, it breaks no stream's
+  // capture.
+  void wait_for_device() const;
 
  private:
   const Driver& driver_;

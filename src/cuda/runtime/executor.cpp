@@ -9,28 +9,10 @@
 #include "core/counts.h"
 
 namespace tadwise::cuda {
+
 namespace {
 
-// A plan's scratch memory, which goes back in stream order once its launches are queued.
-class PlanScratch {
- public:
-  PlanScratch(CudaDevice& gpu, CUstream stream, size_t bytes)
-      : gpu_(gpu),
-        stream_(stream),
-        data_(bytes == 0 ? nullptr : gpu.pool().allocate(bytes, stream)) {}
-  PlanScratch(const PlanScratch&) = delete;
-  PlanScratch& operator=(const PlanScratch&) = delete;
-  ~PlanScratch() {
-    if (data_ != nullptr) gpu_.pool().release_quietly(data_, stream_);
-  }
-
-  [[nodiscard]] std::byte* data() const { return data_; }
-
- private:
-  CudaDevice& gpu_;
-  CUstream stream_;
-  std::byte* data_;
-};
+bool has_clusters(const Launch& launch) { return launch.shape.cluster > 1; }
 
 }  // namespace
 
@@ -44,8 +26,12 @@ Executor::Executor(CudaDevice& gpu, StreamState& stream, CallReport& report)
 
 // A problem is first planned for the largest clusters, even once the stream is known to have
 // smaller ones. So its plan, and the bits of its result, do not depend on the calls before it.
-Plan Executor::plan(std::span<const AnyProblem> problems) const {
-  return make_plan(profile_.properties, problems, stream_.largest_cluster);
+Plan Executor::plan(std::span<const AnyProblem> problems) {
+  const int known_cluster = stream_.largest_cluster;
+  Plan plan = make_plan(profile_.properties, problems, known_cluster);
+  if (known_cluster == 0 && std::ranges::any_of(plan.launches, has_clusters))
+    plan = make_plan(profile_.properties, problems, largest_cluster(plan));
+  return plan;
 }
 
 int Executor::largest_cluster(AnyProblem problem) {
@@ -70,22 +56,29 @@ void Executor::run(Plan& plan) {
     for (const KernelSpec& kernel : plan.kernels) report_.note_method(kernel.method());
   }
 
-  const PlanScratch scratch(gpu_, stream_.native, plan.scratch_bytes);
+  // It goes back in stream order, once the launches are queued.
+  std::optional<Scratch> scratch;
+  std::byte* const scratch_data = plan.scratch_bytes == 0
+                                      ? nullptr
+                                      : scratch.emplace(stream_.stream, plan.scratch_bytes).data();
   report_.note_scratch(plan.scratch_bytes);
-  std::optional<FaultRecord::Use> faults;
+  const std::shared_ptr<GraphResources> graph = is_captured_ ? stream_.recording.get() : nullptr;
+  std::optional<FaultRecord::Use> stream_faults;
+  const auto faults = [&] {
+    if (graph) return graph->use_faults();
+    return (stream_faults ? *stream_faults : stream_faults.emplace(stream_.faults, is_captured_))
+        .record();
+  };
   for (const auto& [word, address] : plan.argument_slots) {
-    if (address.base == LateAddress::Base::scratch) {
-      plan.arguments[word] = device_pointer(scratch.data() + address.offset);
-    } else {
-      if (!faults) faults.emplace(stream_.faults, is_captured_);
-      plan.arguments[word] = device_pointer(faults->record()) + address.offset;
-    }
+    const bool is_scratch = address.base == LateAddress::Base::scratch;
+    plan.arguments[word] =
+        (is_scratch ? device_pointer(scratch_data) : device_pointer(faults())) + address.offset;
   }
-  for (const CountsUpload& counts : plan.uploads) upload(counts, scratch.data());
+  for (const IntegersUpload& integers : plan.uploads) upload(integers, scratch_data);
 
   for (const Launch& launch : plan.launches) {
     queue(kernels[launch.kernel]->function(), launch.shape, &plan.arguments[launch.first_argument]);
-    ++report_.launches;
+    graph ? graph->count_launch() : static_cast<void>(++report_.launches);
   }
 }
 
@@ -98,8 +91,7 @@ void Executor::load(std::span<const KernelSpec> specs, std::span<KernelCache::Ke
 // clusters. Asking about blocks that each fill an SM gives an answer that holds for every kernel.
 int Executor::largest_cluster(const Plan& plan) {
   if (stream_.largest_cluster == 0) {
-    const Launch& launch = *std::ranges::find_if(
-        plan.launches, [](const Launch& candidate) { return candidate.shape.cluster > 1; });
+    const Launch& launch = *std::ranges::find_if(plan.launches, has_clusters);
     CUlaunchConfig config = config_of(launch.shape);
     config.sharedMemBytes = static_cast<unsigned>(profile_.properties.shared_per_block);
     int blocks = 0;
@@ -112,9 +104,9 @@ int Executor::largest_cluster(const Plan& plan) {
   return stream_.largest_cluster;
 }
 
-void Executor::upload(const CountsUpload& upload, std::byte* scratch) {
-  std::vector<int64_t> dense(upload.counts.length);
-  read_counts(upload.counts, 0, upload.counts.length, dense.data());
+void Executor::upload(const IntegersUpload& upload, std::byte* scratch) {
+  std::vector<int64_t> dense(upload.integers.length);
+  read_counts(upload.integers, 0, upload.integers.length, dense.data());
   const std::span<const std::byte> bytes = std::as_bytes(std::span(dense));
   gpu_.pinned().upload(stream_.native, scratch + upload.scratch_offset, bytes.data(), bytes.size());
 }

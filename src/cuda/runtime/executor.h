@@ -7,6 +7,7 @@
 #include "cuda/plan/plan.h"
 #include "cuda/runtime/device.h"
 #include "cuda/runtime/fault_record.h"
+#include "cuda/runtime/graph.h"
 
 namespace tadwise::cuda {
 
@@ -15,16 +16,17 @@ class Executor {
  public:
   // What an executor keeps from one call on a stream to the next.
   struct StreamState {
+    Stream& stream;  // it gives the scratch memory
     CUstream native;
     FaultRecord faults;
+    GraphRecording recording{};
     std::atomic<int> largest_cluster{0};  // 0 until a plan first wants a cluster
   };
 
   Executor(CudaDevice& gpu, StreamState& stream, CallReport& report);
 
-  // Plans the problems for the clusters that this stream can run. If any wants a cluster,
-  // `largest_cluster` must have been asked.
-  Plan plan(std::span<const AnyProblem> problems) const;
+  // Plans the problems for the clusters that this stream can run.
+  Plan plan(std::span<const AnyProblem> problems);
 
   // The most blocks that a cluster may have on this stream. `problem` must be one that wants a
   // cluster, since the driver is asked about its kernel.
@@ -40,7 +42,7 @@ class Executor {
  private:
   void load(std::span<const KernelSpec> specs, std::span<KernelCache::Kernel> kernels);
   int largest_cluster(const Plan& plan);
-  void upload(const CountsUpload& upload, std::byte* scratch);
+  void upload(const IntegersUpload& upload, std::byte* scratch);
   [[nodiscard]] CUlaunchConfig config_of(const LaunchShape& shape) const;
   void queue(CUfunction function, const LaunchShape& shape, uint64_t* arguments) const;
 

@@ -1,5 +1,5 @@
-// A stream's record in pinned memory, which a kernel writes when it finds bad counts or a bad
-// index. The next synchronize reads it, so that no call has to wait for the GPU to check them.
+// A stream's record in pinned memory, which a kernel writes when it finds bad counts, indices or
+// offsets. The next synchronize reads it, so that no call has to wait for the GPU to check them.
 #pragma once
 
 #include <atomic>
@@ -8,6 +8,12 @@
 #include "cuda/runtime/pinned.h"
 
 namespace tadwise::cuda {
+
+// Moves the faults that `record` has into `found`.
+void take_faults(tw::Faults& record, tw::Faults& found);
+
+// Fails with the first of the faults, if there is one.
+void fail_if_any(const tw::Faults& faults);
 
 // The record is taken from the handle's pinned memory at its first use. It goes back with the
 // stream only if no kernel can still write it: every launch that had it has finished, and no graph
@@ -44,13 +50,9 @@ class FaultRecord {
     finished_uses_ = queued;
   }
 
-  // Returns what kernels have reported, and clears that.
-  tw::Faults take() {
-    tw::Faults* record = record_;
-    if (record == nullptr) return {};
-    const auto take_word = [](tw::i64& word) { return std::atomic_ref(word).exchange(0); };
-    return {std::atomic_ref(record->index).load(), take_word(record->extent_plus_1),
-            take_word(record->bad_counts)};
+  // Adds what kernels have reported to `found`, and clears it.
+  void take(tw::Faults& found) {
+    if (record_ != nullptr) take_faults(*record_.load(), found);
   }
 
   // For when the stream is destroyed.

@@ -23,12 +23,10 @@ MemoryPool::MemoryPool(CUcontext context, CUdevice device, int32_t device_id) : 
   api->cuMemPoolSetAttribute(native_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept);
 }
 
-// Driver 580 can crash, on a thread of its own, if a pool goes while its frees are queued. Freeing
-// pinned memory waits for them and, unlike cuCtxSynchronize, breaks no stream's capture.
+// Driver 580 can crash, on a thread of its own, if a pool goes while its frees are queued.
 MemoryPool::~MemoryPool() {
   release_in(context_, [&](const ContextScope& api) {
-    if (void* byte = nullptr; api->cuMemHostAlloc(&byte, 1, 0) == CUDA_SUCCESS)
-      api->cuMemFreeHost(byte);
+    api.wait_for_device();
     if (native_ != nullptr) api->cuMemPoolDestroy(native_);
     for (std::byte* data : captured_) api->cuMemFree(device_pointer(data));
   });

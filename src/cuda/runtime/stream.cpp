@@ -1,25 +1,50 @@
-// A CUDA stream: its memory, its transfers and its waits. executor.cpp runs its kernels.
+// A CUDA stream: its memory, its transfers, its waits and its graphs. executor.cpp runs its
+// kernels.
 #include <cstdlib>
 
 #include "core/error.h"
-#include "core/out_of_range.h"
+#include "cuda/plan/list.h"
 #include "cuda/runtime/device.h"
+#include "cuda/runtime/event.h"
 #include "cuda/runtime/executor.h"
 
 namespace tadwise::cuda {
 namespace {
+
+class CudaProblemList final : public ProblemList {
+ public:
+  CudaProblemList(CudaDevice& gpu, Executor::StreamState& stream) : gpu_(gpu), stream_(stream) {}
+
+  void add(std::span<const AnyProblem> problems) override {
+    planner_.add(problems, stream_.largest_cluster);
+  }
+
+  void run(CallReport& report) override {
+    Plan plan = planner_.merged_plan();
+    Executor(gpu_, stream_, report).run(plan);
+  }
+
+ private:
+  CudaDevice& gpu_;
+  Executor::StreamState& stream_;
+  ListPlanner planner_{gpu_.profile().properties};
+};
 
 class CudaStream final : public GpuStream {
  public:
   CudaStream(const std::shared_ptr<CudaDevice>& device, CUstream native, bool owns)
       : GpuStream(device),
         gpu_(*device),
-        state_{native, FaultRecord(device->pinned())},
+        state_{*this, native, FaultRecord(device->pinned())},
         owns_(owns) {}
 
   ~CudaStream() override {
     release_in(gpu_.context(), [&](const ContextScope& api) {
       state_.faults.give_back_if_unused();
+      if (CUgraph discarded = nullptr;
+          state_.recording.get() &&
+          api->cuStreamEndCapture(state_.native, &discarded) == CUDA_SUCCESS)
+        api->cuGraphDestroy(discarded);
       if (owns_) api->cuStreamDestroy(state_.native);
     });
   }
@@ -45,13 +70,38 @@ class CudaStream final : public GpuStream {
     return cluster <= device.max_cluster || cluster_for_rows(device, problem) > 0;
   }
 
-  void begin_graph() override { fail(TADWISE_UNSUPPORTED, "not implemented"); }
-  std::unique_ptr<ExecutableGraph> end_graph() override { return nullptr; }
-  void launch(ExecutableGraph& /*graph*/, CallReport& /*report*/) override {}
-  void record(Event& /*event*/) override {}
   std::unique_ptr<ProblemList> make_list() override {
-    fail(TADWISE_UNSUPPORTED, "not implemented");
+    return std::make_unique<CudaProblemList>(gpu_, state_);
   }
+
+  // In the relaxed mode, a capture may end on another thread, and forbids nothing to other streams.
+  void begin_graph() override {
+    const ContextScope api(gpu_.context());
+    auto resources = std::make_shared<GraphResources>(shared_gpu());
+    const CUresult result =
+        api->cuStreamBeginCapture(state_.native, CU_STREAM_CAPTURE_MODE_RELAXED);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+      fail(TADWISE_UNSUPPORTED, "CUDA's legacy default stream cannot record a graph; ",
+           "record on a stream from tadwise_stream_create, and launch on any");
+    }
+    check(result, "beginning a capture");
+    state_.recording.exchange(std::move(resources));
+  }
+
+  std::unique_ptr<ExecutableGraph> end_graph() override {
+    std::shared_ptr<GraphResources> resources = state_.recording.exchange(nullptr);
+    if (!resources) return nullptr;
+    return std::make_unique<CudaGraph>(shared_gpu(), state_.native, std::move(resources));
+  }
+
+  void launch(ExecutableGraph& recorded, CallReport& report) override {
+    auto& graph = static_cast<CudaGraph&>(recorded);
+    graph.launch(state_.native, report);
+    graph_faults_.add(graph.faults());
+  }
+
+  void record(Event& event) override { static_cast<CudaEvent&>(event).record(state_.native); }
+
   Stream& host_stream() override { return gpu_.host_stream(); }
 
   bool reaches(const std::byte* first, const std::byte* last) override {
@@ -81,15 +131,12 @@ class CudaStream final : public GpuStream {
   }
 
   void synchronize() override {
+    const GraphFaults::Records of_graphs = graph_faults_.launched_so_far();
     wait_until_idle();
-    const tw::Faults faults = state_.faults.take();
-    if (faults.extent_plus_1 != 0)
-      fail_out_of_range(Checked::gather_index, faults.index, faults.extent_plus_1 - 1);
-    if (faults.bad_counts != 0) {
-      refuse(
-          "repeat_tads was given counts on the GPU that were negative, or that did not add up to ",
-          "out's extent along the axis");
-    }
+    tw::Faults faults{};
+    state_.faults.take(faults);
+    graph_faults_.take(of_graphs, faults);
+    fail_if_any(faults);
   }
 
   void wait_for(Stream& other) override {
@@ -131,10 +178,12 @@ class CudaStream final : public GpuStream {
   }
 
   std::byte* allocate_scratch(size_t bytes) override {
+    if (const auto graph = state_.recording.get()) return graph->allocate(bytes);
     return gpu_.pool().allocate(bytes, state_.native);
   }
 
   void release_scratch(std::byte* data) noexcept override {
+    if (const auto graph = state_.recording.get(); graph && graph->release(data)) return;
     gpu_.pool().release_quietly(data, state_.native);
   }
 
@@ -154,8 +203,13 @@ class CudaStream final : public GpuStream {
   }
 
  private:
+  [[nodiscard]] std::shared_ptr<CudaDevice> shared_gpu() const {
+    return std::static_pointer_cast<CudaDevice>(gpu_.shared_from_this());
+  }
+
   CudaDevice& gpu_;
   Executor::StreamState state_;
+  GraphFaults graph_faults_;
   bool owns_;
 };
 

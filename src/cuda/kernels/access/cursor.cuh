@@ -6,11 +6,11 @@
 // [6, 1] is then at offset 15, a transposed one with [1, 4] at 14, and a bias with [0, 1] at 3.
 #pragma once
 
-#include "base/constants.cuh"
+#include "access/list.cuh"
 
 namespace tw {
 
-// A plain pointer, for scratch memory and a repeat's counts and sources. Operands go through
+// A plain pointer, for scratch memory, counts and offsets. Operands go through
 // `load_global` and `store_global` instead.
 template <class T>
 TW_FN T* global_pointer(u64 address) {
@@ -70,6 +70,30 @@ TW_FN Cursor moved(const P& p, Cursor cursor, Index position) {
   } else {
     if constexpr (End > First) move_along<First>(p, cursor, position);
     return cursor;
+  }
+}
+
+struct VectorPlace {
+  Cursor cursor;
+  Index position;  // of its first element
+  Index repeated;  // how many of its elements the vector before it has too
+};
+
+// Finds vector `number`, in row-major order, of axes First to End - 1. Vectors
+// follow the last of those axes.
+template <int First, int End, class P>
+TW_FN VectorPlace place_vector(const P& p, const Cursor& start, Index number) {
+  if constexpr (kLoader.tail == Tail::none) {
+    return {moved<First, End>(p, start, number * kVector), number * kVector, 0};
+  } else {
+    constexpr bool kStripes = kLoader.tail == Tail::striped;
+    const Division split =
+        End - First > 1 ? divide(number, p.geometry.vectors) : Division{0, number};
+    const auto extent = static_cast<Index>(p.axes[End - 1].extent.value);
+    const Index wanted = split.remainder * (kStripes ? 1 : kVector);
+    Cursor cursor = moved<First, End - 1>(p, start, split.quotient);
+    cursor.along = kStripes ? wanted : min_of(wanted, extent - kVector);
+    return {cursor, split.quotient * extent + cursor.along, wanted - cursor.along};
   }
 }
 

@@ -19,17 +19,21 @@ TW_FN i64 index_at(const Fragment& fragment, int element) {
                       elements_of<index_slots(Constant<Slot>{})>(fragment, element));
 }
 
+// Writes the RangeFault at `address`.
+TW_FN void report_out_of_range(u64 address, i64 value, u64 extent) {
+  const u32 fault[4] = {static_cast<u32>(value), static_cast<u32>(value >> 32),
+                        static_cast<u32>(extent + 1), static_cast<u32>((extent + 1) >> 32)};
+  store_global<16>(address, fault);
+}
+
 // Returns the index, or 0 if it is out of the table's range. For a checked table, such an index is
 // also written to the stream's Faults.
 template <int Slot, class P>
 TW_FN Index checked_index(const P& p, i64 index) {
   const auto extent = static_cast<u64>(p.tables[Slot].extent);
   const bool is_in_range = static_cast<u64>(index) < extent;
-  if (kLoader.operands.at[Slot].is_checked && !is_in_range) {
-    const u32 fault[4] = {static_cast<u32>(index), static_cast<u32>(index >> 32),
-                          static_cast<u32>(extent + 1), static_cast<u32>((extent + 1) >> 32)};
-    store_global<16>(p.faults, fault);
-  }
+  if (kLoader.operands.at[Slot].is_checked && !is_in_range)
+    report_out_of_range(p.bad_index, index, extent);
   return is_in_range ? static_cast<Index>(index) : 0;
 }
 

@@ -165,6 +165,12 @@ TW_FN void load_consecutive(const P& p, Index offset, u32* words) {
   }
 }
 
+// An element of an operand that the kernel reads itself, and not through the expression.
+template <class T, int Slot, class P>
+TW_FN T load_as(const P& p, Index offset) {
+  return cast<T>(from_bits<Stored<Slot>>(load_element<Slot>(p, offset)));
+}
+
 template <int Slot, class P>
 TW_FN void store_element(const P& p, Index offset, u64 bits) {
   if constexpr (kIsStaged<Slot>) {

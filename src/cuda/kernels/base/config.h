@@ -86,6 +86,7 @@ struct LoaderConfig {
   Tail tail;
   int repeated_axis;  // along it, slot 0 looks its coordinate up in a table; or -1
   List<OperandConfig, 64> operands;
+  int list_capacity = 0;  // how many problems one launch can take (access/list.cuh); 0 for just one
 };
 
 // Vectors that run through the whole loop nest in row-major order (access/flat.cuh).
@@ -203,12 +204,78 @@ struct ShortReduceConfig {
   ReducersConfig reducers;
 };
 
+// Kernels that rank the elements of rows (select/). In these, a slot of -1 is one that is not
+// there.
+
+struct SelectConfig {
+  int warp_lanes;       // the lanes that a team has in one warp
+  int unroll;           // steps that a thread takes at once: a round
+  bool is_one_round;    // so a thread keeps all its elements in registers
+  bool wide_positions;  // they take 64 bits, and not 32
+  bool is_smallest;
+};
+
+struct TopKConfig {
+  TeamConfig team;  // its span is Span::grid if each part of a row is selected from by itself
+  SelectConfig select;
+  int values;  // this and the next two are slots
+  int indices;
+  int positions;  // an argument that has the index to store for each element, if that is not its
+                  // own
+};
+
+struct SampleConfig {
+  TeamConfig team;
+  SelectConfig select;
+  int tokens;  // this and the rest are slots
+  int logprobs;
+  int top_k;
+  int top_p;
+  int min_p;
+  int seed;
+  int counter;
+};
+
 // Kernels that follow indices (index/).
 
 struct RaggedConfig {
   int count_size;  // in bytes
   bool counts_are_signed;
   bool interleaved;  // each position has a few elements, and the output is one run of them all
+};
+
+// How an element of a direct scatter finds the others that have its index (index/scatter.cuh).
+enum class Duplicates : unsigned char {
+  none,      // there are none
+  marked,    // a launch before it has marked all but the last
+  searched,  // it reads every index along the axis
+};
+
+struct ScatterConfig {
+  bool is_set;  // values replace the old ones, and `op` means nothing
+  ReduceOp op;
+  Duplicates duplicates;
+  int axis;     // the scattered one
+  int threads;  // in a block
+  int unroll;   // vectors for each thread
+};
+
+struct BinsConfig {
+  ReduceOp op;
+  int unroll;  // elements whose loads a thread has in flight at once
+};
+
+struct SegmentsConfig {
+  ReducersConfig reducers;
+  int column_lanes;  // of a warp, which take adjacent vectors; the others follow the axis
+  int unroll;        // steps whose loads are in flight at once: a round
+  int offset_size;   // in bytes; or 0, if the segments are the runs of a scatter's sorted keys
+  bool offsets_are_signed;
+};
+
+// The kernels that read only a scatter's index (index/keys.cuh).
+struct KeysConfig {
+  bool sorts;  // or else it marks the values that a later one replaces
 };
 
 }  // namespace tw

@@ -74,10 +74,15 @@ struct IsWeight {
 };
 constexpr u64 kWeightSlots = slots_where<IsWeight>();
 
-// The argument of a kernel with that geometry.
+constexpr bool kIsList = kLoader.list_capacity > 0;
+
 template <class Geometry>
-using ParametersOf = Either<kTableSlots != 0, ParametersWithTables<Geometry, kSlots, kRank>,
-                            Parameters<Geometry, kSlots, kRank>>;
+using ProblemParameters = Either<kTableSlots != 0, ParametersWithTables<Geometry, kSlots, kRank>,
+                                 Parameters<Geometry, kSlots, kRank>>;
+// The argument of `run`, in a kernel with that geometry.
+template <class Geometry>
+using ParametersOf =
+    Either<kIsList, ListItem<ProblemParameters<Geometry>>, ProblemParameters<Geometry>>;
 
 // Calls `body` with a Constant for each of First to End - 1. Inside it, TW_VALUE_OF gives the
 // number in a form that can be a template argument.
@@ -107,6 +112,11 @@ TW_FN void for_each_slot(const Body& body) {
 template <class T>
 TW_FN T min_of(T a, T b) {
   return a < b ? a : b;
+}
+
+template <class T>
+TW_FN T max_of(T a, T b) {
+  return a < b ? b : a;
 }
 
 }  // namespace tw

@@ -9,6 +9,11 @@ struct Elements {
   u64 bits[Count > 0 ? Count : 1];
 };
 
+template <int Size>
+using SignedOfSize = Either<Size == 8, i64, Either<Size == 4, i32, Either<Size == 2, i16, i8>>>;
+template <int Size, bool IsSigned>
+using IntegerOfSize = Either<IsSigned, SignedOfSize<Size>, BitsOf<SignedOfSize<Size>>>;
+
 template <class T>
 TW_FN T from_bits(u64 bits) {
   if constexpr (kSame<T, bool>) {

@@ -72,6 +72,37 @@ struct ShortRowsGeometry {
   Divisor lanes;     // threads for each row
 };
 
+// A selection's histogram has this many coarse bins, and as many fine bins in each of those.
+inline constexpr int kBinsPerLevel = 32;
+inline constexpr int kHistogramBytes = 8 * kBinsPerLevel * (1 + kBinsPerLevel);
+// The most groups of threads whose first elements are compared, to bound a selection.
+inline constexpr int kMostBoundGroups = 512;
+// A team's shared memory starts with so many bytes for a counter and a value to broadcast.
+inline constexpr int kSelectHeaderBytes = 48;
+
+struct SelectGeometry : TeamGeometry {
+  i64 capacity;     // of the list of candidates
+  i64 held_rounds;  // of each thread, whose keys stay in shared memory
+  // Where things are in shared memory. Two buffers for merging come first, and then `team_bytes`
+  // for each team. The other offsets count from the start of those.
+  i64 merge_bytes;
+  i64 team_bytes;
+  i64 own_list_byte;  // the candidates that this block has found
+  i64 list_byte;      // those of the whole team; it is the same list, but in a cluster
+  i64 histogram_byte;
+  i64 held_byte;
+};
+
+struct TopKGeometry : SelectGeometry {
+  i64 k;
+  i64 value_stride;  // from one rank to the next
+  i64 index_stride;
+};
+
+struct SampleGeometry : SelectGeometry {
+  i64 weight_bits;  // in the fraction of a probability as a fixed-point number
+};
+
 inline constexpr int kRaggedThreads = 256;
 inline constexpr int kCountsPerThread = 8;
 inline constexpr int kCountsPerChunk = kRaggedThreads * kCountsPerThread;
@@ -89,6 +120,97 @@ struct RaggedGeometry {
   i64 others;      // elements for each position
   u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
   u64 bad_counts;  // the address of `bad_counts` in the stream's Faults
+};
+
+// The output's axis along which a scatter places its values.
+struct ScatteredAxis {
+  i64 extent;
+  i64 stride;
+  u64 bad_index;  // the address of `scatter_index` in the stream's Faults; 0 if nothing is reported
+};
+
+struct ScatterGeometry {
+  ScatteredAxis target;
+  i64 total_vectors;
+  Divisor vectors;  // along the last axis
+};
+
+struct BinsGeometry {
+  ScatteredAxis target;
+  Phase phase;
+  i64 rows;
+  Divisor parts;  // blocks that share a row
+  i64 part_length;
+  u64 partials;  // scratch memory: the bins of each part of each row
+};
+
+// The radix sort takes digits of up to kSortDigitBits bits, and has a thread for each of their
+// values.
+inline constexpr int kSortDigitBits = 9;
+inline constexpr int kSortThreads = 1 << kSortDigitBits;
+inline constexpr int kSortKeysPerThread = 8;
+inline constexpr int kSortTileLength = kSortThreads * kSortKeysPerThread;
+// Each warp's count of each digit, and then room for 64-bit numbers: one for each digit and each
+// warp.
+inline constexpr int kSortSharedBytes =
+    kSortThreads / 32 * kSortThreads * 4 + (kSortThreads + 32) * 8;
+
+struct KeysGeometry {
+  ScatteredAxis target;
+  Phase phase;
+  i64 count;      // of indices
+  i64 key_count;  // how many different keys there can be; it is also the key of a bad index
+  i64 key_bits;   // that it takes to write that
+};
+
+struct SortGeometry {
+  KeysGeometry keys;
+  i64 digit_bits;
+  i64 first_pass;  // of this launch
+  i64 end_pass;
+  i64 block_length;  // entries for each block: a whole number of tiles
+  u64 counts;        // scratch memory: each block's count of each digit
+  u64 entries[2];    // scratch memory, which the passes write in turn
+};
+
+struct MarkGeometry {
+  KeysGeometry keys;
+  i64 table_bits;
+  i64 cleared_vectors;  // of 16 bytes, from the table's start to the end of the marks
+  u64 table;            // scratch memory, like the next
+  u64 marks;
+};
+
+// The results of so many chunks of segments are merged ahead, for segments that span them all.
+inline constexpr int kChunksPerSpan = 32;
+
+struct SegmentsGeometry {
+  Phase phase;
+  i64 length;  // how many positions there are
+  i64 chunks;
+  Divisor total_vectors;  // of columns
+  Divisor vectors;        // along the last kept axis
+  Divisor column_groups;  // warps side by side
+  // Scratch memory: a ChunkHead for each chunk; and the states of each column, for each chunk's
+  // first segment, for each chunk's last, and for each span of chunks.
+  u64 chunk_heads;
+  u64 first_states;
+  u64 last_states;
+  u64 span_states;
+
+  u64 entries;     // scratch memory: a scatter's sorted keys
+  i64 key_count;   // the key of a bad index
+  Divisor extent;  // of a scatter's output along the axis
+
+  u64 offsets;
+  i64 offset_stride;
+  i64 segments;
+  u64 bad_offset;  // the address of `offset` in the stream's Faults
+
+  struct {
+    i64 stride;  // from one segment, or one index, to the next
+    f64 of_nothing;
+  } outputs[31];
 };
 
 // The shared memory that it takes to stage so many bytes. They may start up to 15 bytes into it, so
@@ -110,12 +232,18 @@ inline constexpr int kScanTreeWidth = 32;
 // the leaves up.
 constexpr i64 scan_tree_nodes(i64 tiles) { return tiles + tiles / (kScanTreeWidth - 1); }
 
-// What kernels have found wrong with the data. It is in host memory, and starts as zeros.
-struct alignas(16) Faults {
-  // An index that was out of range, and its table's extent plus 1, so that 0 means no fault. The
-  // two are written in one access, so they always come from the same fault.
-  i64 index;
+// A number that was out of range, and the extent plus 1, so that 0 means no fault. The two are
+// written in one access, so they always come from the same fault.
+struct alignas(16) RangeFault {
+  i64 value;
   i64 extent_plus_1;
+};
+
+// What kernels have found wrong with the data. It is in host memory, and starts as zeros.
+struct Faults {
+  RangeFault gather_index;
+  RangeFault scatter_index;
+  RangeFault offset;
   i64 bad_counts;
 };
 
@@ -131,11 +259,25 @@ struct Parameters {
 
 template <class Geometry, int Slots, int Rank>
 struct ParametersWithTables : Parameters<Geometry, Slots, Rank> {
-  u64 faults;
+  u64 bad_index;  // the address of `gather_index` in the stream's Faults
   struct {
     i64 extent;
     i64 stride;
   } tables[Slots];  // along the gathered axis; unused for a slot that is no table
+};
+
+// One problem of a list, and the blocks of the grid that it has.
+template <class ProblemParameters>
+struct ListItem : ProblemParameters {
+  i64 first_block;
+  i64 blocks;
+};
+
+template <class Item, int Capacity>
+struct ListParameters {
+  // Each item's again, side by side for a search. Past the last item they are above every block.
+  i64 first_blocks[Capacity];
+  Item items[Capacity];
 };
 
 }  // namespace tw

@@ -6,6 +6,7 @@
 #define TW_METHOD __device__ __forceinline__
 #define TW_UNROLL _Pragma("unroll")
 #define TW_UNROLL_BY_4 _Pragma("unroll 4")
+#define TW_UNROLL_BY_16 _Pragma("unroll 16")
 #define TW_ROLLED _Pragma("unroll 1")
 #define TW_OUTLINED __device__ __noinline__
 #define TW_KERNEL(name, threads, min_blocks, Parameters)            \
@@ -28,9 +29,40 @@ TW_FN unsigned char* shared_memory() {
 
 TW_FN void sync_block() { __syncthreads(); }
 
-// All 32 lanes of the warp take part.
+// In these four, all 32 lanes of the warp take part.
+TW_FN void sync_warp() { __syncwarp(); }
+TW_FN unsigned ballot(bool vote) { return __ballot_sync(~0U, vote); }
+TW_FN unsigned shuffle_word(unsigned word, unsigned lane) { return __shfl_sync(~0U, word, lane); }
 TW_FN unsigned shuffle_word_xor(unsigned word, unsigned mask) {
   return __shfl_xor_sync(~0U, word, mask);
+}
+
+TW_FN int count_ones(unsigned word) { return __popc(word); }
+// How many bits it takes to write the number.
+TW_FN int bit_width(unsigned word) { return 32 - __clz(static_cast<int>(word)); }
+
+// Atomic operations, which return the old value.
+TW_FN unsigned atomic_add_shared(unsigned* shared, unsigned value) {
+  return atomicAdd(shared, value);
+}
+template <class Word>
+TW_FN Word atomic_max_global(unsigned long long address, Word value) {
+  if constexpr (sizeof(Word) == 8) {
+    asm volatile("atom.global.max.u64 %0, [%1], %0;" : "+l"(value) : "l"(address) : "memory");
+  } else {
+    asm volatile("atom.global.max.u32 %0, [%1], %0;" : "+r"(value) : "l"(address) : "memory");
+  }
+  return value;
+}
+// Writes the value if the word is 0.
+template <class Word>
+TW_FN Word atomic_claim_global(unsigned long long address, Word value) {
+  if constexpr (sizeof(Word) == 8) {
+    asm volatile("atom.global.cas.b64 %0, [%1], 0, %0;" : "+l"(value) : "l"(address) : "memory");
+  } else {
+    asm volatile("atom.global.cas.b32 %0, [%1], 0, %0;" : "+r"(value) : "l"(address) : "memory");
+  }
+  return value;
 }
 
 // One access to global memory; less than a word is zero-extended. These are written in PTX because
@@ -92,6 +124,11 @@ TW_FN unsigned opaque(unsigned word) {
 // Returns `value` at no cost, but hides from the compiler how it was computed.
 TW_FN unsigned long long opaque_to_compiler(unsigned long long value) {
   asm("" : "+l"(value));
+  return value;
+}
+
+TW_FN unsigned opaque_to_compiler(unsigned value) {
+  asm("" : "+r"(value));
   return value;
 }
 
@@ -228,6 +265,32 @@ TW_FN void wait_for_peers(void* barrier, unsigned bytes, unsigned use) {
   }
 }
 
+// The cluster's barrier, after which each block sees what the others have written to shared memory.
+TW_FN void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+// Plain accesses to the shared memory of the cluster's block `rank`. `place` points to the same
+// offset in the caller's own.
+TW_FN unsigned peer_address(const unsigned* place, unsigned rank) {
+  unsigned address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(place)), "r"(rank));
+  return address;
+}
+TW_FN unsigned load_peer_word(const unsigned* place, unsigned rank) {
+  unsigned word;
+  asm volatile("ld.shared::cluster.u32 %0, [%1];"
+               : "=r"(word)
+               : "r"(peer_address(place, rank))
+               : "memory");
+  return word;
+}
+TW_FN void store_peer_word(unsigned* place, unsigned word, unsigned rank) {
+  asm volatile("st.shared::cluster.u32 [%0], %1;" ::"r"(peer_address(place, rank)), "r"(word)
+               : "memory");
+}
+
 // Has the second-level cache fetch a range, but for its ends that are not aligned to 16 bytes.
 TW_FN void prefetch_range(unsigned long long address, unsigned bytes) {
   const unsigned long long first = (address + 15) & ~15ULL;
@@ -247,6 +310,9 @@ TW_FN void make_transaction_barrier(void* /*barrier*/) {}
 TW_FN void send_to_peer(unsigned* /*place*/, unsigned /*word*/, void* /*barrier*/,
                         unsigned /*rank*/) {}
 TW_FN void wait_for_peers(void* /*barrier*/, unsigned /*bytes*/, unsigned /*use*/) {}
+TW_FN void sync_cluster() {}
+TW_FN unsigned load_peer_word(const unsigned* place, unsigned /*rank*/) { return *place; }
+TW_FN void store_peer_word(unsigned* /*place*/, unsigned /*word*/, unsigned /*rank*/) {}
 TW_FN void prefetch_range(unsigned long long /*address*/, unsigned /*bytes*/) {}
 TW_FN void wait_for_previous_kernel() {}
 TW_FN void let_next_kernel_start() {}

@@ -53,12 +53,13 @@ struct TreeNode {
 };
 
 // Marks every node as unpublished. A launch of its own does this, before the scan.
-template <class State>
-TW_FN void clear_tree(const TeamGeometry& g) {
+template <class State, class P>
+TW_FN void clear_tree(const P& p) {
+  const TeamGeometry& g = p.geometry;
   let_next_kernel_start();
   const i64 words = g.total_teams * tree_capacity(g) * TreeNode<State>::kWords;
-  for (i64 word = i64{block_index()} * thread_count() + thread_index(); word < words;
-       word += i64{block_count()} * thread_count())
+  for (i64 word = i64{own_block(p)} * thread_count() + thread_index(); word < words;
+       word += i64{own_block_count(p)} * thread_count())
     global_pointer<u64>(g.partials)[word] = 0;
 }
 

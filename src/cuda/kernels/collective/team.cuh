@@ -47,30 +47,6 @@ struct PerRow {
   }
 };
 
-struct VectorPlace {
-  Cursor cursor;
-  Index position;  // of its first element
-  Index repeated;  // how many of its elements the vector before it has too
-};
-
-// Finds vector `number`, in row-major order, of axes First to End - 1. Vectors
-// follow the last of those axes.
-template <int First, int End, class P>
-TW_FN VectorPlace place_vector(const P& p, const Cursor& start, Index number) {
-  if constexpr (kLoader.tail == Tail::none) {
-    return {moved<First, End>(p, start, number * kVector), number * kVector, 0};
-  } else {
-    constexpr bool kStripes = kLoader.tail == Tail::striped;
-    const Division split =
-        End - First > 1 ? divide(number, p.geometry.vectors) : Division{0, number};
-    const auto extent = static_cast<Index>(p.axes[End - 1].extent.value);
-    const Index wanted = split.remainder * (kStripes ? 1 : kVector);
-    Cursor cursor = moved<First, End - 1>(p, start, split.quotient);
-    cursor.along = kStripes ? wanted : min_of(wanted, extent - kVector);
-    return {cursor, split.quotient * extent + cursor.along, wanted - cursor.along};
-  }
-}
-
 // Which share of the work a thread has. A team past the last row does the last one again, so that
 // it reaches every barrier, and stores nothing.
 struct ThreadCoordinates {
@@ -100,7 +76,7 @@ struct ThreadCoordinates {
     team = static_cast<u32>(along.quotient *
                                 (kByColumn ? static_cast<Index>(g.adjacent_teams.value) : 1) +
                             across.remainder);
-    Division in_grid{static_cast<Index>(block_index()), 0};
+    Division in_grid{static_cast<Index>(own_block(p)), 0};
     if (kTeam.span == Span::cluster || (kTeam.span == Span::grid && g.phase != Phase::merge)) {
       in_grid = divide(in_grid.quotient, g.parts);
     }

@@ -26,12 +26,6 @@ struct WarpPlace {
       : lane(thread.lane % kLanes), number(thread.lane / kLanes) {}
 };
 
-template <class State>
-struct Scanned {
-  State before;
-  State total;
-};
-
 // Returns the total of the team's earlier lanes in this warp, and of all its lanes in this warp.
 // The whole warp calls it.
 template <class State>

@@ -24,6 +24,66 @@ TW_FN State shuffle_xor(const State& state, u32 mask) {
   return bit_cast<State>(words);
 }
 
+// The state of the warp's lane `source`.
+template <class State>
+TW_FN State shuffle(const State& state, u32 source) {
+  auto words = bit_cast<StateWords<State>>(state);
+  TW_UNROLL
+  for (int i = 0; i < words.kCount; ++i) words.word[i] = shuffle_word(words.word[i], source);
+  return bit_cast<State>(words);
+}
+
+template <class State>
+struct Scanned {
+  State before;
+  State total;
+};
+
+// The sum of the earlier lanes' numbers, and of all, in each aligned group of Lanes lanes. The
+// whole warp calls it.
+template <u32 Lanes, class Number>
+TW_FN Scanned<Number> warp_prefix_sum(Number own) {
+  Scanned<Number> sums{0, own};
+  TW_UNROLL
+  for (u32 mask = 1; mask < Lanes; mask *= 2) {
+    const Number other = shuffle_xor(sums.total, mask);
+    if ((thread_index() & mask) != 0) sums.before += other;
+    sums.total += other;
+  }
+  return sums;
+}
+
+// A bit for each lane of the warp that is before this one, or after it.
+TW_FN u32 earlier_lanes() { return (1U << thread_index() % 32) - 1; }
+TW_FN u32 later_lanes() { return ~1U << thread_index() % 32; }
+
+// A bit for each lane of the warp whose number has the same low `bits` bits as this one's. The
+// whole warp calls it.
+template <class Number>
+TW_FN u32 matching_lanes(Number number, int bits) {
+  u32 lanes = ~0U;
+  TW_UNROLL_BY_4
+  for (int bit = 0; bit < bits; ++bit) {
+    const bool is_set = (number >> bit & 1) != 0;
+    lanes &= ballot(is_set) ^ (is_set ? 0 : ~0U);
+  }
+  return lanes;
+}
+
+// The first number from `low` to `high` - 1 for which `holds`, or `high` if there is none. It must
+// hold for every later number too. The whole warp calls it, and tries 32 numbers at a time.
+template <class Number, class Holds>
+TW_FN Number first_that_holds(Number low, Number high, const Holds& holds) {
+  while (low < high) {
+    const Number step = (high - low + 31) / 32;
+    const Number tried = low + static_cast<Number>(thread_index() % 32) * step;
+    const int failed = count_ones(ballot(tried < high && !holds(tried)));
+    if (low + failed * step < high) high = low + failed * step;
+    if (failed > 0) low += (failed - 1) * step + 1;
+  }
+  return high;
+}
+
 // Combines each aligned group of `lanes` lanes, a power of two. The whole warp calls it.
 template <class State, class Combine>
 TW_FN State warp_reduce(State state, u32 lanes, const Combine& combine) {

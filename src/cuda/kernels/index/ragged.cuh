@@ -24,10 +24,7 @@ namespace tw {
 constexpr RaggedConfig kRagged = kConfig;
 using RaggedParameters = ParametersOf<RaggedGeometry>;
 
-using SignedCount =
-    Either<kRagged.count_size == 8, i64,
-           Either<kRagged.count_size == 4, i32, Either<kRagged.count_size == 2, i16, i8>>>;
-using Count = Either<kRagged.counts_are_signed, SignedCount, BitsOf<SignedCount>>;
+using Count = IntegerOfSize<kRagged.count_size, kRagged.counts_are_signed>;
 
 // A chunk of numbers in shared memory. Sums stop at one past the total, so none overflows.
 class Chunk {

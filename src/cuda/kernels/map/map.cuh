@@ -34,7 +34,7 @@ TW_FN void run(const MapParameters& p) {
   const PeeledRange all(static_cast<Index>(p.geometry.count),
                         kMap.flat.peeled ? static_cast<Index>(p.geometry.head) : 0);
   const auto thread = static_cast<Index>(thread_index());
-  const u32 block = kMap.follows_reduction ? block_count() - 1 - block_index() : block_index();
+  const u32 block = kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p) : own_block(p);
   const Index first = static_cast<Index>(block) * (kMap.unroll * kMap.threads) + thread;
   if (first < all.vectors) {
     // Past the end, the last vector is loaded again: that keeps branches from between the loads.

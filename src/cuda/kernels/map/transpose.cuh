@@ -67,7 +67,7 @@ struct Bounds {
 class Tile {
  public:
   TW_METHOD explicit Tile(const TransposeParameters& p) : p_(p), g_(p.geometry) {
-    const Division inner = divide(static_cast<Index>(block_index()), g_.inner_tiles);
+    const Division inner = divide(static_cast<Index>(own_block(p)), g_.inner_tiles);
     const Division outer = divide(inner.quotient, g_.outer_tiles);
     const bool a_is_inner = g_.a_is_inner != 0;
     const Index first_a = (a_is_inner ? inner : outer).remainder * tile_a();

@@ -167,14 +167,14 @@ TW_FN void prefetch_tile(const ScanParameters& p, const ThreadCoordinates& threa
 
 TW_FN void run(const ScanParameters& p) {
   const TeamGeometry& g = p.geometry;
-  if (kTeam.span == Span::grid && g.phase == Phase::partial) return clear_tree<Prefixes>(g);
+  if (kTeam.span == Span::grid && g.phase == Phase::partial) return clear_tree<Prefixes>(p);
   ThreadCoordinates thread(p);
   const WarpPlace warp(thread);
   TeamScanner<Prefixes> team(thread, warp);
   if constexpr (kTeam.span == Span::grid) {
     // Blocks that start together take neighbouring columns, since those are neighbours in memory.
-    const auto groups = static_cast<Index>(block_count() / static_cast<u32>(g.parts.value));
-    const auto block = static_cast<Index>(block_index());
+    const auto groups = static_cast<Index>(own_block_count(p) / static_cast<u32>(g.parts.value));
+    const auto block = static_cast<Index>(own_block(p));
     if constexpr (kByColumn) {
       thread.part = block / groups;
       thread.move_to(

@@ -26,7 +26,7 @@ class StagedRows {
  public:
   TW_METHOD explicit StagedRows(const ShortRowsParameters& p)
       : p_(p),
-        first_row_(static_cast<Index>(block_index()) *
+        first_row_(static_cast<Index>(own_block(p)) *
                    static_cast<Index>(p.geometry.rows_per_block)),
         rows_(static_cast<int>(min_of(static_cast<Index>(p.geometry.rows_per_block),
                                       static_cast<Index>(p.geometry.rows) - first_row_))),

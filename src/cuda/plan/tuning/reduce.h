@@ -35,6 +35,8 @@ struct ReduceTuning {
   int heavy_blocks_per_sm = 2;  // halved 1.12, doubled 1.04
   // With batch invariance, a row is cut into parts of this many steps, however many rows there are.
   int invariant_part_steps = 8192;
+  // In a list, a problem with up to this many rows gives each a whole block.
+  int few_listed_rows = 16;
 };
 
 inline constexpr ReduceTuning kReduceTuning;

@@ -1,0 +1,168 @@
+// Radix selection. Each element has a weight: 1 to find the k-th, or its probability to find where
+// top-p cuts. The *cut* is the element at which the running sum of the weights, in the order of
+// rank, reaches a wanted amount. A pass adds the weights of an interval's elements into 1,024 bins,
+// and narrows the interval to the bin that has the cut.
+//
+// Weights are integers, so their sums do not depend on the order of the atomic additions.
+#pragma once
+
+#include "select/ranked_row.cuh"
+
+namespace tw {
+
+constexpr u32 kBins = kBinsPerLevel * kBinsPerLevel;
+
+// Where the running sum of some weights first reaches the wanted amount.
+struct Reached {
+  u64 weight;  // of that item
+  u64 wanted;  // what is left of the amount after the items before it
+  u32 index;   // the last item's, if all of them do not reach it
+};
+
+// Searches `count` items, which is at least 1. `wanted_of(total)` gives the amount, which is at
+// least 1 too. It takes the lanes that the team has in one warp, each for a run of the items, and
+// gives them all the result.
+template <class WeightOf, class WantedOf>
+TW_FN Reached search_in_warp(u32 count, const WeightOf& weight_of, const WantedOf& wanted_of) {
+  const u32 lane = thread_index() % kWarpLanes;
+  const u32 run = (count + kWarpLanes - 1) / kWarpLanes;
+  const u32 first = min_of(lane * run, count);
+  const u32 end = min_of(first + run, count);
+  u64 own = 0;
+  for (u32 item = first; item < end; ++item) own += weight_of(item);
+  const Scanned<u64> sums = warp_prefix_sum<kWarpLanes>(own);
+  const u64 wanted = wanted_of(sums.total);
+
+  const bool has_cut =
+      first < end && sums.before < wanted && (wanted <= sums.before + own || end == count);
+  Reached reached{own, wanted - sums.before, first};
+  for (; has_cut && run > 1; ++reached.index) {
+    reached.weight = weight_of(reached.index);
+    if (reached.weight >= reached.wanted || reached.index + 1 == end) break;
+    reached.wanted -= reached.weight;
+  }
+  const u32 first_lane = thread_index() % 32 - lane;
+  const u32 of_team = ballot(has_cut) >> first_lane & (~0U >> (32 - kWarpLanes));
+  return shuffle(reached, first_lane + bit_width(of_team) - 1);
+}
+
+// Has the team's first warp call `search`, and gives every thread its result.
+template <class Search>
+TW_FN Reached search_once(const SelectTeam& team, const Search& search) {
+  if constexpr (kIsInWarp) return search();
+  return team.broadcast(team.lane() == 0, team.lane() < 32 ? search() : Reached{});
+}
+
+// Bins that each have the same number of ranks.
+class RankBins {
+ public:
+  TW_METHOD explicit RankBins(const Interval& interval) : interval_(interval), shift_(0) {
+    const Rank span = interval.last - interval.first;
+    TW_UNROLL
+    for (int low = 0; low < static_cast<int>(8 * sizeof(Rank)); low += 32) {
+      if (const auto word = static_cast<u32>(span >> low); word != 0)
+        shift_ = max_of(low + bit_width(word) - bit_width(kBins - 1), 0);
+    }
+  }
+
+  TW_METHOD u32 bin_of(Rank rank) const {
+    return static_cast<u32>((rank - interval_.first) >> shift_);
+  }
+
+  TW_METHOD Interval ranks_in(u32 bin) const {
+    const Rank span = interval_.last - interval_.first;
+    const Rank start = min_of(static_cast<Rank>(bin) << shift_, span);
+    const Rank end = min_of(start | ((Rank{1} << shift_) - 1), span);
+    return {interval_.first + start, interval_.first + end};
+  }
+
+ private:
+  Interval interval_;
+  int shift_;
+};
+
+// Shared memory has no atomic addition of 64 bits, so this carries from one word to the other.
+TW_FN void add_to_bin(u64* bin, u64 weight) {
+  auto* words = reinterpret_cast<u32*>(bin);
+  const auto low = static_cast<u32>(weight);
+  const u32 carry = atomic_add_shared(words, low) + low < low ? 1 : 0;
+  if (const u32 high = static_cast<u32>(weight >> 32) + carry; high != 0)
+    atomic_add_shared(words + 1, high);
+}
+
+// Adds the weights of this thread's elements to the bins, and returns the range of their keys. A
+// run of elements in one bin is added at once, since equal or sorted values would otherwise make
+// all the threads wait for the same word.
+template <class Row, class Bins, class WeightOf>
+TW_FN KeyRange fill_bins(u64* weights, const Row& row, const Interval& interval, const Bins& bins,
+                         const WeightOf& weight_of) {
+  KeyRange keys;
+  u32 open_bin = 0;
+  u64 open_weight = 0;
+  row.for_each_round(interval, [&](const Round& round) {
+    TW_UNROLL
+    for (int i = 0; i < Round::kCount; ++i) {
+      if (!interval.contains(round.rank(i))) continue;
+      keys.add(round.keys[i]);
+      if (const u32 bin = bins.bin_of(round.rank(i)); bin != open_bin) {
+        add_to_bin(&weights[open_bin], open_weight);
+        open_bin = bin;
+        open_weight = 0;
+      }
+      open_weight += weight_of(round.keys[i]);
+    }
+    return true;
+  });
+  if (open_weight != 0) add_to_bin(&weights[open_bin], open_weight);
+  return keys;
+}
+
+// What is known of the cut.
+struct Cut {
+  Interval interval;
+  u64 wanted;  // of the weights from the interval's start on
+  u64 weight;  // of the interval's elements
+};
+
+// One pass of the selection. `wanted_of(total)` gives the amount, from the interval's weight. If
+// the weights do not reach it, the new interval is the old one's end.
+template <class Row, class Bins, class WeightOf, class WantedOf>
+TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, const Bins& bins,
+                 const WeightOf& weight_of, const WantedOf& wanted_of) {
+  u64* fine = team.shared<u64>(team.geometry().histogram_byte);
+  u64* coarse = fine + kBins;
+  for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) fine[bin] = 0;
+  team.sync();
+  const Interval occupied =
+      row.ranks_of(team.merge(fill_bins(fine, row, interval, bins, weight_of)));
+  for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) {
+    const u64 sum = warp_reduce(fine[bin], 32, [](u64 a, u64 b) { return a + b; });
+    if (bin % kBinsPerLevel == 0) coarse[bin / kBinsPerLevel] = sum;
+  }
+  team.sync_all_blocks();
+
+  const auto over_blocks = [&](const u64* weights) {
+    return [&team, weights](u32 bin) {
+      u64 sum = 0;
+      TW_UNROLL_BY_4
+      for (u32 peer = 0; peer < team.blocks(); ++peer) sum += team.load_from(peer, weights + bin);
+      return sum;
+    };
+  };
+  const Reached reached = search_once(team, [&] {
+    const Reached outer = search_in_warp(kBinsPerLevel, over_blocks(coarse), wanted_of);
+    Reached inner = search_in_warp(kBinsPerLevel, over_blocks(fine + outer.index * kBinsPerLevel),
+                                   [&](u64 /*total*/) { return outer.wanted; });
+    inner.index += outer.index * kBinsPerLevel;
+    return inner;
+  });
+  team.sync_all_blocks();
+
+  // Leaving out the keys that no element has saves passes where few values are far apart.
+  Interval in_bin = bins.ranks_in(reached.index);
+  if (reached.weight >= reached.wanted)
+    in_bin = {max_of(in_bin.first, occupied.first), min_of(in_bin.last, occupied.last)};
+  return {in_bin, reached.wanted, reached.weight};
+}
+
+}  // namespace tw

@@ -1,0 +1,31 @@
+// The tuning of top-k and of the sampler.
+#pragma once
+
+namespace tadwise::cuda {
+
+struct SelectTuning {
+  // A lane of a team within a warp should have this many elements, and may have twice as many.
+  int lane_elements = 16;
+  // The shared memory that the lists of one warp's teams may take.
+  int warp_list_bytes = 8 << 10;
+  // A thread of a block should have this many elements. It keeps up to as many in registers.
+  int thread_elements = 32;
+  // The elements that a thread takes at once, if it has more than that.
+  int round_elements = 32;
+  int fewest_threads = 128;
+  int most_threads = 512;
+  // A row is shared by a cluster only if each block gets this many elements.
+  int least_cluster_part = 4096;
+  // A row is cut into parts for a second launch only if each has this many elements, and this many
+  // times k.
+  int least_grid_part = 16384;
+  int least_part_per_k = 8;
+  // What a cluster must leave to each of its blocks for that second launch to pay.
+  int most_cluster_part = 65536;
+  // The fewest candidates that a block has room for. Ties and bad luck make more than k.
+  int least_capacity = 1024;
+};
+
+inline constexpr SelectTuning kSelectTuning;
+
+}  // namespace tadwise::cuda
