@@ -127,7 +127,8 @@ void tadwise_stream_destroy(tadwise_stream* stream);
  * host memory is usable on return. A CPU stream allocates only TADWISE_CPU memory. */
 tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t device_type, size_t bytes, void** data,
                              tadwise_error* error);
-/* With a NULL stream (a finalizer's case) it first waits for the work queued on the device. */
+/* With a NULL stream (a finalizer's case) it first waits for the work queued on the device. While
+ * tadwise_graph_begin has a GPU's stream recording, such a free is put off until that ends. */
 tadwise_status tadwise_free(tadwise_stream* stream, void* data, tadwise_error* error);
 /* Broadcasts, restrides and converts, within a device or between the host and the stream's GPU. */
 tadwise_status tadwise_copy(tadwise_stream* stream, const tadwise_tensor* x,

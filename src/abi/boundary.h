@@ -4,6 +4,7 @@
 #include <memory>
 #include <new>
 
+#include "abi/frees.h"
 #include "core/backend.h"
 #include "core/error.h"
 #include "lang/expression.h"
@@ -15,6 +16,9 @@ struct tadwise_handle {
 };
 
 struct tadwise_stream {
+  explicit tadwise_stream(std::unique_ptr<tadwise::Stream> made) : stream(std::move(made)) {}
+
+  tadwise::FreesOnHold frees;  // comes first, so that it lets go after the stream has ended
   std::unique_ptr<tadwise::Stream> stream;
 };
 

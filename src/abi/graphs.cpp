@@ -27,7 +27,14 @@ void tadwise::check_same_device(const DeviceObject& first, const char* first_nam
 TADWISE_EXPORT tadwise_status tadwise_graph_begin(tadwise_stream* stream, tadwise_error* error) {
   return guarded("graph_begin", error, [&] {
     refuse_under_capture(stream_of(stream), "another graph cannot be begun");
-    stream_of(stream).begin_graph();
+    const bool began_hold =
+        stream_of(stream).device().type() == TADWISE_CUDA && stream->frees.hold();
+    try {
+      stream_of(stream).begin_graph();
+    } catch (...) {
+      if (began_hold) stream->frees.let_go();
+      throw;
+    }
   });
 }
 
@@ -35,7 +42,15 @@ TADWISE_EXPORT tadwise_status tadwise_graph_end(tadwise_stream* stream, tadwise_
                                                 tadwise_error* error) {
   return guarded("graph_end", error, [&] {
     required(graph, "graph") = nullptr;
-    std::unique_ptr<ExecutableGraph> recorded = stream_of(stream).end_graph();
+    Stream& queue = stream_of(stream);
+    std::unique_ptr<ExecutableGraph> recorded;
+    try {
+      recorded = queue.end_graph();
+    } catch (...) {
+      stream->frees.let_go();
+      throw;
+    }
+    stream->frees.let_go();
     if (!recorded) refuse("the stream is not recording; call tadwise_graph_begin first");
     *graph = new tadwise_graph{std::move(recorded)};
   });

@@ -1,6 +1,7 @@
 // Allocations are registered, so that a free needs no stream and a wrong one is refused.
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 
 #include "abi/boundary.h"
 #include "core/lazy.h"
@@ -23,7 +24,49 @@ Registry& registry() {
 
 constexpr const char* kNoMemoryCalls = "memory cannot be allocated or freed";
 
+// A free that waits for a GPU holds the mutex shared, so that no recording begins meanwhile.
+struct HeldFrees {
+  std::shared_mutex mutex;
+  int holders = 0;
+  Registry allocations;  // the process's mutex guards insertions
+};
+
+HeldFrees& held_frees() {
+  static constinit Lazy<HeldFrees> held;
+  return held.get([] { return std::make_unique<HeldFrees>(); });
+}
+
+void free_when_idle(Registry::node_type entry, HeldFrees& held) {
+  const auto& [device, memory_type] = entry.mapped();
+  if (memory_type == TADWISE_CPU) return device->release_when_idle(entry.key(), memory_type);
+  const std::shared_lock no_new_holder(held.mutex);
+  if (held.holders == 0) return device->release_when_idle(entry.key(), memory_type);
+  const std::scoped_lock lock(process_mutex());
+  held.allocations.insert(std::move(entry));
+}
+
 }  // namespace
+
+bool FreesOnHold::hold() {
+  HeldFrees& held = held_frees();
+  const std::scoped_lock lock(held.mutex);
+  if (is_holding_.exchange(true)) return false;
+  ++held.holders;
+  return true;
+}
+
+void FreesOnHold::let_go() noexcept {
+  if (!is_holding_.exchange(false)) return;
+  HeldFrees& held = held_frees();
+  const std::scoped_lock lock(held.mutex);
+  if (--held.holders > 0) return;
+  for (const auto& [data, allocation] : held.allocations) {
+    // The call that asked for this free has returned, so there is no one to tell of a failure.
+    guarded("free", nullptr,
+            [&] { allocation.device->release_when_idle(data, allocation.memory_type); });
+  }
+  held.allocations.clear();
+}
 
 TADWISE_EXPORT tadwise_status tadwise_alloc(tadwise_stream* stream, int32_t device_type,
                                             size_t bytes, void** data, tadwise_error* error) {
@@ -56,8 +99,9 @@ TADWISE_EXPORT tadwise_status tadwise_free(tadwise_stream* stream, void* data,
     if (data == nullptr) return;
     if (stream != nullptr) refuse_under_capture(*stream->stream, kNoMemoryCalls);
     Registry& allocations = registry();
+    HeldFrees& held = held_frees();
     std::unique_lock lock(process_mutex());
-    const auto entry = allocations.extract(data);
+    auto entry = allocations.extract(data);
     lock.unlock();
     if (entry.empty()) refuse("data is not from tadwise_alloc, or is freed already");
 
@@ -65,6 +109,6 @@ TADWISE_EXPORT tadwise_status tadwise_free(tadwise_stream* stream, void* data,
     if (stream != nullptr && &stream->stream->device() == device.get()) {
       return stream->stream->release(data, memory_type);
     }
-    device->release_when_idle(data, memory_type);
+    free_when_idle(std::move(entry), held);
   });
 }

@@ -290,6 +290,21 @@ TEST(refusals_leave_the_recording_usable) {
   OK(tadwise_free(stream, kept, &error));
 }
 
+/* A finalizer may run at any time. On a GPU, a wait for the device would end the capture. */
+TEST(a_free_with_no_stream_leaves_the_recording_usable) {
+  Array* counter = new_counter(1);
+  void* data = NULL;
+  OK(tadwise_alloc(stream, device_type, 8, &data, &error));
+  tadwise_stream* queues[] = {new_recording(handle), new_recording(handle)};
+  OK(increment(queues[1], counter));
+  OK(tadwise_free(NULL, data, &error));
+  INVALID(tadwise_free(NULL, data, &error), "freed already");
+  ended(queues[0]);
+  OK(increment(queues[1], counter));
+  launch(ended(queues[1]));
+  EXPECT(counter, 2);
+}
+
 TEST(graph_calls_refuse_what_is_missing) {
   tadwise_graph* graph = NULL;
   INVALID(tadwise_graph_begin(NULL, &error), "stream is NULL");
@@ -424,6 +439,7 @@ RUN_ON_EVERY_TARGET(ENTRY(every_call_is_replayed_on_new_data),
                     ENTRY(launches_from_several_threads_and_streams_run_in_turn),
                     ENTRY(a_graph_runs_on_a_new_thread_and_with_other_thread_counts),
                     ENTRY(refusals_leave_the_recording_usable),
+                    ENTRY(a_free_with_no_stream_leaves_the_recording_usable),
                     ENTRY(graph_calls_refuse_what_is_missing),
                     ENTRY(a_bad_index_is_reported_on_the_launching_stream_and_later_calls_run),
                     ENTRY(events_mark_points_in_a_streams_work),
