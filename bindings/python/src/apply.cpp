@@ -1,7 +1,7 @@
 // tadwise.apply, whose outputs may differ in shape.
-#include <numeric>
+#include "apply.h"
 
-#include "bound.h"
+#include <numeric>
 
 namespace binding {
 namespace {
@@ -29,8 +29,7 @@ Shape shape_of_outputs(Bound& bound) {
   return shape;
 }
 
-// Allocates the outputs that the caller did not give.
-void need_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb::handle dtype) {
+void allocate_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb::handle dtype) {
   const int count = bound.output_count();
   const Shape shape = given_shape.is_none() ? shape_of_outputs(bound) : Shape(given_shape, "shape");
   // If every input has rank 0, `inputs_for_dtypes` may give the arrays an axis, which the results
@@ -59,9 +58,7 @@ nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::han
   bound.set_outputs(out, count);
 
   const Axes axes(axis);
-  bool is_complete = dtype.is_none() && given_shape.is_none();
-  for (int index = 0; index < count; ++index) is_complete &= bound.operands.has_output(index);
-  if (!is_complete) need_outputs(bound, axes, given_shape, dtype);
+  need_apply_outputs(bound, axes, given_shape, dtype);
   call(tadwise_apply, bound.operands.stream(), bound.expr(), bound.inputs(), bound.input_count(),
        axes.list, axes.count, bound.operands.outputs(), count);
   return bound.results(count, count > 1);
@@ -69,10 +66,17 @@ nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::han
 
 }  // namespace
 
+void need_apply_outputs(Bound& bound, const Axes& axes, nb::handle shape, nb::handle dtype) {
+  bool is_complete = dtype.is_none() && shape.is_none();
+  for (int index = 0; index < bound.output_count(); ++index)
+    is_complete &= bound.operands.has_output(index);
+  if (!is_complete) allocate_outputs(bound, axes, shape, dtype);
+}
+
 void define_apply(nb::module_& module) {
-  const auto none = [](const char* name) { return nb::arg(name) = nb::none(); };
-  module.def("apply", apply, nb::arg(), "args"_a, "axis"_a.none() = -1, none("outputs"),
-             none("out"), none("dtype"), none("shape"), none("like"), none("stream"), "inputs"_a,
+  module.def("apply", apply, nb::arg(), "args"_a, "axis"_a.none() = -1, none_by_default("outputs"),
+             none_by_default("out"), none_by_default("dtype"), none_by_default("shape"),
+             none_by_default("like"), none_by_default("stream"), "inputs"_a,
              nb::sig("def apply(expr, /, *args, axis=-1, outputs=None, out=None, dtype=None, "
                      "shape=None, like=None, stream=None, **inputs)"),
              "Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.\n\n"

@@ -7,6 +7,8 @@
 
 namespace binding {
 
+inline auto none_by_default(const char* name) { return nb::arg(name) = nb::none(); }
+
 inline uint32_t softmax_flags(bool log, bool zero_masked) {
   return (log ? TADWISE_SOFTMAX_LOG : 0) | (zero_masked ? TADWISE_SOFTMAX_ZERO_MASKED : 0);
 }
@@ -14,6 +16,17 @@ inline uint32_t softmax_flags(bool log, bool zero_masked) {
 // One that is far out of range stays out of range, for the library to refuse.
 inline int32_t clamped_axis(int64_t axis) {
   return static_cast<int32_t>(std::clamp<int64_t>(axis, INT32_MIN, INT32_MAX));
+}
+
+// For a call that must know the axis to allocate its outputs.
+inline int axis_within(nb::handle axis, int rank) {
+  const int64_t given = integer_from(axis);
+  if (given < -rank || given >= rank) {
+    throw nb::value_error(
+        ("axis " + std::to_string(given) + " is out of range for rank " + std::to_string(rank))
+            .c_str());
+  }
+  return static_cast<int>(given < 0 ? given + rank : given);
 }
 
 // Whether it is a Python integer that fits neither i64 nor u64.
@@ -27,6 +40,12 @@ inline bool is_huge_integer(nb::handle object) {
 [[noreturn]] inline void refuse_huge_integer(const char* name) {
   PyErr_Format(PyExc_OverflowError, "%s is too big for 64 bits, and is not used as a float", name);
   throw nb::python_error();
+}
+
+// NumPy makes floats of an empty list.
+inline void take_empty_as_integers(Operand& operand) {
+  if (operand.shape.rank == 1 && operand.shape.extent[0] == 0)
+    operand.descriptor->dtype = TADWISE_I64;
 }
 
 struct ReduceOpName {

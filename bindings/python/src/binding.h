@@ -90,6 +90,10 @@ struct Stream {
   [[nodiscard]] void* native() const { return tadwise_stream_native(get()); }
 };
 
+// A Handle, or the default one of the device that has this name.
+Handle handle_from(nb::handle device);
+Stream new_stream(const Handle& handle);
+
 // The default handle's stream for a native one. It is kept, so that `synchronize` can report to it.
 std::shared_ptr<tadwise_stream> default_stream(Device device, void* native = nullptr);
 Stream default_stream_object(Device device, std::shared_ptr<tadwise_stream> stream);
@@ -113,6 +117,11 @@ void define_tensor(nb::module_& module);
 void define_expressions(nb::module_& module);
 void define_apply(nb::module_& module);
 void define_operations(nb::module_& module);
+void define_selections(nb::module_& module);
+void define_indexed(nb::module_& module);
+void define_apply_each(nb::module_& module);
+void define_graph(nb::module_& module);
+void define_event(nb::module_& module);
 // Comes last, since it replaces the functions that the others define.
 void wrap_functions(nb::module_& module);
 

@@ -20,26 +20,63 @@ inline nb::object dtype_of_output(nb::handle dtype, int index, int count) {
   return dtype[index];
 }
 
-// A call of an expression, with its inputs bound by position or by name.
+// Puts what a call gives for each of the expression's inputs, by position or by name, in `values`.
+inline void match_inputs(nb::handle expression, const nb::args& args, const nb::kwargs& inputs,
+                         PyObject** values) {
+  const nb::handle names = nb::inst_ptr<Expression>(expression)->inputs;
+  const size_t count = nb::len(names);
+  if (args.size() + inputs.size() != count) {
+    nb::raise_type_error(
+        "the expression takes the inputs %s, but the call gives %zu; text takes its inputs by name",
+        nb::repr(names).c_str(), args.size() + inputs.size());
+  }
+  for (size_t index = 0; index < count; ++index) {
+    PyObject* key = PyTuple_GET_ITEM(names.ptr(), index);
+    values[index] = index < args.size() ? PyTuple_GET_ITEM(args.ptr(), index)
+                                        : PyDict_GetItem(inputs.ptr(), key);
+    if (values[index] == nullptr)
+      nb::raise_type_error("the input '%s' is missing", PyUnicode_AsUTF8(key));
+  }
+}
+
+// Calls `take(index, array, name)` for each of `count` outputs that `out` gives: one, a list of
+// them, or a dict by name.
+template <class Take>
+void match_outputs(const Expression& expression, nb::handle out, int count, const Take& take) {
+  if (PyDict_Check(out.ptr())) {
+    for (const auto [name, array] : nb::borrow<nb::dict>(out)) {
+      const Py_ssize_t index = PySequence_Index(expression.outputs.ptr(), name.ptr());
+      if (index < 0) throw nb::python_error();
+      take(static_cast<int>(index), array, text_of(name, "a key of out"));
+    }
+  } else if (!out.is_none()) {
+    if ((is_list(out) ? static_cast<int>(nb::len(out)) : 1) != count)
+      nb::raise_type_error("out must hold %d arrays", count);
+    for (int index = 0; index < count; ++index) take(index, is_list(out) ? out[index] : out, "out");
+  }
+}
+
+// A call of an expression, with its inputs bound.
 class Bound {
  public:
+  Bound(nb::object expression, nb::handle stream)
+      : operands(stream), original_(std::move(expression)) {}
   Bound(nb::object expression, const nb::args& args, const nb::kwargs& inputs, nb::handle stream)
-      : operands(stream), owner_(std::move(expression)) {
-    const nb::handle names = this->expression().inputs;
-    const size_t count = nb::len(names);
-    if (args.size() + inputs.size() != count) {
-      nb::raise_type_error(
-          "the expression takes the inputs %s, but the call gives %zu; text takes its inputs by "
-          "name",
-          nb::repr(names).c_str(), args.size() + inputs.size());
-    }
+      : Bound(std::move(expression), stream) {
+    PyObject* values[Operands::kMostEach];
+    match_inputs(original_, args, inputs, values);
+    bind(values);
+  }
+
+  // Adds a value for each input. A list of calls does so again for each item.
+  void bind(PyObject* const* values) {
+    owner_ = original_;
+    numbers_ = integers_ = 0;
+    const nb::handle names = expression().inputs;
     const char* huge_integer = nullptr;
-    for (size_t index = 0; index < count; ++index) {
-      PyObject* key = PyTuple_GET_ITEM(names.ptr(), index);
-      const char* name = PyUnicode_AsUTF8(key);
-      PyObject* value = index < args.size() ? PyTuple_GET_ITEM(args.ptr(), index)
-                                            : PyDict_GetItem(inputs.ptr(), key);
-      if (value == nullptr) nb::raise_type_error("the input '%s' is missing", name);
+    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names.ptr()); ++index) {
+      const char* name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(names.ptr(), index));
+      PyObject* value = values[index];
       values_[index] = value;
       // NumPy's float64 derives from Python's float, but has a dtype.
       if (PyLong_Check(value) || PyFloat_CheckExact(value)) numbers_ |= 1U << index;
@@ -56,18 +93,9 @@ class Bound {
   }
 
   void set_outputs(nb::handle out, int count) {
-    if (PyDict_Check(out.ptr())) {
-      for (const auto [name, array] : nb::borrow<nb::dict>(out)) {
-        const Py_ssize_t index = PySequence_Index(expression().outputs.ptr(), name.ptr());
-        if (index < 0) throw nb::python_error();
-        operands.set_output(static_cast<int>(index), array, text_of(name, "a key of out"));
-      }
-    } else if (!out.is_none()) {
-      if ((is_list(out) ? static_cast<int>(nb::len(out)) : 1) != count)
-        nb::raise_type_error("out must hold %d arrays", count);
-      for (int index = 0; index < count; ++index)
-        operands.set_output(index, is_list(out) ? out[index] : out, "out");
-    }
+    match_outputs(expression(), out, count, [&](int index, nb::handle array, const char* name) {
+      operands.set_output(index, array, name);
+    });
   }
 
   [[nodiscard]] Shape shape(nb::handle given, int output_count) {
@@ -118,6 +146,12 @@ class Bound {
     return with_axes;
   }
 
+  void find_natural_dtypes(tadwise_dtype* dtypes) {
+    tadwise_tensor with_axes[Operands::kMostEach];
+    call(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
+         output_count());
+  }
+
   nb::object results(int count, bool as_tuple) {
     if (!as_tuple) return operands.result();
     nb::list all;
@@ -126,6 +160,7 @@ class Bound {
   }
 
   [[nodiscard]] const tadwise_expr* expr() const { return expression().compiled.get(); }
+  [[nodiscard]] nb::handle given_expression() const { return original_; }
   [[nodiscard]] int output_count() const { return expression().output_count(); }
   const tadwise_tensor* inputs() { return operands.inputs().data(); }
   int32_t input_count() { return static_cast<int32_t>(operands.inputs().size()); }
@@ -171,8 +206,7 @@ class Bound {
     }
     const nb::object extra_inputs = change.attr("extra_inputs");
     if (nb::len(extra_inputs) == 0) return;
-    // The operands still point at the original's names.
-    original_ = std::exchange(owner_, change.attr("expression"));
+    owner_ = change.attr("expression");
     for (const nb::handle value : extra_inputs) {
       numbers_ |= 1U << input_count();
       operands.add_input(value, "a term");
@@ -193,14 +227,8 @@ class Bound {
     }
   }
 
-  void find_natural_dtypes(tadwise_dtype* dtypes) {
-    tadwise_tensor with_axes[Operands::kMostEach];
-    call(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
-         output_count());
-  }
-
-  nb::object owner_;
-  nb::object original_;  // the caller's expression, if a rewritten one has taken its place
+  nb::object original_;  // the caller's expression, at whose names the operands point
+  nb::object owner_;     // that one, or a rewritten one that has taken its place
   PyObject* values_[Operands::kMostEach];
   uint32_t numbers_ = 0;   // a bit for each input that is a Python number
   uint32_t integers_ = 0;  // a bit for each input that is a Python integer

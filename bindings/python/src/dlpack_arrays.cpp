@@ -45,7 +45,7 @@ void read_versioned(const dlpack::ManagedVersioned& managed, Operand& operand) {
   if ((managed.flags & dlpack::ManagedVersioned::kIsCopied) == 0) return;
   if (operand.is_written()) operand.refuse("was exported as a copy, so a write would be lost");
   // The copy is freed when the call returns.
-  operand.needs_host_wait = true;
+  operand.is_copy = operand.needs_host_wait = true;
 }
 
 void read_by_table(const dlpack::ExchangeTable& table, Operand& operand) {

@@ -87,4 +87,12 @@ nb::object strict_expression_from(const char* function, nb::handle expr, const n
   return expression;
 }
 
+// Compiling lets the GIL go, so the lock that guards a static's initialiser could deadlock.
+nb::object identity_expression() {
+  static nb::handle identity;
+  if (!identity.is_valid())
+    identity = nb::cast(Expression(nb::str("x"), nb::str("x"), nb::none())).release();
+  return nb::borrow(identity);
+}
+
 }  // namespace binding

@@ -38,5 +38,7 @@ nb::object expression_from(const char* function, nb::handle expr, const nb::kwar
 // Like expression_from, but it refuses any keyword that a text does not read.
 nb::object strict_expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
                                   nb::handle outputs, nb::handle out);
+// The Expression `x`, which stands for an array where an expression may be given.
+nb::object identity_expression();
 
 }  // namespace binding

@@ -1,5 +1,5 @@
 // The Expression class, and the operations that store, reduce or take the softmax of its elements.
-#include "bound.h"
+#include "reductions.h"
 
 namespace binding {
 namespace {
@@ -46,43 +46,27 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
   return bound.results(2, operands.has_output(1));
 }
 
-// As NumPy's reductions choose.
-tadwise_dtype reduced_dtype(tadwise_reduce_op op, tadwise_dtype natural) {
-  if (op >= TADWISE_ARGMAX) return TADWISE_I64;
-  if (is_float(natural)) return natural;
-  if (op >= TADWISE_MEAN) return TADWISE_F64;
-  const bool accumulates = op == TADWISE_SUM || op == TADWISE_PROD || op == TADWISE_ASUM;
-  if (!accumulates) return natural;
-  return (natural & 0xFF) == (TADWISE_U64 & 0xFF) ? TADWISE_U64 : TADWISE_I64;
-}
-
 nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb::handle axis,
                        bool keepdims, nb::handle outputs, nb::handle out, nb::handle dtype,
                        nb::handle stream, const nb::kwargs& inputs) {
   Bound bound(expression_from("reduce_expr", expr, inputs, outputs, out), args, inputs, stream);
-  const int count = is_list(op) ? static_cast<int>(nb::len(op)) : bound.output_count();
-  if (count < 1 || count >= Operands::kMostEach) throw nb::value_error("op must hold 1 to 31 ops");
-  tadwise_reduce_op ops[Operands::kMostEach];
-  for (int index = 0; index < count; ++index)
-    ops[index] = op_from(is_list(op) ? op[index] : op, TakenOps::all);
-  bound.set_outputs(out, count);
+  const Reductions reductions(bound, op);
+  bound.set_outputs(out, reductions.count);
   const Axes axes(axis);
-  bound.need_outputs(
-      axes.reduce(bound.shape_of_inputs(), keepdims), dtype, count,
-      [&](int index, tadwise_dtype natural) { return reduced_dtype(ops[index], natural); });
+  reductions.need_outputs(bound, axes.reduce(bound.shape_of_inputs(), keepdims), dtype);
   call(tadwise_reduce_expr, bound.operands.stream(), bound.expr(), bound.inputs(),
-       bound.input_count(), axes.list, axes.count, ops, bound.operands.outputs(), count);
-  return bound.results(count, count > 1 || is_list(op));
+       bound.input_count(), axes.list, axes.count, reductions.ops, bound.operands.outputs(),
+       reductions.count);
+  return reductions.results(bound);
 }
 
 }  // namespace
 
 void define_expressions(nb::module_& module) {
-  const auto none = [](const char* name) { return nb::arg(name) = nb::none(); };
   nb::class_<Expression>(module, "Expression", nb::is_final(),
                          "A compiled expression, for any dtypes, shapes and device.")
       .def(nb::init<nb::handle, nb::handle, nb::handle>(), "body"_a, "inputs"_a = nb::tuple(),
-           none("outputs"))
+           none_by_default("outputs"))
       .def_ro("body", &Expression::body)
       .def_ro("inputs", &Expression::inputs)
       .def_ro("outputs", &Expression::outputs)
@@ -97,24 +81,26 @@ void define_expressions(nb::module_& module) {
              nb::handle shape, nb::handle like, nb::handle stream, const nb::kwargs& inputs) {
             return element_apply(self, args, nb::none(), out, dtype, shape, like, stream, inputs);
           },
-          "args"_a, none("out"), none("dtype"), none("shape"), none("like"), none("stream"),
-          "inputs"_a);
+          "args"_a, none_by_default("out"), none_by_default("dtype"), none_by_default("shape"),
+          none_by_default("like"), none_by_default("stream"), "inputs"_a);
 
-  module.def("element_apply", element_apply, nb::arg(), "args"_a, none("outputs"), none("out"),
-             none("dtype"), none("shape"), none("like"), none("stream"), "inputs"_a,
+  module.def("element_apply", element_apply, nb::arg(), "args"_a, none_by_default("outputs"),
+             none_by_default("out"), none_by_default("dtype"), none_by_default("shape"),
+             none_by_default("like"), none_by_default("stream"), "inputs"_a,
              nb::sig("def element_apply(expr, /, *args, outputs=None, out=None, dtype=None, "
                      "shape=None, like=None, stream=None, **inputs)"),
              "Evaluates an expression over its broadcast inputs, in one pass.");
   module.def("softmax_expr", softmax_expr, nb::arg(), "args"_a, "axis"_a = -1, "log"_a = false,
-             "zero_masked"_a = false, "logsumexp"_a = false, "keepdims"_a = false, none("out"),
-             none("dtype"), none("shape"), none("like"), none("stream"), "inputs"_a,
+             "zero_masked"_a = false, "logsumexp"_a = false, "keepdims"_a = false,
+             none_by_default("out"), none_by_default("dtype"), none_by_default("shape"),
+             none_by_default("like"), none_by_default("stream"), "inputs"_a,
              nb::sig("def softmax_expr(expr, /, *args, axis=-1, log=False, zero_masked=False, "
                      "logsumexp=False, keepdims=False, out=None, dtype=None, shape=None, "
                      "like=None, stream=None, **inputs)"),
              "The softmax of an expression's values; with `logsumexp`, a pair.");
-  module.def("reduce_expr", reduce_expr, nb::arg(), nb::arg(), "args"_a, none("axis"),
-             "keepdims"_a = false, none("outputs"), none("out"), none("dtype"), none("stream"),
-             "inputs"_a,
+  module.def("reduce_expr", reduce_expr, nb::arg(), nb::arg(), "args"_a, none_by_default("axis"),
+             "keepdims"_a = false, none_by_default("outputs"), none_by_default("out"),
+             none_by_default("dtype"), none_by_default("stream"), "inputs"_a,
              nb::sig("def reduce_expr(expr, op, /, *args, axis=None, keepdims=False, outputs=None, "
                      "out=None, dtype=None, stream=None, **inputs)"),
              "Reduces an expression's values by one op or several.");

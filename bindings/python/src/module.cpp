@@ -46,6 +46,7 @@ nb::object in_python_spelling(const char* message) {
       {"apply_results:", "apply:"},
       {"tadwise_apply_results", "tadwise.apply"},
       {"tadwise_apply", "tadwise.apply"},
+      {"set SKIP_OUT_OF_RANGE", "pass skip_out_of_range=True"},
       {"ARGMAX", "'argmax'"},
       {"ARGMIN", "'argmin'"}};
   nb::object text = checked(PyUnicode_FromFormat("%s", message));
@@ -178,6 +179,11 @@ NB_MODULE(_core, module) {
   binding::define_expressions(module);
   binding::define_apply(module);
   binding::define_operations(module);
+  binding::define_selections(module);
+  binding::define_indexed(module);
+  binding::define_apply_each(module);
+  binding::define_graph(module);
+  binding::define_event(module);
   binding::wrap_functions(module);
   binding::watch_for_shutdown();
 }

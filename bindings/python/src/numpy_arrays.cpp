@@ -58,6 +58,7 @@ void replace_by_copy(Operand& operand, const int64_t* byte_strides, bool is_swap
   tensor.byte_offset = 0;
   tensor.strides = operand.strides;
   operand.memory = std::move(made);
+  operand.is_copy = true;
 }
 
 }  // namespace

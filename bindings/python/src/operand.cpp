@@ -7,6 +7,7 @@
 #include "cuda_driver.h"
 #include "dlpack_arrays.h"
 #include "numpy_arrays.h"
+#include "recording.h"
 #include "tensor.h"
 #include "torch_tensors.h"
 
@@ -54,18 +55,23 @@ void Operand::refuse(const char* reason) const {
 }
 
 Operands::Operands(nb::handle stream) : given_stream_(stream) {
-  if (stream.is_none()) return;
-  native_ = NativeStream(stream).pointer;
-  if (nb::isinstance<Stream>(stream)) {
-    stream_ = nb::cast<const Stream&>(stream).stream;
-    device_ = nb::cast<const Stream&>(stream).handle.device;
-  }
+  if (!stream.is_none()) native_ = NativeStream(stream).pointer;
+  const Stream* own =
+      !stream.is_none() && nb::isinstance<Stream>(stream) ? nb::inst_ptr<Stream>(stream) : nullptr;
+  recording_ = stream.is_none() ? Recording::of_this_thread() : Recording::on(own, *native_);
+  if (recording_ != nullptr) own = &recording_->stream();
+  if (own == nullptr) return;
+  stream_ = own->stream;
+  device_ = own->handle.device;
+  native_ = own->native();
 }
 
 // The first array on a GPU decides the device and the stream, unless the caller has. The call waits
 // for the work on any other array's stream, which may still be writing or reading that array.
 void Operands::note_stream(Operand& operand) {
-  const Device own{TADWISE_CUDA, operand.descriptor->device_id};
+  if (is_recorded()) return;
+  operand.gpu = operand.descriptor->device_id;
+  const Device own{TADWISE_CUDA, operand.gpu};
   if (!device_) device_ = own;
   if (!native_) native_ = operand.stream;
   if (operand.stream == *native_ || operand.role == Role::model || operand.role == Role::allocated)
@@ -87,14 +93,20 @@ void Operands::read_own_tensor(const Tensor& tensor, Operand& operand) {
 }
 
 void Operands::read(nb::handle object, Operand& operand) {
+  read_any_kind(object, operand);
+  if (is_recorded() && operand.role != Role::model) recording_->keep(operand);
+}
+
+void Operands::read_any_kind(nb::handle object, Operand& operand) {
   operand.array = nb::borrow(object);
   if (is_numpy_array(object)) return read_numpy_array(object, operand);
   if (read_number(object, operand)) return operand.array.reset();
   static const nb::handle tensor_type = nb::type<Tensor>();
   if (object.type().is(tensor_type))
     return read_own_tensor(nb::cast<const Tensor&>(object), operand);
-  if (read_dlpack_array(operand, native_)) {
-    must_wait_ |= operand.needs_host_wait;
+  // A graph cannot wait for the array's library, and it keeps the array alive.
+  if (read_dlpack_array(operand, is_recorded() ? std::nullopt : native_)) {
+    must_wait_ |= operand.needs_host_wait && !is_recorded();
     if (operand.is_on_gpu()) note_stream(operand);
     return;
   }
@@ -114,6 +126,13 @@ void Operands::offer_model(const Operand& operand) {
 
 Operand& Operands::add_input(nb::handle object, const char* name) {
   Operand& operand = inputs_.make(input_count_++, name, Role::input);
+  read(object, operand);
+  offer_model(operand);
+  return operand;
+}
+
+Operand& Operands::add_argument(nb::handle object, const char* name) {
+  Operand& operand = inputs_.make(input_count_ + argument_count_++, name, Role::input);
   read(object, operand);
   offer_model(operand);
   return operand;
@@ -144,7 +163,7 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
   nb::object made = nb::none();
   if (model_ != nullptr && !is_numpy_array(model_->array)) {
     // PyTorch and CuPy reuse memory in the order of the stream that it was allocated on.
-    const bool is_elsewhere = model_->is_on_gpu() && model_->stream != *native_;
+    const bool is_elsewhere = model_->is_on_gpu() && model_->stream != *native_ && !is_recorded();
     made = framework_function("empty_like")(
         model_->array, shape.as_tuple(), name_of(dtype),
         is_elsewhere ? nb::cast(reinterpret_cast<uintptr_t>(*native_)) : nb::none());
@@ -152,8 +171,10 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
     made = new_numpy_array(shape, dtype);
   }
   if (made.is_none()) {
-    made = nb::cast(Tensor(shape, dtype, device(), shared_stream()));
-    if (model_ != nullptr && !is_numpy_array(model_->array)) own_outputs_ |= uint64_t{1} << index;
+    made = nb::cast(new_tensor(shape, dtype));
+    // A graph's result changes at each launch, which another library's array may not allow.
+    if (model_ != nullptr && !is_numpy_array(model_->array) && !is_recorded())
+      own_outputs_ |= uint64_t{1} << index;
   }
   add_output(index, made, "out", Role::allocated);
 }
@@ -183,36 +204,58 @@ const std::shared_ptr<tadwise_stream>& Operands::shared_stream() {
   return stream_;
 }
 
-// An array's library knows nothing of our work on a stream that is not its current one.
-void Operands::finish_across_streams(const Operand& operand) {
-  if (!operand.is_on_other_stream || must_wait_) return;
-  if (operand.is_written() && given_stream_.is_none()) {
+Tensor Operands::new_tensor(const Shape& shape, tadwise_dtype dtype) {
+  if (is_recorded()) return recording_->new_tensor(shape, dtype);
+  return {shape, dtype, device(), shared_stream()};
+}
+
+void Operands::finish(const ArrayUse& use) {
+  if (use.is_torch && use.role == Role::output) bump_torch_version(use.array);
+  // An array's library knows nothing of our work on a stream that is not its current one.
+  if (!use.is_on_other_stream || must_wait_) return;
+  if (use.is_written() && given_stream_.is_none()) {
     // A caller who named no stream expects each result to be ordered on its own current stream.
-    const Device own{TADWISE_CUDA, operand.descriptor->device_id};
-    call(tadwise_stream_wait, default_stream(own, operand.stream).get(), stream());
+    call(tadwise_stream_wait, default_stream({TADWISE_CUDA, use.gpu}, use.stream).get(), stream());
   } else {
-    framework_function("delay_reuse")(operand.array, reinterpret_cast<uintptr_t>(*native_),
+    framework_function("delay_reuse")(use.array, reinterpret_cast<uintptr_t>(*native_),
                                       given_stream_);
   }
 }
 
-// Tells the arrays' libraries what the queued work does to them.
 void Operands::finish() {
+  if (std::exchange(is_finished_, true) || is_recorded()) return;
+  for (const ArrayUse& use : earlier_items_) finish(use);
   for (int index = 0; index < output_end_; ++index) {
-    if (!has_output(index)) continue;
-    const Operand& output = outputs_[index];
-    if (output.is_torch && output.role == Role::output) bump_torch_version(output.array);
-    finish_across_streams(output);
+    if (has_output(index)) finish(outputs_[index]);
   }
-  for (int index = 0; index < input_count_; ++index) finish_across_streams(inputs_[index]);
+  for (int index = 0; index < input_count_ + argument_count_; ++index) finish(inputs_[index]);
   if (must_wait_) call(tadwise_stream_synchronize, stream());
 }
 
+nb::object Operands::Result::as_callers_kind() const {
+  return model.is_valid() ? framework_function("adopt")(model, array) : array;
+}
+
+Operands::Result Operands::pending_result(int index) const {
+  return {outputs_[index].array, (own_outputs_ >> index & 1) != 0 ? model_->array : nb::object()};
+}
+
 nb::object Operands::result(int index) {
-  if (!std::exchange(is_finished_, true)) finish();
-  const nb::object& array = outputs_[index].array;
-  return (own_outputs_ >> index & 1) != 0 ? framework_function("adopt")(model_->array, array)
-                                          : array;
+  finish();
+  return pending_result(index).as_callers_kind();
+}
+
+void Operands::end_item() {
+  const auto set_aside = [&](ArrayUse& use) {
+    if (use.array.is_valid()) earlier_items_.push_back(std::move(use));
+  };
+  for (int index = 0; index < output_end_; ++index) set_aside(outputs_[index]);
+  for (int index = 0; index < input_count_; ++index) set_aside(inputs_[index]);
+  inputs_.clear();
+  outputs_.clear();
+  input_count_ = output_end_ = 0;
+  own_outputs_ = 0;
+  model_ = nullptr;
 }
 
 }  // namespace binding

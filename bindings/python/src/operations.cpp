@@ -88,8 +88,7 @@ std::optional<Tensor> flatten(Operands& operands, Operand& x) {
   std::optional<Tensor> dense;
   tadwise_tensor flat = *x.descriptor;
   if (!is_dense) {
-    flat = dense.emplace(x.shape, flat.dtype, operands.device(), operands.shared_stream())
-               .descriptor();
+    flat = dense.emplace(operands.new_tensor(x.shape, flat.dtype)).descriptor();
     call(tadwise_copy, operands.stream(), x.descriptor, &flat);
   }
   x.set({flat.data, flat.device_type, flat.device_id, 1, flat.dtype, &count, nullptr,
@@ -99,6 +98,8 @@ std::optional<Tensor> flatten(Operands& operands, Operand& x) {
 
 // For counts on a GPU, this waits for it.
 int64_t total_of(Operands& operands, const Operand& counts, int64_t length) {
+  if (operands.is_recorded() && counts.array.is_valid())
+    counts.refuse("may change before a launch, so a graph needs out= or output_size=");
   int64_t total = 0;
   const tadwise_tensor on_host{&total, TADWISE_CPU, 0, 0, TADWISE_I64, nullptr, nullptr, 0};
   const auto sum_into = [&](tadwise_stream* stream, const tadwise_tensor& target) {
@@ -123,8 +124,7 @@ nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::han
   Operands operands(stream);
   Operand& source = operands.add_input(x, "x");
   Operand& given = operands.add_input(counts, "counts");
-  // NumPy makes floats of an empty list.
-  if (given.shape.rank == 1 && given.shape.extent[0] == 0) given.descriptor->dtype = TADWISE_I64;
+  take_empty_as_integers(given);
   operands.set_output(0, out, "out");
   const std::optional<Tensor> dense =
       axis.is_none() && source.shape.rank != 1 ? flatten(operands, source) : std::nullopt;

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "cuda_driver.h"
-#include "operand.h"
+#include "recording.h"
 
 namespace binding {
 namespace {
@@ -26,11 +26,6 @@ std::shared_ptr<tadwise_stream> make_stream(Function function, const Handle& han
   tadwise_stream* stream = nullptr;
   call(function, handle.handle.get(), arguments..., &stream);
   return {stream, tadwise_stream_destroy};
-}
-
-Handle handle_from(nb::handle device) {
-  return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device)
-                                        : default_handle(Device::parse(text_of(device, "device")));
 }
 
 // A plain "cuda" leaves the choice of GPU to the stream.
@@ -93,6 +88,15 @@ Handle::Handle(Device device) : device(device) {
   handle.reset(made, tadwise_handle_destroy);
 }
 
+Handle handle_from(nb::handle device) {
+  return nb::isinstance<Handle>(device) ? nb::cast<Handle>(device)
+                                        : default_handle(Device::parse(text_of(device, "device")));
+}
+
+Stream new_stream(const Handle& handle) {
+  return {handle, make_stream(tadwise_stream_create, handle), {}};
+}
+
 std::shared_ptr<tadwise_stream> default_stream(Device device, void* native) {
   constexpr size_t kMostKept = 1024;
   static auto& streams =
@@ -144,8 +148,7 @@ void define_streams(nb::module_& module) {
       .def(
           "__init__",
           [](Stream* self, nb::handle device) {
-            const Handle handle = handle_from(device);
-            new (self) Stream{handle, make_stream(tadwise_stream_create, handle), {}};
+            new (self) Stream(new_stream(handle_from(device)));
           },
           "device"_a = "cpu")
       .def_static("wrap", wrap, "native"_a, "device"_a = "cuda", "Borrows a CUDA stream.")
@@ -176,6 +179,7 @@ void define_streams(nb::module_& module) {
       [](nb::handle array) {
         Operands operands{nb::none()};
         operands.add_model(array);
+        if (operands.is_recorded()) return Recording::of_this_thread()->stream();
         return default_stream_object(operands.device(), operands.shared_stream());
       },
       "array"_a, "The stream that a call on `array` would use.");

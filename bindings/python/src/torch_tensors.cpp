@@ -64,7 +64,10 @@ void check_torch_tensor(const Operand& operand) {
 }
 
 void bump_torch_version(nb::handle tensor) {
-  const nb::object tensors = checked(PyTuple_Pack(1, tensor.ptr()));
+  bump_torch_versions(checked(PyTuple_Pack(1, tensor.ptr())));
+}
+
+void bump_torch_versions(nb::handle tensors) {
   checked(PyObject_CallOneArg(torch().bump_versions.ptr(), tensors.ptr()));
 }
 

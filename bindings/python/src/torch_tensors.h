@@ -15,5 +15,7 @@ void check_torch_tensor(const Operand& operand);
 // Tells autograd that the tensor was written, so that a backward pass that saved it raises an
 // error.
 void bump_torch_version(nb::handle tensor);
+// The same for a sequence of tensors.
+void bump_torch_versions(nb::handle tensors);
 
 }  // namespace binding

@@ -1,4 +1,4 @@
-"""Fused NumPy-style formulas, softmax, repeats and reductions, on NVIDIA GPUs and CPUs.
+"""Fused NumPy-style formulas, reductions, top-k, sampling and scatters, on NVIDIA GPUs and CPUs.
 
 Every function takes NumPy, PyTorch, CuPy or JAX arrays without copying them, and returns the
 caller's kind of array, on its device, ordered on its current stream.
@@ -6,13 +6,16 @@ caller's kind of array, on its device, ordered on its current stream.
 
 from ._core import (
     DeviceError,
+    Event,
     Expression,
     ExpressionError,
+    Graph,
     Handle,
     Stream,
     Tensor,
     __version__,
     apply,
+    apply_each,
     copy,
     current_stream,
     default_handle,
@@ -21,22 +24,29 @@ from ._core import (
     empty,
     reduce_expr,
     reduce_same,
+    reduce_segments,
     repeat_tads,
+    sample,
+    scatter,
     softmax_bias,
     softmax_expr,
     softmax_grad,
     tile,
+    top_k,
 )
 
 __all__ = [
     "DeviceError",
+    "Event",
     "Expression",
     "ExpressionError",
+    "Graph",
     "Handle",
     "Stream",
     "Tensor",
     "__version__",
     "apply",
+    "apply_each",
     "copy",
     "current_stream",
     "default_handle",
@@ -45,9 +55,13 @@ __all__ = [
     "empty",
     "reduce_expr",
     "reduce_same",
+    "reduce_segments",
     "repeat_tads",
+    "sample",
+    "scatter",
     "softmax_bias",
     "softmax_expr",
     "softmax_grad",
     "tile",
+    "top_k",
 ]

@@ -1,15 +1,17 @@
 from collections.abc import Mapping, Sequence
+from types import TracebackType
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypeVar, final, overload
 
 from numpy.typing import ArrayLike, NDArray
 
-from ._types import Array, DTypeLike, ReduceOp, SameOp, StreamLike
+from ._types import Array, DTypeLike, ReduceOp, SameOp, ScatterOp, StreamLike
 
 _A = TypeVar("_A", bound=Array)
 _Operand: TypeAlias = Array | ArrayLike
 _Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Names: TypeAlias = str | Sequence[str]
 _Outs: TypeAlias = Array | Sequence[Array | None] | Mapping[str, Array | None]
+_OutList: TypeAlias = Sequence[Array | None]
 _DTypes: TypeAlias = DTypeLike | Sequence[DTypeLike | None]
 
 __version__: str
@@ -37,6 +39,28 @@ class Stream:
     def synchronize(self) -> None: ...
     def wait(self, other: StreamLike) -> None: ...
     def __cuda_stream__(self) -> tuple[int, int]: ...
+
+@final
+class Event:
+    def __init__(self, device: str | Handle = "cpu") -> None: ...
+    def record(self, stream: StreamLike) -> None: ...
+    def query(self) -> bool: ...
+    def synchronize(self) -> None: ...
+    def seconds_until(self, end: Event) -> float: ...
+
+@final
+class Graph:
+    def __init__(self, device: str | Handle = "cpu") -> None: ...
+    def __enter__(self) -> Graph: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None: ...
+    @property
+    def stream(self) -> Stream: ...
+    def launch(self, stream: StreamLike | None = None) -> None: ...
 
 @final
 class Tensor:
@@ -102,6 +126,17 @@ def apply(
     stream: StreamLike | None = None,
     **inputs: _Operand,
 ) -> Any: ...
+def apply_each(
+    expr: str | Expression,
+    /,
+    *args: _Operand | Sequence[_Operand],
+    axis: _Ints | None = -1,
+    outputs: _Names | None = None,
+    out: _OutList | Sequence[_OutList | None] | Mapping[str, _OutList | None] | None = None,
+    dtype: _DTypes | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand | Sequence[_Operand],
+) -> Any: ...
 def element_apply(
     expr: str | Expression,
     /,
@@ -137,6 +172,60 @@ def reduce_expr(
     *args: _Operand,
     axis: _Ints | None = None,
     keepdims: bool = False,
+    outputs: _Names | None = None,
+    out: _Outs | None = None,
+    dtype: _DTypes | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
+def top_k(
+    x: _Operand | Expression,
+    /,
+    k: SupportsIndex,
+    *args: _Operand,
+    axis: SupportsIndex = -1,
+    smallest: bool = False,
+    out: _OutList | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> tuple[Any, Any]: ...
+def sample(
+    x: _Operand | Expression,
+    /,
+    *args: _Operand,
+    seed: _Operand,
+    top_k: _Operand | None = None,
+    top_p: _Operand | None = None,
+    min_p: _Operand | None = None,
+    axis: SupportsIndex = -1,
+    logprobs: bool | Array = False,
+    keepdims: bool = False,
+    out: Array | None = None,
+    dtype: DTypeLike | None = None,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> Any: ...
+def scatter(
+    x: _Operand | Expression,
+    /,
+    index: _Operand,
+    *args: _Operand,
+    out: _A,
+    axis: SupportsIndex | None = None,
+    op: ScatterOp = "set",
+    skip_out_of_range: bool = False,
+    unique: bool = False,
+    stream: StreamLike | None = None,
+    **inputs: _Operand,
+) -> _A: ...
+def reduce_segments(
+    x: _Operand | Expression,
+    /,
+    op: ReduceOp | Sequence[ReduceOp],
+    offsets: _Operand,
+    *args: _Operand,
+    axis: SupportsIndex = 0,
     outputs: _Names | None = None,
     out: _Outs | None = None,
     dtype: _DTypes | None = None,

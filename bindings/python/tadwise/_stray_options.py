@@ -1,7 +1,8 @@
 """Finds a keyword that was probably meant as an option, but that became an unused input.
 
-A text takes its inputs as keywords. `apply` refuses one that the text does not read. The other
-functions allow spare inputs, so they only warn, and only of those that are named like options.
+A text takes its inputs as keywords. Most functions refuse one that the text does not read.
+`element_apply`, `softmax_expr` and `reduce_expr` allow spare inputs, so they only warn, and only of
+those that are named like options.
 """
 
 import re
@@ -10,21 +11,23 @@ from collections.abc import Iterable
 
 from ._core import Expression, ExpressionError
 
-_ALL = ("apply", "element_apply", "softmax_expr", "reduce_expr")
-_WITH_AXIS = ("apply", "softmax_expr", "reduce_expr")
+_FORMULAS = ("apply", "apply_each")
+_REDUCTIONS = ("reduce_expr", "reduce_segments")
+_WITH_AXIS = (*_FORMULAS, *_REDUCTIONS, "softmax_expr", "top_k", "sample", "scatter")
+_ALL = (*_WITH_AXIS, "element_apply")
 _WITH_SHAPE = ("apply", "element_apply", "softmax_expr")
 
 # Each row has options of NumPy, PyTorch or another of our functions; the functions that have a way
 # to say the same; and that way.
 _ROWS: list[tuple[str, tuple[str, ...], str]] = [
     ("axis axes dim dims", _WITH_AXIS, "write axis="),
-    ("keepdim keepdims keep_dims", ("softmax_expr", "reduce_expr"), "write keepdims="),
-    ("keepdim keepdims keep_dims", ("apply",), "a result always keeps its axes"),
-    ("ddof correction unbiased", ("apply",), "put it in the text, as in 'var(x, ddof=1)'"),
-    ("zero_masked", ("apply",), "put it in the text, as in 'softmax(x, zero_masked=True)'"),
+    ("keepdim keepdims keep_dims", ("softmax_expr", "reduce_expr", "sample"), "write keepdims="),
+    ("keepdim keepdims keep_dims", _FORMULAS, "a result always keeps its axes"),
+    ("ddof correction unbiased", _FORMULAS, "put it in the text, as in 'var(x, ddof=1)'"),
+    ("zero_masked", _FORMULAS, "put it in the text, as in 'softmax(x, zero_masked=True)'"),
     (
         "ddof correction unbiased",
-        ("reduce_expr",),
+        _REDUCTIONS,
         "'variance' divides by the count n, so multiply it by n / (n - ddof)",
     ),
     ("where mask", _ALL, "put the mask in the expression, as in 'x if mask else 0'"),
@@ -38,10 +41,19 @@ _ROWS: list[tuple[str, tuple[str, ...], str]] = [
     ("layout memory_format non_blocking pin_memory requires_grad rounding_mode", (), ""),
     ("log logsumexp zero_masked outputs output_size", (), ""),
 ]
+# Options that only the functions which refuse a stray keyword are likely to be given.
+_ADVICE_ROWS: list[tuple[str, tuple[str, ...], str]] = [
+    ("largest", ("top_k",), "write smallest="),
+    ("sorted", ("top_k",), "the results are always sorted"),
+    ("temperature", ("sample",), "put it in the text, as in sample('z / t', z=z, t=0.7, seed=1)"),
+    ("generator key rng", ("sample",), "write seed="),
+    ("reduce", ("scatter",), "write op="),
+    ("lengths", ("reduce_segments",), "pass their running sum, from 0, as the offsets"),
+]
 _OPTIONS = {name for names, _, _ in _ROWS for name in names.split()}
 _ADVICE = {
     (function, name): f"; {way}"
-    for names, functions, way in _ROWS
+    for names, functions, way in _ROWS + _ADVICE_ROWS
     for name in names.split()
     for function in functions
 }
@@ -84,6 +96,15 @@ def _reads(expression: Expression, name: str) -> bool:
     except ExpressionError:
         return True
     return name == "pi" and name in _words_of(expression.body)
+
+
+def refuse_beside_array(function: str, args: tuple[object, ...], keywords: Iterable[str]) -> None:
+    """For a call on an array that was given inputs or outputs, which only an expression has."""
+    if args:
+        raise TypeError(f"{function} was given too many arguments; pass its options by keyword")
+    name = next(iter(keywords), "outputs")
+    advice = _ADVICE.get((function, name), "")
+    raise TypeError(f"{function} of an array has no option '{name}'{advice}")
 
 
 def refuse_unread(function: str, expression: Expression) -> None:

@@ -31,4 +31,5 @@ StreamLike: TypeAlias = int | _StreamProtocol | _TorchStream | _CupyStream
 # The frameworks' dtype classes share no base, and none of them has to be installed.
 DTypeLike: TypeAlias = Any
 SameOp: TypeAlias = Literal["sum", "max", "min", "prod", "asum", "amax", "amin"]
+ScatterOp: TypeAlias = Literal["set", "sum", "max", "min"]
 ReduceOp: TypeAlias = SameOp | Literal["mean", "norm2", "logsumexp", "variance", "argmax", "argmin"]
