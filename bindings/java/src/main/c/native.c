@@ -149,3 +149,70 @@ jint METHOD(applyResults, jlong expr, jlong inputs, jint input_count, jlong axes
   return tadwise_apply_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(shape), ndim,
                                P(results), output_count, P(error));
 }
+
+jint METHOD(applyEach, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes,
+            jint axis_count, jlong outputs, jint output_count, jint item_count, jlong error) {
+  return tadwise_apply_each(P(stream), P(expr), P(inputs), input_count, P(axes), axis_count,
+                            P(outputs), output_count, item_count, P(error));
+}
+
+jint METHOD(topK, jlong stream, jlong expr, jlong inputs, jint input_count, jint axis, jint flags,
+            jlong values, jlong indices, jlong error) {
+  return tadwise_top_k(P(stream), P(expr), P(inputs), input_count, axis, flags, P(values),
+                       P(indices), P(error));
+}
+
+jint METHOD(sample, jlong stream, jlong expr, jlong inputs, jint input_count, jint axis,
+            jlong top_k, jlong top_p, jlong min_p, jlong seed, jlong tokens, jlong logprobs,
+            jlong error) {
+  return tadwise_sample(P(stream), P(expr), P(inputs), input_count, axis, P(top_k), P(top_p),
+                        P(min_p), P(seed), P(tokens), P(logprobs), P(error));
+}
+
+jint METHOD(scatter, jlong stream, jlong expr, jlong inputs, jint input_count, jlong index,
+            jint axis, jint op, jint flags, jlong out, jlong error) {
+  return tadwise_scatter(P(stream), P(expr), P(inputs), input_count, P(index), axis, op, flags,
+                         P(out), P(error));
+}
+
+jint METHOD(reduceSegments, jlong stream, jlong expr, jlong inputs, jint input_count, jint axis,
+            jlong offsets, jlong ops, jlong outputs, jint output_count, jlong error) {
+  return tadwise_reduce_segments(P(stream), P(expr), P(inputs), input_count, axis, P(offsets),
+                                 P(ops), P(outputs), output_count, P(error));
+}
+
+jint METHOD(graphBegin, jlong stream, jlong error) {
+  return tadwise_graph_begin(P(stream), P(error));
+}
+
+jint METHOD(graphEnd, jlong stream, jlong graph, jlong error) {
+  return tadwise_graph_end(P(stream), P(graph), P(error));
+}
+
+jint METHOD(graphLaunch, jlong stream, jlong graph, jlong error) {
+  return tadwise_graph_launch(P(stream), P(graph), P(error));
+}
+
+void METHOD(graphDestroy, jlong graph) { tadwise_graph_destroy(P(graph)); }
+
+jint METHOD(eventCreate, jlong handle, jlong event, jlong error) {
+  return tadwise_event_create(P(handle), P(event), P(error));
+}
+
+jint METHOD(eventRecord, jlong stream, jlong event, jlong error) {
+  return tadwise_event_record(P(stream), P(event), P(error));
+}
+
+jint METHOD(eventQuery, jlong event, jlong is_done, jlong error) {
+  return tadwise_event_query(P(event), P(is_done), P(error));
+}
+
+jint METHOD(eventSynchronize, jlong event, jlong error) {
+  return tadwise_event_synchronize(P(event), P(error));
+}
+
+jint METHOD(eventElapsed, jlong start, jlong end, jlong seconds, jlong error) {
+  return tadwise_event_elapsed(P(start), P(end), P(seconds), P(error));
+}
+
+void METHOD(eventDestroy, jlong event) { tadwise_event_destroy(P(event)); }

@@ -3,6 +3,7 @@ package org.tadwise;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 
 /** One native call's arguments, in off-heap memory, and the resources that the call holds. */
 final class Frame implements AutoCloseable {
@@ -21,9 +22,14 @@ final class Frame implements AutoCloseable {
   private final boolean isPooled;
   private final ByteBuffer memory;
   private final long address;
-  private final Resource[] held = new Resource[2 * MOST_ENTRIES + 4];
+  private Resource[] held = new Resource[2 * MOST_ENTRIES + 4];
   private int heldCount;
   private int used = ERROR_BYTES;
+  /**
+   * This is the stream of a call that a graph may record, and its recording when the call began.
+   */
+  private Stream stream;
+  private Recording recording;
 
   private Frame(int bytes) {
     // ByteBuffer.allocateDirect is not used, because the JVM caps that memory and frees it only in
@@ -50,6 +56,16 @@ final class Frame implements AutoCloseable {
     return spare <= POOLED_BYTES ? open() : new Frame(spare);
   }
 
+  /** Returns an empty frame with room for a list of axes and for all these tensors. */
+  static Frame forTensors(Tensor[]... lists) {
+    int bytes = 4 * MOST_ENTRIES;
+    for (Tensor[] list : lists) {
+      for (Tensor tensor : list)
+        bytes = Math.addExact(bytes, DESCRIPTOR_BYTES + 16 * tensor.rank());
+    }
+    return bytes <= POOLED_BYTES ? open() : new Frame(bytes);
+  }
+
   long reserve(int bytes) {
     long start = address + used;
     used += (bytes + 7) & -8;
@@ -61,9 +77,25 @@ final class Frame implements AutoCloseable {
   }
 
   long hold(Resource resource) {
+    if (heldCount == held.length)
+      held = Arrays.copyOf(held, 2 * heldCount);
     long pointer = resource.acquire();
     held[heldCount++] = resource;
     return pointer;
+  }
+
+  /** Holds the stream of a call that computes. A graph that records the call keeps the rest. */
+  long on(Stream stream) {
+    this.stream = stream;
+    recording = stream.recording.get();
+    return hold(stream.resource);
+  }
+
+  /** Returns flags whose ordinals are the numbers of their bits in the C header. */
+  static int bits(Enum<?>[] flags) {
+    int bits = 0;
+    for (Enum<?> flag : flags) bits |= 1 << flag.ordinal();
+    return bits;
   }
 
   long text(String text) {
@@ -93,6 +125,10 @@ final class Frame implements AutoCloseable {
     return tensor == null ? 0 : tensor(tensor);
   }
 
+  long optionalOutput(Tensor tensor) {
+    return tensor == null ? 0 : tensor(tensor.writable());
+  }
+
   long tensor(Tensor tensor) {
     long descriptor = reserve(DESCRIPTOR_BYTES);
     describe(tensor, offsetOf(descriptor));
@@ -101,6 +137,11 @@ final class Frame implements AutoCloseable {
 
   long tensors(Tensor[] tensors) {
     checkLength(tensors.length);
+    return anyNumberOfTensors(tensors);
+  }
+
+  /** The frame must be one from {@link #forTensors}. */
+  long anyNumberOfTensors(Tensor[] tensors) {
     long first = reserve(DESCRIPTOR_BYTES * tensors.length);
     for (int at = 0; at < tensors.length; at++)
       describe(tensors[at], offsetOf(first) + DESCRIPTOR_BYTES * at);
@@ -161,8 +202,21 @@ final class Frame implements AutoCloseable {
     }
   }
 
+  private void keepIn(Recording graph) {
+    for (int at = 0; graph != null && at < heldCount; at++) {
+      if (held[at] != stream.resource)
+        graph.keep(held[at]);
+    }
+  }
+
   @Override
   public void close() {
+    if (stream != null) {
+      // Another thread may have begun or ended a recording during the call.
+      keepIn(recording != null ? recording : stream.recording.get());
+        stream = null;
+        recording = null;
+    }
     while (heldCount > 0) {
       held[--heldCount].release();
       held[heldCount] = null;

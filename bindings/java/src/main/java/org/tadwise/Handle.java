@@ -69,6 +69,15 @@ public final class Handle implements AutoCloseable {
     }
   }
 
+  /** Makes an event, for any stream of the same device. */
+  public Event newEvent() {
+    try (Frame frame = Frame.open()) {
+      long made = frame.reserve(8);
+      frame.check(Native.eventCreate(frame.hold(resource), made, frame.error()));
+      return new Event(frame.longAt(made));
+    }
+  }
+
   @Override
   public void close() {
     resource.close();

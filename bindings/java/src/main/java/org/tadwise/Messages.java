@@ -20,6 +20,7 @@ final class Messages {
     terms.put("tadwise_apply", "Stream.apply");
     terms.put("tadwise_apply_results", "Stream.apply");
     terms.put("reduce_expr", "Stream.reduceExpr");
+    terms.put("SKIP_OUT_OF_RANGE", "ScatterFlag.SKIP_OUT_OF_RANGE");
     terms.put("axis_count", "axes.length");
     terms.put("output_count", "ops.length");
     terms.put("device_id", "id");

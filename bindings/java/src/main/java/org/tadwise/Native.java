@@ -87,4 +87,24 @@ final class Native {
       int axisCount, long outputs, int outputCount, long error);
   static native int applyResults(long expr, long inputs, int inputCount, long axes, int axisCount,
       long shape, int rank, long results, int outputCount, long error);
+  static native int applyEach(long stream, long expr, long inputs, int inputCount, long axes,
+      int axisCount, long outputs, int outputCount, int itemCount, long error);
+  static native int topK(long stream, long expr, long inputs, int inputCount, int axis, int flags,
+      long values, long indices, long error);
+  static native int sample(long stream, long expr, long inputs, int inputCount, int axis, long topK,
+      long topP, long minP, long seed, long tokens, long logprobs, long error);
+  static native int scatter(long stream, long expr, long inputs, int inputCount, long index,
+      int axis, int op, int flags, long out, long error);
+  static native int reduceSegments(long stream, long expr, long inputs, int inputCount, int axis,
+      long offsets, long ops, long outputs, int outputCount, long error);
+  static native int graphBegin(long stream, long error);
+  static native int graphEnd(long stream, long graph, long error);
+  static native int graphLaunch(long stream, long graph, long error);
+  static native void graphDestroy(long graph);
+  static native int eventCreate(long handle, long event, long error);
+  static native int eventRecord(long stream, long event, long error);
+  static native int eventQuery(long event, long isDone, long error);
+  static native int eventSynchronize(long event, long error);
+  static native int eventElapsed(long start, long end, long seconds, long error);
+  static native void eventDestroy(long event);
 }

@@ -1,8 +1,10 @@
 package org.tadwise;
 
+import java.util.Arrays;
+
 /**
- * A reduction. ASUM, AMAX and AMIN work on magnitudes; those from MEAN on are for reduceExpr
- * alone.
+ * A reduction. ASUM, AMAX and AMIN work on magnitudes; those from MEAN on are not for
+ * reduceSame.
  */
 public enum ReduceOp {
   SUM(0),
@@ -23,6 +25,13 @@ public enum ReduceOp {
 
   ReduceOp(int code) {
     this.code = code;
+  }
+
+  static int[] codesFor(ReduceOp[] ops, Tensor[] outputs) {
+    Layout.require(ops.length == outputs.length, "there must be one op for each output");
+    int[] codes = new int[ops.length];
+    Arrays.setAll(codes, at -> ops[at].code);
+    return codes;
   }
 
   /** Says whether reduceSame refuses it, because its result may need another dtype than x's. */

@@ -59,6 +59,11 @@ final class Resource {
     return pointer;
   }
 
+  /** Adds a user on behalf of one that has it now, which works even if it has been closed since. */
+  void acquireAgain() {
+    users.incrementAndGet();
+  }
+
   void release() {
     if (users.decrementAndGet() == CLOSED)
       destroy.run();

@@ -1,6 +1,7 @@
 package org.tadwise;
 
 import java.util.Arrays;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.IntFunction;
 import java.util.function.UnaryOperator;
 
@@ -28,6 +29,8 @@ public final class Stream implements AutoCloseable {
 
   final Resource resource;
   final int deviceId;
+  /** This is null unless the stream is recording a graph. */
+  final AtomicReference<Recording> recording = new AtomicReference<>();
   private final Device device;
 
   Stream(Handle handle, long pointer) {
@@ -47,7 +50,7 @@ public final class Stream implements AutoCloseable {
     }
   }
 
-  /** Waits for the queued work, and reports bad repeat counts or indices that a GPU found. */
+  /** Waits for the queued work, and reports bad counts, indices or offsets that a GPU found. */
   public void synchronize() {
     try (Frame frame = Frame.open()) {
       frame.check(Native.streamSynchronize(frame.hold(resource), frame.error()));
@@ -73,12 +76,11 @@ public final class Stream implements AutoCloseable {
   }
 
   /** Runs the call, and frees its new output at once if it fails. */
-  private static Tensor filled(Tensor out, UnaryOperator<Tensor> call) {
+  static Tensor filled(Tensor out, UnaryOperator<Tensor> call) {
     return filled(1, unused -> out, outs -> new Tensor[] {call.apply(outs[0])})[0];
   }
 
-  private static Tensor[] filled(
-      int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
+  static Tensor[] filled(int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
     Tensor[] outs = new Tensor[count];
     try {
       Arrays.setAll(outs, allocate);
@@ -93,7 +95,7 @@ public final class Stream implements AutoCloseable {
   public Tensor copy(Tensor x, Tensor out) {
     try (Frame frame = Frame.open()) {
       frame.check(Native.copy(
-          frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+          frame.on(this), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -111,8 +113,8 @@ public final class Stream implements AutoCloseable {
   /** Computes softmax(x + bias) along an axis; the bias may be null. */
   public Tensor softmaxBias(Tensor x, Tensor bias, int axis, Tensor out, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.softmaxBias(frame.hold(resource), frame.tensor(x), frame.optional(bias),
-          axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.softmaxBias(frame.on(this), frame.tensor(x), frame.optional(bias), axis,
+          Frame.bits(flags), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -125,8 +127,8 @@ public final class Stream implements AutoCloseable {
   /** Computes the gradient of a softmax's input, from its result y and that one's gradient. */
   public Tensor softmaxGrad(Tensor y, Tensor dy, int axis, Tensor dx, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.softmaxGrad(frame.hold(resource), frame.tensor(y), frame.tensor(dy), axis,
-          SoftmaxFlag.bits(flags), frame.tensor(dx.writable()), frame.error()));
+      frame.check(Native.softmaxGrad(frame.on(this), frame.tensor(y), frame.tensor(dy), axis,
+          Frame.bits(flags), frame.tensor(dx.writable()), frame.error()));
       return dx;
     }
   }
@@ -140,10 +142,9 @@ public final class Stream implements AutoCloseable {
   public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, Tensor out,
       Tensor logsumexp, SoftmaxFlag... flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(
-          Native.softmaxExpr(frame.hold(resource), frame.hold(expr.resource), frame.tensors(inputs),
-              inputs.length, axis, SoftmaxFlag.bits(flags), frame.tensor(out.writable()),
-              logsumexp == null ? 0 : frame.tensor(logsumexp.writable()), frame.error()));
+      frame.check(Native.softmaxExpr(frame.on(this), frame.hold(expr.resource),
+          frame.tensors(inputs), inputs.length, axis, Frame.bits(flags),
+          frame.tensor(out.writable()), frame.optionalOutput(logsumexp), frame.error()));
       return out;
     }
   }
@@ -155,7 +156,7 @@ public final class Stream implements AutoCloseable {
         out -> softmaxExpr(expr, inputs, axis, out, null, flags));
   }
 
-  private static Tensor[] writable(Tensor[] outputs) {
+  static Tensor[] writable(Tensor[] outputs) {
     Tensor[] own = outputs.clone();
     for (Tensor output : own) output.writable();
     return own;
@@ -164,9 +165,9 @@ public final class Stream implements AutoCloseable {
   /** Evaluates an expression over its broadcast inputs, in one pass; an output may be an input. */
   public Tensor[] elementApply(Expression expr, Tensor[] inputs, Tensor[] outputs) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.elementApply(frame.hold(resource), frame.hold(expr.resource),
-          frame.tensors(inputs), inputs.length, frame.tensors(writable(outputs)), outputs.length,
-          frame.error()));
+      frame.check(
+          Native.elementApply(frame.on(this), frame.hold(expr.resource), frame.tensors(inputs),
+              inputs.length, frame.tensors(writable(outputs)), outputs.length, frame.error()));
       return outputs;
     }
   }
@@ -186,9 +187,9 @@ public final class Stream implements AutoCloseable {
    */
   public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes, Tensor[] outputs) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.apply(frame.hold(resource), frame.hold(expr.resource),
-          frame.tensors(inputs), inputs.length, frame.axes(axes), Frame.axisCount(axes),
-          frame.tensors(writable(outputs)), outputs.length, frame.error()));
+      frame.check(Native.apply(frame.on(this), frame.hold(expr.resource), frame.tensors(inputs),
+          inputs.length, frame.axes(axes), Frame.axisCount(axes), frame.tensors(writable(outputs)),
+          outputs.length, frame.error()));
       return outputs;
     }
   }
@@ -223,8 +224,8 @@ public final class Stream implements AutoCloseable {
   /** Repeats each index along an axis; null counts mean the one count that out's extent implies. */
   public Tensor repeatTads(Tensor x, int axis, Tensor counts, Tensor out) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.repeatTads(frame.hold(resource), frame.tensor(x), axis,
-          frame.optional(counts), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.repeatTads(frame.on(this), frame.tensor(x), axis, frame.optional(counts),
+          frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -244,7 +245,7 @@ public final class Stream implements AutoCloseable {
   public Tensor tile(Tensor x, Tensor out) {
     try (Frame frame = Frame.open()) {
       frame.check(Native.tile(
-          frame.hold(resource), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
+          frame.on(this), frame.tensor(x), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -271,8 +272,8 @@ public final class Stream implements AutoCloseable {
           + "; call reduceExpr with new Expression(\"x\", \"x\")");
     }
     try (Frame frame = Frame.open()) {
-      frame.check(Native.reduceSame(frame.hold(resource), op.code, frame.tensor(x),
-          frame.axes(axes), Frame.axisCount(axes), frame.tensor(out.writable()), frame.error()));
+      frame.check(Native.reduceSame(frame.on(this), op.code, frame.tensor(x), frame.axes(axes),
+          Frame.axisCount(axes), frame.tensor(out.writable()), frame.error()));
       return out;
     }
   }
@@ -293,11 +294,9 @@ public final class Stream implements AutoCloseable {
    */
   public Tensor[] reduceExpr(
       Expression expr, Tensor[] inputs, int[] axes, ReduceOp[] ops, Tensor[] outputs) {
-    Layout.require(ops.length == outputs.length, "there must be one op for each output");
-    int[] codes = new int[ops.length];
-    Arrays.setAll(codes, at -> ops[at].code);
+    int[] codes = ReduceOp.codesFor(ops, outputs);
     try (Frame frame = Frame.open()) {
-      frame.check(Native.reduceExpr(frame.hold(resource), frame.hold(expr.resource),
+      frame.check(Native.reduceExpr(frame.on(this), frame.hold(expr.resource),
           frame.tensors(inputs), inputs.length, frame.axes(axes), Frame.axisCount(axes),
           frame.integers(codes), frame.tensors(writable(outputs)), outputs.length, frame.error()));
       return outputs;
@@ -316,6 +315,150 @@ public final class Stream implements AutoCloseable {
         at
         -> allocate(ops[at].resultFor(values[at % values.length]), shape),
         outs -> reduceExpr(expr, inputs, axes, ops, outs));
+  }
+
+  /**
+   * Evaluates a formula for each item, in few launches. Item i has inputs[i] and outputs[i], and
+   * the axes are as in {@code apply}. An output that overlaps another item's tensor is refused.
+   */
+  public Tensor[][] applyEach(Expression expr, Tensor[][] inputs, int[] axes, Tensor[][] outputs) {
+    return Items.apply(this, expr, inputs, axes, outputs);
+  }
+
+  /** Evaluates a formula for each item, along the last axis. */
+  public Tensor[][] applyEach(Expression expr, Tensor[][] inputs, Tensor[][] outputs) {
+    return applyEach(expr, inputs, LAST_AXIS, outputs);
+  }
+
+  /** Returns each item's outputs of a formula along the axes; null means all axes. */
+  public Tensor[][] applyEach(Expression expr, Tensor[][] inputs, int[] axes) {
+    return Items.apply(this, expr, inputs, axes);
+  }
+
+  /** Returns each item's outputs of a formula along the last axis. */
+  public Tensor[][] applyEach(Expression expr, Tensor[][] inputs) {
+    return applyEach(expr, inputs, LAST_AXIS);
+  }
+
+  /**
+   * Selects the k largest values along an axis, in order, and their positions. k is the outputs'
+   * extent there, and is at most 4096. Of equal values the first comes first, and NaN counts as the
+   * largest. Either output may be null.
+   */
+  public TopK topK(Tensor x, int axis, Tensor values, Tensor indices, TopKFlag... flags) {
+    return new Values(this, x).topK(axis, values, indices, flags);
+  }
+
+  /** Returns the k largest values along an axis, and their positions as I64. */
+  public TopK topK(Tensor x, int axis, int k, TopKFlag... flags) {
+    return new Values(this, x).topK(axis, k, flags);
+  }
+
+  /** Selects an expression's k largest values along an axis, and their positions. */
+  public TopK topK(Expression expr, Tensor[] inputs, int axis, Tensor values, Tensor indices,
+      TopKFlag... flags) {
+    return new Values(this, expr, inputs).topK(axis, values, indices, flags);
+  }
+
+  /** Returns an expression's k largest values along an axis, and their positions as I64. */
+  public TopK topK(Expression expr, Tensor[] inputs, int axis, int k, TopKFlag... flags) {
+    return new Values(this, expr, inputs).topK(axis, k, flags);
+  }
+
+  /**
+   * Draws one position from the softmax of each row of logits, after the filters, and unless
+   * logprobs is null gives its log-probability. The seed has rank 0, or one integer for each row;
+   * equal seeds give equal draws. A row with NaN or +Infinity, or with only -Infinity, gives -1.
+   */
+  public Tensor sample(
+      Tensor logits, int axis, SampleFilters filters, Tensor seed, Tensor tokens, Tensor logprobs) {
+    return new Values(this, logits).sample(axis, filters, seed, tokens, logprobs);
+  }
+
+  /** Returns one position for each row of logits, as I64, with the axis dropped. */
+  public Tensor sample(Tensor logits, int axis, SampleFilters filters, Tensor seed) {
+    return new Values(this, logits).sample(axis, filters, seed);
+  }
+
+  /** Draws one position from the softmax of each row of an expression's values. */
+  public Tensor sample(Expression expr, Tensor[] inputs, int axis, SampleFilters filters,
+      Tensor seed, Tensor tokens, Tensor logprobs) {
+    return new Values(this, expr, inputs).sample(axis, filters, seed, tokens, logprobs);
+  }
+
+  /** Returns one position for each row of an expression's values, as I64, with the axis dropped. */
+  public Tensor sample(
+      Expression expr, Tensor[] inputs, int axis, SampleFilters filters, Tensor seed) {
+    return new Values(this, expr, inputs).sample(axis, filters, seed);
+  }
+
+  /**
+   * Combines each value into out, in place, at its own coordinates but at the index along an axis:
+   * the inverse of gather. The index has rank 0 or out's, and broadcasts with the values.
+   */
+  public Tensor scatter(
+      Tensor x, Tensor index, int axis, ScatterOp op, Tensor out, ScatterFlag... flags) {
+    return new Values(this, x).scatter(index, axis, op, out, flags);
+  }
+
+  /** Combines each of an expression's values into out, at the index along an axis. */
+  public Tensor scatter(Expression expr, Tensor[] inputs, Tensor index, int axis, ScatterOp op,
+      Tensor out, ScatterFlag... flags) {
+    return new Values(this, expr, inputs).scatter(index, axis, op, out, flags);
+  }
+
+  /**
+   * Reduces each range from offsets[i] to offsets[i + 1] along an axis. The offsets may be in host
+   * memory. An empty segment gives the op's identity. ARGMAX and ARGMIN count from the start of the
+   * axis, and give -1 for an empty one.
+   */
+  public Tensor reduceSegments(Tensor x, int axis, Tensor offsets, ReduceOp op, Tensor out) {
+    return new Values(this, x).reduceSegments(
+        axis, offsets, new ReduceOp[] {op}, new Tensor[] {out})[0];
+  }
+
+  /** Returns the reduction of each segment, in the dtype that reduceExpr would allocate. */
+  public Tensor reduceSegments(Tensor x, int axis, Tensor offsets, ReduceOp op) {
+    return new Values(this, x).reduceSegments(axis, offsets, new ReduceOp[] {op})[0];
+  }
+
+  /** Reduces each segment of an expression's output i, or of its only one, by ops[i]. */
+  public Tensor[] reduceSegments(Expression expr, Tensor[] inputs, int axis, Tensor offsets,
+      ReduceOp[] ops, Tensor[] outputs) {
+    return new Values(this, expr, inputs).reduceSegments(axis, offsets, ops, outputs);
+  }
+
+  /** Returns the reductions of each segment of an expression's values. */
+  public Tensor[] reduceSegments(
+      Expression expr, Tensor[] inputs, int axis, Tensor offsets, ReduceOp... ops) {
+    return new Values(this, expr, inputs).reduceSegments(axis, offsets, ops);
+  }
+
+  /**
+   * Returns a graph of the calls that are made on this stream while {@code calls} runs. They are
+   * checked and recorded, but not run. They must be given their outputs: allocating, synchronizing,
+   * events and other graphs throw UnsupportedOperationException meanwhile.
+   *
+   * <p>A number that changes between launches must be in a tensor on the stream's device.
+   */
+  public Graph recordGraph(Runnable calls) {
+    return Graph.record(this, calls);
+  }
+
+  /** Runs a graph of the same device. Launches of one graph run in turn. */
+  public void launch(Graph graph) {
+    try (Frame frame = Frame.open()) {
+      frame.check(
+          Native.graphLaunch(frame.hold(resource), frame.hold(graph.resource), frame.error()));
+    }
+  }
+
+  /** Moves an event of the same device to the end of the work that is now queued. */
+  public void recordEvent(Event event) {
+    try (Frame frame = Frame.open()) {
+      frame.check(
+          Native.eventRecord(frame.hold(resource), frame.hold(event.resource), frame.error()));
+    }
   }
 
   @Override

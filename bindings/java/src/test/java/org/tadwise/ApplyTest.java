@@ -1,41 +1,14 @@
 package org.tadwise;
 
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
-import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
-import static org.junit.jupiter.api.Assertions.assertThrows;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
 import java.util.Arrays;
 import java.util.Random;
-import org.junit.jupiter.api.function.Executable;
 import org.tadwise.OperationsTest.OnEachDevice;
 
-class ApplyTest {
-  private Stream stream;
-  private Tensor x;
-
-  private void start(Device device) {
-    stream = OperationsTest.streamOn(device);
-    x = stream.copy(Tensor.of(new float[] {1, 2, 4, -3, 0, 9}, 2, 3));
-  }
-
-  private void expect(Tensor got, DType dtype, long[] shape, double... wanted) {
-    assertEquals(dtype, got.dtype());
-    assertArrayEquals(shape, got.shape());
-    assertArrayEquals(wanted, stream.toHost(got).toDoubleArray(), 1e-6);
-  }
-
-  private static long[] shape(long... extents) {
-    return extents;
-  }
-
-  private static void expectRefusal(String words, Executable call) {
-    String message = assertThrows(IllegalArgumentException.class, call).getMessage();
-    assertTrue(message.contains(words), message);
-  }
-
+class ApplyTest extends OnStream {
   @OnEachDevice
   void eachOutputGetsItsOwnDtypeAndShape(Device device) {
     start(device);
