@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tadwise
+from devices import Arrays
 
 VALUES = np.array([1.0, 2.0, 0.0, 3.0], np.float32)
 SOFTMAX = np.exp(VALUES) / np.exp(VALUES).sum()
@@ -30,6 +31,17 @@ READERS = {
     "reduce_expr": (lambda a, make, **k: tadwise.reduce_expr("a", "mean", a=a, **k), 1.5),
     "apply": (lambda a, make, **k: tadwise.apply("a - mean(a)", a=a, **k), VALUES - 1.5),
     "table": (lambda a, make, **k: tadwise.apply("gather(a, 3)", a=a, **k), [3]),
+    "apply_each": (lambda a, make, **k: tadwise.apply_each("-a", a=[a, a], **k)[1], -VALUES),
+    "top_k": (lambda a, make, **k: tadwise.top_k(a, 2, **k)[0], [3, 2]),
+    "sample": (lambda a, make, **k: tadwise.sample(a, seed=1, top_k=1, **k), 3),
+    "scatter": (
+        lambda a, make, **k: tadwise.scatter(a, 0, out=make(ZEROS[:1].copy()), op="max", **k),
+        [3],
+    ),
+    "segments": (
+        lambda a, make, **k: tadwise.reduce_segments(a, "sum", make(np.array([0, 2, 3])), **k),
+        [3, 0],
+    ),
 }
 
 # Each takes an array x that holds VALUES, and an output of the same shape.
@@ -44,6 +56,11 @@ WRITERS = {
     "list": lambda x, out: tadwise.Expression("a = x; b = x", "x", "a, b")(x, out=[None, out]),
     "dict": lambda x, out: tadwise.element_apply("a = x; b = x", x=x, out={"a": None, "b": out}),
     "apply": lambda x, out: tadwise.apply("a = sum(x); b = x / a", x=x, out={"a": None, "b": out}),
+    "apply_each": lambda x, out: tadwise.apply_each("x", x=[x, x], out=[out, None]),
+    "top_k": lambda x, out: tadwise.top_k(x, 4, out=(out, None)),
+    "logprobs": lambda x, out: tadwise.sample(x[:, None], seed=1, logprobs=out),
+    "scatter": lambda x, out: tadwise.scatter(x, 0, out=out),
+    "segments": lambda x, out: tadwise.reduce_segments(x, "sum", [0, 1, 2, 3, 4], out=out),
     "softmax_expr": lambda x, out: tadwise.softmax_expr("x", x=x, out=out),
     "logsumexp": lambda x, out: tadwise.softmax_expr("x", x=x[:, None], logsumexp=out),
     "reduce_expr": lambda x, out: tadwise.reduce_expr(
@@ -55,6 +72,11 @@ WRITERS = {
 @pytest.fixture
 def values():
     return VALUES.copy()
+
+
+@pytest.fixture(params=["numpy-cpu", "torch-cpu", "tadwise-cuda", "torch-cuda"])
+def arrays(request):
+    return Arrays(*request.param.split("-"))
 
 
 @pytest.fixture(params=READERS)
