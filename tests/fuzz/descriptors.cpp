@@ -1,5 +1,7 @@
 // Any three descriptors over one buffer, given to any call. A refusal must write nothing.
+// A bad index or offset is no refusal, since it is found as the call runs.
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 #include "core/error.h"
@@ -85,8 +87,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       compiled("x", "y, s", "y = cumsum(x, axis=0) - mean(x); s = max(y)");
   static const tadwise_expr* lookup =
       compiled("t, i", nullptr, "gather(t, i, fill=0) * uniform(1)");
+  const tadwise_reduce_op scatter_op = ops[0] % 4 == 3 ? TADWISE_SET : ops[0] % 4;
+  tadwise_error error{};
   const auto call = [&](tadwise_stream* stream) {
-    switch (bytes.next() % 10) {
+    switch (bytes.next() % 15) {
       case 0: return tadwise_copy(stream, t, t + 1, nullptr);
       case 1: return tadwise_tile(stream, t, t + 1, nullptr);
       case 2:
@@ -100,10 +104,29 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       case 7:
         return tadwise_reduce_expr(stream, nullptr, t, 1, axes, option - 1, ops, t + 1, 2, nullptr);
       case 8: return tadwise_apply(stream, stages, t, 1, axes, option - 1, t + 1, 2, nullptr);
-      default: return tadwise_apply(stream, lookup, t, 2, axes, option - 1, t + 2, 1, nullptr);
+      case 9: return tadwise_apply(stream, lookup, t, 2, axes, option - 1, t + 2, 1, nullptr);
+      case 10: return tadwise_top_k(stream, nullptr, t, 1, axes[0], option, t + 1, t + 2, nullptr);
+      case 11:
+        return tadwise_sample(stream, nullptr, t, 1, axes[0], option == 1 ? t + 2 : nullptr,
+                              option == 2 ? t + 2 : nullptr, option == 3 ? t + 2 : nullptr, t + 2,
+                              t + 1, nullptr, nullptr);
+      case 12:
+        return tadwise_scatter(stream, nullptr, t, 1, t + 2, axes[0], scatter_op, option, t + 1,
+                               &error);
+      case 13:
+        return tadwise_reduce_segments(stream, nullptr, t, 1, axes[0], t + 2, ops, t + 1, 1,
+                                       &error);
+      default: {
+        const tadwise_tensor inputs[] = {t[0], t[option % 3]};
+        return tadwise_apply_each(stream, nullptr, inputs, 1, axes, option - 1, t + 1, 1, 2,
+                                  nullptr);
+      }
     }
   };
   const tadwise_status status = call(cpu_stream());
-  require(status == TADWISE_OK || (status <= TADWISE_UNSUPPORTED && buffer == before));
+  const bool found_bad_data =
+      status == TADWISE_INVALID_ARGUMENT && std::strstr(error.message, "was given the") != nullptr;
+  require(status == TADWISE_OK || found_bad_data ||
+          (status <= TADWISE_UNSUPPORTED && buffer == before));
   return 0;
 }

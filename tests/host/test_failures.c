@@ -103,6 +103,10 @@ static void live_a_life(Workload workload, int first_call, int end_call) {
   for (int number = first_call; number < end_call; ++number)
     RETRIED(run_call(&workload, number, queue, &error));
   OK(tadwise_stream_synchronize(queue, &error));
+  tadwise_event* event = NULL;
+  RETRIED(tadwise_event_create(own, &event, &error));
+  RETRIED(tadwise_event_record(queue, event, &error));
+  tadwise_event_destroy(event);
   OK(tadwise_free(queue, data, &error));
   tadwise_expr_destroy(expr);
   tadwise_stream_destroy(queue);
@@ -128,15 +132,47 @@ TEST(each_allocation_and_thread_start_fails_in_turn) {
   expect_workload(workload);
 }
 
+/* A graph that could not be finished is lost, so the whole recording is made again. */
+static tadwise_status record_and_launch(const Workload* workload, tadwise_stream* queue) {
+  tadwise_graph* graph = NULL;
+  RETRIED(tadwise_graph_begin(queue, &error));
+  for (int number = 0; number < kWorkloadCalls; ++number)
+    RETRIED(run_call(workload, number, queue, &error));
+  const tadwise_status ended = tadwise_graph_end(queue, &graph, &error);
+  if (ended == TADWISE_OK) RETRIED(tadwise_graph_launch(queue, graph, &error));
+  tadwise_graph_destroy(graph);
+  return ended;
+}
+
+TEST(each_allocation_of_a_graph_fails_in_turn) {
+  only_on(TADWISE_CPU);
+  dl_iterate_phdr(find_library, NULL);
+  const Workload* workload = new_workload(50);
+  OK(record_and_launch(workload, stream));
+  expect_workload(workload);
+  const int live_before = count_live();
+  refusals = 0;
+  for (long turn = 0; turn == 0 || countdown < 0; ++turn) {
+    describe("failing at %ld", turn);
+    const Workload* twin = twin_of(workload);
+    countdown = turn;
+    RETRIED(record_and_launch(twin, stream));
+    assert_true(have_same_bits(workload, twin));
+    assert_int_equal(count_live(), live_before);
+  }
+  countdown = -1;
+  assert_true(refusals > kWorkloadCalls);
+}
+
 TEST(a_small_warm_call_allocates_nothing_and_starts_no_thread) {
   const Workload* workload = new_workload(5);
   assert_true(run_all(workload, stream));
   const long before = chances;
-  /* The last call has several passes, and takes memory for the values between them. */
-  for (int number = 0; number < kWorkloadCalls - 1; ++number)
+  for (int number = 0; number < kWorkloadStagesCall; ++number)
     OK(run_call(workload, number, stream, &error));
   assert_int_equal(chances, before);
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(each_allocation_and_thread_start_fails_in_turn),
+                    ENTRY(each_allocation_of_a_graph_fails_in_turn),
                     ENTRY(a_small_warm_call_allocates_nothing_and_starts_no_thread))

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "support/array.h"
+#include "support/workload.h"
 
 static bool on_gpu(void) { return device_type == TADWISE_CUDA; }
 
@@ -104,6 +104,26 @@ TEST(verbose_prints_one_line_for_each_call) {
   assert_int_equal(finished, TADWISE_OK);
 }
 
+TEST(verbose_names_the_selections_scatters_segments_and_lists) {
+  tadwise_stream* verbose = NULL;
+  OK(open_stream("1", &verbose));
+  const Workload* workload = new_workload(8);
+  OK(tadwise_stream_synchronize(stream, &error));
+
+  capture_stderr();
+  for (int number = kWorkloadStagesCall + 1; number < kWorkloadCalls; ++number)
+    run_call(workload, number, verbose, NULL);
+  const tadwise_status finished = tadwise_stream_synchronize(verbose, NULL);
+  const char* const patterns[] = {
+      "tadwise_top_k: * indices=i32?3, 4? arithmetic=f32 * launches=[1-9]*",
+      "tadwise_sample: * top_k=i32?? seed=i32?? tokens=i32?3? * launches=[1-9]*",
+      "tadwise_scatter: * index=i32?3, 1? out=f32?3, 8? * launches=[1-9]*",
+      "tadwise_reduce_segments: * offsets=i32?3? * launches=[1-9]*",
+      "tadwise_apply_each: * launches=[1-9]*"};
+  expect_lines(COUNT_OF(patterns), patterns);
+  assert_int_equal(finished, TADWISE_OK);
+}
+
 TEST(verbose_is_off_unless_it_is_1) {
   static const char* const kOff[] = {"0", "", " "};
   const tadwise_tensor x = tensor(filled(input(TADWISE_F32, SHAPE(3), DENSE), 1));
@@ -135,4 +155,5 @@ TEST(each_call_is_an_nvtx_range) {
 
 RUN_ON_EVERY_TARGET(ENTRY(launches_counts_the_work_that_was_done),
                     ENTRY(verbose_prints_one_line_for_each_call),
+                    ENTRY(verbose_names_the_selections_scatters_segments_and_lists),
                     ENTRY(verbose_is_off_unless_it_is_1), ENTRY(each_call_is_an_nvtx_range))

@@ -169,7 +169,7 @@ TEST(top_k_and_a_draw_from_one_long_row) {
   const Shape shape = SHAPE((1LL << 32) + 1000);
   const tadwise_tensor x = broadcast_zero(TADWISE_F32, &shape);
   const tadwise_expr* peaks = compile(
-      "x", NULL, "x + ((index(0) & 0x7FFFFFFF) == 7) * 100 + (index(0) == 2 ** 32 + 999) * 200");
+      "x", NULL, "x + ((index(0) & 2147483647) == 7) * 100 + (index(0) == 2 ** 32 + 999) * 200");
   Array* values = output(TADWISE_F32, SHAPE(5), DENSE);
   Array* indices = output(TADWISE_I64, SHAPE(5), DENSE);
   OK(tadwise_top_k(stream, peaks, &x, 1, 0, 0, T(values), T(indices), &error));
@@ -177,7 +177,7 @@ TEST(top_k_and_a_draw_from_one_long_row) {
   EXPECT(indices, (1LL << 32) + 999, 7, (1LL << 31) + 7, (1LL << 32) + 7, 0);
 
   /* Three equal logits stand out, so the one with the highest uniform wins. */
-  const tadwise_expr* three = compile("x", NULL, "x + ((index(0) & 0x7FFFFFFF) == 7) * 100");
+  const tadwise_expr* three = compile("x", NULL, "x + ((index(0) & 2147483647) == 7) * 100");
   Array* token = output(TADWISE_I64, SCALAR_SHAPE, DENSE);
   Array* logprob = output(TADWISE_F32, SCALAR_SHAPE, DENSE);
   for (int seed = 0; seed < 2; ++seed) {
@@ -213,7 +213,7 @@ TEST(segments_of_one_long_row) {
   Array* offsets = ARRAY(TADWISE_I64, 8, (1LL << 32) + 1, (1LL << 32) + 1, shape.extent[0]);
   Array* sums = output(TADWISE_I64, SHAPE(3), DENSE);
   Array* places = output(TADWISE_I64, SHAPE(3), DENSE);
-  OK(tadwise_reduce_segments(stream, compile("x", NULL, "x + 1 + ((index(0) & 0x7FFFFFFF) == 7)"),
+  OK(tadwise_reduce_segments(stream, compile("x", NULL, "x + 1 + ((index(0) & 2147483647) == 7)"),
                              &x, 1, 0, T(offsets), ops,
                              (tadwise_tensor[]){tensor(sums), tensor(places)}, 2, &error));
   EXPECT(sums, (1LL << 32) - 6, 0, 1000);
@@ -249,7 +249,7 @@ TEST(a_scatter_of_many_rows) {
 
 TEST(a_histogram_of_more_than_2_to_the_32_indices) {
   const Shape shape = SHAPE((1LL << 32) + 1000);
-  const tadwise_tensor index = huge(TADWISE_U8, &shape, "(index(0) & 0x7FFFFFFF) == 7");
+  const tadwise_tensor index = huge(TADWISE_U8, &shape, "(index(0) & 2147483647) == 7");
   Array* counts = filled(output(TADWISE_I64, SHAPE(2), DENSE), 0);
   OK(tadwise_scatter(stream, compile(NULL, NULL, "1"), NULL, 0, &index, 0, TADWISE_SUM, 0,
                      T(counts), &error));

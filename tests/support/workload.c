@@ -1,8 +1,24 @@
 #include "support/workload.h"
 
+#include "support/indexed.h"
+#include "support/ranking.h"
+
 const char kWorkloadMap[] = "x * 0.5 + 1234.5";
 const char kWorkloadStages[] = "cummax(x) - max(x, axis=0) * min(x)";
 static const int64_t kCounts[] = {2, 0, 1};
+
+enum { kTopK = 4, kSeed = 11 };
+
+static Array* output_of_call(int number, Shape shape) {
+  switch (number) {
+    case 4:
+    case 5: return output(TADWISE_F32, SHAPE(3), DENSE);
+    case 11: return output(TADWISE_I32, SHAPE(3, kTopK), DENSE);
+    case 12: return output(TADWISE_I32, SHAPE(3), DENSE);
+    case 14: return output(TADWISE_F32, SHAPE(3, 2), DENSE);
+    default: return output(TADWISE_F32, shape, DENSE);
+  }
+}
 
 Workload* twin_of(const Workload* workload) {
   Workload* twin = memcpy(malloc(sizeof *twin), workload, sizeof *twin);
@@ -10,10 +26,10 @@ Workload* twin_of(const Workload* workload) {
   twin->tensors[0] = tensor(twin->x);
   twin->tensors[1] = tensor(twin->counts);
   for (int number = 0; number < kWorkloadCalls; ++number) {
-    twin->out[number] =
-        output(TADWISE_F32, number == 4 || number == 5 ? SHAPE(3) : twin->x->shape, DENSE);
+    twin->out[number] = output_of_call(number, twin->x->shape);
     twin->tensors[2 + number] = tensor(twin->out[number]);
   }
+  twin->tensors[2 + kWorkloadCalls] = tensor(twin->offsets);
   return twin;
 }
 
@@ -21,13 +37,50 @@ Workload* new_workload(int64_t length) {
   return twin_of(&(Workload){.expr = compile("x", NULL, kWorkloadMap),
                              .stages = compile("x", NULL, kWorkloadStages),
                              .x = randomized(input(TADWISE_F32, SHAPE(3, length), DENSE), -9, 9),
-                             .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2])});
+                             .counts = ARRAY(TADWISE_I32, kCounts[0], kCounts[1], kCounts[2]),
+                             .offsets = ARRAY(TADWISE_I32, 0, 2, length)});
+}
+
+/* A graph reads a host scalar at each launch, so these two are static. */
+static tadwise_status draw(const tadwise_tensor* x, const tadwise_tensor* tokens,
+                           tadwise_stream* on, tadwise_error* failure) {
+  static int32_t numbers[] = {kTopK, kSeed};
+  const tadwise_tensor top_k = {&numbers[0], TADWISE_CPU, 0, 0, TADWISE_I32, NULL, NULL, 0};
+  const tadwise_tensor seed = {&numbers[1], TADWISE_CPU, 0, 0, TADWISE_I32, NULL, NULL, 0};
+  return tadwise_sample(on, NULL, x, 1, 1, &top_k, NULL, NULL, &seed, tokens, NULL, failure);
+}
+
+/* The counts name each row once. SET gives the same result however often it is repeated. */
+static tadwise_status permute_rows(const Workload* workload, const tadwise_tensor* out,
+                                   tadwise_stream* on, tadwise_error* failure) {
+  tadwise_tensor index = workload->tensors[1];
+  index.ndim = 2;
+  index.shape = (const int64_t[]){3, 1};
+  index.strides = NULL;
+  return tadwise_scatter(on, NULL, workload->tensors, 1, &index, 0, TADWISE_SET, 0, out, failure);
+}
+
+static tadwise_status map_each_row(const Workload* workload, const tadwise_tensor* out,
+                                   tadwise_stream* on, tadwise_error* failure) {
+  tadwise_tensor rows[2][3];
+  for (int side = 0; side < 2; ++side) {
+    for (int row = 0; row < 3; ++row) {
+      tadwise_tensor* view = &rows[side][row];
+      *view = side == 0 ? workload->tensors[0] : *out;
+      view->byte_offset += row * view->strides[0] * sizeof(float);
+      view->ndim = 1;
+      ++view->shape;
+      ++view->strides;
+    }
+  }
+  return tadwise_apply_each(on, workload->expr, rows[0], 1, NULL, 0, rows[1], 1, 3, failure);
 }
 
 tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on,
                         tadwise_error* failure) {
   const tadwise_tensor* x = &workload->tensors[0];
   const tadwise_tensor* out = &workload->tensors[2 + number];
+  const tadwise_tensor* offsets = &workload->tensors[2 + kWorkloadCalls];
   const int32_t axis = 1;
   const tadwise_reduce_op variance = TADWISE_VARIANCE;
   switch (number) {
@@ -42,7 +95,12 @@ tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on
     case 7: return tadwise_copy(on, x, out, failure);
     case 8: return tadwise_tile(on, x, out, failure);
     case 9: return tadwise_repeat_tads(on, x, 0, NULL, out, failure);
-    default: return tadwise_apply(on, workload->stages, x, 1, &axis, 1, out, 1, failure);
+    case kWorkloadStagesCall: return tadwise_apply(on, workload->stages, x, 1, &axis, 1, out, 1, failure);
+    case 11: return tadwise_top_k(on, NULL, x, 1, axis, 0, NULL, out, failure);
+    case 12: return draw(x, out, on, failure);
+    case 13: return permute_rows(workload, out, on, failure);
+    case 14: return tadwise_reduce_segments(on, NULL, x, 1, axis, offsets, &variance, out, 1, failure);
+    default: return map_each_row(workload, out, on, failure);
       /* clang-format on */
   }
 }
@@ -91,5 +149,17 @@ void expect_workload(const Workload* workload) {
     for (int64_t index = 0; index < x->count; ++index)
       expect_copied(x, index, workload->out[number], index);
   }
-  expect_stages(values, x->shape.extent[1], workload->out[10]);
+  const int64_t length = x->shape.extent[1];
+  expect_stages(values, length, workload->out[kWorkloadStagesCall]);
+  expect_top_k(values, TADWISE_F32, x->shape, 1, 0, NULL, workload->out[11]);
+  expect_draw(values, x->shape, 1,
+              &(Draw){.top_k = host_scalar(TADWISE_I32, kTopK),
+                      .seed = host_scalar(TADWISE_I32, kSeed),
+                      .tokens = workload->out[12]});
+  expect_segments(values, TADWISE_F32, x->shape, 1, workload->offsets, TADWISE_VARIANCE,
+                  workload->out[14]);
+  for (int64_t index = 0; index < x->count; ++index) {
+    expect_copied(x, index, workload->out[13], kCounts[index / length] * length + index % length);
+    expect_copied(workload->out[0], index, workload->out[15], index);
+  }
 }

@@ -4,7 +4,8 @@
 
 #include "support/reference.h"
 
-enum { kWorkloadCalls = 11 };
+/* The calls before kWorkloadStagesCall take no memory once they are warm, if they are small. */
+enum { kWorkloadStagesCall = 10, kWorkloadCalls = 16 };
 
 /* The texts of `expr` and `stages`, whose one input is x. */
 extern const char kWorkloadMap[];
@@ -15,8 +16,9 @@ typedef struct Workload {
   const tadwise_expr* stages;
   Array* x;
   Array* counts;
+  Array* offsets;
   Array* out[kWorkloadCalls];
-  tadwise_tensor tensors[2 + kWorkloadCalls];
+  tadwise_tensor tensors[3 + kWorkloadCalls]; /* x, the counts, the outputs and the offsets */
 } Workload;
 
 Workload* new_workload(int64_t length);
