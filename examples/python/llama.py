@@ -106,7 +106,8 @@ class Decoder:
         tadwise.scatter(
             KEYS_AND_VALUES, position, entry, position, config.rope_base, out=cache, axis=3
         )
-        scores = tadwise.apply(QUERIES, queries, position, config.rope_base) @ cache[0].mT
+        queries = tadwise.apply(QUERIES, queries, position, config.rope_base, dtype=x.dtype)
+        scores = queries @ cache[0].mT
         scale = config.head_width**-0.5
         weights = tadwise.apply(ATTEND, scores=scores, scale=scale, position=position)
         return (weights @ cache[1]).flatten(1) @ layer.attention_out.T
@@ -136,8 +137,8 @@ class Decoder:
         )
         counters = {"position": self.position, "seed": self.seed}
         tadwise.apply("position += 1; seed += 1", **counters, out=counters)
-        inputs = {"tokens": self.tokens, "position": self.position, "drawn": drawn}
-        tadwise.scatter(NEXT_TOKEN, self.position, **inputs, out=self.tokens, axis=1)
+        token = tadwise.apply(NEXT_TOKEN, tokens=self.tokens, position=self.position, drawn=drawn)
+        tadwise.scatter(token, self.position, out=self.tokens, axis=1)
         return logits
 
 

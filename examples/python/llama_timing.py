@@ -142,14 +142,14 @@ def seconds_per_step(decoder: Decoder, step: Step) -> float:
 def compare(model: Model, batch: int, capacity: int, compiles: bool) -> None:
     ours = Decoder(model, SAMPLING, batch, capacity)
     theirs = PyTorchDecoder(model, SAMPLING, batch, capacity)
-    contenders = [("tadwise", ours, ours.step), ("PyTorch eager", theirs, theirs.step)]
+    contenders = [("PyTorch eager", theirs, theirs.step), ("tadwise", ours, ours.step)]
     if compiles:
         contenders.append(("torch.compile", theirs, torch.compile(theirs.step, fullgraph=True)))
     graphs = [(name, decoder, as_graph(decoder, step)) for name, decoder, step in contenders]
 
     # Each rounds to bf16 at other points, and those errors add up through the layers.
-    wanted = logits_along_a_prompt(*graphs[1][1:])
-    for name, decoder, step in graphs:
+    wanted = logits_along_a_prompt(*graphs[0][1:])
+    for name, decoder, step in graphs[1:]:
         difference = float((logits_along_a_prompt(decoder, step) - wanted).norm() / wanted.norm())
         print(f"{name:14} logits differ from PyTorch eager's by {difference:.2%}")
         if not difference < 0.1:

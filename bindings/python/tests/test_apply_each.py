@@ -61,12 +61,13 @@ def test_a_term_of_python_integers_is_exact():
 
 
 def test_it_keeps_no_references():
-    xs = [np.ones(4), np.ones(2)]
-    before = sys.getrefcount(xs[0])
+    x = np.ones(4)
+    xs = [x, np.ones(2)]
+    before = sys.getrefcount(x)
     tadwise.apply_each("x + 1", x=xs, out=xs)
     with pytest.raises(ValueError):
         tadwise.apply_each("x + 1", x=xs, out=xs[::-1])
-    assert sys.getrefcount(xs[0]) == before
+    assert sys.getrefcount(x) == before
 
 
 A, B = np.zeros(3), np.zeros(3)
