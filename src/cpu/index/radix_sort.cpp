@@ -30,11 +30,25 @@ Digit lowest_digit(Range bits, int most_bits) {
           static_cast<int>(divide_up(count, divide_up(count, most_bits)))};
 }
 
+// Four pairs are read before any is used, since a processor may hold a load back until it knows
+// where the stores before it go.
+template <class Word, class Visit>
+void for_each_pair(const Pair<Word>* pairs, Range range, const Visit& visit) {
+  for (; range.first + 4 <= range.end; range.first += 4) {
+    const Pair<Word>* next = pairs + range.first;
+    const Pair<Word> a = next[0], b = next[1], c = next[2], d = next[3];
+    visit(a);
+    visit(b);
+    visit(c);
+    visit(d);
+  }
+  std::for_each(pairs + range.first, pairs + range.end, visit);
+}
+
 template <class Word>
 void count_digits(int64_t* counts, const SortArrays<Word>& arrays, Range range, Digit digit) {
-  const Pair<Word>* pairs = arrays.pairs;
   std::fill_n(counts, digit.values(), 0);
-  for (int64_t at = range.first; at < range.end; ++at) ++counts[digit.of(pairs[at].key)];
+  for_each_pair(arrays.pairs, range, [=](Pair<Word> pair) { ++counts[digit.of(pair.key)]; });
 }
 
 // Turns each part's counts into the places at which it starts to write each digit. It returns false
@@ -53,11 +67,9 @@ bool find_starts(int64_t* counts, int64_t parts, Digit digit) {
 
 template <class Word>
 void move_pairs(int64_t* places, const SortArrays<Word>& arrays, Range range, Digit digit) {
-  const auto [pairs, spare, count] = arrays;
-  for (int64_t at = range.first; at < range.end; ++at) {
-    const Pair<Word> pair = pairs[at];
+  for_each_pair(arrays.pairs, range, [=, spare = arrays.spare](Pair<Word> pair) {
     spare[places[digit.of(pair.key)]++] = pair;
-  }
+  });
 }
 
 template <class Word>

@@ -89,6 +89,12 @@ void SegmentReducer::reduce_whole(Range segments) {
 void SegmentReducer::reduce_block(int first, int end) {
   const int64_t start = bounds_[first];
   if (bounds_[end] > start) evaluate({start, bounds_[end]});
+  // Short segments are read out of order, which the processor cannot foresee.
+  if (plan_.longest_short > 0 && bounds_[end] > start && blocks_[0].from_memory) {
+    const int64_t bytes =
+        (bounds_[end] - start) * outputs_ * size_of(plan_.evaluator.result_type(0));
+    prefetch_run(static_cast<const std::byte*>(blocks_[0].data), 0, bytes);
+  }
   const int64_t last_list = plan_.longest_short + 1;
   int counts[SegmentsTuning::kLongestShortSegment + 2] = {};
   for (int segment = first; segment < end; ++segment) {

@@ -23,9 +23,9 @@ struct SegmentsTuning {
   // Storing a segment's result is as much work as reducing so many elements.
   static constexpr int64_t kElementsPerSegment = 8;
   // Results are stored when there are about this many.
-  static constexpr int kResultsAtOnce = 1024;
+  static constexpr int kResultsAtOnce = 2048;
   // A strip with fewer outputs than this is narrow.
-  static constexpr int kLeastWideOutputs = 32;
+  static constexpr int kLeastWideOutputs = 12;
   static constexpr int kLongestShortSegment = 32;
 };
 

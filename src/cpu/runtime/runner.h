@@ -1,28 +1,13 @@
 // Runs the launches of one call, and counts them in its report.
 #pragma once
 
-#include <cstdlib>
-
-#include "core/backend.h"
+#include "core/call_report.h"
 #include "cpu/runtime/arena.h"
+#include "cpu/runtime/host_buffer.h"
 #include "cpu/runtime/target.h"
 #include "cpu/runtime/thread_pool.h"
 
 namespace tadwise::cpu {
-
-// Uninitialised memory that is freed with its owner.
-class HostBuffer {
- public:
-  explicit HostBuffer(size_t bytes) : data_(allocate_host(bytes)) {}
-  HostBuffer(const HostBuffer&) = delete;
-  HostBuffer& operator=(const HostBuffer&) = delete;
-  ~HostBuffer() { std::free(data_); }
-
-  [[nodiscard]] std::byte* data() const { return data_; }
-
- private:
-  std::byte* data_;
-};
 
 class Runner {
  public:

@@ -1,8 +1,9 @@
 // A scatter with a *bin* for each element of a strip's output: a total, and a mark that says
-// whether any value has gone into it. One more bin takes the values whose indices are out of range.
+// whether any value has gone into it. The bins of one more index take the values whose indices are
+// out of range.
 //
 // If there are few strips, each part of the scattered axis has bins of its own, and a second launch
-// merges them in order.
+// merges them in order. Bins that are too many for a thread's workspace go the same way.
 #include "cpu/index/elements.h"
 #include "cpu/scatter/index_reader.h"
 #include "cpu/scatter/totals.h"
@@ -20,12 +21,14 @@ struct BinLayout {
       : count(plan.blocks.strip_width * plan.out_axis().extent),
         across(plan.blocks.has_columns() ? 1 : plan.out_axis().extent),
         along(plan.blocks.has_columns() ? plan.blocks.strip_width : 1),
-        marks_offset(round_up(count + 1, kChunk) * plan.reducer().state_size),
-        bytes(round_up(marks_offset + count + 1, kCacheLineBytes)) {}
+        with_dropped(count + along),
+        marks_offset(round_up(with_dropped, kChunk) * plan.reducer().state_size),
+        bytes(round_up(marks_offset + with_dropped, kCacheLineBytes)) {}
 
   int64_t count;
-  int64_t across;  // the strip
-  int64_t along;   // the output's axis
+  int64_t across;        // the strip
+  int64_t along;         // the output's axis
+  int64_t with_dropped;  // the count, with the bins for indices out of range
   int64_t marks_offset;
   int64_t bytes;
 
@@ -37,7 +40,7 @@ struct BinLayout {
 struct BinsPass {
   const ScatterPlan& plan;
   BinLayout layout;
-  std::byte* saved;  // the bins of each part of each strip, or null if there is one part
+  std::byte* saved;  // the bins of each part of each strip, or null if each thread has its own
   bool merges;       // a task then takes kBinsAtOnce of one strip's bins
 };
 
@@ -73,16 +76,29 @@ class BinsWorker {
 
   void fill(std::byte* bins, const Walker& strip, Range positions) {
     uint8_t* marks = layout_.marks_of(bins);
-    for (int64_t first = 0; first <= layout_.count; first += kBinsAtOnce) {
+    for (int64_t first = 0; first < layout_.with_dropped; first += kBinsAtOnce) {
       totals_.reset(totals_.at(bins, first),
-                    static_cast<int>(std::min<int64_t>(kBinsAtOnce, layout_.count + 1 - first)));
+                    static_cast<int>(std::min<int64_t>(kBinsAtOnce, layout_.with_dropped - first)));
     }
     std::fill_n(marks, layout_.count, 0);
     const Placement placement{0, layout_.along, plan_.out_axis().extent, layout_.count};
+    if (plan_.blocks.adds_rows) return fill_by_rows(bins, strip, positions, placement);
     reader_.for_each_block(strip, positions, layout_.across, placement,
                            [&](const ElementBlock& block) {
                              totals_.add_at(bins, marks, block.places, block.values, block.count);
                            });
+  }
+
+  void fill_by_rows(std::byte* bins, const Walker& strip, Range positions,
+                    const Placement& placement) {
+    uint8_t* marks = layout_.marks_of(bins);
+    const int width = strip.extent();
+    reader_.for_each_block_of_rows(strip, positions, placement,
+                                   [&](const void* values, const int64_t* places, int rows) {
+                                     totals_.add_rows_at(bins, marks, places, values, rows, width);
+                                   });
+    for (int64_t first = 0; first < layout_.count; first += layout_.along)
+      std::fill_n(marks + first, width, uint8_t{marks[first]});
   }
 
   void merge(int64_t strip, Range range) {
@@ -138,13 +154,16 @@ class BinsWorker {
 
 void scatter_through_bins(const Runner& runner, const ScatterPlan& plan) {
   const BinLayout layout(plan);
-  if (plan.parts.count() == 1)
+  if (plan.parts.count() == 1 && layout.count <= ScatterTuning::kMostOwnBins)
     return runner.run<BinsWorker>(BinsPass{plan, layout, nullptr, false}, plan.launch);
-  const HostBuffer saved = runner.scratch(plan.launch.tasks * layout.bytes);
+  const int64_t all_parts = plan.blocks.strips.steps() * plan.parts.count();
+  const HostBuffer saved = runner.scratch(all_parts * layout.bytes);
   runner.run<BinsWorker>(BinsPass{plan, layout, saved.data(), false}, plan.launch);
   const int64_t ranges = plan.blocks.strips.steps() * divide_up(layout.count, kBinsAtOnce);
-  runner.run<BinsWorker>(BinsPass{plan, layout, saved.data(), true},
-                         plan_launch(plan.threads, ranges, plan.launch.tasks * layout.count));
+  runner.run<BinsWorker>(
+      BinsPass{plan, layout, saved.data(), true},
+      plan_launch(plan.threads, ranges,
+                  ranges * kBinsAtOnce * (plan.parts.count() + ScatterTuning::kWorkPerElement)));
 }
 
 }  // namespace tadwise::cpu

@@ -5,9 +5,6 @@
 
 namespace tadwise::cpu {
 
-// The place of an index out of range, where places are offsets in the output.
-inline constexpr int64_t kNoPlace = INT64_MIN;
-
 class IndexReader {
  public:
   IndexReader(const ScatterPlan& plan, Arena& arena, int capacity);
@@ -63,20 +60,30 @@ class ElementReader {
                       const Placement& placement, const Visit& visit) {
     const bool has_columns = plan_.blocks.has_columns();
     const int slot = plan_.problem.index;
-    for (int64_t first = positions.first; first < positions.end; first += plan_.blocks.step) {
-      const MovedOffsets moved(plan_.problem.layout, strip.offsets(), plan_.scattered_axis(),
-                               first);
-      const auto length =
-          static_cast<int>(std::min<int64_t>(plan_.blocks.step, positions.end - first));
+    for_each_piece(strip, positions, [&](const int64_t* offsets, int64_t first, int length) {
       const Grid origins = has_columns ? Grid{length, strip.extent(), 0, across}
                                        : Grid{strip.extent(), length, across, 0};
-      const bool is_in_range = index_.read(
-          moved.offsets()[slot], plan_.evaluator.grid_of(slot, origins.rows, origins.columns),
-          origins, placement);
-      evaluator_.evaluate(moved.offsets(), origins.rows, origins.columns);
+      const bool is_in_range =
+          index_.read(offsets[slot], plan_.evaluator.grid_of(slot, origins.rows, origins.columns),
+                      origins, placement);
+      evaluator_.evaluate(offsets, origins.rows, origins.columns);
       visit(ElementBlock{first, origins.rows * origins.columns, evaluator_.result(0),
                          index_.places(), is_in_range});
-    }
+    });
+  }
+
+  // Like `for_each_block`, for a strip of columns along which the index does not vary. There is a
+  // place for each row.
+  template <class Visit>
+  void for_each_block_of_rows(const Walker& strip, Range positions, const Placement& placement,
+                              const Visit& visit) {
+    const int slot = plan_.problem.index;
+    const int64_t stride = plan_.problem.layout.stride[plan_.scattered_axis()][slot];
+    for_each_piece(strip, positions, [&](const int64_t* offsets, int64_t /*position*/, int length) {
+      index_.read(offsets[slot], {1, length, 0, stride}, {1, length, 0, 0}, placement);
+      evaluator_.evaluate(offsets, length, strip.extent());
+      visit(evaluator_.result(0), index_.places(), length);
+    });
   }
 
   // The places are offsets in the output, counted from `origin`.
@@ -91,6 +98,16 @@ class ElementReader {
   }
 
  private:
+  template <class Visit>
+  void for_each_piece(const Walker& strip, Range positions, const Visit& visit) const {
+    for (int64_t first = positions.first; first < positions.end; first += plan_.blocks.step) {
+      const MovedOffsets moved(plan_.problem.layout, strip.offsets(), plan_.scattered_axis(),
+                               first);
+      visit(moved.offsets(), first,
+            static_cast<int>(std::min<int64_t>(plan_.blocks.step, positions.end - first)));
+    }
+  }
+
   const ScatterPlan& plan_;
   Evaluator evaluator_;
   IndexReader index_;

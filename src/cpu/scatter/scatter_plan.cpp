@@ -61,9 +61,11 @@ ScatterBlocks blocks_of_elements(const Computation& computation, const ScatterPr
   const int axis = closest_axis(problem);
   const bool has_columns = gap_along(problem, axis) < gap_along(problem, last);
   const int capacity = computation.code.block_capacity(ScatterTuning::kBlockElements);
-  const int64_t filling = std::min(capacity / layout.extent[last], most_width);
-  const int64_t width = std::min(
-      layout.extent[axis], std::max(filling, has_columns ? ScatterTuning::kLeastStripColumns : 1));
+  const int64_t wanted = std::max(capacity / layout.extent[last],
+                                  has_columns ? ScatterTuning::kWantedStripColumns : 1);
+  const int64_t least = has_columns ? ScatterTuning::kLeastStripColumns : 1;
+  const int64_t width =
+      std::min(layout.extent[axis], std::max(std::min(wanted, most_width), least));
   const int step = rows_that_fit(capacity, width, layout.extent[last]);
   LoopNest strips(layout);
   strips.add_each(0, last, axis);
@@ -74,7 +76,9 @@ ScatterBlocks blocks_of_elements(const Computation& computation, const ScatterPr
           .strips = strips,
           .strip_axis = axis,
           .strip_width = static_cast<int>(width),
-          .step = step};
+          .step = step,
+          .adds_rows =
+              has_columns && axis < layout.kept_rank && width >= ScatterTuning::kLeastVectorRow};
 }
 
 int64_t work_of_elements(const Computation& computation) {
@@ -100,28 +104,52 @@ int64_t parts_for_bins(const Computation& computation, const ScatterProblem& pro
   return std::max<int64_t>(std::min(tasks / blocks.strips.steps(), worthwhile), 1);
 }
 
-ScatterBlocks choose_scatter_blocks(const Computation& computation, const ScatterProblem& problem) {
-  const Layout& layout = problem.layout;
-  const int last = layout.rank - 1;
-  const int last_kept = layout.kept_rank - 1;
-  const bool has_rows =
-      gap_along(problem, last_kept) <= gap_along(problem, closest_axis(problem)) &&
-      gap_along(problem, last_kept) <= gap_along(problem, last);
-  const int64_t row_width = has_rows ? layout.extent[last_kept] : 1;
-  if (row_width >= ScatterTuning::kLeastWideRow) return blocks_of_wide_rows(computation);
-  if (!has_totals(problem))
-    return blocks_of_elements(computation, problem, ScatterMethod::in_order, INT64_MAX);
+// How many elements one index places side by side, in the order of memory.
+int64_t width_of_rows(const ScatterProblem& problem) {
+  const int last_kept = problem.layout.kept_rank - 1;
+  const uint64_t closest = std::min(gap_along(problem, closest_axis(problem)),
+                                    gap_along(problem, problem.layout.rank - 1));
+  return gap_along(problem, last_kept) <= closest ? problem.layout.extent[last_kept] : 1;
+}
 
-  const int64_t extent = std::max<int64_t>(problem.output(0).table.extent, 1);
-  if (extent / ScatterTuning::kMostBinsPerValue <= layout.extent[last]) {
-    const ScatterBlocks blocks = blocks_of_elements(computation, problem, ScatterMethod::bins,
-                                                    ScatterTuning::kWantedBins / extent);
-    if (extent * blocks.strip_width <= ScatterTuning::kMostOwnBins ||
-        parts_for_bins(computation, problem, blocks) > 1)
-      return blocks;
+// Whether bins that do not fit a thread's workspace are still the best. Without parts, they give
+// the bits that sorting the elements does, so that choice may depend on the threads.
+bool suits_large_bins(const Target& target, const Computation& computation,
+                      const ScatterProblem& problem, const ScatterBlocks& blocks) {
+  if (parts_for_bins(computation, problem, blocks) > 1) return true;
+  const Layout& layout = problem.layout;
+  return layout.kept_count() < ScatterTuning::kLeastVectorRow &&
+         target.threads <= ScatterTuning::kSortingThreads * blocks.strips.steps();
+}
+
+ScatterBlocks choose_scatter_blocks(const Target& target, const Computation& computation,
+                                    const ScatterProblem& problem) {
+  const auto of_elements = [&](ScatterMethod method, int64_t most_width) {
+    return blocks_of_elements(computation, problem, method, most_width);
+  };
+  const int64_t width = width_of_rows(problem);
+  if (!has_totals(problem)) {
+    return width >= ScatterTuning::kLeastWideRow ? blocks_of_wide_rows(computation)
+                                                 : of_elements(ScatterMethod::in_order, INT64_MAX);
   }
-  if (row_width >= ScatterTuning::kLeastRowForSorting) return blocks_of_wide_rows(computation);
-  return blocks_of_elements(computation, problem, ScatterMethod::sorted_elements, INT64_MAX);
+  const int64_t length = problem.layout.extent[problem.layout.rank - 1];
+  const int64_t extent = std::max<int64_t>(problem.output(0).table.extent, 1);
+  const ScatterBlocks bins = of_elements(ScatterMethod::bins, ScatterTuning::kWantedBins / extent);
+  const bool bins_fit = extent * bins.strip_width <= ScatterTuning::kMostOwnBins;
+  if (width >= ScatterTuning::kLeastVectorRow) {
+    const int64_t values_per_bin =
+        width >= ScatterTuning::kLeastWideRow ? ScatterTuning::kLeastValuesPerBin : 1;
+    const bool is_binned =
+        bins_fit && bins.strip_width == width && extent <= length / values_per_bin;
+    return is_binned ? bins : blocks_of_wide_rows(computation);
+  }
+  const ScatterBlocks hashed =
+      of_elements(ScatterMethod::hash_table, ScatterTuning::kBlockElements / length);
+  const bool can_hash = length <= ScatterTuning::kMostHashedValues / hashed.strip_width;
+  if (extent / (can_hash ? 1 : ScatterTuning::kMostBinsPerValue) <= length &&
+      (bins_fit || (!can_hash && suits_large_bins(target, computation, problem, bins))))
+    return bins;
+  return can_hash ? hashed : of_elements(ScatterMethod::sorted_elements, 0);
 }
 
 Partition cut_scattered_axis(const Computation& computation, const ScatterProblem& problem,
@@ -134,6 +162,7 @@ Partition cut_scattered_axis(const Computation& computation, const ScatterProble
   }
   int64_t parts = std::max<int64_t>(work / ThreadTuning::kWorkPerTask / strips, 1);
   if (blocks.method == ScatterMethod::bins) parts = parts_for_bins(computation, problem, blocks);
+  if (blocks.method == ScatterMethod::hash_table) parts = 1;
   // The last value wins only if one thread stores them all.
   if (blocks.method == ScatterMethod::in_order && !problem.is_unique) parts = 1;
   const int64_t length = layout.extent[layout.rank - 1];
@@ -156,7 +185,7 @@ ConsumerNeeds needs_of_scatter(const Computation& computation, const ScatterProb
 
 ScatterPlan plan_scatter(const Target& target, const ScatterProblem& problem) {
   const Computation computation(target, problem);
-  const ScatterBlocks blocks = choose_scatter_blocks(computation, problem);
+  const ScatterBlocks blocks = choose_scatter_blocks(target, computation, problem);
   const bool has_rows = blocks.method == ScatterMethod::sorted_rows;
   const ConsumerNeeds needs = needs_of_scatter(computation, problem, blocks.method);
   std::optional<Reductions> reductions;
@@ -199,6 +228,7 @@ void run_plan(const Runner& runner, const ScatterPlan& plan) {
     case ScatterMethod::sorted_rows: return scatter_sorted_rows(runner, plan);
     case ScatterMethod::in_order: return scatter_in_order(runner, plan);
     case ScatterMethod::bins: return scatter_through_bins(runner, plan);
+    case ScatterMethod::hash_table: return scatter_through_hash_table(runner, plan);
     case ScatterMethod::sorted_elements: return scatter_sorted_elements(runner, plan);
   }
 }
@@ -209,6 +239,7 @@ std::string_view method_of(const ScatterPlan& plan) {
     case ScatterMethod::in_order: return "scatter in order";
     case ScatterMethod::bins:
       return plan.parts.count() > 1 ? "scatter to bins in parts" : "scatter to bins";
+    case ScatterMethod::hash_table: return "scatter to a hash table";
     case ScatterMethod::sorted_elements: return "scatter sorted elements";
   }
   __builtin_unreachable();

@@ -1,25 +1,22 @@
 // A scatter whose output is too large for a bin for each element. Each value is paired with its
 // element's offset, and the pairs are sorted by all but the low bits of those. That leaves
-// *buckets*: runs of pairs within a piece of the output that fits the cache. A table of the low
-// bits then gives each element in a bucket a total.
-//
-// The table is never cleared. An entry counts only if the total that it names is for that very
-// offset, as in Briggs and Torczon's sparse sets.
+// *buckets*: runs of pairs within a piece of the output that fits the cache. So a bucket has few
+// enough elements for a hash table.
 //
 // The strips are taken a few at a time, so the pairs need no more room than one strip's, or a
 // constant.
 #include <bit>
+#include <cstring>
 
-#include "cpu/index/elements.h"
 #include "cpu/index/radix_sort.h"
+#include "cpu/scatter/hashed_totals.h"
 #include "cpu/scatter/index_reader.h"
-#include "cpu/scatter/totals.h"
 
 namespace tadwise::cpu {
 namespace {
 
-constexpr int kLowBits = 13;
-constexpr int kPairsAtOnce = 1024;
+constexpr int kLowBits = 12;
+constexpr int kPairsAtOnce = ScatterTuning::kBlockElements;
 
 // The pairs of some consecutive strips. A key is an offset in the output, less the lowest of those.
 // The key after the highest stands for an index out of range.
@@ -92,16 +89,11 @@ class BucketWorker {
       : pairs_(pairs),
         plan_(pairs.plan),
         sorted_(pairs.sorted),
-        capacity_(std::min<int64_t>(std::ssize(sorted_), (1 << kLowBits) + 2 * kPairsAtOnce) + 1),
-        totals_(plan_.reducer(), arena, kPairsAtOnce),
-        buffers_(arena, kPairsAtOnce),
-        table_(arena.take<uint16_t>(1 << kLowBits)),
-        offsets_(arena.take<int64_t>(capacity_)),
-        open_totals_(arena.take(capacity_ * plan_.reducer().state_size)),
-        marks_(arena.take<uint8_t>(capacity_)),
-        places_(arena.take<int64_t>(kPairsAtOnce)),
+        totals_(plan_, arena,
+                std::min<int64_t>(std::ssize(sorted_), (1 << kLowBits) + kPairsAtOnce)),
+        offsets_(arena.take<int64_t>(kPairsAtOnce)),
         values_(arena.take<Word>(kPairsAtOnce)) {}
-  void start() {}
+  void start() { totals_.start(); }
   void finish() {}
 
   // A task takes the buckets that begin in its range.
@@ -111,7 +103,7 @@ class BucketWorker {
       const int64_t stop = std::min(next_bucket(next + kPairsAtOnce), end);
       for (; next < stop; next += std::min<int64_t>(kPairsAtOnce, stop - next))
         add(sorted_.subspan(next, std::min<int64_t>(kPairsAtOnce, stop - next)));
-      combine();
+      totals_.combine();
     }
   }
 
@@ -130,59 +122,26 @@ class BucketWorker {
   }
 
   void add(std::span<const Pair<Word>> pairs) {
-    const int64_t lowest = pairs_.offsets.first;
-    uint16_t* __restrict table = table_;
-    int64_t* __restrict offsets = offsets_;
-    int64_t* __restrict place = places_;
-    int64_t open = open_;
-    for (const Pair<Word>& pair : pairs) {
-      uint16_t& entry = table[pair.key & ((1 << kLowBits) - 1)];
-      const int64_t offset = lowest + static_cast<int64_t>(pair.key);
-      offsets[open] = offset;
-      const int64_t named = std::min<int64_t>(entry, open);
-      const int64_t found = offsets[named] == offset ? named : open;
-      entry = static_cast<uint16_t>(*place++ = found);
-      open += found == open ? 1 : 0;
-    }
-    totals_.reset(totals_.at(open_totals_, open_), static_cast<int>(open - open_));
-    open_ = open;
-    const auto read_as = [&]<class Value>(Value) {
+    const auto split = [&]<class Value>(Value) {
+      const int64_t lowest = pairs_.offsets.first;
+      const auto no_key = static_cast<Word>(pairs_.no_key());
       auto* values = reinterpret_cast<Value*>(values_);
-      for (const Pair<Word>& pair : pairs) *values++ = static_cast<Value>(pair.payload);
-    };
-    size_of(plan_.evaluator.result_type(0)) == 4 ? read_as(uint32_t{}) : read_as(Word{});
-    totals_.add_at(open_totals_, marks_, places_, values_, static_cast<int>(pairs.size()));
-  }
-
-  // Combines the open totals with the output, and closes them.
-  void combine() {
-    const int64_t out_of_range = pairs_.offsets.end;
-    for (int64_t first = 0; first < open_; first += kPairsAtOnce) {
-      auto count = static_cast<int>(std::min<int64_t>(kPairsAtOnce, open_ - first));
-      int64_t* offsets = offsets_ + first;
-      void* totals = totals_.finish(totals_.at(open_totals_, first), count);
-      if (std::count(offsets, offsets + count, out_of_range) > 0) {
-        count = keep_elements(totals, totals, size_of(type_of_totals(plan_.reducer())), offsets,
-                              count, [&](int at) { return offsets[at] != out_of_range; });
+      int64_t* offsets = offsets_;
+      for (const Pair<Word> pair : pairs) {
+        *offsets++ = pair.key == no_key ? kNoPlace : lowest + static_cast<int64_t>(pair.key);
+        *values++ = static_cast<Value>(pair.payload);
       }
-      plan_.of_totals->combine_at(offsets, totals, count, buffers_);
-    }
-    open_ = 0;
+    };
+    size_of(plan_.evaluator.result_type(0)) == 4 ? split(uint32_t{}) : split(Word{});
+    totals_.add(offsets_, values_, static_cast<int>(pairs.size()));
   }
 
   const ElementPairs<Word>& pairs_;
   const ScatterPlan& plan_;
   std::span<const Pair<Word>> sorted_;
-  int64_t capacity_;  // for open totals
-  Totals totals_;
-  Combiner::Buffers buffers_;
-  uint16_t* table_;   // the number of an open total, for each value of the low bits
-  int64_t* offsets_;  // of each open total's element
-  std::byte* open_totals_;
-  uint8_t* marks_;  // which are not needed, since every open total has a value
-  int64_t* places_;
+  HashedTotals totals_;
+  int64_t* offsets_;
   Word* values_;
-  int64_t open_ = 0;
 };
 
 template <class Word>

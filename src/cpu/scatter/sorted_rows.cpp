@@ -118,15 +118,16 @@ class RowGroupWorker {
   // Where a pair's block is in each slot, and where it goes in the output's.
   void find_offsets(int64_t* offsets, Pair<Word> pair) const {
     const int first_axis = layout_.kept_rank;
-    std::copy_n(origin_, layout_.slot_count, offsets);
+
     auto index = static_cast<int64_t>(pair.key);
     auto position = static_cast<int64_t>(pair.payload);
     if (first_axis < plan_.scattered_axis()) index %= plan_.out_axis().extent;
-    for (int axis = plan_.scattered_axis(); axis >= first_axis; --axis) {
+    const int64_t* from = origin_;
+    for (int axis = plan_.scattered_axis(); axis >= first_axis; --axis, from = offsets) {
       const int64_t coordinate = axis == first_axis ? position : position % layout_.extent[axis];
       if (axis > first_axis) position /= layout_.extent[axis];
       for (int slot = 0; slot <= plan_.out_slot(); ++slot)
-        offsets[slot] += coordinate * layout_.stride[axis][slot];
+        offsets[slot] = from[slot] + coordinate * layout_.stride[axis][slot];
     }
     offsets[plan_.out_slot()] += index * plan_.out_axis().stride;
   }
@@ -136,7 +137,8 @@ class RowGroupWorker {
     if (at >= std::ssize(pairs_) || pairs_[at].key == no_key_) return;
     int64_t offsets[kMaxSlots];
     find_offsets(offsets, pairs_[at]);
-    const bool reads_output = plan_.problem.op || !plan_.evaluator.cache.has_non_temporal_stores();
+    const bool reads_output =
+        is_last_of_group(at) && !plan_.evaluator.cache.has_non_temporal_stores();
     for (int slot = 0; slot < plan_.out_slot() + (reads_output ? 1 : 0); ++slot) {
       const Operand& operand = plan_.problem.operands[slot];
       if (operand.source != Source::memory) continue;

@@ -26,9 +26,18 @@ class Totals {
     loops_.merge(totals, later, count);
   }
 
-  // These two read `values` to the end of their last chunk.
+  // These three read `values` to the end of their last chunk.
   void add(std::byte* totals, const void* values, int count) const {
     loops_.add_lanes(totals, lanes_of(values, count), count);
+  }
+  // Adds each row of a dense block to the totals from its place on, and marks only that place.
+  void add_rows_at(std::byte* totals, uint8_t* marks, const int64_t* places, const void* values,
+                   int rows, int columns) const {
+    const auto* lanes = static_cast<const std::byte*>(lanes_of(values, rows * columns));
+    for (int64_t row = 0; row < rows; ++row) {
+      marks[places[row]] = 1;
+      loops_.add_lanes(at(totals, places[row]), lanes + row * columns * loops_.lane_size, columns);
+    }
   }
   void add_at(std::byte* totals, uint8_t* marks, const int64_t* places, const void* values,
               int count) const {

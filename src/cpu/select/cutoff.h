@@ -83,10 +83,9 @@ class CutoffSearch {
 
   [[nodiscard]] double weight_of(uint64_t key, const double* max) const {
     if (max == nullptr) return 1;
-    const T value = tw::value_of_key<false, T>(static_cast<tw::BitsOf<T>>(key));
-    T weights[kChunk];
-    loops_.weigh(weights, &value, 1, *max);
-    return weights[0];
+    T chunk[kChunk] = {tw::value_of_key<false, T>(static_cast<tw::BitsOf<T>>(key))};
+    loops_.weigh(chunk, chunk, 1, *max);
+    return chunk[0];
   }
 
   const SelectLoops& loops_;

@@ -1,6 +1,7 @@
 // The sampler; core/ranking.h has its rules. If top_k keeps few logits, the selection ranks them,
-// and the other filters cut that list. Otherwise the selection gives only the largest logit,
-// histograms find where the filters end, and a last pass collects the logits before that.
+// and the other filters cut that list. Otherwise, unless the nucleus turns out to be among the
+// first few, histograms find where the filters end, and a last pass collects the logits before
+// that.
 //
 // With the weight w = exp(logit - max), the largest Gumbel score is the largest w / -log(u). Since
 // -log(u) is at least 1 - u, few logits get as far as the logarithm.
@@ -15,12 +16,12 @@ namespace tadwise::cpu {
 namespace {
 
 struct SampleTuning {
-  // With top_p, a row of up to this many logits is ranked whole.
-  static constexpr int kLongestRankedRow = 96;
+  // With top_p alone, this many logits are ranked, since a trained model's nucleus is seldom
+  // larger.
+  static constexpr int kLikelyNucleus = 64;
   // A Philox block serves four consecutive counters, and those are drawn in vectors. So that pays
-  // for a whole range of logits if one in this many is kept, and there are enough of them.
+  // for a whole range of logits if one in this many is kept.
   static constexpr int kDenseSpacing = 6;
-  static constexpr int kLeastDense = 8;
 };
 
 // Reads one row's element of an argument. The conversion is `tw::convert`'s.
@@ -73,6 +74,7 @@ class Sampler {
   Sampler(const SamplePlan& plan, Evaluator& evaluator, Arena& arena)
       : plan_(plan),
         problem_(plan.problem),
+        kernels_(plan.evaluator.computation.kernels),
         loops_(plan.loops()),
         storer_(evaluator.storer()),
         counter_stride_(problem_.layout.stride[problem_.layout.rank - 1][problem_.counter]),
@@ -81,17 +83,19 @@ class Sampler {
         collected_{arena.take<Key>(row_.step()), arena.take<T>(row_.step()),
                    arena.take<int64_t>(row_.step()), 0},
         weights_(arena.take<T>(row_.step())),
-        counters_(arena.take<uint64_t>(row_.step())),
+        seeds_(arena.take<uint64_t>(has_short_rows() ? row_.step() : kChunk)),
+        counters_(arena.take<int64_t>(row_.step())),
         uniforms_(arena.take<float>(row_.step())),
         tokens_(arena.take<int64_t>(plan.rows_per_strip)),
         logprobs_(arena.take<double>(plan.rows_per_strip)) {}
 
   [[nodiscard]] int k_of(const int64_t* offsets, int row) const {
     const Filters filters(problem_, offsets, row);
-    return is_ranked(filters) ? static_cast<int>(filters.top_k) : 1;
+    return ranked_count(filters);
   }
 
   void take(const RankedStrip& strip) {
+    if (has_short_rows()) draw_for_strip(strip);
     for (int row = 0; row < strip.rows; ++row) sample(strip, row);
     store(problem_.tokens, strip, tokens_, DType::i64);
     if (problem_.logprobs != kNoSlot) store(problem_.logprobs, strip, logprobs_, DType::f64);
@@ -100,44 +104,66 @@ class Sampler {
  private:
   using Key = tw::BitsOf<T>;
 
-  [[nodiscard]] bool is_ranked(const Filters& filters) const {
-    if (filters.top_k < plan_.length()) return filters.top_k <= plan_.most_k;
-    return filters.top_p < 1 && plan_.length() <= SampleTuning::kLongestRankedRow;
+  [[nodiscard]] bool has_short_rows() const { return plan_.length() <= kLongestShortRow; }
+
+  [[nodiscard]] int ranked_count(const Filters& filters) const {
+    if (filters.top_k < plan_.length() || has_short_rows())
+      return filters.top_k <= plan_.most_k ? static_cast<int>(filters.top_k) : 1;
+    return filters.top_p < 1 ? std::min(SampleTuning::kLikelyNucleus, plan_.most_k) : 1;
   }
 
   void sample(const RankedStrip& strip, int row) {
     const Layout& layout = problem_.layout;
-    const MovedOffsets moved(layout, strip.offsets, layout.kept_rank - 1, row);
     const Filters filters(problem_, strip.offsets, row);
     const RankedRows ranked = strip.ranked.from(row);
     const auto* logits = reinterpret_cast<const T*>(ranked.values);
+    const int slot = problem_.counter;
     Draw draw{read_argument<tw::u64>(problem_, problem_.seed, strip.offsets, row, 0),
-              problem_.operands[problem_.counter].bits + moved.offsets()[problem_.counter],
+              problem_.operands[slot].bits + strip.offsets[slot] +
+                  row * layout.stride[layout.kept_rank - 1][slot],
               filters.min_p};
-    if (std::isfinite(logits[0]) && is_ranked(filters)) {
-      draw_from_ranked(draw, filters, logits, ranked.positions);
-    } else if (std::isfinite(logits[0])) {
-      const auto* whole = static_cast<const T*>(strip.whole.data);
-      row_.start(moved.offsets(), whole != nullptr ? whole + row * strip.whole.pitch : nullptr);
-      draw_from_row(draw, find_cutoff(filters, logits[0]), logits[0]);
-    }
+    if (std::isfinite(logits[0])) draw_token(draw, filters, strip, row);
     tokens_[row] = draw.token;
     if (problem_.logprobs != kNoSlot)
       logprobs_[row] = draw.logit - logits[0] - std::log(draw.total_weight);
   }
 
-  void draw_from_ranked(Draw& draw, const Filters& filters, const T* logits,
-                        const int64_t* positions) {
-    auto count = static_cast<int>(filters.top_k);
-    loops_.weigh(weights_, logits, count, logits[0]);
-    if (filters.top_p < 1) {
-      const double wanted = filters.top_p * std::accumulate(weights_, weights_ + count, 0.0);
-      int kept = 0;
-      for (double sum = 0; kept < count && sum < wanted; ++kept) sum += weights_[kept];
-      count = kept;
+  void draw_token(Draw& draw, const Filters& filters, const RankedStrip& strip, int row) {
+    const RankedRows ranked = strip.ranked.from(row);
+    const auto* logits = reinterpret_cast<const T*>(ranked.values);
+    const T max = logits[0];
+    const int count = ranked_count(filters);
+    const auto offer_first = [&](int kept) {
+      offer(draw, logits, ranked.positions, kept, [&](int64_t position) {
+        return has_short_rows() ? uniforms_[row * plan_.length() + position]
+                                : uniform_at(draw, position);
+      });
+    };
+    loops_.weigh(weights_, logits, count, max);
+    if (count == filters.top_k) {
+      if (filters.top_p == 1) return offer_first(count);
+      const double total = std::accumulate(weights_, weights_ + count, 0.0);
+      return offer_first(std::min(count_reaching(filters.top_p * total, count), count));
     }
-    offer(draw, logits, positions, count,
-          [&](int64_t position) { return uniform_at(draw, position); });
+
+    const MovedOffsets moved(problem_.layout, strip.offsets, problem_.layout.kept_rank - 1, row);
+    const auto* whole = static_cast<const T*>(strip.whole.data);
+    row_.start(moved.offsets(), whole != nullptr ? whole + row * strip.whole.pitch : nullptr);
+    if (filters.top_k == plan_.length() && filters.top_p < 1) {
+      double total = 0;
+      row_.for_each_piece([&](const RowPiece& piece) { total += loops_.total_weight(piece, max); });
+      if (const int kept = count_reaching(filters.top_p * total, count); kept <= count)
+        return offer_first(kept);
+    }
+    draw_from_row(draw, find_cutoff(filters, max), max);
+  }
+
+  // How many of the first `count` weights it takes to reach a sum; or one more, if they do not.
+  [[nodiscard]] int count_reaching(double wanted, int count) const {
+    double sum = weights_[0];
+    int taken = 1;
+    while (taken < count && sum < wanted) sum += weights_[taken++];
+    return sum < wanted ? count + 1 : taken;
   }
 
   Cutoff find_cutoff(const Filters& filters, T max) {
@@ -172,11 +198,10 @@ class Sampler {
         const bool is_tie = static_cast<const Key*>(collected_.keys)[at] == cutoff.key;
         if (is_tie && cutoff.ties-- <= 0) weights_[at] = 0;
       }
-      if (counter_stride_ != 1 || count < SampleTuning::kLeastDense ||
-          count * SampleTuning::kDenseSpacing < piece.count)
+      if (counter_stride_ != 1 || count * SampleTuning::kDenseSpacing < piece.count)
         return offer(draw, logits, positions, count,
                      [&](int64_t at) { return uniform_at(draw, at); });
-      draw_uniforms(draw, piece);
+      draw_for_piece(draw, piece);
       offer(draw, logits, positions, count,
             [&](int64_t at) { return uniforms_[at - piece.position]; });
     });
@@ -186,13 +211,31 @@ class Sampler {
     return tw::uniform(draw.seed, draw.first_counter + position * counter_stride_);
   }
 
-  void draw_uniforms(const Draw& draw, const RowPiece& piece) {
-    const size_t count = round_up(piece.count, kChunk);
-    uint64_t seeds[kChunk];
-    std::ranges::fill(seeds, draw.seed);
-    std::iota(counters_, counters_ + count, draw.first_counter + piece.position);
-    plan_.evaluator.computation.kernels.primitive(Op::uniform, DType::u64)(
-        uniforms_, {seeds, 0}, {counters_, kEveryChunk}, {seeds, 0}, count);
+  void draw_uniforms(const Chunks& seeds, int count) {
+    kernels_.primitive(Op::uniform, DType::u64)(uniforms_, seeds, {counters_, kEveryChunk}, seeds,
+                                                round_up(count, kChunk));
+  }
+
+  void draw_for_piece(const Draw& draw, const RowPiece& piece) {
+    std::fill_n(seeds_, kChunk, draw.seed);
+    kernels_.write_indices(counters_, static_cast<int64_t>(draw.first_counter + piece.position),
+                           {1, static_cast<int>(round_up(piece.count, kChunk)), 0, 1});
+    draw_uniforms({seeds_, 0}, piece.count);
+  }
+
+  // Short rows have too few logits to fill vectors, so all of a strip's numbers are drawn together.
+  void draw_for_strip(const RankedStrip& strip) {
+    const auto length = static_cast<int>(plan_.length());
+    const bool has_one_seed = plan_.evaluator.grid_of(problem_.seed, 0, 0).row_stride == 0;
+    for (int row = 0; row < (has_one_seed ? 1 : strip.rows); ++row) {
+      std::fill_n(seeds_ + int64_t{row} * length, has_one_seed ? kChunk : length,
+                  read_argument<tw::u64>(problem_, problem_.seed, strip.offsets, row, 0));
+    }
+    const int slot = problem_.counter;
+    kernels_.write_indices(counters_,
+                           static_cast<int64_t>(problem_.operands[slot].bits) + strip.offsets[slot],
+                           plan_.evaluator.grid_of(slot, strip.rows, length));
+    draw_uniforms({seeds_, has_one_seed ? 0 : kEveryChunk}, strip.rows * length);
   }
 
   // Lets logits compete, whose weights are in `weights_`.
@@ -222,6 +265,7 @@ class Sampler {
 
   const SamplePlan& plan_;
   const SampleProblem& problem_;
+  const Kernels& kernels_;
   const SelectLoops& loops_;
   const Storer& storer_;
   int64_t counter_stride_;  // along the row
@@ -229,7 +273,8 @@ class Sampler {
   CutoffSearch<T> search_;
   Candidates collected_;
   T* weights_;
-  uint64_t* counters_;
+  uint64_t* seeds_;
+  int64_t* counters_;
   float* uniforms_;
   int64_t* tokens_;
   double* logprobs_;

@@ -67,9 +67,8 @@ TopKPlan plan_top_k(const Target& target, const TopKProblem& problem) {
 
 // The filters are data, which a plan may not read. So it has room for the most that are ranked.
 SamplePlan plan_sample(const Target& target, const SampleProblem& problem) {
-  const int64_t most_k =
-      problem.top_k != kNoSlot || problem.top_p != kNoSlot ? SelectTuning::kMostRankedLogits : 1;
-  const auto ranked = static_cast<int>(std::min(most_k, problem.layout.reduced_count()));
+  const int64_t length = problem.layout.reduced_count();
+  const auto ranked = static_cast<int>(std::min<int64_t>(length, SelectTuning::kMostRankedLogits));
   return {plan_selection(target, problem, ranked, false), problem};
 }
 

@@ -1,7 +1,7 @@
 // Runs the part of a selection's plan that top-k and the sampler share. What differs is a Consumer,
 // which each thread makes from the plan, its Evaluator and its Arena, and which has:
-//   k_of(offsets, row)   how many elements of a strip's row to rank, from 1 to the plan's `most_k`
-//   take(strip)          does the rest of the work on a RankedStrip
+//   k_of(offsets, row)   how many elements of a strip's row must be ranked, from 1 to the plan's
+//   `most_k` take(strip)          does the rest of the work on a RankedStrip
 #pragma once
 
 #include "cpu/select/select.h"
@@ -88,6 +88,11 @@ class SelectWorker {
   Block rank_block(const Walker& strip) {
     evaluator_.evaluate(strip.offsets(), strip.extent(), plan_.block_columns);
     const Block block = evaluator_.result_block(0);
+    if (block.columns <= kLongestShortRow) {
+      plan_.loops().rank_short_rows(ranked_.values, ranked_.positions, ranked_.pitch, block,
+                                    plan_.most_k, plan_.is_smallest);
+      return block;
+    }
     for (int row = 0; row < block.rows; ++row) {
       selector_.start_row(0, consumer_.k_of(strip.offsets(), row));
       add_row(0, block, row, 0);

@@ -72,8 +72,21 @@ void narrow_to_bytes(void* out, const void* in, size_t count) {
 // Converts to f32 in such a way that narrowing the result rounds only once in all.
 template <class From>
 [[gnu::noinline]] void round_run_to_odd(void* out, const void* in, size_t count) {
+  size_t done = 0;
+  // This is tw::round_to_odd, whose comparisons of two widths GCC would turn into branches.
+  if constexpr (tw::kSame<From, double>) {
+    for (; done + kLanes<double> <= count; done += kLanes<double>) {
+      const Vector<double> x = load(static_cast<const double*>(in) + done);
+      const auto nearest = convert_lanes<float>(x);
+      const Vector<double> back = abs(convert_lanes<double>(nearest));
+      const auto above = convert_lanes<tw::i32>(back > abs(x));
+      const auto below = convert_lanes<tw::i32>(back < abs(x));
+      store(static_cast<float*>(out) + done,
+            (as_lanes_of<tw::i32>(nearest) + above) | -(above | below));
+    }
+  }
 #pragma omp simd
-  for (size_t i = 0; i < count; ++i)
+  for (size_t i = done; i < count; ++i)
     static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const From*>(in)[i]);
 }
 

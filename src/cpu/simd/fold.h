@@ -148,13 +148,33 @@ struct TotalLoops {
       Totals::add(static_cast<Total*>(totals)[i], static_cast<const Lane*>(lanes)[i]);
   }
 
-  static void add_lanes_at(void* __restrict totals, uint8_t* __restrict marks,
-                           const int64_t* places, const void* lanes, int count) {
+  // Four places are read before any is written, since a processor may hold a load back until it
+  // knows where the stores before it go. If they are one place, its total stays in a register
+  // meanwhile.
+  TADWISE_FLATTEN static void add_lanes_at(void* all_totals, uint8_t* marks, const int64_t* places,
+                                           const void* all_lanes, int count) {
+    auto* totals = static_cast<Total*>(all_totals);
+    const auto* lanes = static_cast<const Lane*>(all_lanes);
+    const auto add = [=](int64_t place, auto... some) {
+      Total total = totals[place];
+      (Totals::add(total, some), ...);
+      totals[place] = total;
+      marks[place] = 1;
+    };
     TADWISE_NO_UNROLL
-    for (int i = 0; i < count; ++i) {
-      Totals::add(static_cast<Total*>(totals)[places[i]], static_cast<const Lane*>(lanes)[i]);
-      marks[places[i]] = 1;
+    for (; count >= 4; count -= 4, places += 4, lanes += 4) {
+      const int64_t a = places[0], b = places[1], c = places[2], d = places[3];
+      if (((a ^ b) | (a ^ c) | (a ^ d)) == 0) {
+        add(a, lanes[0], lanes[1], lanes[2], lanes[3]);
+        continue;
+      }
+      add(a, lanes[0]);
+      add(b, lanes[1]);
+      add(c, lanes[2]);
+      add(d, lanes[3]);
     }
+    TADWISE_NO_UNROLL
+    for (int i = 0; i < count; ++i) add(places[i], lanes[i]);
   }
 
   static void add_vectors(void* totals, int64_t stride, const void* vectors, int count) {

@@ -1,6 +1,7 @@
 // The loops of selection. Most elements meet only one vector comparison with a threshold, which is
 // made on their values. It lets a few too many through, such as NaNs, and those that pass are then
 // compared exactly, by their keys.
+#include "core/accumulators.h"
 #include "core/ranking.h"
 #include "cpu/simd/exp.h"
 #include "cpu/simd/monoids.h"
@@ -178,14 +179,21 @@ struct ValueLoops {
       for (uint64_t left = passing(x + at, length - at, ranking, threshold); left != 0;
            left &= left - 1) {
         const int64_t found = at + __builtin_ctzll(left);
-        const T value = static_cast<T*>(all_values)[end] = x[found];
-        const Key key = static_cast<Key*>(all_keys)[end] = ranking.key_of(value);
-        positions[end] = position + found;
-        end += key <= last_key ? 1 : 0;
+        const Key key = ranking.key_of(x[found]);
+        if (key > last_key) continue;
+        static_cast<T*>(all_values)[end] = x[found];
+        static_cast<Key*>(all_keys)[end] = key;
+        positions[end++] = position + found;
       }
     }
     candidates.count = static_cast<int>(end);
     return min(at, length);
+  }
+
+  // Turns the bits of values into their keys.
+  TADWISE_INLINE static void make_keys(Key* keys, int count, Ranking<T> ranking) {
+#pragma omp simd
+    for (int at = 0; at < count; ++at) keys[at] = ranking.key_of(tw::bit_cast<T>(keys[at]));
   }
 
   // Element i belongs to group i % groups, so sorted elements are spread over all of them. If k
@@ -203,10 +211,47 @@ struct ValueLoops {
         best = max(max(at(row), at(row + groups)), best);
       store(keys + group, ranking.oriented(best));
     }
-#pragma omp simd
-    for (int group = 0; group < groups; ++group)
-      keys[group] = ranking.key_of(tw::bit_cast<T>(keys[group]));
+    make_keys(keys, groups, ranking);
     return KeyLoops<Key>::cut(keys, groups, k, k / 8);
+  }
+
+  // Each lane takes a row. Its keys are ranked as in `KeyLoops::rank`, and the position of each
+  // rank is then picked out.
+  static void rank_short_rows(void* values, int64_t* positions, int64_t pitch, const Block& block,
+                              int k, bool is_smallest) {
+    using Counts = typename KeyLoops<Key>::Counts;
+    const Block x = block;
+    const Ranking<T> ranking(is_smallest);
+    for (int64_t first = 0; first < x.rows; first += kStep) {
+      const T* rows = static_cast<const T*>(x.data) + first * x.pitch;
+      const int64_t count = min<int64_t>(x.rows - first, kStep);
+      Key keys[kLongestShortRow * kStep];
+      for (int64_t lane = 0; lane < kStep; ++lane) {
+        const T* row = rows + min(lane, count - 1) * x.pitch;
+        for (int64_t at = 0; at < x.columns; ++at)
+          keys[at * kStep + lane] = tw::bit_cast<Key>(row[at]);
+      }
+      make_keys(keys, x.columns * kStep, ranking);
+      Counts ranks[kLongestShortRow];
+      for (int64_t at = 0; at < x.columns; ++at) {
+        const Vector<Key> own = load(keys + at * kStep);
+        Counts rank = Counts{} + static_cast<int>(at);
+        for (int64_t other = 0; other < at; ++other) {
+          const Counts is_passed = own < load(keys + other * kStep);
+          rank += is_passed;
+          ranks[other] -= is_passed;
+        }
+        ranks[at] = rank;
+      }
+      for (int rank = 0; rank < k; ++rank) {
+        Counts found = {};
+        for (int at = 1; at < x.columns; ++at) found |= (ranks[at] == rank) & at;
+        for (int64_t lane = 0, to = first * pitch + rank; lane < count; ++lane, to += pitch) {
+          positions[to] = found[lane];
+          static_cast<T*>(values)[to] = rows[lane * x.pitch + found[lane]];
+        }
+      }
+    }
   }
 
   TADWISE_INLINE static V load_some(const T* from, int count) {
@@ -215,9 +260,22 @@ struct ValueLoops {
 
   static void weigh(void* weights, const void* values, int count, double max) {
     for (int at = 0; at < count; at += kStep) {
-      const V x = load_some(static_cast<const T*>(values) + at, count - at);
+      const V x = load(static_cast<const T*>(values) + at);
       store(static_cast<T*>(weights) + at, Exponential<T>::exp(x - static_cast<T>(max)));
     }
+  }
+
+  static double total_weight(const RowPiece& piece, double max) {
+    double total = 0;
+    for (int at = 0; at < piece.count;) {
+      V batch = {};
+      for (const int end = min(at + tw::kBatchLength * kStep, piece.count); at < end; at += kStep) {
+        const V x = load_some(static_cast<const T*>(piece.values) + at, end - at);
+        batch += Exponential<T>::exp(x - static_cast<T>(max));
+      }
+      total += fold_lanes<Add<T>>(batch);
+    }
+    return total;
   }
 
   // The padding is -inf, which has no bin. A lane without a bin adds 0, and each such lane does so
@@ -247,9 +305,11 @@ struct ValueLoops {
 template <class T>
 constexpr SelectLoops kSelectLoops = [] {
   using Keys = KeyLoops<tw::BitsOf<T>>;
-  SelectLoops loops{ValueLoops<T>::collect, ValueLoops<T>::bound, Keys::prune, Keys::rank};
+  SelectLoops loops{ValueLoops<T>::collect, ValueLoops<T>::bound, Keys::prune, Keys::rank,
+                    ValueLoops<T>::rank_short_rows};
   if constexpr (tw::kIsReal<T>) {
     loops.weigh = ValueLoops<T>::weigh;
+    loops.total_weight = ValueLoops<T>::total_weight;
     loops.add_to_bins = ValueLoops<T>::add_to_bins;
   }
   return loops;

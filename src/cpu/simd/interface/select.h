@@ -4,10 +4,15 @@
 
 #include <cstdint>
 
+#include "cpu/simd/interface/block.h"
+
 namespace tadwise::cpu {
 
 // How many elements are compared with a threshold before any of them is looked at.
 inline constexpr int kSelectGroup = 64;
+
+// Up to this length, rows are ranked many at a time.
+inline constexpr int kLongestShortRow = 32;
 
 // Consecutive elements of a row.
 struct RowPiece {
@@ -47,8 +52,14 @@ struct SelectLoops {
   uint64_t (*prune)(Candidates& candidates, int k, int surplus);
   // Gives each candidate its rank, by comparing it with all the others.
   void (*rank)(int32_t* ranks, const Candidates& candidates);
+  // Writes the first k elements of each row in order, `pitch` elements after those of the row
+  // before.
+  void (*rank_short_rows)(void* values, int64_t* positions, int64_t pitch, const Block& x, int k,
+                          bool is_smallest);
 
   // The rest are for floats with no NaN, largest first. An element's weight is exp(value - max).
+  double (*total_weight)(const RowPiece& piece, double max) = nullptr;
+  // It reads and writes to the end of the last chunk.
   void (*weigh)(void* weights, const void* values, int count, double max) = nullptr;
   // Adds the weight of each element to its bin, if it has one. If `max` is null, it adds 1.
   void (*add_to_bins)(const Histogram& histogram, const RowPiece& piece,
