@@ -32,6 +32,8 @@ Combiner::Combiner(const Kernels& kernels, const ScatterProblem& problem, DType 
   if (*problem.op != ReduceOp::sum) {
     // Extremes are compared as the output has them.
     if (type != dtype) of_values_ = {to_stored_, widen};
+  } else if (type == DType::f32 && is_float(dtype) && widen != nullptr) {
+    combine_ = kernels.add_rounding_to_odd;
   } else if (is_float(type)) {
     if (!is_float(dtype) || widen != nullptr) wide = DType::f64;
   } else {
@@ -41,7 +43,7 @@ Combiner::Combiner(const Kernels& kernels, const ScatterProblem& problem, DType 
   }
   const Conversion widen_further = wide == held ? nullptr : kernels.to_stored(held, wide);
   of_old_ = widen == nullptr ? Conversions{widen_further} : Conversions{widen, widen_further};
-  combine_ = kernels.combine(*problem.op, wide, type);
+  if (combine_ == nullptr) combine_ = kernels.combine(*problem.op, wide, type);
   to_stored_ = kernels.to_stored(wide, dtype);
 }
 

@@ -27,6 +27,8 @@ void HashedTotals::add(int64_t* offsets, const void* values, int count) {
   const size_t mask = (size_t{1} << table_bits_) - 1;
   uint16_t* const table = table_;
   int64_t* const known = offsets_;
+  const std::byte* const out = plan_.problem.output(0).data;
+  const int64_t size = size_of(plan_.problem.output(0).dtype);
   int64_t end = end_;
   const auto find_total = [&](int64_t offset) -> int64_t {
     if (offset == kNoPlace) return 0;
@@ -36,6 +38,7 @@ void HashedTotals::add(int64_t* offsets, const void* values, int count) {
     }
     table[entry] = static_cast<uint16_t>(end);
     known[end] = offset;
+    __builtin_prefetch(out + offset * size, 1, 2);
     return end++;
   };
   std::transform(offsets, offsets + count, offsets, find_total);

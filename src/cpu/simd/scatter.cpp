@@ -1,6 +1,6 @@
 // The loops of a scatter: finding where values go, and joining them with the old ones there.
 #include "core/combine.h"
-#include "cpu/simd/target.h"
+#include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
@@ -50,6 +50,25 @@ Combine combine(ReduceOp op, DType stored, DType reduced) {
     return op == ReduceOp::max ? combine_run<ReduceOp::max, T, T>
                                : combine_run<ReduceOp::min, T, T>;
   });
+}
+
+// Knuth's two-sum gives what the rounded sum lacks,
+// exactly; or NaN, if that sum is not finite.
+void add_rounding_to_odd(void* old, const void* reduced, size_t count) {
+  for (size_t i = 0; i < count; i += kLanes<float>) {
+    const Vector<float> a = load(static_cast<float*>(old) + i);
+    const auto* from = static_cast<const float*>(reduced) + i;
+    const Vector<float> b = i + kLanes<float> <= count
+                                ? load(from)
+                                : load_padded(from, static_cast<int>(count - i), 0.0F);
+    const Vector<float> sum = a + b;
+    const Vector<float> of_b = sum - a;
+    const Vector<float> lacking = (a - (sum - of_b)) + (b - of_b);
+    const auto bits = as_lanes_of<tw::i32>(sum);
+    const auto is_inexact = abs(lacking) > 0;
+    const auto is_too_large = is_inexact & ((bits ^ as_lanes_of<tw::i32>(lacking)) < 0);
+    store(static_cast<float*>(old) + i, (bits + is_too_large) | -is_inexact);
+  }
 }
 
 bool find_places(int64_t* places, const int64_t* indices, const int64_t* origins, int count,

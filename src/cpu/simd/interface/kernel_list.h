@@ -32,6 +32,9 @@ TADWISE_KERNEL(const ScanLoops*, scan, (ReduceOp op, DType type))
 // scatter.cpp. Both types are those of values. A sum of floats takes f32 or f64 for either, a sum of
 // integers takes 64-bit `reduced` values, and the other ops take values of the `stored` type.
 TADWISE_KERNEL(Combine, combine, (ReduceOp op, DType stored, DType reduced))
+// A Combine for sums of f32 that are to be narrowed, which rounds as tw::round_to_odd does. It reads
+// and writes `old` to the end of its last chunk.
+TADWISE_KERNEL(void, add_rounding_to_odd, (void* old, const void* reduced, size_t count))
 // Exact. Returns whether every index is in range.
 TADWISE_KERNEL(bool, find_places, (int64_t* places, const int64_t* indices, const int64_t* origins,
                                    int count, const Placement& placement))
