@@ -60,10 +60,11 @@ void FreesOnHold::let_go() noexcept {
   HeldFrees& held = held_frees();
   const std::scoped_lock lock(held.mutex);
   if (--held.holders > 0) return;
-  for (const auto& [data, allocation] : held.allocations) {
+  for (const auto& entry : held.allocations) {
+    const Allocation& allocation = entry.second;
     // The call that asked for this free has returned, so there is no one to tell of a failure.
     guarded("free", nullptr,
-            [&] { allocation.device->release_when_idle(data, allocation.memory_type); });
+            [&] { allocation.device->release_when_idle(entry.first, allocation.memory_type); });
   }
   held.allocations.clear();
 }

@@ -63,8 +63,8 @@ void Recording::keep(Operand& operand) {
 // The recording stream cannot allocate. The tensor belongs to the one that launches will use.
 Tensor Recording::new_tensor(const Shape& shape, tadwise_dtype dtype) {
   const Device device = stream_.handle.device;
-  const Tensor made(shape, dtype, device,
-                    array_stream_ != nullptr ? array_stream_ : default_stream(device));
+  Tensor made(shape, dtype, device,
+              array_stream_ != nullptr ? array_stream_ : default_stream(device));
   owners_.append(nb::cast(made, nb::rv_policy::copy));
   return made;
 }
