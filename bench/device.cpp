@@ -76,14 +76,23 @@ double Device::time(const std::function<void()>& call, int calls) const {
 }
 
 std::function<void()> Device::capture(const std::function<void()>& call, int calls) const {
-  void* native = tadwise_stream_native(stream());
-  void* graph = nullptr;
-  void* runnable = nullptr;
-  driver_call("cuStreamBeginCapture_v2", native, 0)();
-  for (int turn = 0; turn < calls; ++turn) call();
-  driver_call("cuStreamEndCapture", native, &graph)();
-  driver_call("cuGraphInstantiateWithFlags", &runnable, graph, 0ULL)();
-  return driver_call("cuGraphLaunch", runnable, native);
+  tadwise_error error;
+  check(tadwise_graph_begin(stream(), &error), error);
+  std::exception_ptr failure;
+  try {
+    for (int turn = 0; turn < calls; ++turn) call();
+  } catch (const std::exception&) {
+    // The recording must still end, or it would fail the cases that follow.
+    failure = std::current_exception();
+  }
+  tadwise_graph* recorded = nullptr;
+  check(tadwise_graph_end(stream(), &recorded, &error), error);
+  const std::shared_ptr<tadwise_graph> graph(recorded, tadwise_graph_destroy);
+  if (failure) std::rethrow_exception(failure);
+  return [stream = stream_, graph] {
+    tadwise_error error;
+    check(tadwise_graph_launch(stream.get(), graph.get(), &error), error);
+  };
 }
 
 std::function<void()> Device::bare_launch() const {

@@ -24,7 +24,7 @@ class Device {
 
   // Seconds for each of `calls` calls, with the wait for the last.
   double time(const std::function<void()>& call, int calls) const;
-  // A call that replays `calls` calls as one CUDA graph.
+  // A call that replays `calls` calls as one graph.
   [[nodiscard]] std::function<void()> capture(const std::function<void()>& call, int calls) const;
   // A launch of a kernel that does nothing.
   [[nodiscard]] std::function<void()> bare_launch() const;

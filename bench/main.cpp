@@ -73,16 +73,33 @@ void add_case(const Device& on, const Case& listed) {
 }
 
 // The host's time for a call, in bursts short enough that a GPU's queue never fills.
-void time_on_host(benchmark::State& state, const Device& device,
-                  const std::function<void()>& call) {
+void time_on_host(benchmark::State& state, const Device& device, const std::function<void()>& call,
+                  int calls_in_each = 1) {
   constexpr int kBurst = 200;
   for ([[maybe_unused]] auto burst : state) {
     device.time(call, 1);
     const auto start = std::chrono::steady_clock::now();
     for (int turn = 0; turn < kBurst; ++turn) call();
     state.SetIterationTime(
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kBurst);
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / kBurst /
+        calls_in_each);
   }
+}
+
+// The call is made directly, or else is one of `per_graph` in a graph.
+void add_warm_call(const Device& on, const std::string& family, const char* row, int per_graph) {
+  add(on, family + Case(row, on.type).id,
+      [=](benchmark::State& state, const Device& device) {
+        Case workload(row, device.type);
+        const auto memory = device.allocate(workload);
+        bench::fill_inputs(workload, device.stream());
+        bench::check_results(workload, device.stream());
+        const std::function<void()> call = [&] { workload.run(device.stream()); };
+        time_on_host(state, device, per_graph > 0 ? device.capture(call, per_graph) : call,
+                     std::max(per_graph, 1));
+      })
+      ->Iterations(200)
+      ->Unit(benchmark::kNanosecond);
 }
 
 void add_warm_calls(const Device& on) {
@@ -91,17 +108,13 @@ void add_warm_calls(const Device& on) {
                           "reduce\treduce\tf32[16]\tsum axes=0\tf32\t1",
                           "repeat\trepeat\tf32[8]\taxis=0 count=2\tf32\t1",
                           "apply\tapply\tx=f32[16] w=f32[16]\t"
-                          "y = x * rsqrt(mean(x * x) + 1e-6) * w\ty=f32\t1"}) {
-    add(on, "warm_call/" + Case(row, on.type).id,
-        [row](benchmark::State& state, const Device& device) {
-          Case workload(row, device.type);
-          const auto memory = device.allocate(workload);
-          bench::fill_inputs(workload, device.stream());
-          bench::check_results(workload, device.stream());
-          time_on_host(state, device, [&] { workload.run(device.stream()); });
-        })
-        ->Iterations(200)
-        ->Unit(benchmark::kNanosecond);
+                          "y = x * rsqrt(mean(x * x) + 1e-6) * w\ty=f32\t1",
+                          "scatter\tscatter\tx=f32[1,64] at=i64[1,1]<8\tset\tout=f32[8,64]\t1",
+                          "top_k\ttop_k\tz=f32[1,16]\tk=2\tv=f32 i=i64\t1"}) {
+    add_warm_call(on, "warm_call/", row, 0);
+    if (on.type != TADWISE_CPU) continue;
+    add_warm_call(on, "replayed_alone/", row, 1);
+    add_warm_call(on, "replayed_among_20/", row, 20);
   }
   if (on.type == TADWISE_CPU) return;
   add(on, "warm_call/bare_launch",

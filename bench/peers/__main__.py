@@ -1,6 +1,7 @@
 """Times tadwise and its peers, and prints a table of microseconds per call."""
 
 import argparse
+import itertools
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any
 import tadwise
 import torch
 
+from .call_steps import CALL_CONTENDERS, CALLS, CallStep
 from .cases import Case, sweep_cases
 from .contenders import CONTENDERS, Run
 from .formulas import reference
@@ -22,15 +24,22 @@ _GRAPH_BELOW_BYTES = {Case: 32e6, Step: 64e6}
 
 
 def listed(table: Path) -> list[Case] | list[Step]:
-    """Of a table of steps, it takes the rows whose call is `apply`."""
     header, *rows = (line.split("\t") for line in table.read_text().splitlines())
     if header[1] == "call":
-        return [Step(*row) for row in rows if row[1] == "apply"]
+        return [CALLS[row[1]](*row) for row in rows]
     return [Case(*row) for row in rows]
 
 
 def contenders_of(case: Case | Step, device: str) -> Mapping[str, Callable[..., Run]]:
+    if isinstance(case, CallStep):
+        return CALL_CONTENDERS
     return STEP_CONTENDERS if isinstance(case, Step) else CONTENDERS[device]
+
+
+def reference_of(case: Case | Step, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
+    if isinstance(case, CallStep):
+        return case.reference(inputs)
+    return step_reference(case, inputs) if isinstance(case, Step) else reference(case, inputs)
 
 
 def is_right(results: Any, wanted: list[torch.Tensor], strict: bool, is_random: bool) -> bool:
@@ -66,15 +75,12 @@ def is_right(results: Any, wanted: list[torch.Tensor], strict: bool, is_random: 
 def prepare(case: Case | Step, device: str, names: list[str]) -> tuple[dict[str, Run], int]:
     """The contenders that give the right result, and the case's bytes."""
     inputs = case.make_inputs(device)
-    if isinstance(case, Step):
-        wanted = step_reference(case, inputs)
-        is_random, unread_bytes = case.is_random, case.unread_table_bytes(inputs)
-    else:
-        wanted = reference(case, inputs)
-        is_random, unread_bytes = False, 0
+    wanted = reference_of(case, inputs)
+    is_random = isinstance(case, Step) and case.is_random
+    # Each item of a list has the same dtypes.
     outputs = [
         torch.empty_like(exact, dtype=dtype)
-        for exact, dtype in zip(wanted, case.output_dtypes, strict=True)
+        for exact, dtype in zip(wanted, itertools.cycle(case.output_dtypes))
     ]
     runs = {}
     for name in names:
@@ -83,7 +89,8 @@ def prepare(case: Case | Step, device: str, names: list[str]) -> tuple[dict[str,
         try:
             run = contenders_of(case, device)[name](case, inputs, outputs)
             wait_for(None)
-            if not is_right(run(), wanted, name == "tadwise", is_random):
+            results = case.comparable(run(), inputs) if isinstance(case, CallStep) else run()
+            if not is_right(results, wanted, name == "tadwise", is_random):
                 raise ArithmeticError("wrong result")
             runs[name] = run
         except Exception as failure:
@@ -94,7 +101,9 @@ def prepare(case: Case | Step, device: str, names: list[str]) -> tuple[dict[str,
                     f"# {case.id}: {name} left out: {str(failure).splitlines()[0][:80]}",
                     file=sys.stderr,
                 )
-    return runs, sum(tensor.numel() * tensor.itemsize for tensor in inputs + outputs) - unread_bytes
+    if isinstance(case, Step):
+        return runs, case.floor_bytes(inputs, outputs)
+    return runs, sum(tensor.numel() * tensor.itemsize for tensor in inputs + outputs)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The `apply` rows of a table like steps.tsv."""
+"""A row of a table like steps.tsv."""
 
 import re
 from dataclasses import dataclass
@@ -43,9 +43,16 @@ class Step:
     def is_random(self) -> bool:
         return re.search(r"\b(uniform|normal)\(", self.body) is not None
 
+    def divisor(self, device: str) -> int:
+        return int(self.cpu_divisor) if device == "cpu" else 1
+
+    def floats(self, name: str, shape: list[int], device: str) -> torch.Tensor:
+        values = torch.randn(shape, device=device).mul_(3 if name == "z" else 1)
+        return values.abs_() if f"sqrt({name})" in self.body else values
+
     def make_inputs(self, device: str) -> list[torch.Tensor]:
         """The divisor shrinks the leading extents of the highest rank, and indices into them."""
-        divisor = int(self.cpu_divisor) if device == "cpu" else 1
+        divisor = self.divisor(device)
         entries = _INPUT.findall(self.inputs)
         shapes = [[int(extent) for extent in re.findall(r"\d+", entry[2])] for entry in entries]
         rank = max(1, *map(len, shapes))
@@ -57,16 +64,16 @@ class Step:
             if limit:
                 values = _indices(shape, shrunk.get(int(limit), int(limit)), draw, device)
             else:
-                values = torch.randn(shape, device=device).mul_(3 if name == "z" else 1)
+                values = self.floats(name, shape, device)
             values = values > 0 if dtype == "bool" else values.to(DTYPES[dtype])
             inputs.append(eval("x" + view, {"x": values}))
         return inputs
 
-    def unread_table_bytes(self, inputs: list[torch.Tensor]) -> int:
-        """The bytes of the rows of tables that no index names."""
-        named = dict(zip(self.input_names, inputs, strict=True))
+    def floor_bytes(self, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> int:
+        """The bytes of every operand, but for the rows of tables that no index names."""
+        named = dict(zip(self.input_names, inputs, strict=False))
         lookups = re.findall(r"gather\((\w+), *(\w+), *axis=0", self.body)
-        return sum(
+        return sum(int(tensor.nbytes) for tensor in inputs + outputs) - sum(
             (len(named[table]) - len(named[index].unique())) * int(named[table][0].nbytes)
             for table, index in set(lookups)
             if index in named
