@@ -116,6 +116,7 @@ TW_FN Word atomic_max_global(u64 address, Word value) {
   if (value > old) *reinterpret_cast<Word*>(address) = value;
   return old;
 }
+TW_FN u32 atomic_max_shared(u32* shared, u32 value) { return atomic_max_global(reinterpret_cast<u64>(shared), value); }
 template <class Word>
 TW_FN Word atomic_claim_global(u64 address, Word value) {
   const Word old = *reinterpret_cast<Word*>(address);
@@ -163,7 +164,6 @@ TW_FN void prefetch_range(u64 address, u32 bytes) {
 
 TW_FN u32 opaque(u32 word) { return word; }
 TW_FN u64 opaque_to_compiler(u64 value) { return value; }
-TW_FN u32 opaque_to_compiler(u32 value) { return value; }
 TW_FN u32 funnel_right(u32 low, u32 high, u32 bits) { return (u64{high} << 32 | low) >> bits % 32; }
 TW_FN u32 funnel_left(u32 low, u32 high, u32 bits) {
   return (u64{high} << 32 | low) << bits % 32 >> 32;

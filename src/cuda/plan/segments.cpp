@@ -58,7 +58,7 @@ class SegmentsPlanner {
       fields.push_back({byte, plan.add_scratch(bytes)});
     };
     if (chunks_ > 1) {
-      add_scratch(offsetof(tw::SegmentsGeometry, chunk_heads), chunks_ * 5 * sizeof(int64_t));
+      add_scratch(offsetof(tw::SegmentsGeometry, chunk_heads), chunks_ * tw::kChunkHeadBytes);
       add_scratch(offsetof(tw::SegmentsGeometry, first_states), chunks_ * chunk_state_bytes());
       add_scratch(offsetof(tw::SegmentsGeometry, last_states), chunks_ * chunk_state_bytes());
     }

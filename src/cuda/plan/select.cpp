@@ -26,45 +26,34 @@ class SelectPlanner {
   SelectPlanner(const LoopNest& nest, int64_t k, int64_t grid_parts)
       : nest_(nest), k_(k), shape_(choose_shape(grid_parts)) {}
 
-  [[nodiscard]] int64_t parts() const { return shape_.parts; }
   [[nodiscard]] tw::TeamConfig team() const { return team_config(vectors_, shape_); }
 
   [[nodiscard]] tw::SelectConfig config(bool is_smallest) const {
-    return {std::min(shape_.lanes, kWarpLanes), unroll_, rounds_ == 1, wide_positions_,
-            is_smallest};
+    return {std::min(shape_.lanes, kWarpLanes), unroll_, wide_positions_, is_smallest};
   }
 
   [[nodiscard]] tw::SelectGeometry geometry() const {
-    tw::SelectGeometry g{team_geometry(nest_, vectors_, shape_, steps_per_part_),
-                         capacity(),
-                         0,
-                         merging_bytes(vectors_, shape_, kSelectStateBytes),
-                         0,
-                         0,
-                         0,
-                         0,
-                         0};
+    tw::SelectGeometry g{};
+    static_cast<tw::TeamGeometry&>(g) = team_geometry(nest_, vectors_, shape_, steps_per_part_);
+    g.capacity = capacity();
+    g.merge_bytes = merging_bytes(vectors_, shape_, kSelectStateBytes);
     const int64_t groups = is_in_warp() ? shape_.lanes : tw::kMostBoundGroups;
     const int64_t list_bytes = round_up(g.capacity * rank_bytes_, kVectorBytes);
     g.own_list_byte = tw::kSelectHeaderBytes + round_up(groups * key_bytes_, kVectorBytes);
     g.list_byte = g.own_list_byte + (shape_.span == tw::Span::cluster ? list_bytes : 0);
-    g.histogram_byte = g.list_byte + list_bytes;
-    g.held_byte = g.histogram_byte + (is_in_warp() ? 0 : tw::kHistogramBytes);
-    const int64_t round_bytes = int64_t{unroll_} * vectors_.length() * key_bytes_ * shape_.lanes;
-    const int64_t room = shared_share() - 2 * g.merge_bytes - g.held_byte;
-    g.held_rounds = rounds_ == 1 ? 0 : std::clamp<int64_t>(room / round_bytes, 0, rounds_);
-    g.team_bytes = g.held_byte + g.held_rounds * round_bytes;
+    g.team_bytes = g.histogram_byte = g.list_byte + list_bytes;
+    if (!is_in_warp()) add_row_memory(g);
     return g;
   }
 
   template <class Geometry>
   void add_launch(Plan& plan, const FamilyConfig& config, const Geometry& g,
                   bool is_dependent) const {
-    // The expression is in the first pass, and in each later one unless the row is in registers.
+    // In a block, each kind of pass has a copy of the expression.
     const ThreadBudget budget{
-        .evaluations = unroll_ * vectors_.length() * (rounds_ == 1 ? 1 : 4),
-        .max_threads = rounds_ == 1 ? shape_.threads() : kSelectTuning.most_threads,
-        .registers = is_in_warp() ? 64 : kRegistersPerSm / kSelectTuning.most_threads};
+        .evaluations = unroll_ * vectors_.length() * (is_in_warp() ? 1 : 4),
+        .max_threads = is_in_warp() ? shape_.threads() : kSelectTuning.most_threads,
+        .registers = is_in_warp() && unroll_ * vectors_.length() * key_bytes_ > 64 ? 128 : 64};
     LaunchShape launch = team_launch(
         vectors_, shape_, static_cast<int>(2 * g.merge_bytes + shape_.teams * g.team_bytes));
     launch.dependent = is_dependent;
@@ -93,15 +82,20 @@ class SelectPlanner {
                                                  length / kSelectTuning.least_cluster_part}));
       shape.span = shape.parts > 1 ? tw::Span::cluster : tw::Span::block;
     }
-    const int64_t wanted = divide_up(length / shape.parts, elements_in_registers());
-    shape.lanes = std::clamp(power_of_two_above(wanted), kSelectTuning.fewest_threads,
-                             kSelectTuning.most_threads);
+    const int64_t wanted = divide_up(length / shape.parts, kSelectTuning.thread_elements);
+    // Where there are many rows, several small blocks on an SM load while others select.
+    const bool shares_sm = is_bounded() && nest_.row_count() * shape.parts > nest_.device().sm_count;
+    const int most = shares_sm ? std::max(kSelectTuning.shared_sm_threads, power_of_two_above(2 * k_))
+                               : kSelectTuning.most_threads;
+    // A round's keys must fit shared memory beside the lists.
+    const int fitting = power_of_two_below(nest_.device().shared_per_block / 3 / kSelectTuning.round_bytes);
+    shape.lanes = std::clamp(power_of_two_above(wanted), kSelectTuning.fewest_threads, std::min(most, fitting));
     return shape;
   }
 
-  [[nodiscard]] int elements_in_registers() const {
-    return kSelectTuning.thread_elements * 4 / key_bytes_;
-  }
+  // Whether the threads' first elements are expected to bound the wanted ones, so that only one pass
+  // reads the whole row.
+  [[nodiscard]] bool is_bounded() const { return k_ > 0 && 2 * k_ <= tw::kMostBoundGroups; }
 
   // Vectors are short enough for every lane to have one, and for a lane to have few edges.
   [[nodiscard]] RowVectors choose_vectors() const {
@@ -112,25 +106,40 @@ class SelectPlanner {
   }
 
   [[nodiscard]] int choose_unroll() const {
-    const int64_t steps = divide_up(steps_per_part_, shape_.lanes);
-    const int vector = vectors_.length();
-    if (is_in_warp() || steps * vector <= elements_in_registers()) return power_of_two_above(steps);
-    return std::max(kSelectTuning.round_elements * 4 / key_bytes_ / vector, 1);
+    if (is_in_warp()) return power_of_two_above(divide_up(steps_per_part_, shape_.lanes));
+    return std::max(kSelectTuning.round_bytes / key_bytes_ / vectors_.length(), 1);
   }
 
-  // A block's share of an SM's shared memory, where as many threads as the largest block has are
-  // resident.
+  // A block's share of an SM's shared memory: all of it if no SM gets two blocks.
   [[nodiscard]] int64_t shared_share() const {
-    const int blocks = kSelectTuning.most_threads / shape_.threads();
-    return (nest_.device().shared_per_block + kReservedSharedBytes) / blocks - kReservedSharedBytes;
+    const DeviceProperties& device = nest_.device();
+    const int64_t blocks = std::min<int64_t>(kMostBlockThreads / shape_.threads(),
+                                             divide_up(nest_.row_count() * shape_.parts, device.sm_count));
+    return (device.shared_per_block + kReservedSharedBytes) / blocks - kReservedSharedBytes;
   }
 
-  // A team within a warp has room for its row. A block's lists take at most half of what it may
+  // Gives a block its histogram, and what it keeps of the row. That takes at least the one round which is
+  // being read.
+  void add_row_memory(tw::SelectGeometry& g) const {
+    const int64_t rounds = divide_up(steps_per_part_, int64_t{unroll_} * shape_.lanes);
+    const int64_t summary_bytes = int64_t{key_bytes_} * shape_.lanes;
+    const int64_t round_bytes = summary_bytes * unroll_ * vectors_.length();
+    g.summary_byte = g.histogram_byte + tw::kHistogramBytes;
+    const int64_t room = shared_share() - 2 * g.merge_bytes - g.summary_byte - round_bytes;
+    g.summarized_rounds = std::clamp<int64_t>(room / summary_bytes, 0, rounds);
+    g.held_byte = g.summary_byte + g.summarized_rounds * summary_bytes;
+    const int64_t places = 1 + std::max<int64_t>((room - g.summarized_rounds * summary_bytes) / round_bytes, 0);
+    // A row that does not fit is not worth holding for a pass that skips nearly all of it.
+    g.held_rounds = places >= rounds ? rounds : is_bounded() ? 0 : places - 1;
+    g.team_bytes = g.held_byte + std::min<int64_t>(g.held_rounds + 1, rounds) * round_bytes;
+  }
+
+  // A team within a warp has room for its row. A block's lists take at most a third of what it may
   // have.
   [[nodiscard]] int64_t capacity() const {
     if (is_in_warp()) return nest_.row_length();
     const int lists = shape_.span == tw::Span::cluster ? 2 : 1;
-    const int most = power_of_two_below(nest_.device().shared_per_block / 2 / lists / rank_bytes_);
+    const int most = power_of_two_below(nest_.device().shared_per_block / 3 / lists / rank_bytes_);
     return std::min(std::max(power_of_two_above(std::min<int64_t>(2 * k_, kLargestTopK)),
                              kSelectTuning.least_capacity),
                     most);
@@ -145,7 +154,6 @@ class SelectPlanner {
   const RowVectors vectors_ = choose_vectors();
   const int64_t steps_per_part_ = divide_up(vectors_.steps, shape_.parts);
   const int unroll_ = choose_unroll();
-  const int64_t rounds_ = divide_up(steps_per_part_, int64_t{unroll_} * shape_.lanes);
 };
 
 // Into how many parts each row of a top-k is cut for a second launch, or 1. The parts are so long
@@ -258,7 +266,7 @@ void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem
   planner.add_launch(
       plan,
       tw::SampleConfig{planner.team(), planner.config(false), problem.tokens, problem.logprobs,
-                       problem.top_k, problem.top_p, problem.min_p, problem.seed, problem.counter},
+                       problem.top_k, problem.top_p, problem.min_p, problem.seed, problem.counter, nest.stride(nest.last_axis(), problem.counter) == 1},
       tw::SampleGeometry{planner.geometry(), is_f32 ? std::min(free_bits, 40) : free_bits}, false);
 }
 

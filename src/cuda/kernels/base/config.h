@@ -210,7 +210,6 @@ struct ShortReduceConfig {
 struct SelectConfig {
   int warp_lanes;       // the lanes that a team has in one warp
   int unroll;           // steps that a thread takes at once: a round
-  bool is_one_round;    // so a thread keeps all its elements in registers
   bool wide_positions;  // they take 64 bits, and not 32
   bool is_smallest;
 };
@@ -227,13 +226,14 @@ struct TopKConfig {
 struct SampleConfig {
   TeamConfig team;
   SelectConfig select;
-  int tokens;  // this and the rest are slots
+  int tokens;  // this and the next six are slots
   int logprobs;
   int top_k;
   int top_p;
   int min_p;
   int seed;
   int counter;
+  bool counts_by_1;  // along a row, so that four elements share a block of random numbers
 };
 
 // Kernels that follow indices (index/).

@@ -82,7 +82,8 @@ inline constexpr int kSelectHeaderBytes = 48;
 
 struct SelectGeometry : TeamGeometry {
   i64 capacity;     // of the list of candidates
-  i64 held_rounds;  // of each thread, whose keys stay in shared memory
+  i64 held_rounds;  // this and the next are as in select/ranked_row.cuh
+  i64 summarized_rounds;
   // Where things are in shared memory. Two buffers for merging come first, and then `team_bytes`
   // for each team. The other offsets count from the start of those.
   i64 merge_bytes;
@@ -90,6 +91,7 @@ struct SelectGeometry : TeamGeometry {
   i64 own_list_byte;  // the candidates that this block has found
   i64 list_byte;      // those of the whole team; it is the same list, but in a cluster
   i64 histogram_byte;
+  i64 summary_byte;
   i64 held_byte;
 };
 
@@ -183,6 +185,8 @@ struct MarkGeometry {
 
 // The results of so many chunks of segments are merged ahead, for segments that span them all.
 inline constexpr int kChunksPerSpan = 32;
+// A bound on the size of a ChunkHead.
+inline constexpr int kChunkHeadBytes = 48;
 
 struct SegmentsGeometry {
   Phase phase;

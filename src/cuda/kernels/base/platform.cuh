@@ -45,6 +45,7 @@ TW_FN int bit_width(unsigned word) { return 32 - __clz(static_cast<int>(word)); 
 TW_FN unsigned atomic_add_shared(unsigned* shared, unsigned value) {
   return atomicAdd(shared, value);
 }
+TW_FN unsigned atomic_max_shared(unsigned* shared, unsigned value) { return atomicMax(shared, value); }
 template <class Word>
 TW_FN Word atomic_max_global(unsigned long long address, Word value) {
   if constexpr (sizeof(Word) == 8) {
@@ -124,11 +125,6 @@ TW_FN unsigned opaque(unsigned word) {
 // Returns `value` at no cost, but hides from the compiler how it was computed.
 TW_FN unsigned long long opaque_to_compiler(unsigned long long value) {
   asm("" : "+l"(value));
-  return value;
-}
-
-TW_FN unsigned opaque_to_compiler(unsigned value) {
-  asm("" : "+r"(value));
   return value;
 }
 

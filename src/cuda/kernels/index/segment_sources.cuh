@@ -41,6 +41,7 @@ class OffsetSegments {
     Index number;
     Index first;
     Index end;
+    Index next_end;  // loaded ahead, so that moving on need not wait for it
   };
   // It loads nothing ahead of a step.
   struct Step {};
@@ -67,6 +68,12 @@ class OffsetSegments {
   // Whether the present segment goes on past the place.
   TW_METHOD bool continues_past(const Step& /*step*/, Index place) const {
     return place + 1 < segment_.end;
+  }
+
+  // Moves to the next segment, which may be empty.
+  TW_METHOD void leave() {
+    const Index next = segment_.number + 1;
+    if (next < count()) segment_ = {next, segment_.end, segment_.next_end, end_after(next)};
   }
 
   // Moves on to the segment that has the place, in steps that double and then halve.
@@ -135,7 +142,10 @@ class OffsetSegments {
   TW_METHOD Index offset(Index number) const {
     return static_cast<Index>(min_of(max_of(stored_offset(number), i64{0}), p_.geometry.length));
   }
-  TW_METHOD void enter(Index number) { segment_ = {number, offset(number), offset(number + 1)}; }
+  TW_METHOD Index end_after(Index number) const { return offset(min_of(number + 2, count())); }
+  TW_METHOD void enter(Index number) {
+    segment_ = {number, offset(number), offset(number + 1), end_after(number)};
+  }
 
   template <int Number>
   static TW_METHOD auto result(const Segment& segment, const Reducers& totals) {
@@ -215,6 +225,7 @@ class SortedSegments {
   TW_METHOD void advance(const Step& step, Index /*place*/) {
     segment_ = {step.entry.key, step.entry.position};
   }
+  TW_METHOD void leave() {}
   TW_METHOD Index position_in_segment(Index /*place*/) const { return 0; }
 
   TW_METHOD void store(const Step& step, const Cursor& columns, const ColumnTotals& totals) const {

@@ -28,7 +28,7 @@ struct ChunkHead {
   Index first_chunk;  // where it began; or -1, if that is this chunk
   Index ends_here;
 };
-static_assert(sizeof(ChunkHead) <= 5 * sizeof(Index));
+static_assert(sizeof(ChunkHead) <= kChunkHeadBytes);
 
 // The state of one column of one chunk or span, in one of the geometry's arrays.
 TW_FN Reducers& saved_state(const SegmentsGeometry& g, u64 states, Index chunk, int column,
@@ -110,24 +110,37 @@ class ChunkReducer {
       const auto place = [&](int item) { return start + item * kPlaceLanes + place_lane(); };
       Loaded round[kUnroll];
       load(round, [&](int item) { return min_of(place(item), own.end - 1); });
-      bool meets_an_end = place(kUnroll - 1) >= own.end;
-      TW_UNROLL
-      for (int item = 0; item < kUnroll; ++item)
-        meets_an_end |= !segments_.continues_past(round[item].step, place(item));
-      if (in_any_lane(meets_an_end)) {
-        take_steps(round, start, own.end);
-      } else {
-        segments_.advance(round[0].step, place(0));
-        TW_UNROLL
-        for (int item = 0; item < kUnroll; ++item) add(totals_, round[item].fragment, place(item));
-        is_open_ = true;
+      // Storing takes much code, so there is one copy of it, in a loop over the ends within the round.
+      TW_ROLLED
+      for (int item = 0; item < kUnroll && start + item * kPlaceLanes < own.end; ++item) {
+        Loaded ending;
+        item = add_until_end(round, item, place, own.end, ending);
+        if (item < kUnroll) take_ending_step(ending, place(item), own.end);
       }
       totals_.end_batch();
     }
-    if (!is_open_) return;
-    merge_place_lanes();
-    if (place_lane() == 0)
+    if (is_open_ && place_lane() == 0)
       save(is_in_first_ ? p_.geometry.first_states : p_.geometry.last_states, totals_);
+  }
+
+  // Adds the round's steps from `first` on, up to one in which a segment or the chunk ends. Returns that
+  // step's number, and copies it to `ending`. If there is none, it returns the number of steps.
+  template <class PlaceOf>
+  TW_METHOD int add_until_end(const Loaded* round, int first, const PlaceOf& place, Index end, Loaded& ending) {
+    // Returning from within the loop would have the compiler move the round to local memory.
+    int found = kUnroll;
+    TW_UNROLL
+    for (int item = 0; item < kUnroll; ++item) {
+      if (item < first || found < kUnroll) continue;
+      if (in_any_lane(place(item) + 1 >= end || !segments_.continues_past(round[item].step, place(item)))) {
+        ending = round[item];
+        found = item;
+      } else {
+        add(totals_, round[item].fragment, place(item));
+        has_lane_totals_ = true;
+      }
+    }
+    return found;
   }
 
   // Past the chunk's end its last place is loaded again, which keeps branches from between the
@@ -158,26 +171,15 @@ class ChunkReducer {
       totals.column[i].add(evaluate_element(fragment, i), segments_.position_in_segment(place));
   }
 
-  // Takes a round in which a segment or the chunk ends. The loop stays rolled, since storing takes
-  // much code, so the round's steps move up to the first of its registers in turn.
-  TW_METHOD void take_steps(Loaded* round, Index start, Index end) {
-    merge_place_lanes();
-    const Index round_end = start + min_of(Index{kUnroll * kPlaceLanes}, end - start);
-    TW_ROLLED
-    for (; start < round_end; start += kPlaceLanes) {
-      take_step(round[0], start + place_lane(), end);
-      TW_UNROLL
-      for (int item = 1; item < kUnroll; ++item) round[item - 1] = round[item];
-    }
-  }
-
-  // Before and after a step, only the first of the place lanes has anything in its totals.
-  TW_METHOD void take_step(const Loaded& loaded, Index wanted, Index end) {
+  // After this step, only the first of the place lanes has anything in its totals.
+  TW_METHOD void take_ending_step(const Loaded& loaded, Index wanted, Index end) {
+    if (kPlaceLanes > 1 && has_lane_totals_) merge_place_lanes();
+    has_lane_totals_ = false;
     const Index place = min_of(wanted, end - 1);
     segments_.advance(loaded.step, place);
     if (wanted < end) add(totals_, loaded.fragment, place);
     const bool is_last = !segments_.continues_past(loaded.step, place);
-    if (kPlaceLanes > 1 || is_last) totals_.end_batch();
+    totals_.end_batch();
     scan_place_lanes();
 
     const bool ends_first = is_in_first_ && is_last && segments_.segment().number == first_number_;
@@ -198,6 +200,7 @@ class ChunkReducer {
       segments_.set_segment(shuffle(segments_.segment(), last_lane));
     }
     if (!is_open_ || place_lane() != 0) totals_ = {};
+    if (!is_open_) segments_.leave();
   }
 
   // Gives each lane the totals of its segment up to its own place: a segmented scan (Hillis and
@@ -215,6 +218,7 @@ class ChunkReducer {
 
   // Moves the totals of all the place lanes to the first.
   TW_METHOD void merge_place_lanes() {
+    totals_.end_batch();
     TW_UNROLL
     for (u32 mask = kColumnLanes; mask < 32; mask *= 2)
       totals_ = totals_.merged(shuffle_xor(totals_, mask));
@@ -236,6 +240,7 @@ class ChunkReducer {
   Index vector_;
   Cursor columns_;
   ColumnTotals totals_;
+  bool has_lane_totals_ = false;  // the place lanes have added to totals of their own
   bool is_open_ = false;      // the last place that was taken does not end its segment
   bool is_in_first_ = false;  // a segment from an earlier chunk has not yet ended
   decltype(Segments::Segment::number) first_number_;

@@ -36,6 +36,7 @@ TW_FN Key bounding_key(const SelectTeam& team, Key own_first, u32 k) {
   // Each key is placed by counting those before it. The groups' numbers break ties.
   bool has_kth = false;
   Key kth = 0;
+  TW_ROLLED
   for (u32 group = team.lane(); group < groups && !has_kth; group += team.lanes()) {
     kth = firsts[group];
     u32 before = 0;

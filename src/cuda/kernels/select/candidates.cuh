@@ -16,9 +16,11 @@ TW_FN u32 join_lists(const SelectTeam& team, const Rank* own_list) {
   const u32 lane = team.lane() % 32;
   const u32 of_block = lane < team.blocks() ? team.load_from(lane, team.counter()) : 0;
   const Scanned<u32> counts = warp_prefix_sum<32>(of_block);
+  TW_ROLLED
   for (u32 peer = team.lane() / 32; peer < team.blocks(); peer += team.lanes() / 32) {
     const u32 start = shuffle_word(counts.before, peer);
     const u32 count = counts.total <= team.capacity() ? shuffle_word(of_block, peer) : 0;
+    TW_ROLLED
     for (u32 i = lane; i < count; i += 32)
       candidates(team)[start + i] = team.load_from(peer, own_list + i);
   }
@@ -34,12 +36,13 @@ TW_FN u32 collect(const SelectTeam& team, const Row& row, const Interval& interv
   team.sync();
   if (team.lane() == 0) *team.counter() = 0;
   team.sync();
-  row.for_each_round(interval, [&](const Round& round) {
-    bool is_inside[Round::kCount];
+  row.for_each(interval, [&](auto elements) {
+    constexpr int kCount = decltype(elements)::kCount;
+    bool is_inside[kCount];
     u32 count = 0;
     TW_UNROLL
-    for (int i = 0; i < Round::kCount; ++i) {
-      is_inside[i] = interval.contains(round.rank(i));
+    for (int i = 0; i < kCount; ++i) {
+      is_inside[i] = interval.contains(elements.rank(i));
       count += is_inside[i] ? 1 : 0;
     }
     if (count == 0) return true;
@@ -47,8 +50,8 @@ TW_FN u32 collect(const SelectTeam& team, const Row& row, const Interval& interv
     if (!kIsInWarp && start + count > team.capacity()) return false;
     Rank* next = own_list + start;
     TW_UNROLL
-    for (int i = 0; i < Round::kCount; ++i) {
-      if (is_inside[i]) *next++ = round.rank(i);
+    for (int i = 0; i < kCount; ++i) {
+      if (is_inside[i]) *next++ = elements.rank(i);
     }
     return true;
   });
@@ -73,8 +76,11 @@ TW_FN void sort_by_counting(const SelectTeam& team, Rank* list, u32 count) {
 // padding, and pairs that reach past it are left out. The network is that for `most` candidates.
 TW_FN void sort_by_network(const SelectTeam& team, Rank* list, u32 count, u32 most) {
   const u32 pairs = 1U << (bit_width(most - 1) - 1);
+  TW_ROLLED
   for (u32 run = 1; run <= pairs; run *= 2) {
+    TW_ROLLED
     for (u32 distance = run; distance > 0; distance /= 2) {
+      TW_ROLLED
       for (u32 pair = team.lane(); pair < pairs; pair += team.lanes()) {
         const u32 low = 2 * pair - (pair & (distance - 1));
         const u32 high = distance == run ? low ^ (2 * run - 1) : low + distance;

@@ -7,48 +7,44 @@
 
 namespace tw {
 
-// Narrows the interval around its k-th element, until `is_done(cut)`. If it has fewer than k, the
-// result ends where the interval does.
-template <class Row, class IsDone>
-TW_FN Cut narrow_by_count(SelectTeam& team, const Row& row, const Interval& interval, u64 k,
-                          const IsDone& is_done) {
-  Cut cut{interval, k, 0};
-  do {
-    cut = narrow(
-        team, row, cut.interval, RankBins(cut.interval), [](Key /*key*/) { return u64{1}; },
-        [&](u64 /*total*/) { return cut.wanted; });
-  } while (!is_done(cut));
-  return cut;
-}
+// A run of an interval's elements, in the list of candidates and in order.
+struct Listed {
+  u32 count;
+  Position skipped;  // of the interval's elements before those
+};
 
-// Fills the list with the interval's first elements, in order, and returns their number. That is at
-// least k, which must fit the list, unless the interval has fewer. `starts_row` says that no
-// element is before the interval.
+// Lists the interval's k-th element, or if it has fewer its last ones. If k fits the list, all the
+// elements before that one are listed too. `starts_row` says that no element is before the interval.
 template <class Row>
-TW_FN u32 list_first_elements(SelectTeam& team, const Row& row, Interval interval, u32 k,
-                              bool starts_row) {
-  const bool is_bounded = starts_row && can_bound(team, k);
+TW_FN Listed list_up_to(SelectTeam& team, const Row& row, const Interval& interval, Position k,
+                        bool starts_row) {
+  const bool lists_all = kIsInWarp || k <= team.capacity();
+  const bool is_bounded = starts_row && lists_all && can_bound(team, static_cast<u32>(k));
+  Cut cut{interval, k, 0};
   if (kIsInWarp || is_bounded) {
-    const Rank bound = make_rank(bounding_key(team, row.own_keys().first, k), kLastPosition);
-    if (is_bounded) interval.last = min_of(interval.last, bound);
+    const Key bound = bounding_key(team, row.own_keys().first, static_cast<u32>(k));
+    if (is_bounded) cut.interval.last = min_of(interval.last, make_rank(bound, kLastPosition));
   }
-  u32 count = 0;
+
+  Listed listed{0, 0};
   if constexpr (kIsInWarp) {
-    count = collect(team, row, interval);
+    listed.count = collect(team, row, cut.interval);
   } else {
     // The bound may leave too many, if values are tied or lie in a pattern.
-    const auto fits = [&](const Cut& cut) {
-      return k - cut.wanted + cut.weight <= team.capacity();
-    };
     TW_ROLLED
-    for (bool may_fit = is_bounded || row.length() <= team.capacity();; may_fit = false) {
-      if (!may_fit) interval.last = narrow_by_count(team, row, interval, k, fits).interval.last;
-      count = collect(team, row, interval);
-      if (count <= team.capacity()) break;
+    for (bool may_fit = is_bounded || row.length() <= team.capacity();;) {
+      if (may_fit) {
+        listed.count = collect(team, row, {lists_all ? interval.first : cut.interval.first, cut.interval.last});
+        if (listed.count <= team.capacity()) break;
+      }
+      cut = narrow(team, row, cut.interval, RankBins(cut.interval), UnitWeight{},
+                   [&](u64 /*total*/) { return cut.wanted; });
+      may_fit = (lists_all ? k - cut.wanted : 0) + cut.weight <= team.capacity();
     }
+    if (!lists_all) listed.skipped = static_cast<Position>(k - cut.wanted);
   }
-  sort_candidates(team, count);
-  return count;
+  sort_candidates(team, listed.count);
+  return listed;
 }
 
 }  // namespace tw

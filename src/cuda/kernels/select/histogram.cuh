@@ -29,6 +29,7 @@ TW_FN Reached search_in_warp(u32 count, const WeightOf& weight_of, const WantedO
   const u32 first = min_of(lane * run, count);
   const u32 end = min_of(first + run, count);
   u64 own = 0;
+  TW_ROLLED
   for (u32 item = first; item < end; ++item) own += weight_of(item);
   const Scanned<u64> sums = warp_prefix_sum<kWarpLanes>(own);
   const u64 wanted = wanted_of(sums.total);
@@ -36,6 +37,7 @@ TW_FN Reached search_in_warp(u32 count, const WeightOf& weight_of, const WantedO
   const bool has_cut =
       first < end && sums.before < wanted && (wanted <= sums.before + own || end == count);
   Reached reached{own, wanted - sums.before, first};
+  TW_ROLLED
   for (; has_cut && run > 1; ++reached.index) {
     reached.weight = weight_of(reached.index);
     if (reached.weight >= reached.wanted || reached.index + 1 == end) break;
@@ -81,39 +83,39 @@ class RankBins {
   int shift_;
 };
 
-// Shared memory has no atomic addition of 64 bits, so this carries from one word to the other.
-TW_FN void add_to_bin(u64* bin, u64 weight) {
-  auto* words = reinterpret_cast<u32*>(bin);
-  const auto low = static_cast<u32>(weight);
-  const u32 carry = atomic_add_shared(words, low) + low < low ? 1 : 0;
-  if (const u32 high = static_cast<u32>(weight >> 32) + carry; high != 0)
-    atomic_add_shared(words + 1, high);
-}
+// The weight for finding the k-th element.
+struct UnitWeight {
+  TW_METHOD u64 operator()(Key /*key*/) const { return 1; }
+};
 
-// Adds the weights of this thread's elements to the bins, and returns the range of their keys. A
-// run of elements in one bin is added at once, since equal or sorted values would otherwise make
-// all the threads wait for the same word.
+// Adds the weights of this thread's elements to the bins, and returns the range of their keys. Shared
+// memory has no atomic addition of 64 bits, so this adds the low words of a few weights, and then their
+// high words and carries.
 template <class Row, class Bins, class WeightOf>
-TW_FN KeyRange fill_bins(u64* weights, const Row& row, const Interval& interval, const Bins& bins,
+TW_FN KeyRange fill_bins(u64* sums, const Row& row, const Interval& interval, const Bins& bins,
                          const WeightOf& weight_of) {
+  constexpr bool kFitsLowWord = kSame<WeightOf, UnitWeight> && !kSelect.wide_positions;
   KeyRange keys;
-  u32 open_bin = 0;
-  u64 open_weight = 0;
-  row.for_each_round(interval, [&](const Round& round) {
+  row.for_each(interval, [&](auto elements) {
+    constexpr int kCount = decltype(elements)::kCount;
+    u32* words[kCount];
+    u64 weights[kCount];
+    u32 old_lows[kCount] = {};
     TW_UNROLL
-    for (int i = 0; i < Round::kCount; ++i) {
-      if (!interval.contains(round.rank(i))) continue;
-      keys.add(round.keys[i]);
-      if (const u32 bin = bins.bin_of(round.rank(i)); bin != open_bin) {
-        add_to_bin(&weights[open_bin], open_weight);
-        open_bin = bin;
-        open_weight = 0;
-      }
-      open_weight += weight_of(round.keys[i]);
+    for (int i = 0; i < kCount; ++i) {
+      const bool is_inside = interval.contains(elements.rank(i));
+      words[i] = reinterpret_cast<u32*>(sums + bins.bin_of(elements.rank(i)) % kBins);
+      weights[i] = is_inside ? weight_of(elements.keys[i]) : 0;
+      if (is_inside) keys.add(elements.keys[i]);
+      if (weights[i] != 0) old_lows[i] = atomic_add_shared(words[i], static_cast<u32>(weights[i]));
+    }
+    TW_UNROLL
+    for (int i = 0; !kFitsLowWord && i < kCount; ++i) {
+      if (const auto high = static_cast<u32>((weights[i] + old_lows[i]) >> 32); high != 0)
+        atomic_add_shared(words[i] + 1, high);
     }
     return true;
   });
-  if (open_weight != 0) add_to_bin(&weights[open_bin], open_weight);
   return keys;
 }
 
@@ -131,10 +133,12 @@ TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, con
                  const WeightOf& weight_of, const WantedOf& wanted_of) {
   u64* fine = team.shared<u64>(team.geometry().histogram_byte);
   u64* coarse = fine + kBins;
+  TW_ROLLED
   for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) fine[bin] = 0;
   team.sync();
   const Interval occupied =
       row.ranks_of(team.merge(fill_bins(fine, row, interval, bins, weight_of)));
+  TW_ROLLED
   for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) {
     const u64 sum = warp_reduce(fine[bin], 32, [](u64 a, u64 b) { return a + b; });
     if (bin % kBinsPerLevel == 0) coarse[bin / kBinsPerLevel] = sum;

@@ -47,7 +47,7 @@ class LogitBins {
 
   TW_METHOD u32 bin_of(Rank rank) const {
     const auto step = static_cast<int>(real::floor(value_of(key_of(rank)) * kPerUnit));
-    return min_of(static_cast<u32>(top_ - step), kBins - 1);
+    return min_of(static_cast<u32>(top_) - static_cast<u32>(step), kBins - 1);
   }
 
   TW_METHOD Interval ranks_in(u32 bin) const {

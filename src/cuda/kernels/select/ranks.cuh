@@ -94,6 +94,7 @@ class SelectTeam {
   TW_METHOD void store_in_every_block(T* place, T value) const {
     if constexpr (!kIsCluster) *place = value;
     const auto words = bit_cast<StateWords<T>>(value);
+    TW_ROLLED
     for (u32 peer = 0; kIsCluster && peer < blocks(); ++peer) {
       TW_UNROLL
       for (int i = 0; i < words.kCount; ++i)

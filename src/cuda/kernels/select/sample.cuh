@@ -6,13 +6,9 @@
 // and then for top_p, and draws in one more pass over the row.
 #pragma once
 
-#include "select/probabilities.cuh"
+#include "select/draw.cuh"
 
 namespace tw {
-
-constexpr SampleConfig kSample = kConfig;
-constexpr bool kHasLogprobs = kSample.logprobs >= 0;
-using SampleParameters = ParametersOf<SampleGeometry>;
 
 // A logit this far below the largest has no weight in fixed point, and is left out from the start.
 // So masks of -inf cost nothing.
@@ -43,106 +39,17 @@ struct Filters {
   }
 };
 
-// The best score among some kept elements, and their total probability.
-struct Draw {
-  // With 62 bits of fraction and 66 above them, no row's total is rounded or overflows.
-  static constexpr int kWeightBits = 62;
-
-  Rank rank = 0;
-  Either<kHasLogprobs, u128, u32> weight = 0;
-  Value score = -real::infinity<Value>();
-
-  TW_METHOD Draw merged(const Draw& other) const {
-    const bool wins = score > other.score ||
-                      (score == other.score && position_of(rank) < position_of(other.rank));
-    return {wins ? rank : other.rank, weight + other.weight, wins ? score : other.score};
-  }
-};
-
-// Adds kept elements to one thread's Draw.
-class Drawer {
- public:
-  TW_METHOD Drawer(const SampleParameters& p, const ThreadCoordinates& thread, Value max,
-                   Value least_logit)
-      : p_(p),
-        thread_(thread),
-        weight_(max, Draw::kWeightBits),
-        least_logit_(least_logit),
-        seed_(static_cast<u64>(
-            load_as<i64, kSample.seed>(p, thread.row_start.offset[kSample.seed]))) {}
-
-  // Counts an element's probability if min_p keeps it. Returns whether it could win.
-  TW_METHOD bool weigh(Key key) {
-    const Value logit = value_of(key) - weight_.max;
-    if (logit < least_logit_) return false;
-    if constexpr (kHasLogprobs) draw_.weight += weight_(key);
-    return logit >= -kGumbelRange;
-  }
-
-  TW_METHOD void score(Rank rank) {
-    const Cursor element = thread_.at(p_, static_cast<Index>(position_of(rank)));
-    const u64 counter = load_element<kSample.counter>(p_, offset_of<kSample.counter>(p_, element));
-    const auto noise = -real::log(-real::log(static_cast<Value>(uniform(seed_, counter))));
-    draw_ = draw_.merged({rank, 0, value_of(key_of(rank)) - weight_.max + noise});
-  }
-
-  TW_METHOD const Draw& draw() const { return draw_; }
-
- private:
-  const SampleParameters& p_;
-  const ThreadCoordinates& thread_;
-  FixedPointWeight weight_;
-  Value least_logit_;
-  u64 seed_;
-  Draw draw_;
-};
-
-// Few elements are kept, so each thread loops over its own, and not over all of a round's.
-template <class Row>
-TW_FN void draw_from_row(Drawer& drawer, const Row& row, const Interval& kept) {
-  row.for_each_round(kept, [&](const Round& round) {
-    RoundMask could_win = 0;
-    TW_UNROLL
-    for (int i = 0; i < Round::kCount; ++i) {
-      if (round.rank(i) <= kept.last && drawer.weigh(round.keys[i])) could_win |= RoundMask{1} << i;
-    }
-    TW_ROLLED
-    while (could_win != 0) {
-      const auto high = static_cast<u32>(u64{could_win} >> 32);
-      const int i = (high != 0 ? 32 + bit_width(high) : bit_width(static_cast<u32>(could_win))) - 1;
-      could_win ^= RoundMask{1} << i;
-      drawer.score(round.select_rank(i));
-    }
-    return true;
-  });
-}
-
-template <class Row>
-TW_FN void draw_from_list(Drawer& drawer, SelectTeam& team, const Row& row,
-                          const Interval& interval, const Filters& filters,
+// Applies top_p to the first `count` candidates, and draws from those that are left.
+TW_FN void draw_from_list(Drawer& drawer, const SelectTeam& team, u32 count, f64 top_p,
                           const FixedPointWeight& weight) {
-  const auto k = static_cast<u32>(filters.top_k);
-  u32 count = min_of(list_first_elements(team, row, interval, k, true), k);
-  if (kSample.top_p >= 0 && (kIsInWarp || filters.top_p < 1)) {
-    const u32 last = cut_candidates(team, count, weight, ShareOf{filters.top_p});
-    if (filters.top_p < 1) count = last + 1;
+  if (kSample.top_p >= 0 && (kIsInWarp || top_p < 1)) {
+    const u32 last = cut_candidates(team, count, weight, ShareOf{top_p});
+    if (top_p < 1) count = last + 1;
   }
   const u32 threads = team.lanes() * team.blocks();
   TW_ROLLED
-  for (u32 i = team.block() * team.lanes() + team.lane(); i < count; i += threads) {
-    const Rank rank = candidates(team)[i];
-    if (drawer.weigh(key_of(rank))) drawer.score(rank);
-  }
-}
-
-// The rank of the interval's k-th element, or the interval's end if it has fewer.
-template <class Row>
-TW_FN Rank cut_by_count(SelectTeam& team, const Row& row, const Interval& interval, u64 k) {
-  const Cut cut = narrow_by_count(team, row, interval, k,
-                                  [&](const Cut& next) { return next.weight <= team.capacity(); });
-  if (cut.weight < cut.wanted) return interval.last;
-  sort_candidates(team, collect(team, row, cut.interval));
-  return candidates(team)[cut.wanted - 1];
+  for (u32 i = team.block() * team.lanes() + team.lane(); i < count; i += threads)
+    drawer.add(candidates(team)[i]);
 }
 
 template <class Row>
@@ -150,27 +57,29 @@ TW_FN void filter_and_draw(Drawer& drawer, SelectTeam& team, const Row& row, Int
                            const Filters& filters, const FixedPointWeight& weight) {
   constexpr bool kHasTopK = kSample.top_k >= 0 || kSample.min_p >= 0;
   constexpr bool kHasTopP = kSample.top_p >= 0;
-  if constexpr (!kHasTopK && !kHasTopP) {
-    draw_from_row(drawer, row, kept);
-  } else if constexpr (kIsInWarp) {
-    draw_from_list(drawer, team, row, kept, filters, weight);
-  } else {
-    const bool cuts_by_count = kHasTopK && filters.top_k < row.length();
-    const bool cuts_by_probability = kHasTopP && filters.top_p < 1;
-    if (filters.top_k <= team.capacity() && (cuts_by_count || cuts_by_probability))
-      return draw_from_list(drawer, team, row, kept, filters, weight);
-    if (cuts_by_count) kept.last = cut_by_count(team, row, kept, filters.top_k);
+  const Position k = filters.top_k;
+  const bool cuts_by_probability = kHasTopP && filters.top_p < 1;
+  const bool fits_list = kIsInWarp || k <= team.capacity();
+  if constexpr (kHasTopK || kHasTopP) {
+    if (kIsInWarp || k < row.length() || (cuts_by_probability && fits_list)) {
+      const Listed listed = list_up_to(team, row, kept, k, true);
+      const auto count = static_cast<u32>(min_of<Position>(listed.count, k - listed.skipped));
+      if (fits_list) return draw_from_list(drawer, team, count, filters.top_p, weight);
+      if (count > 0) kept.last = candidates(team)[count - 1];
+    }
+  }
+  if constexpr (kHasTopP && !kIsInWarp) {
     if (cuts_by_probability)
       kept.last = cut_by_probability(team, row, kept, weight, ShareOf{filters.top_p});
-    draw_from_row(drawer, row, kept);
   }
+  drawer.add_row(team, row, kept);
 }
 
 TW_FN void run(const SampleParameters& p) {
   const ThreadCoordinates thread(p);
   SelectTeam team(p.geometry, thread);
   const Filters filters(p, thread.row_start);
-  const RankedRow row(p, thread, team);
+  const RankedRow<SampleParameters> row(p, thread, team);
   const KeyRange keys = team.merge(row.own_keys());
   const Value max = value_of(keys.first);
   const bool is_valid = real::isfinite(max);

@@ -43,7 +43,7 @@ TW_FN void run(const TopKParameters& p) {
   if constexpr (kTopK.positions >= 0) wait_for_previous_kernel();
   const ThreadCoordinates thread(p);
   SelectTeam team(p.geometry, thread);
-  const RankedRow row(p, thread, team);
+  const RankedRow<TopKParameters> row(p, thread, team);
   Interval left = row.ranks_of(kIsInWarp ? KeyRange{0, kLastKey} : team.merge(row.own_keys()));
 
   const auto k = static_cast<u32>(p.geometry.k);
@@ -51,7 +51,7 @@ TW_FN void run(const TopKParameters& p) {
   TW_ROLLED
   for (u32 done = 0;;) {
     const u32 wanted = kIsInWarp ? k : min_of(k - done, team.capacity());
-    const u32 found = min_of(list_first_elements(team, row, left, wanted, done == 0), k - done);
+    const u32 found = min_of(list_up_to(team, row, left, wanted, done == 0).count, k - done);
     const u32 threads = team.lanes() * team.blocks();
     TW_ROLLED
     for (u32 i = team.block() * team.lanes() + team.lane(); thread.is_active && i < found;

@@ -8,12 +8,14 @@ struct SelectTuning {
   int lane_elements = 16;
   // The shared memory that the lists of one warp's teams may take.
   int warp_list_bytes = 8 << 10;
-  // A thread of a block should have this many elements. It keeps up to as many in registers.
+  // A thread of a block should have this many elements.
   int thread_elements = 32;
-  // The elements that a thread takes at once, if it has more than that.
-  int round_elements = 32;
+  // The bytes of the keys that it evaluates at once.
+  int round_bytes = 64;
   int fewest_threads = 128;
-  int most_threads = 512;
+  int most_threads = 1024;
+  // The threads of a block that shares its SM, and reads its row once.
+  int shared_sm_threads = 256;
   // A row is shared by a cluster only if each block gets this many elements.
   int least_cluster_part = 4096;
   // A row is cut into parts for a second launch only if each has this many elements, and this many

@@ -1,0 +1,132 @@
+// The keys of a few of a thread's elements, and how it gets them from its share of a row.
+#pragma once
+
+#include "select/ranks.cuh"
+
+namespace tw {
+
+// The first and the last of some keys.
+struct KeyRange {
+  Key first = kLastKey;
+  Key last = 0;
+
+  TW_METHOD void add(Key key) { *this = merged({key, key}); }
+  TW_METHOD KeyRange merged(const KeyRange& other) const {
+    return {min_of(first, other.first), max_of(last, other.last)};
+  }
+  TW_METHOD bool meets(const Interval& interval) const {
+    return first <= key_of(interval.last) && last >= key_of(interval.first);
+  }
+};
+
+// The keys of so many vectors, and then of so many single elements.
+template <int Vectors, int Singles>
+struct Keys {
+  static constexpr int kVectors = Vectors;
+  static constexpr int kInVectors = Vectors * kVector;
+  static constexpr int kCount = kInVectors + Singles;
+
+  Key keys[kCount];
+  Position starts[Vectors + Singles];  // of each vector and each single element
+
+  TW_METHOD Position position(int i) const {
+    return i < kInVectors ? starts[i / kVector] + i % kVector : starts[Vectors + i - kInVectors];
+  }
+  TW_METHOD Rank rank(int i) const { return make_rank(keys[i], position(i)); }
+
+  // For an `i` that is not known at compile time. Indexing would move the keys to local memory.
+  TW_METHOD Rank select_rank(int i) const {
+    Rank selected = rank(0);
+    TW_UNROLL
+    for (int other = 1; other < kCount; ++other) selected = i == other ? rank(other) : selected;
+    return selected;
+  }
+};
+
+// The steps that a thread evaluates at once.
+using Round = Keys<kSelect.unroll, 0>;
+
+// A thread's steps and edges (collective/team.cuh). Where it has no element, it gives the last key at
+// the row's end, whose rank is after every real one.
+template <class P>
+class RowShare {
+ public:
+  TW_METHOD RowShare(const P& p, const ThreadCoordinates& thread, const SelectTeam& team)
+      : p_(p), thread_(thread), team_(team), range_(thread.row_range(p)) {
+    const auto part_steps = static_cast<Index>(p.geometry.steps_per_part);
+    first_step_ = thread.part * part_steps + static_cast<Index>(team.lane());
+    end_step_ = min_of((thread.part + 1) * part_steps, range_.vectors);
+  }
+
+  TW_METHOD Position length() const { return static_cast<Position>(p_.geometry.length); }
+  // Of the elements that it has evaluated.
+  TW_METHOD const KeyRange& own_keys() const { return own_keys_; }
+
+  // The ranks that elements with those keys can have.
+  TW_METHOD Interval ranks_of(const KeyRange& keys) const {
+    return {make_rank(keys.first, 0), make_rank(keys.last, length() - 1)};
+  }
+
+ protected:
+  TW_METHOD bool has_step(Index round, int item) const { return step_of(round, item) < end_step_; }
+  TW_METHOD Position start_of(Index round, int item) const {
+    return static_cast<Position>(range_.vector_position(step_of(round, item)));
+  }
+
+  // Past its last step a thread loads that one again, which keeps branches from between the loads.
+  TW_METHOD Round evaluate_round(Index number, KeyRange& keys) const {
+    const auto cursor = [&](int item) {
+      return thread_.at(p_, range_.vector_position(min_of(step_of(number, item), end_step_ - 1)));
+    };
+    Fragment fragments[kSelect.unroll];
+    TW_UNROLL
+    for (int item = 0; item < kSelect.unroll; ++item)
+      load_direct_inputs<kAllSlots>(p_, cursor(item), fragments[item]);
+    TW_UNROLL
+    for (int item = 0; item < kSelect.unroll; ++item)
+      load_tables<kAllSlots>(p_, cursor(item), fragments[item]);
+
+    Round round;
+    TW_UNROLL
+    for (int item = 0; item < kSelect.unroll; ++item) {
+      const bool exists = has_step(number, item);
+      KeyRange of_vector;
+      TW_UNROLL
+      for (int i = 0; i < kVector; ++i) {
+        const Key key = key_of_value(result_of<0>(evaluate_element(fragments[item], i)));
+        of_vector.add(key);
+        round.keys[item * kVector + i] = exists || !kIsInWarp ? key : kLastKey;
+      }
+      round.starts[item] = exists ? start_of(number, item) : length();
+      if (exists) keys = keys.merged(of_vector);
+    }
+    return round;
+  }
+
+  // The edges before the vectors belong to the first part, and those after them to the last.
+  TW_METHOD Keys<0, 1> evaluate_edge(int item, KeyRange& keys) const {
+    const auto edge = static_cast<Index>(team_.lane() + item * team_.lanes());
+    const Index owner = edge < range_.head ? 0 : static_cast<Index>(p_.geometry.parts.value) - 1;
+    const bool exists = edge < range_.edges && thread_.part == owner;
+    const Index position = exists ? range_.edge_position(edge) : 0;
+    const Key key = key_of_value(result_of<0>(evaluate_at(p_, thread_.at(p_, position))));
+    if (exists) keys.add(key);
+    return {{exists ? key : kLastKey}, {exists ? static_cast<Position>(position) : length()}};
+  }
+
+  const P& p_;
+  const ThreadCoordinates& thread_;
+  const SelectTeam& team_;
+  KeyRange own_keys_;
+
+ private:
+  TW_METHOD Index step_of(Index round, int item) const {
+    return first_step_ + (round * kSelect.unroll + item) * static_cast<Index>(team_.lanes());
+  }
+
+  PeeledRange range_;
+  Index first_step_;
+  Index end_step_;
+};
+
+}  // namespace tw
