@@ -181,6 +181,16 @@ TEST(any_axis_view_dtype_and_form_of_argument) {
   }
 }
 
+TEST(logprobs_of_f64_have_its_precision) {
+  static const int kSets[] = {0, TOP_P, TOP_K | TOP_P | MIN_P};
+  FOR_CASES(number, COUNT_OF(kSets) * 2) {
+    const int64_t length = number % 2 == 0 ? 70 : 20000;
+    Draw draw = random_filters(kSets[number / 2], length);
+    draw.logprobs = output(TADWISE_F64, SHAPE(4), DENSE);
+    check_rows(rows_of(TADWISE_F64, 4, length, SPREAD_OUT), draw);
+  }
+}
+
 TEST(an_invalid_row_gives_no_token_and_spares_its_neighbours) {
   static const int kSets[] = {0, TOP_K, TOP_P, TOP_K | TOP_P | MIN_P};
   FOR_CASES(number, COUNT_OF(kSets) * 2) {
@@ -384,6 +394,7 @@ RUN_ON_EVERY_TARGET(ENTRY(known_answers), ENTRY(every_set_of_filters_in_rows_of_
                     ENTRY(filters_at_and_past_their_ends_for_each_row),
                     ENTRY(long_rows_with_filters_of_their_own),
                     ENTRY(any_axis_view_dtype_and_form_of_argument),
+                    ENTRY(logprobs_of_f64_have_its_precision),
                     ENTRY(an_invalid_row_gives_no_token_and_spares_its_neighbours),
                     ENTRY(logits_that_are_huge_or_far_from_0),
                     ENTRY(an_expression_gives_the_logits), ENTRY(a_gather_out_of_range_is_reported),

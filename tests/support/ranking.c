@@ -158,7 +158,7 @@ static void expect_token(const Ranking* ranking, Number* totals, const Draw* dra
   if (draw->logprobs == NULL) return;
   const Number highest = below_first(ranking, drawn) - logl(totals[fewest]);
   const Number lowest = below_first(ranking, drawn) - logl(totals[most]);
-  const Number bound = draw->logprobs->dtype == TADWISE_F64 ? 1e-9L : kRoundingError;
+  const Number bound = draw->logprobs->dtype == TADWISE_F64 ? 1e-13L : kRoundingError;
   expect_near(draw->logprobs, row, (highest + lowest) / 2,
               (highest - lowest) / 2 + bound + ulp_of(draw->logprobs->dtype, lowest));
 }

@@ -94,3 +94,10 @@ def test_bad_input_raises_and_writes_nothing(call, kind, words):
     with pytest.raises(kind, match=words):
         call()
     assert not A.any() and not B.any()
+
+
+def test_each_items_result_is_of_its_own_kind():
+    jax, torch = pytest.importorskip("jax"), pytest.importorskip("torch")
+    xs = [jax.device_put(np.ones(2), jax.devices("cpu")[0]), torch.ones(2), np.ones(2)]
+    for x, y in zip(xs, tadwise.apply_each("x + 1", x=xs), strict=True):
+        assert type(y) is type(x) and y.tolist() == [2, 2]

@@ -167,3 +167,14 @@ def test_events_mark_points_in_a_streams_work(arrays):
     end.synchronize()
     assert start.query() is True and end.query() is True
     assert start.seconds_until(end) > 0 > end.seconds_until(start)
+
+
+def test_jax_arrays_are_kept_and_give_a_result_that_a_launch_may_overwrite():
+    jax = pytest.importorskip("jax")
+    x, k = jax.device_put(np.arange(3.0), jax.devices("cpu")[0]), np.array(1)
+    with tadwise.Graph() as graph:
+        result = tadwise.apply("x * k", x=x, k=k)
+    del x
+    k[...] = 2
+    graph.launch()
+    assert type(result) is tadwise.Tensor and result.numpy().tolist() == [0, 2, 4]
