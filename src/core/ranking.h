@@ -17,32 +17,37 @@
 
 namespace tw {
 
+// Flips all but the sign bit of a positive float. Larger floats then have lower bits, and doing it
+// again gives the float back.
+template <class Bits>
+TW_FN Bits flip_positive(Bits bits) {
+  using Signed = Either<sizeof(Bits) == 8, i64, i32>;
+  const auto if_negative = static_cast<Bits>(static_cast<Signed>(bits) >> (8 * sizeof(Bits) - 1));
+  return bits ^ (~if_negative & ~Bits{0} >> 1);
+}
+
 // An unsigned integer that is lower for a value that ranks earlier, and equal for equal values.
 template <bool Smallest, class T>
 TW_FN BitsOf<T> rank_key(T value) {
   using Key = BitsOf<T>;
-  constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
-  Key rising = bit_cast<Key>(value);
+  Key falling = 0;
   if constexpr (kIsReal<T>) {
     // Adding 0 turns -0 into +0.
-    rising = bit_cast<Key>(value + 0);
-    rising = value != value ? ~Key{0} : (rising & kSign) != 0 ? ~rising : rising | kSign;
-  } else if constexpr (kIsSigned<T>) {
-    rising ^= kSign;
+    falling = value != value ? 0 : flip_positive(bit_cast<Key>(value + 0));
+  } else {
+    falling = static_cast<Key>(value) ^ static_cast<Key>(kHighest<T>);
   }
-  return Smallest ? rising : ~rising;
+  return Smallest ? ~falling : falling;
 }
 
 // The value that has this key: +0 for either zero, and one NaN for all.
 template <bool Smallest, class T>
 TW_FN T value_of_key(BitsOf<T> key) {
-  using Key = BitsOf<T>;
-  constexpr Key kSign = Key{1} << (8 * sizeof(T) - 1);
-  const Key rising = Smallest ? key : ~key;
+  const BitsOf<T> falling = Smallest ? ~key : key;
   if constexpr (kIsReal<T>) {
-    return bit_cast<T>((rising & kSign) != 0 ? rising ^ kSign : ~rising);
+    return bit_cast<T>(flip_positive(falling));
   } else {
-    return bit_cast<T>(kIsSigned<T> ? rising ^ kSign : rising);
+    return static_cast<T>(falling ^ static_cast<BitsOf<T>>(kHighest<T>));
   }
 }
 

@@ -16,6 +16,8 @@ namespace {
 using namespace tadwise;
 using namespace tadwise::cuda;
 
+constexpr size_t kFamilies = 14;
+
 std::vector<bench::Case> benchmarks() {
   std::vector<bench::Case> all = bench::Case::read_all(ROOT "/bench/cases.tsv", TADWISE_CUDA);
   std::ranges::move(bench::Case::read_all(ROOT "/bench/steps.tsv", TADWISE_CUDA),
@@ -55,7 +57,7 @@ void expect_no_spills(const Recorder& recorder) {
 TEST(benchmarked_kernels_compile_and_do_not_spill) {
   Recorder recorder(kHopper);
   plan_benchmarks(recorder);
-  assert_int_equal(recorder.families.size(), 7);
+  assert_int_equal(recorder.families.size(), kFamilies);
   expect_no_spills(recorder);
 }
 
@@ -92,11 +94,13 @@ void plan_one_of_each_family(Recorder& recorder) {
     if (id.ends_with("_10") || id.ends_with("50257") || id.ends_with("columns") ||
         id.ends_with("add") || id.ends_with("rows_3") || id.ends_with("ragged_rows") ||
         id.ends_with("to_fp8") || id.ends_with("rms_backward") || id.ends_with("flat") ||
-        id.ends_with("dropout") || id.ends_with("norm_rope")) {
+        id.ends_with("dropout") || id.ends_with("norm_rope") || id.ends_with("skewed") ||
+        id.ends_with("cache_write") || id.ends_with("group_sum") || id.ends_with("mean_pool") ||
+        id.ends_with("of_64") || id.ends_with("nucleus_64") || id.ends_with("adamw_gpt2")) {
       recorder.plan(workload);
     }
   }
-  assert_int_equal(recorder.families.size(), 7);
+  assert_int_equal(recorder.families.size(), kFamilies);
 }
 
 // The two inputs broadcast along alternate axes, so that none of the 30 merge. There are 16

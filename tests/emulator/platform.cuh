@@ -110,13 +110,18 @@ TW_FN int bit_width(u32 word) { return word == 0 ? 0 : 32 - __builtin_clz(word);
 
 // A fiber is never interrupted, so these need not be atomic.
 TW_FN u32 atomic_add_shared(u32* shared, u32 value) { return (*shared += value) - value; }
+TW_FN void add_shared_unless_0(u32* shared, u32 value) {
+  if (value != 0) *shared += value;
+}
 template <class Word>
 TW_FN Word atomic_max_global(u64 address, Word value) {
   const Word old = *reinterpret_cast<Word*>(address);
   if (value > old) *reinterpret_cast<Word*>(address) = value;
   return old;
 }
-TW_FN u32 atomic_max_shared(u32* shared, u32 value) { return atomic_max_global(reinterpret_cast<u64>(shared), value); }
+TW_FN u32 atomic_max_shared(u32* shared, u32 value) {
+  return atomic_max_global(reinterpret_cast<u64>(shared), value);
+}
 template <class Word>
 TW_FN Word atomic_claim_global(u64 address, Word value) {
   const Word old = *reinterpret_cast<Word*>(address);

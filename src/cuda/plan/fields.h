@@ -33,13 +33,15 @@ TADWISE_FIELDS(ReducerConfig, op, is_narrow)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
 TADWISE_FIELDS(ReduceConfig, team, reducers, unroll, starts_early, has_whole_rounds)
 TADWISE_FIELDS(ShortReduceConfig, rows, reducers)
-TADWISE_FIELDS(SelectConfig, warp_lanes, unroll, wide_positions, is_smallest)
+TADWISE_FIELDS(SelectConfig, warp_lanes, unroll, later_unroll, wide_positions, is_smallest)
 TADWISE_FIELDS(TopKConfig, team, select, values, indices, positions)
-TADWISE_FIELDS(SampleConfig, team, select, tokens, logprobs, top_k, top_p, min_p, seed, counter, counts_by_1)
+TADWISE_FIELDS(SampleConfig, team, select, tokens, logprobs, top_k, top_p, min_p, seed, counter,
+               counts_by_1, always_lists)
 TADWISE_FIELDS(RaggedConfig, count_size, counts_are_signed, interleaved)
 TADWISE_FIELDS(ScatterConfig, is_set, op, duplicates, axis, threads, unroll)
-TADWISE_FIELDS(BinsConfig, op, unroll)
-TADWISE_FIELDS(SegmentsConfig, reducers, column_lanes, unroll, offset_size, offsets_are_signed)
+TADWISE_FIELDS(BinsConfig, op, index_bits, unroll)
+TADWISE_FIELDS(SegmentsConfig, reducers, column_lanes, unroll, offset_size, offsets_are_signed,
+               unrolls_ends)
 TADWISE_FIELDS(KeysConfig, sorts)
 
 #undef TADWISE_FIELDS

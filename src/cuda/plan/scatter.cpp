@@ -4,6 +4,7 @@
 //   - Through bins in shared memory (bins.cuh), if long rows are reduced into few.
 //   - By sorting the indices (sort.cuh), and then reducing the runs of equal ones (segments.cuh).
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <memory>
 #include <numeric>
@@ -139,9 +140,12 @@ void plan_bins(Plan& plan, const DeviceProperties& device, const ScatterProblem&
       kBinsTuning.unroll,
       power_of_two_below(8 * kBinsTuning.unroll /
                          (nest.input_bytes() + std::max(nest.element_size(problem.index), 4))));
+  // It is rounded up so that fewer kernels are compiled.
+  const auto index_bits =
+      static_cast<int>(round_up(std::bit_width(static_cast<uint64_t>(target.extent - 1)), 5));
   const size_t kernel = plan.add_kernel(
       make_kernel(nest, loader_along_axis(nest, {.axis = nest.last_axis(), .length = 1}),
-                  tw::BinsConfig{problem.op.value_or(ReduceOp::sum), unroll},
+                  tw::BinsConfig{problem.op.value_or(ReduceOp::sum), index_bits, unroll},
                   {.evaluations = unroll, .max_threads = kMostBlockThreads, .registers = 64}));
   tw::BinsGeometry g{target, tw::Phase::partial, nest.row_count(), nest.divisor(parts), part_length,
                      0};

@@ -42,8 +42,13 @@ class SegmentsPlanner {
 
   void add_to(Plan& plan, DType offset_dtype, tw::SegmentsGeometry g,
               SmallVector<LateField, 6> fields) const {
-    tw::SegmentsConfig config{reducers_, column_lanes_, unroll_,
-                              is_scatter() ? 0 : size_of(offset_dtype), is_signed(offset_dtype)};
+    tw::SegmentsConfig config{reducers_,
+                              column_lanes_,
+                              unroll_,
+                              is_scatter() ? 0 : size_of(offset_dtype),
+                              is_signed(offset_dtype),
+                              column_lanes_ == kWarpLanes && reducers_.outputs.size == 1 &&
+                                  reducers_.state_bytes <= kSegmentsTuning.unrolled_state_bytes};
     config.reducers.is_long = true;
     const int registers = kRegistersPerSm / threads_per_sm();
     const size_t kernel =

@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
+#include <optional>
 
+#include "core/dispatch.h"
 #include "core/rounding.h"
 #include "cuda/plan/planners.h"
 #include "cuda/plan/teams.h"
@@ -29,7 +31,8 @@ class SelectPlanner {
   [[nodiscard]] tw::TeamConfig team() const { return team_config(vectors_, shape_); }
 
   [[nodiscard]] tw::SelectConfig config(bool is_smallest) const {
-    return {std::min(shape_.lanes, kWarpLanes), unroll_, wide_positions_, is_smallest};
+    return {std::min(shape_.lanes, kWarpLanes), unroll_, later_unroll(), wide_positions_,
+            is_smallest};
   }
 
   [[nodiscard]] tw::SelectGeometry geometry() const {
@@ -42,6 +45,8 @@ class SelectPlanner {
     g.own_list_byte = tw::kSelectHeaderBytes + round_up(groups * key_bytes_, kVectorBytes);
     g.list_byte = g.own_list_byte + (shape_.span == tw::Span::cluster ? list_bytes : 0);
     g.team_bytes = g.histogram_byte = g.list_byte + list_bytes;
+    // An odd number of 16 bytes puts the teams of a warp in different banks.
+    g.team_bytes |= kVectorBytes;
     if (!is_in_warp()) add_row_memory(g);
     return g;
   }
@@ -51,7 +56,7 @@ class SelectPlanner {
                   bool is_dependent) const {
     // In a block, each kind of pass has a copy of the expression.
     const ThreadBudget budget{
-        .evaluations = unroll_ * vectors_.length() * (is_in_warp() ? 1 : 4),
+        .evaluations = (unroll_ + (is_in_warp() ? 0 : 4 * later_unroll())) * vectors_.length(),
         .max_threads = is_in_warp() ? shape_.threads() : kSelectTuning.most_threads,
         .registers = is_in_warp() && unroll_ * vectors_.length() * key_bytes_ > 64 ? 128 : 64};
     LaunchShape launch = team_launch(
@@ -69,7 +74,8 @@ class SelectPlanner {
     if (length * rank_bytes_ <= kSelectTuning.warp_list_bytes) {
       // With two lanes for each wanted element, the lanes' first elements give a close bound.
       const int64_t wanted =
-          std::max(divide_up(length, kSelectTuning.lane_elements), std::min(2 * k_, length / 2));
+          std::max(divide_up(length, kSelectTuning.lane_elements),
+                   length > kSelectTuning.sorted_length ? std::min(2 * k_, length / 2) : 1);
       const int lanes = std::min(power_of_two_above(wanted), kWarpLanes);
       return {.kind = tw::Team::part_of_warp,
               .lanes = lanes,
@@ -83,19 +89,19 @@ class SelectPlanner {
       shape.span = shape.parts > 1 ? tw::Span::cluster : tw::Span::block;
     }
     const int64_t wanted = divide_up(length / shape.parts, kSelectTuning.thread_elements);
-    // Where there are many rows, several small blocks on an SM load while others select.
-    const bool shares_sm = is_bounded() && nest_.row_count() * shape.parts > nest_.device().sm_count;
-    const int most = shares_sm ? std::max(kSelectTuning.shared_sm_threads, power_of_two_above(2 * k_))
-                               : kSelectTuning.most_threads;
-    // A round's keys must fit shared memory beside the lists.
-    const int fitting = power_of_two_below(nest_.device().shared_per_block / 3 / kSelectTuning.round_bytes);
-    shape.lanes = std::clamp(power_of_two_above(wanted), kSelectTuning.fewest_threads, std::min(most, fitting));
+    const int most = is_bounded() && shares_sm(shape) ? kSelectTuning.shared_sm_threads
+                                                      : kSelectTuning.most_threads;
+    shape.lanes = std::clamp(power_of_two_above(wanted), kSelectTuning.fewest_threads, most);
     return shape;
   }
 
-  // Whether the threads' first elements are expected to bound the wanted ones, so that only one pass
-  // reads the whole row.
+  // Whether the threads' first elements are expected to bound the wanted ones, so that only one
+  // pass reads the whole row.
   [[nodiscard]] bool is_bounded() const { return k_ > 0 && 2 * k_ <= tw::kMostBoundGroups; }
+
+  [[nodiscard]] bool shares_sm(const TeamShape& shape) const {
+    return nest_.row_count() * shape.parts > nest_.device().sm_count;
+  }
 
   // Vectors are short enough for every lane to have one, and for a lane to have few edges.
   [[nodiscard]] RowVectors choose_vectors() const {
@@ -107,31 +113,42 @@ class SelectPlanner {
 
   [[nodiscard]] int choose_unroll() const {
     if (is_in_warp()) return power_of_two_above(divide_up(steps_per_part_, shape_.lanes));
-    return std::max(kSelectTuning.round_bytes / key_bytes_ / vectors_.length(), 1);
+    return std::max(kSelectTuning.first_key_bytes / key_bytes_ / vectors_.length(), later_unroll());
+  }
+
+  [[nodiscard]] int later_unroll() const {
+    return std::max(kSelectTuning.later_key_bytes / key_bytes_ / vectors_.length(), 1);
   }
 
   // A block's share of an SM's shared memory: all of it if no SM gets two blocks.
   [[nodiscard]] int64_t shared_share() const {
     const DeviceProperties& device = nest_.device();
-    const int64_t blocks = std::min<int64_t>(kMostBlockThreads / shape_.threads(),
-                                             divide_up(nest_.row_count() * shape_.parts, device.sm_count));
+    const int64_t blocks =
+        std::min<int64_t>(kMostBlockThreads / shape_.threads(),
+                          divide_up(nest_.row_count() * shape_.parts, device.sm_count));
     return (device.shared_per_block + kReservedSharedBytes) / blocks - kReservedSharedBytes;
   }
 
-  // Gives a block its histogram, and what it keeps of the row. That takes at least the one round which is
-  // being read.
+  // Gives a block its histogram, and what it keeps of the row. Where a bound is expected, a summary
+  // lets the second pass skip nearly all of the row, and keys are held only if they are few.
   void add_row_memory(tw::SelectGeometry& g) const {
-    const int64_t rounds = divide_up(steps_per_part_, int64_t{unroll_} * shape_.lanes);
-    const int64_t summary_bytes = int64_t{key_bytes_} * shape_.lanes;
-    const int64_t round_bytes = summary_bytes * unroll_ * vectors_.length();
-    g.summary_byte = g.histogram_byte + tw::kHistogramBytes;
-    const int64_t room = shared_share() - 2 * g.merge_bytes - g.summary_byte - round_bytes;
-    g.summarized_rounds = std::clamp<int64_t>(room / summary_bytes, 0, rounds);
-    g.held_byte = g.summary_byte + g.summarized_rounds * summary_bytes;
-    const int64_t places = 1 + std::max<int64_t>((room - g.summarized_rounds * summary_bytes) / round_bytes, 0);
-    // A row that does not fit is not worth holding for a pass that skips nearly all of it.
-    g.held_rounds = places >= rounds ? rounds : is_bounded() ? 0 : places - 1;
-    g.team_bytes = g.held_byte + std::min<int64_t>(g.held_rounds + 1, rounds) * round_bytes;
+    const int64_t steps = round_up(divide_up(steps_per_part_, shape_.lanes), unroll_);
+    const int64_t span_bytes = int64_t{key_bytes_} * shape_.lanes;
+    const int64_t step_bytes = span_bytes * vectors_.length();
+    g.held_byte = g.histogram_byte + tw::kHistogramBytes;
+    const auto room = [&] {
+      return std::max<int64_t>(shared_share() - 2 * g.merge_bytes - g.held_byte, 0);
+    };
+    if (is_bounded()) {
+      const int64_t spans = std::clamp<int64_t>(room() / span_bytes, 1, kSelectTuning.most_spans);
+      g.span_bits = std::bit_width(
+          static_cast<uint64_t>(std::max<int64_t>(divide_up(steps, spans), unroll_) - 1));
+      g.summary_byte = g.held_byte;
+      g.held_byte += divide_up(steps, int64_t{1} << g.span_bits) * span_bytes;
+    }
+    g.held_steps = std::min<int64_t>(room() / step_bytes / unroll_ * unroll_, steps);
+    if (is_bounded() && (g.held_steps < steps || shares_sm(shape_))) g.held_steps = 0;
+    g.team_bytes = g.held_byte + g.held_steps * step_bytes;
   }
 
   // A team within a warp has room for its row. A block's lists take at most a third of what it may
@@ -240,12 +257,19 @@ void add_top_k_in_parts(Plan& plan, const DeviceProperties& device, const TopKPr
   plan.set_late_operand(plan.launches.size() - 1, positions_slot, positions);
 }
 
-// The sampler's top_k if it is one number from the host, and otherwise 0.
-int64_t known_top_k(const SampleProblem& problem) {
-  if (problem.top_k == kNoSlot) return 0;
-  const Operand& top_k = problem.operands[problem.top_k];
-  const bool is_small = top_k.source == Source::value && top_k.bits <= kLargestTopK;
-  return is_small ? static_cast<int64_t>(top_k.bits) : 0;
+// A filter's value, if that is one number from the host.
+std::optional<double> known_value(const SampleProblem& problem, int slot) {
+  if (slot == kNoSlot || problem.operands[slot].source != Source::value) return std::nullopt;
+  const Operand& operand = problem.operands[slot];
+  return with_stored_type(operand.dtype, [&]<class T>(T) {
+    return tw::convert<double>(std::bit_cast<T>(static_cast<tw::BitsOf<T>>(operand.bits)));
+  });
+}
+
+// The filter's slot; or kNoSlot, if it has a known value that `filters` says has no effect.
+int slot_if_needed(const SampleProblem& problem, int slot, const auto& filters) {
+  const std::optional<double> value = known_value(problem, slot);
+  return value && !filters(*value) ? kNoSlot : slot;
 }
 
 }  // namespace
@@ -258,16 +282,34 @@ void plan_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& p
 
 void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem& problem) {
   const LoopNest nest(device, problem);
-  const SelectPlanner planner(nest, known_top_k(problem), 1);
+  const auto length = static_cast<double>(nest.row_length());
+  const int top_k =
+      slot_if_needed(problem, problem.top_k, [&](double k) { return k > 0 && k < length; });
+  const int top_p = slot_if_needed(problem, problem.top_p, [](double p) { return p < 1; });
+  const int min_p = slot_if_needed(problem, problem.min_p, [](double p) { return p > 0; });
+  const auto known_k = static_cast<int64_t>(known_value(problem, top_k).value_or(0));
+  const SelectPlanner planner(nest, known_k, 1);
+
   // A row's total must fit 63 bits. For f32 logits 40 bits are finer than their own rounding, and
   // most weights then fit the one word that an atomic addition takes.
-  const int free_bits = 63 - std::bit_width(static_cast<uint64_t>(nest.row_length()));
+  const int free_bits =
+      63 - static_cast<int>(std::bit_width(static_cast<uint64_t>(nest.row_length())));
   const bool is_f32 = nest.program().result(0).type == DType::f32;
-  planner.add_launch(
-      plan,
-      tw::SampleConfig{planner.team(), planner.config(false), problem.tokens, problem.logprobs,
-                       problem.top_k, problem.top_p, problem.min_p, problem.seed, problem.counter, nest.stride(nest.last_axis(), problem.counter) == 1},
-      tw::SampleGeometry{planner.geometry(), is_f32 ? std::min(free_bits, 40) : free_bits}, false);
+  const tw::SampleGeometry g{planner.geometry(), is_f32 ? std::min(free_bits, 40) : free_bits};
+  const bool has_filter = top_k != kNoSlot || top_p != kNoSlot || min_p != kNoSlot;
+  const tw::SampleConfig config{
+      .team = planner.team(),
+      .select = planner.config(false),
+      .tokens = problem.tokens,
+      .logprobs = problem.logprobs,
+      .top_k = top_k,
+      .top_p = top_p,
+      .min_p = min_p,
+      .seed = problem.seed,
+      .counter = problem.counter,
+      .counts_by_1 = nest.stride(nest.last_axis(), problem.counter) == 1,
+      .always_lists = has_filter && (known_k > 0 ? known_k : nest.row_length()) <= g.capacity};
+  planner.add_launch(plan, config, g, false);
 }
 
 }  // namespace tadwise::cuda

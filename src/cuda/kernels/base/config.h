@@ -209,7 +209,8 @@ struct ShortReduceConfig {
 
 struct SelectConfig {
   int warp_lanes;       // the lanes that a team has in one warp
-  int unroll;           // steps that a thread takes at once: a round
+  int unroll;           // steps that a thread takes at once, in the first pass
+  int later_unroll;     // in a later pass; it divides `unroll`
   bool wide_positions;  // they take 64 bits, and not 32
   bool is_smallest;
 };
@@ -234,6 +235,9 @@ struct SampleConfig {
   int seed;
   int counter;
   bool counts_by_1;  // along a row, so that four elements share a block of random numbers
+  // Whether the elements that top_k keeps are known to fit the list, in every row. The code for the
+  // other case is then left out.
+  bool always_lists;
 };
 
 // Kernels that follow indices (index/).
@@ -262,7 +266,8 @@ struct ScatterConfig {
 
 struct BinsConfig {
   ReduceOp op;
-  int unroll;  // elements whose loads a thread has in flight at once
+  int index_bits;  // enough for every index in range
+  int unroll;      // elements whose loads a thread has in flight at once
 };
 
 struct SegmentsConfig {
@@ -271,6 +276,7 @@ struct SegmentsConfig {
   int unroll;        // steps whose loads are in flight at once: a round
   int offset_size;   // in bytes; or 0, if the segments are the runs of a scatter's sorted keys
   bool offsets_are_signed;
+  bool unrolls_ends;  // each step of a round has its own copy of the code that ends a segment
 };
 
 // The kernels that read only a scatter's index (index/keys.cuh).

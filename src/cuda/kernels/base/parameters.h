@@ -77,13 +77,13 @@ inline constexpr int kBinsPerLevel = 32;
 inline constexpr int kHistogramBytes = 8 * kBinsPerLevel * (1 + kBinsPerLevel);
 // The most groups of threads whose first elements are compared, to bound a selection.
 inline constexpr int kMostBoundGroups = 512;
-// A team's shared memory starts with so many bytes for a counter and a value to broadcast.
+// A team's shared memory starts with so many bytes for counters and a value to broadcast.
 inline constexpr int kSelectHeaderBytes = 48;
 
 struct SelectGeometry : TeamGeometry {
-  i64 capacity;     // of the list of candidates
-  i64 held_rounds;  // this and the next are as in select/ranked_row.cuh
-  i64 summarized_rounds;
+  i64 capacity;    // of the list of candidates
+  i64 held_steps;  // this and the next are as in select/ranked_row.cuh
+  i64 span_bits;   // a span has 2^span_bits steps
   // Where things are in shared memory. Two buffers for merging come first, and then `team_bytes`
   // for each team. The other offsets count from the start of those.
   i64 merge_bytes;
@@ -91,7 +91,7 @@ struct SelectGeometry : TeamGeometry {
   i64 own_list_byte;  // the candidates that this block has found
   i64 list_byte;      // those of the whole team; it is the same list, but in a cluster
   i64 histogram_byte;
-  i64 summary_byte;
+  i64 summary_byte;  // 0 if there is no summary
   i64 held_byte;
 };
 

@@ -29,7 +29,7 @@ TW_FN unsigned char* shared_memory() {
 
 TW_FN void sync_block() { __syncthreads(); }
 
-// In these four, all 32 lanes of the warp take part.
+// In these, all 32 lanes of the warp take part.
 TW_FN void sync_warp() { __syncwarp(); }
 TW_FN unsigned ballot(bool vote) { return __ballot_sync(~0U, vote); }
 TW_FN unsigned shuffle_word(unsigned word, unsigned lane) { return __shfl_sync(~0U, word, lane); }
@@ -45,7 +45,17 @@ TW_FN int bit_width(unsigned word) { return 32 - __clz(static_cast<int>(word)); 
 TW_FN unsigned atomic_add_shared(unsigned* shared, unsigned value) {
   return atomicAdd(shared, value);
 }
-TW_FN unsigned atomic_max_shared(unsigned* shared, unsigned value) { return atomicMax(shared, value); }
+// It adds only a value that is not 0, and takes no branch for that.
+TW_FN void add_shared_unless_0(unsigned* shared, unsigned value) {
+  asm volatile(
+      "{ .reg .pred adds; setp.ne.u32 adds, %1, 0; @adds red.shared.add.u32 [%0], %1; }" ::"r"(
+          static_cast<unsigned>(__cvta_generic_to_shared(shared))),
+      "r"(value)
+      : "memory");
+}
+TW_FN unsigned atomic_max_shared(unsigned* shared, unsigned value) {
+  return atomicMax(shared, value);
+}
 template <class Word>
 TW_FN Word atomic_max_global(unsigned long long address, Word value) {
   if constexpr (sizeof(Word) == 8) {

@@ -57,15 +57,16 @@ TW_FN Scanned<Number> warp_prefix_sum(Number own) {
 TW_FN u32 earlier_lanes() { return (1U << thread_index() % 32) - 1; }
 TW_FN u32 later_lanes() { return ~1U << thread_index() % 32; }
 
-// A bit for each lane of the warp whose number has the same low `bits` bits as this one's. The
-// whole warp calls it.
-template <class Number>
-TW_FN u32 matching_lanes(Number number, int bits) {
+// A bit for each lane of the warp whose number has the same low Bits bits as this one's. The whole
+// warp calls it. The hardware's own instruction for this is slower where most numbers differ.
+template <int Bits, class Number>
+TW_FN u32 matching_lanes(Number number) {
   u32 lanes = ~0U;
-  TW_UNROLL_BY_4
-  for (int bit = 0; bit < bits; ++bit) {
+  TW_UNROLL
+  for (int bit = 0; bit < Bits; ++bit) {
     const bool is_set = (number >> bit & 1) != 0;
-    lanes &= ballot(is_set) ^ (is_set ? 0 : ~0U);
+    const u32 with_bit = ballot(is_set);
+    lanes &= is_set ? with_bit : ~with_bit;
   }
   return lanes;
 }

@@ -58,7 +58,6 @@ TW_FN Bin merge_alike(Bin bin, u32 alike) {
 TW_FN void fill_warp_bins(const BinsParameters& p, const Cursor& row, Index first, Index end,
                           Bin* bins) {
   const ScatteredAxis& target = p.geometry.target;
-  const int index_bits = bit_width(static_cast<u32>(target.extent - 1));
   const auto threads = static_cast<Index>(thread_count());
   const auto lane = static_cast<Index>(thread_index() % 32);
   TW_ROLLED
@@ -82,7 +81,7 @@ TW_FN void fill_warp_bins(const BinsParameters& p, const Cursor& row, Index firs
     for (int item = 0; item < kBins.unroll; ++item) {
       const bool counts = check_index(target, indices[item]) && position(item) < end;
       const auto index = static_cast<u32>(indices[item]);
-      const u32 alike = matching_lanes(index, index_bits) & ballot(counts);
+      const u32 alike = matching_lanes<kBins.index_bits>(index) & ballot(counts);
       Bin own;
       own.add(result_of<0>(evaluate_element(fragments[item], 0)), 0);
       own = merge_alike(own, counts ? alike : 0);

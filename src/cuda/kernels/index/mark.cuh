@@ -49,8 +49,7 @@ TW_FN void run(const MarkParameters& p) {
   const auto bad_key = static_cast<Unsigned>(g.keys.key_count);
   const Unsigned key = position >= 0 ? key_at(p, position) : bad_key;
   // Of a warp's lanes with one key only the first goes to the table, which a hot index would jam.
-  const bool is_replaced =
-      (matching_lanes(key, static_cast<int>(g.keys.key_bits)) & earlier_lanes()) != 0;
+  const bool is_replaced = (matching_lanes<8 * sizeof(key)>(key) & earlier_lanes()) != 0;
   wait_for_previous_kernel();
   if (key == bad_key) return;
   const Index replaced = is_replaced ? position : enter(p, key, position);

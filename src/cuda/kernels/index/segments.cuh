@@ -110,12 +110,20 @@ class ChunkReducer {
       const auto place = [&](int item) { return start + item * kPlaceLanes + place_lane(); };
       Loaded round[kUnroll];
       load(round, [&](int item) { return min_of(place(item), own.end - 1); });
-      // Storing takes much code, so there is one copy of it, in a loop over the ends within the round.
-      TW_ROLLED
-      for (int item = 0; item < kUnroll && start + item * kPlaceLanes < own.end; ++item) {
-        Loaded ending;
-        item = add_until_end(round, item, place, own.end, ending);
-        if (item < kUnroll) take_ending_step(ending, place(item), own.end);
+      if constexpr (kSegments.unrolls_ends) {
+        TW_UNROLL
+        for (int item = 0; item < kUnroll; ++item) {
+          if (start + item * kPlaceLanes >= own.end) continue;
+          if (!add_unless_ending(round[item], place(item), own.end))
+            take_ending_step(round[item], place(item), own.end);
+        }
+      } else {
+        TW_ROLLED
+        for (int item = 0; item < kUnroll && start + item * kPlaceLanes < own.end; ++item) {
+          Loaded ending;
+          item = add_until_end(round, item, place, own.end, ending);
+          if (item < kUnroll) take_ending_step(ending, place(item), own.end);
+        }
       }
       totals_.end_batch();
     }
@@ -123,22 +131,29 @@ class ChunkReducer {
       save(is_in_first_ ? p_.geometry.first_states : p_.geometry.last_states, totals_);
   }
 
-  // Adds the round's steps from `first` on, up to one in which a segment or the chunk ends. Returns that
-  // step's number, and copies it to `ending`. If there is none, it returns the number of steps.
+  // Adds a step and returns true, unless a segment or the chunk ends in it.
+  TW_METHOD bool add_unless_ending(const Loaded& loaded, Index place, Index end) {
+    if (in_any_lane(place + 1 >= end || !segments_.continues_past(loaded.step, place)))
+      return false;
+    add(totals_, loaded.fragment, place);
+    has_lane_totals_ = true;
+    return true;
+  }
+
+  // Adds the round's steps from `first` on, up to one in which a segment or the chunk ends. Returns
+  // that step's number, and copies it to `ending`. If there is none, it returns the number of
+  // steps.
   template <class PlaceOf>
-  TW_METHOD int add_until_end(const Loaded* round, int first, const PlaceOf& place, Index end, Loaded& ending) {
+  TW_METHOD int add_until_end(const Loaded* round, int first, const PlaceOf& place, Index end,
+                              Loaded& ending) {
     // Returning from within the loop would have the compiler move the round to local memory.
     int found = kUnroll;
     TW_UNROLL
     for (int item = 0; item < kUnroll; ++item) {
       if (item < first || found < kUnroll) continue;
-      if (in_any_lane(place(item) + 1 >= end || !segments_.continues_past(round[item].step, place(item)))) {
-        ending = round[item];
-        found = item;
-      } else {
-        add(totals_, round[item].fragment, place(item));
-        has_lane_totals_ = true;
-      }
+      if (add_unless_ending(round[item], place(item), end)) continue;
+      ending = round[item];
+      found = item;
     }
     return found;
   }
@@ -241,8 +256,8 @@ class ChunkReducer {
   Cursor columns_;
   ColumnTotals totals_;
   bool has_lane_totals_ = false;  // the place lanes have added to totals of their own
-  bool is_open_ = false;      // the last place that was taken does not end its segment
-  bool is_in_first_ = false;  // a segment from an earlier chunk has not yet ended
+  bool is_open_ = false;          // the last place that was taken does not end its segment
+  bool is_in_first_ = false;      // a segment from an earlier chunk has not yet ended
   decltype(Segments::Segment::number) first_number_;
 };
 
@@ -323,10 +338,8 @@ TW_FN void run(const SegmentsParameters& p) {
   const SegmentsGeometry& g = p.geometry;
   wait_for_previous_kernel();
   if (g.phase == Phase::finish) return SavedColumn(p).finish_chunk();
-  if (g.phase == Phase::merge) {
-    let_next_kernel_start();
-    return SavedColumn(p).merge_span();
-  }
+  if (g.chunks > 1) let_next_kernel_start();
+  if (g.phase == Phase::merge) return SavedColumn(p).merge_span();
   const Index warp = static_cast<Index>(block_index()) * static_cast<Index>(thread_count() / 32) +
                      static_cast<Index>(thread_index() / 32);
   const Division split = divide(warp, g.column_groups);

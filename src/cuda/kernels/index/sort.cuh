@@ -59,17 +59,19 @@ class SortPass {
       u32 places[kSortKeysPerThread];
       place_within_warp(tile, entries, places);
       sync_block();
-      digit_starts()[thread_index()] = next;
-      next += scan_warp_counts();
+      const u32 in_tile = scan_warp_counts();
+      const auto tile_start = static_cast<u32>(of_earlier_digits(in_tile));
+      for_digit()[thread_index()] = tile_start;
       sync_block();
       TW_UNROLL
       for (int i = 0; i < kSortKeysPerThread; ++i) {
         const u32 digit = digit_of(entries[i]);
-        if (position_of(tile, i) < end_)
-          buffer(pass_)[digit_starts()[digit] + warp_counts(warp())[digit] + places[i]] =
-              entries[i];
+        places[i] += static_cast<u32>(for_digit()[digit]) + warp_counts(warp())[digit];
       }
       sync_block();
+      for_digit()[thread_index()] = next - tile_start;
+      next += in_tile;
+      store_tile(tile, entries, places);
     }
   }
 
@@ -78,7 +80,7 @@ class SortPass {
   static TW_METHOD u32* warp_counts(u32 warp) {
     return reinterpret_cast<u32*>(shared_memory()) + warp * kSortThreads;
   }
-  static TW_METHOD Unsigned* digit_starts() {
+  static TW_METHOD Unsigned* for_digit() {
     return reinterpret_cast<Unsigned*>(warp_counts(kSortWarps));
   }
   static TW_METHOD Index position_of(Index tile, int step) {
@@ -113,11 +115,12 @@ class SortPass {
   // The sum of the earlier threads' numbers.
   static TW_METHOD Unsigned of_earlier_digits(Unsigned own) {
     const Scanned<Unsigned> in_warp = warp_prefix_sum<32>(own);
-    Unsigned* of_warp = digit_starts() + kSortThreads;
+    Unsigned* of_warp = for_digit() + kSortThreads;
     if (thread_index() % 32 == 0) of_warp[warp()] = in_warp.total;
     sync_block();
     Unsigned before = in_warp.before;
-    for (u32 other = 0; other < warp(); ++other) before += of_warp[other];
+    TW_UNROLL
+    for (u32 other = 0; other < kSortWarps; ++other) before += other < warp() ? of_warp[other] : 0;
     return before;
   }
 
@@ -130,7 +133,7 @@ class SortPass {
     for (int i = 0; i < kSortKeysPerThread; ++i) {
       const u32 digit = digit_of(entries[i]);
       const bool exists = position_of(tile, i) < end_;
-      const u32 alike = matching_lanes(digit, digit_bits()) & ballot(exists);
+      const u32 alike = matching_lanes<kSortDigitBits>(digit) & ballot(exists);
       sync_warp();
       places[i] = counts[digit] + count_ones(alike & earlier_lanes());
       sync_warp();
@@ -149,6 +152,34 @@ class SortPass {
       total += count;
     }
     return total;
+  }
+
+  // Moves the entries to their places in the tile, by way of shared memory, so that neighbouring
+  // threads then store neighbouring entries. The warps' counts make room for the keys, and then for
+  // the positions.
+  TW_METHOD void store_tile(Index tile, SortedEntry* entries, const u32* places) const {
+    const auto move = [&](auto field) {
+      auto* staged = reinterpret_cast<Unsigned*>(shared_memory());
+      TW_UNROLL
+      for (int i = 0; i < kSortKeysPerThread; ++i) {
+        if (position_of(tile, i) < end_)
+          staged[places[i]] = static_cast<Unsigned>(entries[i].*field);
+      }
+      sync_block();
+      TW_UNROLL
+      for (int i = 0; i < kSortKeysPerThread; ++i) entries[i].*field = staged[position_of(0, i)];
+      sync_block();
+    };
+    move(&SortedEntry::key);
+    move(&SortedEntry::position);
+    TW_UNROLL
+    for (int i = 0; i < kSortKeysPerThread; ++i) {
+      if (position_of(tile, i) < end_)
+        buffer(
+            pass_)[for_digit()[digit_of(entries[i])] + static_cast<Unsigned>(position_of(0, i))] =
+            entries[i];
+    }
+    sync_block();
   }
 
   const SortParameters& p_;

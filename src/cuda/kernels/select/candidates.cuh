@@ -38,6 +38,14 @@ TW_FN u32 collect(const SelectTeam& team, const Row& row, const Interval& interv
   team.sync();
   row.for_each(interval, [&](auto elements) {
     constexpr int kCount = decltype(elements)::kCount;
+    if constexpr (!kIsInWarp) {
+      // Keys alone rule out most elements, with fewer instructions than ranks take.
+      Key nearest = kLastKey;
+      TW_UNROLL
+      for (int i = 0; i < kCount; ++i)
+        nearest = min_of(nearest, elements.keys[i] - key_of(interval.first));
+      if (nearest > key_of(interval.last) - key_of(interval.first)) return true;
+    }
     bool is_inside[kCount];
     u32 count = 0;
     TW_UNROLL
@@ -64,7 +72,7 @@ TW_FN void sort_by_counting(const SelectTeam& team, Rank* list, u32 count) {
   const bool has_one = team.lane() < count;
   const Rank own = has_one ? list[team.lane()] : 0;
   u32 before = 0;
-  TW_UNROLL_BY_4
+  TW_UNROLL_BY_16
   for (u32 other = 0; other < (has_one ? count : 0); ++other) before += list[other] < own ? 1 : 0;
   team.sync();
   if (has_one) list[before] = own;
@@ -98,7 +106,7 @@ TW_FN void sort_by_network(const SelectTeam& team, Rank* list, u32 count, u32 mo
 
 TW_FN void sort_candidates(const SelectTeam& team, u32 count) {
   // Up to this many, counting takes less time than the network's barriers.
-  constexpr u32 kMostCounted = 256;
+  constexpr u32 kMostCounted = 512;
   // The teams of one warp must reach the same barriers.
   u32 most = count;
   TW_UNROLL

@@ -1,10 +1,10 @@
-// The Gumbel-max trick: the token is the kept element with the highest score, which is its logit plus
-// the noise -log(-log(u)).
+// The Gumbel-max trick: the token is the kept element with the highest score, which is its logit
+// plus the noise -log(-log(u)).
 //
-// Two logarithms for each element would take longer than all else. But the noise is below -log(1 - u),
-// so an element can beat a known score only if 1 - u <= exp(logit - score). Few pass that test, and
-// only those are scored. A block's threads share their best score, to make the test stricter. Which
-// elements are scored then depends on timing, but the winner is always among them.
+// Two logarithms for each element would take longer than all else. But the noise is below -log(1 -
+// u), so an element can beat a known score only if 1 - u <= exp(logit - score). Few pass that test,
+// and only those are scored. A block's threads share their best score, to make the test stricter.
+// Which elements are scored then depends on timing, but the winner is always among them.
 #pragma once
 
 #include "select/probabilities.cuh"
@@ -31,8 +31,8 @@ struct Draw {
   }
 };
 
-// The `uniform` of each of a vector's consecutive counters. They start anywhere in a block of Philox,
-// and may reach into one more.
+// The `uniform` of each of a vector's consecutive counters. They start anywhere in a block of
+// Philox, and may reach into one more.
 TW_FN void draw_consecutive(u64 seed, u64 first, f32* uniforms) {
   constexpr int kBlocks = (kVector + 3) / 4;
   u32 words[4 * kBlocks + 4] = {};
@@ -40,7 +40,8 @@ TW_FN void draw_consecutive(u64 seed, u64 first, f32* uniforms) {
   for (int block = 0; block <= kBlocks; ++block) {
     if (block == kBlocks && first % 4 + kVector <= 4 * kBlocks) break;
     const u64 number = first / 4 + block;
-    const PhiloxWords drawn = philox({static_cast<u32>(number), static_cast<u32>(number >> 32), 0, 0}, seed);
+    const PhiloxWords drawn =
+        philox({static_cast<u32>(number), static_cast<u32>(number >> 32), 0, 0}, seed);
     words[4 * block] = drawn.first;
     words[4 * block + 1] = drawn.second;
     words[4 * block + 2] = drawn.third;
@@ -49,44 +50,92 @@ TW_FN void draw_consecutive(u64 seed, u64 first, f32* uniforms) {
   TW_UNROLL
   for (int i = 0; i <= kVector; ++i) words[i] = (first & 2) != 0 ? words[i + 2] : words[i];
   TW_UNROLL
-  for (int i = 0; i < kVector; ++i) uniforms[i] = uniform_of_word((first & 1) != 0 ? words[i + 1] : words[i]);
+  for (int i = 0; i < kVector; ++i)
+    uniforms[i] = uniform_of_word((first & 1) != 0 ? words[i + 1] : words[i]);
+}
+
+// Clears the highest bit of a mask, and returns its number.
+template <class Mask>
+TW_FN int take_bit(Mask& mask) {
+  const auto high = static_cast<u32>(u64{mask} >> 32);
+  const int bit = (high != 0 ? 32 + bit_width(high) : bit_width(static_cast<u32>(mask))) - 1;
+  mask ^= Mask{1} << bit;
+  return bit;
+}
+
+// The last key whose logit, less the largest, is at least `least`. Their sum may be rounded down,
+// and the key before is then meant.
+TW_FN Key last_key_within(Value max, Value least) {
+  const Value limit = max + least;
+  return key_of_value(limit) - (limit - max < least ? 1 : 0);
 }
 
 // Adds elements to one thread's Draw, if min_p keeps them.
 class Drawer {
  public:
-  TW_METHOD Drawer(const SampleParameters& p, const ThreadCoordinates& thread, Value max, Value least_logit)
+  TW_METHOD Drawer(const SampleParameters& p, const ThreadCoordinates& thread, Value max,
+                   Value least_logit)
       : p_(p),
         thread_(thread),
         weight_(max, Draw::kWeightBits),
-        least_logit_(least_logit),
-        seed_(static_cast<u64>(load_as<i64, kSample.seed>(p, thread.row_start.offset[kSample.seed]))) {}
+        last_kept_(last_key_within(max, least_logit)),
+        last_contender_(min_of(last_kept_, key_of_value(max - kGumbelRange))),
+        seed_(static_cast<u64>(
+            load_as<i64, kSample.seed>(p, thread.row_start.offset[kSample.seed]))) {}
 
   TW_METHOD void add(Rank rank) {
-    if (weigh(key_of(rank))) score(rank);
+    if (weigh(key_of(rank), true)) score(rank);
   }
 
   // Adds the thread's elements up to the interval's end. The whole team calls it.
+  //
+  // If few are kept, most lanes would have nothing to draw for. So a block first puts the kept
+  // elements in a queue, for as long as that has room, and then shares those out.
   template <class Row>
   TW_METHOD void add_row(const SelectTeam& team, const Row& row, const Interval& kept) {
-    // The first element is always kept, and has at least this score.
-    constexpr f32 kLeastNoise = -2.82F;
-    f32 known_score = kLeastNoise;
+    // The queue takes the place of the lists and the histogram.
+    const SelectGeometry& g = team.geometry();
+    Rank* queue = team.shared<Rank>(g.own_list_byte);
+    const u32 room =
+        kIsInWarp
+            ? 0
+            : static_cast<u32>(g.histogram_byte + kHistogramBytes - g.own_list_byte) / sizeof(Rank);
+    u32* queued = team.counter();
+    u32* queue_end = team.counter() + 1;  // where the first elements that did not fit would start
+    best_score_ = team.counter() + 2;
     team.sync();
-    if (team.lane() == 0) *team.counter() = 0;
+    if (team.lane() == 0) {
+      *queued = *best_score_ = 0;
+      *queue_end = room;
+    }
     team.sync();
+
+    bool has_room = room > 0;
     row.for_each(kept, [&](auto elements) {
-      TW_ROLLED
-      for (u64 left = contenders(elements, kept.last, known_score); left != 0;) {
-        const auto high = static_cast<u32>(left >> 32);
-        const int i = (high != 0 ? 32 + bit_width(high) : bit_width(static_cast<u32>(left))) - 1;
-        left ^= u64{1} << i;
-        score(elements.select_rank(i));
-        const u32 own = rank_key<true>(real::max(known_score, static_cast<f32>(draw_.score)));
-        known_score = value_of_key<true, f32>(max_of(own, atomic_max_shared(team.counter(), own)));
+      auto could_win = weigh_all(elements, kept.last);
+      if (could_win == 0) return true;
+      if (has_room) {
+        const auto count = static_cast<u32>(count_ones(static_cast<u32>(could_win)));
+        u32 place = atomic_add_shared(queued, count);
+        has_room = place + count <= room;
+        if (has_room) {
+          TW_UNROLL
+          for (int i = 0; i < decltype(elements)::kCount; ++i) {
+            if ((could_win >> i & 1) != 0) queue[place++] = elements.rank(i);
+          }
+          return true;
+        }
+        if (place <= room) *queue_end = place;
       }
+      drop_losers(elements, could_win);
+      TW_ROLLED
+      while (could_win != 0) score_and_share(elements.select_rank(take_bit(could_win)));
       return true;
     });
+    team.sync();
+    TW_ROLLED
+    for (u32 place = team.lane(); place < min_of(*queued, *queue_end); place += team.lanes())
+      score(queue[place]);
   }
 
   TW_METHOD const Draw& draw() const { return draw_; }
@@ -99,11 +148,11 @@ class Drawer {
     return load_element<kSample.counter>(p_, offset_of<kSample.counter>(p_, element));
   }
 
-  // Counts an element's probability if min_p keeps it. Returns whether it could win.
-  TW_METHOD bool weigh(Key key) {
-    const bool is_kept = logit_of(key) >= least_logit_;
-    if constexpr (kHasLogprobs) draw_.weight += is_kept ? weight_(key) : 0;
-    return is_kept & (logit_of(key) >= -kGumbelRange);
+  // Counts an element's probability if it has passed the other filters, and min_p keeps it. Returns
+  // whether it could win.
+  TW_METHOD bool weigh(Key key, bool has_passed) {
+    if constexpr (kHasLogprobs) draw_.weight += has_passed && key <= last_kept_ ? weight_(key) : 0;
+    return has_passed & (key <= last_contender_);
   }
 
   TW_METHOD void score(Rank rank) {
@@ -111,32 +160,39 @@ class Drawer {
     draw_ = draw_.merged({rank, 0, logit_of(key_of(rank)) - real::log(-real::log(u))});
   }
 
-  // Weighs the elements up to `last`, and returns a bit for each that may beat the known score.
+  TW_METHOD void score_and_share(Rank rank) {
+    score(rank);
+    const u32 own = rank_key<true>(real::max(known_score_, static_cast<f32>(draw_.score)));
+    known_score_ = value_of_key<true, f32>(max_of(own, atomic_max_shared(best_score_, own)));
+  }
+
+  // Weighs the elements up to `last`, and returns a bit for each that could win.
   template <class Elements>
-  TW_METHOD u64 contenders(const Elements& elements, Rank last, f32 known_score) {
-    // The margin covers the rounding of the scores, and the error of the fast exponential.
-    const f32 bar = known_score - 0.01F;
-    u64 found = 0;
+  TW_METHOD auto weigh_all(const Elements& elements, Rank last) {
+    using Mask = Either<(Elements::kCount > 32), u64, u32>;
+    Mask could_win = 0;
     TW_UNROLL
-    for (int first = 0; first < Elements::kCount; first += first < Elements::kInVectors ? kVector : 1) {
-      const bool is_vector = first < Elements::kInVectors;
-      u32 could_win = 0;
-      TW_UNROLL
-      for (int i = 0; i < (is_vector ? kVector : 1); ++i) {
-        if (elements.rank(first + i) <= last && weigh(elements.keys[first + i])) could_win |= 1U << i;
-      }
-      if (is_vector && could_win != 0) {
-        f32 uniforms[kVector];
-        draw_vector(elements.position(first), uniforms);
-        TW_UNROLL
-        for (int i = 0; i < kVector; ++i) {
-          if (1 - uniforms[i] > fast_exp(static_cast<f32>(logit_of(elements.keys[first + i])) - bar))
-            could_win &= ~(1U << i);
-        }
-      }
-      found |= u64{could_win} << first;
+    for (int i = 0; i < Elements::kCount; ++i) {
+      if (weigh(elements.keys[i], elements.rank(i) <= last)) could_win |= Mask{1} << i;
     }
-    return found;
+    return could_win;
+  }
+
+  // Clears the bits of the vectors' elements that cannot beat the known score.
+  template <class Elements, class Mask>
+  TW_METHOD void drop_losers(const Elements& elements, Mask& could_win) const {
+    // The margin covers the rounding of the scores, and the error of the fast exponential.
+    const f32 bar = known_score_ - 0.01F;
+    TW_UNROLL
+    for (int first = 0; first < Elements::kInVectors; first += kVector) {
+      f32 uniforms[kVector];
+      draw_vector(elements.position(first), uniforms);
+      TW_UNROLL
+      for (int i = first; i < first + kVector; ++i) {
+        if (1 - uniforms[i - first] > fast_exp(static_cast<f32>(logit_of(elements.keys[i])) - bar))
+          could_win &= ~(Mask{1} << i);
+      }
+    }
   }
 
   TW_METHOD void draw_vector(Position start, f32* uniforms) const {
@@ -148,9 +204,13 @@ class Drawer {
   const SampleParameters& p_;
   const ThreadCoordinates& thread_;
   FixedPointWeight weight_;
-  Value least_logit_;
+  Key last_kept_;  // by min_p
+  Key last_contender_;
   u64 seed_;
   Draw draw_;
+  // The first element is always kept, and no noise is below this.
+  f32 known_score_ = -2.82F;
+  u32* best_score_ = nullptr;  // the block's, as a key
 };
 
 }  // namespace tw

@@ -67,6 +67,11 @@ class RankBins {
     }
   }
 
+  // Where few values lie far apart, such bins would stay empty for many passes. So a pass also
+  // finds the range of the keys that are there.
+  static constexpr bool kFindsKeys = true;
+
+  TW_METHOD bool has(Rank rank) const { return interval_.contains(rank); }
   TW_METHOD u32 bin_of(Rank rank) const {
     return static_cast<u32>((rank - interval_.first) >> shift_);
   }
@@ -88,34 +93,50 @@ struct UnitWeight {
   TW_METHOD u64 operator()(Key /*key*/) const { return 1; }
 };
 
-// Adds the weights of this thread's elements to the bins, and returns the range of their keys. Shared
-// memory has no atomic addition of 64 bits, so this adds the low words of a few weights, and then their
-// high words and carries.
+// Shared memory has no atomic addition of 64 bits. So a weight's low word is added first, which
+// gives what is left for the high word.
+TW_FN u32 add_low_word(u64* sum, u64 weight) {
+  return static_cast<u32>(
+      (atomic_add_shared(reinterpret_cast<u32*>(sum), static_cast<u32>(weight)) + weight) >> 32);
+}
+TW_FN void add_high_word(u64* sum, u32 high) {
+  add_shared_unless_0(reinterpret_cast<u32*>(sum) + 1, high);
+}
+
+// Adds the weights of this thread's elements to the bins, and returns the range of their keys if
+// the bins ask for that. The last bin often has most of a row, so a thread adds up its share of
+// that by itself.
 template <class Row, class Bins, class WeightOf>
 TW_FN KeyRange fill_bins(u64* sums, const Row& row, const Interval& interval, const Bins& bins,
                          const WeightOf& weight_of) {
   constexpr bool kFitsLowWord = kSame<WeightOf, UnitWeight> && !kSelect.wide_positions;
   KeyRange keys;
+  u64 in_last_bin = 0;
   row.for_each(interval, [&](auto elements) {
-    constexpr int kCount = decltype(elements)::kCount;
-    u32* words[kCount];
-    u64 weights[kCount];
-    u32 old_lows[kCount] = {};
+    // A few low words are added before any carry is needed, so that their latencies overlap.
+    constexpr int kAtOnce = decltype(elements)::kCount < 4 ? decltype(elements)::kCount : 4;
     TW_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      const bool is_inside = interval.contains(elements.rank(i));
-      words[i] = reinterpret_cast<u32*>(sums + bins.bin_of(elements.rank(i)) % kBins);
-      weights[i] = is_inside ? weight_of(elements.keys[i]) : 0;
-      if (is_inside) keys.add(elements.keys[i]);
-      if (weights[i] != 0) old_lows[i] = atomic_add_shared(words[i], static_cast<u32>(weights[i]));
-    }
-    TW_UNROLL
-    for (int i = 0; !kFitsLowWord && i < kCount; ++i) {
-      if (const auto high = static_cast<u32>((weights[i] + old_lows[i]) >> 32); high != 0)
-        atomic_add_shared(words[i] + 1, high);
+    for (int first = 0; first < decltype(elements)::kCount; first += kAtOnce) {
+      u32 places[kAtOnce];
+      u64 weights[kAtOnce];
+      u32 highs[kAtOnce] = {};
+      TW_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) {
+        const Rank rank = elements.rank(first + i);
+        places[i] = bins.has(rank) ? bins.bin_of(rank) : kBins;
+        weights[i] = weight_of(key_of(rank));
+        if (Bins::kFindsKeys && bins.has(rank)) keys.add(key_of(rank));
+        if (places[i] == kBins - 1) in_last_bin += weights[i];
+        if (places[i] < kBins - 1) highs[i] = add_low_word(sums + places[i], weights[i]);
+      }
+      TW_UNROLL
+      for (int i = 0; !kFitsLowWord && i < kAtOnce; ++i) add_high_word(sums + places[i], highs[i]);
     }
     return true;
   });
+  in_last_bin = warp_reduce(in_last_bin, 32, [](u64 a, u64 b) { return a + b; });
+  if (thread_index() % 32 == 0)
+    add_high_word(sums + kBins - 1, add_low_word(sums + kBins - 1, in_last_bin));
   return keys;
 }
 
@@ -136,8 +157,9 @@ TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, con
   TW_ROLLED
   for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) fine[bin] = 0;
   team.sync();
-  const Interval occupied =
-      row.ranks_of(team.merge(fill_bins(fine, row, interval, bins, weight_of)));
+  KeyRange keys = fill_bins(fine, row, interval, bins, weight_of);
+  if constexpr (Bins::kFindsKeys) keys = team.merge(keys);
+  team.sync();
   TW_ROLLED
   for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) {
     const u64 sum = warp_reduce(fine[bin], 32, [](u64 a, u64 b) { return a + b; });
@@ -162,9 +184,9 @@ TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, con
   });
   team.sync_all_blocks();
 
-  // Leaving out the keys that no element has saves passes where few values are far apart.
   Interval in_bin = bins.ranks_in(reached.index);
-  if (reached.weight >= reached.wanted)
+  const Interval occupied = row.ranks_of(keys);
+  if (Bins::kFindsKeys && reached.weight >= reached.wanted)
     in_bin = {max_of(in_bin.first, occupied.first), min_of(in_bin.last, occupied.last)};
   return {in_bin, reached.wanted, reached.weight};
 }

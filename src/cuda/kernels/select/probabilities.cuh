@@ -32,19 +32,22 @@ struct ShareOf {
   }
 };
 
-// Bins that each span 1/32 of a logit, down from the largest. The last has all the rest. Bins of
+// Bins that each span 1/64 of a logit, down from the largest. The last has all the rest. Bins of
 // ranks would crowd most of a row into a few of them, since half of all floats lie between -1
 // and 1.
 class LogitBins {
  public:
-  static constexpr Value kPerUnit = 32;
+  static constexpr Value kPerUnit = 64;
+  static constexpr bool kFindsKeys = false;
 
   // Below this, a bin's number and its ends are exact.
-  static TW_METHOD bool suit(Value max) { return real::abs(max) < 0x1p17F; }
+  static TW_METHOD bool suit(Value max) { return real::abs(max) < 0x1p16F; }
 
   TW_METHOD LogitBins(const Interval& interval, Value max)
       : interval_(interval), top_(static_cast<int>(real::floor(max * kPerUnit))) {}
 
+  // The interval starts at the row's first element.
+  TW_METHOD bool has(Rank rank) const { return rank <= interval_.last; }
   TW_METHOD u32 bin_of(Rank rank) const {
     const auto step = static_cast<int>(real::floor(value_of(key_of(rank)) * kPerUnit));
     return min_of(static_cast<u32>(top_) - static_cast<u32>(step), kBins - 1);

@@ -1,13 +1,13 @@
 // A thread's share of a row, as keys. The constructor makes the first pass. For each later one,
-// `for_each(interval, visit)` calls `visit` with a few Keys at a time, until that returns false. It may
-// leave out elements that are not in the interval.
+// `for_each(interval, visit)` calls `visit` with a few Keys at a time, until that returns false. It
+// may leave out elements that are not in the interval.
 #pragma once
 
-#include "select/round.cuh"
+#include "select/row_share.cuh"
 
 namespace tw {
 
-// In a team within a warp, a thread has one round, and keeps it in registers.
+// In a team within a warp, a thread keeps all its keys in registers.
 template <class P>
 class RowInRegisters : public RowShare<P> {
  public:
@@ -16,14 +16,14 @@ class RowInRegisters : public RowShare<P> {
     TW_UNROLL
     for (int item = 0; item < kTeam.edges; ++item) {
       const Keys<0, 1> edge = this->evaluate_edge(item, this->own_keys_);
-      all_.keys[Round::kCount + item] = edge.keys[0];
-      all_.starts[Round::kVectors + item] = edge.starts[0];
+      all_.keys[Steps::kCount + item] = edge.keys[0];
+      all_.starts[Steps::kVectors + item] = edge.starts[0];
     }
-    const Round round = this->evaluate_round(0, this->own_keys_);
+    const Steps steps = this->template evaluate_steps<kSelect.unroll>(0, this->own_keys_);
     TW_UNROLL
-    for (int i = 0; i < Round::kCount; ++i) all_.keys[i] = round.keys[i];
+    for (int i = 0; i < Steps::kCount; ++i) all_.keys[i] = steps.keys[i];
     TW_UNROLL
-    for (int item = 0; item < Round::kVectors; ++item) all_.starts[item] = round.starts[item];
+    for (int item = 0; item < Steps::kVectors; ++item) all_.starts[item] = steps.starts[item];
   }
 
   template <class Visit>
@@ -32,27 +32,31 @@ class RowInRegisters : public RowShare<P> {
   }
 
  private:
+  using Steps = Keys<kSelect.unroll, 0>;
+
   Keys<kSelect.unroll, kTeam.edges> all_;
 };
 
-// In a block, later passes read one vector at a time from shared memory, which keeps their code short.
-// The first `held_rounds` stay there. Each of the others is evaluated again, into one spare place.
+// In a block, the keys of a thread's first `held_steps` stay in shared memory, and later passes
+// evaluate the others again. Those passes take fewer steps at a time than the first, which keeps
+// their code short.
 //
-// A thread also keeps the first key of each of its first `summarized_rounds`. A pass that looks for the
-// first few elements of a row can then skip nearly every round.
+// A thread may also keep a summary: the first key of each span of its steps. A pass that looks for
+// the first few elements of a row can then skip nearly every span.
 template <class P>
 class RowInSharedMemory : public RowShare<P> {
  public:
   TW_METHOD RowInSharedMemory(const P& p, const ThreadCoordinates& thread, const SelectTeam& team)
       : RowShare<P>(p, thread, team) {
     if constexpr (kTeam.edges > 0) edge_ = this->evaluate_edge(0, this->own_keys_);
+    KeyRange of_span;
     TW_ROLLED
-    for (Index number = 0; this->has_step(number, 0); ++number) {
-      KeyRange keys;
-      const Round round = this->evaluate_round(number, keys);
-      this->own_keys_ = this->own_keys_.merged(keys);
-      if (number < held_rounds()) put(round, static_cast<u32>(number));
-      if (number < summarized_rounds()) first_key(number) = keys.first;
+    for (Index first = 0; this->has_step(first); first += kSelect.unroll) {
+      if (first == span_start(first)) of_span = {};
+      const auto steps = this->template evaluate_steps<kSelect.unroll>(first, of_span);
+      this->own_keys_ = this->own_keys_.merged(of_span);
+      if (first < held_steps()) hold(steps, first);
+      if (has_summary()) first_key_of_span(first) = of_span.first;
     }
   }
 
@@ -63,13 +67,18 @@ class RowInSharedMemory : public RowShare<P> {
       if (!visit(edge_)) return;
     }
     TW_ROLLED
-    for (Index number = 0;; ++number) {
-      // The lanes skip ahead in a loop of their own, so that they then load their rounds together.
+    for (Index first = 0;; first += kSelect.later_unroll) {
+      // The lanes skip ahead in a loop of their own, so that they then load their steps together.
       TW_ROLLED
-      while (number < summarized_rounds() && this->has_step(number, 0) &&
-             first_key(number) > key_of(interval.last))
-        ++number;
-      if (!this->has_step(number, 0) || !visit_round(number, visit)) return;
+      while (has_summary() && this->has_step(first) &&
+             first_key_of_span(first) > key_of(interval.last))
+        first += Index{1} << span_bits();
+      if (!this->has_step(first)) return;
+      KeyRange unused;
+      if (!visit(first < held_steps()
+                     ? read_held(first)
+                     : this->template evaluate_steps<kSelect.later_unroll>(first, unused)))
+        return;
     }
   }
 
@@ -80,46 +89,43 @@ class RowInSharedMemory : public RowShare<P> {
     Key keys[kVector];
   };
 
-  TW_METHOD Index held_rounds() const { return static_cast<Index>(this->p_.geometry.held_rounds); }
-  TW_METHOD Index summarized_rounds() const {
-    return static_cast<Index>(this->p_.geometry.summarized_rounds);
+  TW_METHOD Index held_steps() const { return static_cast<Index>(this->p_.geometry.held_steps); }
+  TW_METHOD int span_bits() const { return static_cast<int>(this->p_.geometry.span_bits); }
+  TW_METHOD Index span_start(Index step) const { return step >> span_bits() << span_bits(); }
+  TW_METHOD bool has_summary() const {
+    return static_cast<u32>(this->p_.geometry.summary_byte) != 0;
   }
 
   // Each thread's own element of an array in shared memory.
   template <class T>
-  TW_METHOD T& own(i64 byte, u32 index) const {
-    return this->team_.template shared<T>(byte)[index * thread_count() + thread_index()];
+  TW_METHOD T& own(i64 byte, Index index) const {
+    return this->team_.template shared<T>(
+        byte)[static_cast<u32>(index) * thread_count() + thread_index()];
   }
-  TW_METHOD Key& first_key(Index number) const {
-    return own<Key>(this->p_.geometry.summary_byte, static_cast<u32>(number));
-  }
-  TW_METHOD VectorOfKeys& held_vector(u32 place, int item) const {
-    return own<VectorOfKeys>(this->p_.geometry.held_byte, place * kSelect.unroll + item);
+  TW_METHOD Key& first_key_of_span(Index step) const {
+    return own<Key>(this->p_.geometry.summary_byte, step >> span_bits());
   }
 
-  TW_METHOD void put(const Round& round, u32 place) const {
+  TW_METHOD void hold(const Keys<kSelect.unroll, 0>& steps, Index first) const {
     TW_UNROLL
     for (int item = 0; item < kSelect.unroll; ++item) {
       VectorOfKeys vector;
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) vector.keys[i] = round.keys[item * kVector + i];
-      held_vector(place, item) = vector;
+      for (int i = 0; i < kVector; ++i) vector.keys[i] = steps.keys[item * kVector + i];
+      own<VectorOfKeys>(this->p_.geometry.held_byte, first + item) = vector;
     }
   }
 
-  template <class Visit>
-  TW_METHOD bool visit_round(Index number, const Visit& visit) const {
-    const auto place = static_cast<u32>(min_of(number, held_rounds()));
-    if (KeyRange unused; number >= held_rounds()) put(this->evaluate_round(number, unused), place);
-    TW_ROLLED
-    for (int item = 0; item < kSelect.unroll && this->has_step(number, item); ++item) {
-      const VectorOfKeys held = held_vector(place, item);
-      Keys<1, 0> vector{{}, {this->start_of(number, item)}};
+  TW_METHOD Keys<kSelect.later_unroll, 0> read_held(Index first) const {
+    Keys<kSelect.later_unroll, 0> steps;
+    TW_UNROLL
+    for (int item = 0; item < kSelect.later_unroll; ++item) {
+      const VectorOfKeys vector = own<VectorOfKeys>(this->p_.geometry.held_byte, first + item);
       TW_UNROLL
-      for (int i = 0; i < kVector; ++i) vector.keys[i] = held.keys[i];
-      if (!visit(vector)) return false;
+      for (int i = 0; i < kVector; ++i) steps.keys[item * kVector + i] = vector.keys[i];
+      steps.starts[item] = this->start_of(first + item);
     }
-    return true;
+    return steps;
   }
 
   Keys<0, 1> edge_;

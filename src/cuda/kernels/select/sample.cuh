@@ -55,24 +55,23 @@ TW_FN void draw_from_list(Drawer& drawer, const SelectTeam& team, u32 count, f64
 template <class Row>
 TW_FN void filter_and_draw(Drawer& drawer, SelectTeam& team, const Row& row, Interval kept,
                            const Filters& filters, const FixedPointWeight& weight) {
-  constexpr bool kHasTopK = kSample.top_k >= 0 || kSample.min_p >= 0;
-  constexpr bool kHasTopP = kSample.top_p >= 0;
   const Position k = filters.top_k;
-  const bool cuts_by_probability = kHasTopP && filters.top_p < 1;
-  const bool fits_list = kIsInWarp || k <= team.capacity();
-  if constexpr (kHasTopK || kHasTopP) {
-    if (kIsInWarp || k < row.length() || (cuts_by_probability && fits_list)) {
+  if constexpr (kSample.always_lists || kSample.top_k >= 0 || kSample.min_p >= 0) {
+    if (kSample.always_lists || k < row.length()) {
       const Listed listed = list_up_to(team, row, kept, k, true);
       const auto count = static_cast<u32>(min_of<Position>(listed.count, k - listed.skipped));
-      if (fits_list) return draw_from_list(drawer, team, count, filters.top_p, weight);
+      if (kSample.always_lists || k <= team.capacity())
+        return draw_from_list(drawer, team, count, filters.top_p, weight);
       if (count > 0) kept.last = candidates(team)[count - 1];
     }
   }
-  if constexpr (kHasTopP && !kIsInWarp) {
-    if (cuts_by_probability)
-      kept.last = cut_by_probability(team, row, kept, weight, ShareOf{filters.top_p});
+  if constexpr (!kSample.always_lists) {
+    if constexpr (kSample.top_p >= 0) {
+      if (filters.top_p < 1)
+        kept.last = cut_by_probability(team, row, kept, weight, ShareOf{filters.top_p});
+    }
+    drawer.add_row(team, row, kept);
   }
-  drawer.add_row(team, row, kept);
 }
 
 TW_FN void run(const SampleParameters& p) {

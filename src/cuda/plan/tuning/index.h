@@ -36,6 +36,9 @@ struct SegmentsTuning {
   // The bytes that a thread loads in one round, and the most steps that it takes for them.
   int round_bytes = 128;
   int most_unroll = 16;
+  // Reducers of up to this many bytes take so little code that each step of a round can end a
+  // segment.
+  int unrolled_state_bytes = 16;
   // The threads for each SM: of one wave, in which every chunk is. The second is for single
   // columns.
   int threads_per_sm = 512;

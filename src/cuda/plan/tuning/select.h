@@ -6,16 +6,21 @@ namespace tadwise::cuda {
 struct SelectTuning {
   // A lane of a team within a warp should have this many elements, and may have twice as many.
   int lane_elements = 16;
+  // A row up to this long is sorted whole, by one thread.
+  int sorted_length = 16;
   // The shared memory that the lists of one warp's teams may take.
   int warp_list_bytes = 8 << 10;
   // A thread of a block should have this many elements.
   int thread_elements = 32;
-  // The bytes of the keys that it evaluates at once.
-  int round_bytes = 64;
+  // The bytes of the keys that it takes at once, in the first pass and in a later one.
+  int first_key_bytes = 64;
+  int later_key_bytes = 32;
+  // The most spans in a thread's summary.
+  int most_spans = 16;
   int fewest_threads = 128;
   int most_threads = 1024;
   // The threads of a block that shares its SM, and reads its row once.
-  int shared_sm_threads = 256;
+  int shared_sm_threads = 512;
   // A row is shared by a cluster only if each block gets this many elements.
   int least_cluster_part = 4096;
   // A row is cut into parts for a second launch only if each has this many elements, and this many

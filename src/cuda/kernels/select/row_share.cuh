@@ -43,11 +43,8 @@ struct Keys {
   }
 };
 
-// The steps that a thread evaluates at once.
-using Round = Keys<kSelect.unroll, 0>;
-
-// A thread's steps and edges (collective/team.cuh). Where it has no element, it gives the last key at
-// the row's end, whose rank is after every real one.
+// A thread's steps, which it numbers from 0, and its edges (collective/team.cuh). Where it has no
+// element, it gives the last key at the row's end, whose rank is after every real one.
 template <class P>
 class RowShare {
  public:
@@ -68,39 +65,42 @@ class RowShare {
   }
 
  protected:
-  TW_METHOD bool has_step(Index round, int item) const { return step_of(round, item) < end_step_; }
-  TW_METHOD Position start_of(Index round, int item) const {
-    return static_cast<Position>(range_.vector_position(step_of(round, item)));
+  TW_METHOD bool has_step(Index number) const { return in_row(number) < end_step_; }
+  TW_METHOD Position start_of(Index number) const {
+    return has_step(number) ? static_cast<Position>(range_.vector_position(in_row(number)))
+                            : length();
   }
 
-  // Past its last step a thread loads that one again, which keeps branches from between the loads.
-  TW_METHOD Round evaluate_round(Index number, KeyRange& keys) const {
+  // Evaluates Count steps, and adds their keys to `range`. Past its last step a thread loads that
+  // one again, which keeps branches from between the loads.
+  template <int Count>
+  TW_METHOD Keys<Count, 0> evaluate_steps(Index first, KeyRange& range) const {
     const auto cursor = [&](int item) {
-      return thread_.at(p_, range_.vector_position(min_of(step_of(number, item), end_step_ - 1)));
+      return thread_.at(p_, range_.vector_position(min_of(in_row(first + item), end_step_ - 1)));
     };
-    Fragment fragments[kSelect.unroll];
+    Fragment fragments[Count];
     TW_UNROLL
-    for (int item = 0; item < kSelect.unroll; ++item)
+    for (int item = 0; item < Count; ++item)
       load_direct_inputs<kAllSlots>(p_, cursor(item), fragments[item]);
     TW_UNROLL
-    for (int item = 0; item < kSelect.unroll; ++item)
+    for (int item = 0; item < Count; ++item)
       load_tables<kAllSlots>(p_, cursor(item), fragments[item]);
 
-    Round round;
+    Keys<Count, 0> steps;
     TW_UNROLL
-    for (int item = 0; item < kSelect.unroll; ++item) {
-      const bool exists = has_step(number, item);
+    for (int item = 0; item < Count; ++item) {
+      const bool exists = has_step(first + item);
       KeyRange of_vector;
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) {
         const Key key = key_of_value(result_of<0>(evaluate_element(fragments[item], i)));
         of_vector.add(key);
-        round.keys[item * kVector + i] = exists || !kIsInWarp ? key : kLastKey;
+        steps.keys[item * kVector + i] = exists ? key : kLastKey;
       }
-      round.starts[item] = exists ? start_of(number, item) : length();
-      if (exists) keys = keys.merged(of_vector);
+      steps.starts[item] = start_of(first + item);
+      if (exists) range = range.merged(of_vector);
     }
-    return round;
+    return steps;
   }
 
   // The edges before the vectors belong to the first part, and those after them to the last.
@@ -120,8 +120,8 @@ class RowShare {
   KeyRange own_keys_;
 
  private:
-  TW_METHOD Index step_of(Index round, int item) const {
-    return first_step_ + (round * kSelect.unroll + item) * static_cast<Index>(team_.lanes());
+  TW_METHOD Index in_row(Index number) const {
+    return first_step_ + number * static_cast<Index>(team_.lanes());
   }
 
   PeeledRange range_;
