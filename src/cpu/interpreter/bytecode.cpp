@@ -72,6 +72,7 @@ class Assembler {
       code_.results.push_back({facts_[result].value, node.type, reads ? node.dtype : node.type});
     }
     note_results();
+    note_later_reads();
     assign_registers();
   }
 
@@ -305,6 +306,27 @@ class Assembler {
         made.result = static_cast<int>(found - code_.results.begin());
         made.is_only_use = facts_[program_.results[made.result]].uses == 1;
       }
+    }
+  }
+
+  // Goes backwards through the steps and their links, which every instruction set has in one order.
+  void note_later_reads() {
+    uint64_t slots = 0;
+    const auto note_read = [&](int value) {
+      const auto load = std::ranges::find(code_.loads, value, &Bytecode::Load::value);
+      if (load != code_.loads.end() && load->slot < kFirstKeptSlot)
+        slots |= uint64_t{1} << load->slot;
+    };
+    for (const Bytecode::Result& result : code_.results) note_read(result.value);
+    for (auto step = code_.steps.rbegin(); step != code_.steps.rend(); ++step) {
+      const std::vector<Link>& links = step->links[Isa::baseline];
+      for (auto link = links.rbegin(); link != links.rend(); ++link) {
+        const auto made =
+            std::ranges::find(step->definitions, link->operand, &Bytecode::Definition::value);
+        if (made != step->definitions.end()) made->slots_read_later = slots;
+        note_read(link->operand);
+      }
+      std::ranges::for_each(step->arguments, note_read);
     }
   }
 

@@ -44,6 +44,8 @@ struct Bytecode {
     int register_number = 0;
     int result = -1;           // the first result that it is, if any
     bool is_only_use = false;  // nothing but that result uses it
+    // For a chain's result, a bit for each input whose load is still needed after it is saved.
+    uint64_t slots_read_later = 0;
   };
 
   // A step is a chain, a gather, a primitive or a conversion.

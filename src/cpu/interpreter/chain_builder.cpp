@@ -30,9 +30,12 @@ bool is_needed_in_memory(int value, std::span<const ChainBuilder::Member> member
 
 ChainBuilder::ChainBuilder(std::span<const Member> members, DType type) : type_(type) {
   temporaries_.fill(kNone);
-  for (size_t index = 0; index < members.size(); ++index) {
-    apply(members[index]);
-    save(members[index], members.subspan(index + 1));
+  while (!members.empty()) {
+    const size_t taken = starts_with_added_product(members) ? 2 : 1;
+    taken == 2 ? add_product(Action::add_product, members[0]) : apply(members[0]);
+    accumulator_ = members[taken - 1].value;
+    save(members[taken - 1], members.subspan(taken));
+    members = members.subspan(taken);
   }
   links_.push_back({nullptr, {Action::end, {}, {}}, Link::kNoOperand});
 }
@@ -43,7 +46,28 @@ std::vector<Link> ChainBuilder::links(const ChainLoops& loops) const {
   return made;
 }
 
+bool ChainBuilder::is_product_of_others(const Member& member) const {
+  return member.op == Op::multiply &&
+         std::ranges::all_of(member.operands, [&](const Operand& factor) {
+           return factor.dtype == type_ && factor.value != accumulator_;
+         });
+}
+
+bool ChainBuilder::starts_with_added_product(std::span<const Member> members) const {
+  if (members.size() < 2 || !is_product_of_others(members[0]) || members[1].op != Op::add)
+    return false;
+  const int product = members[0].value;
+  return is_among(accumulator_, members[1].operands) && is_among(product, members[1].operands) &&
+         !members[0].is_needed_outside && !is_used(product, members.subspan(2));
+}
+
+void ChainBuilder::add_product(Action action, const Member& product) {
+  add(action, Op::multiply, product.operands[0]);
+  add(Action::third_operand, Op::multiply, product.operands[1]);
+}
+
 void ChainBuilder::apply(const Member& member) {
+  if (is_product_of_others(member)) return add_product(Action::take_product, member);
   const Operand& first = member.operands.front();
   const Operand& last = member.operands.back();
   const bool has_three = member.operands.size() == 3;
@@ -58,13 +82,14 @@ void ChainBuilder::apply(const Member& member) {
     add(is_reversed ? Action::apply_reversed : Action::apply, member.op,
         is_reversed ? first : last);
   }
-  accumulator_ = member.value;
 }
 
 void ChainBuilder::save(const Member& member, std::span<const Member> later) {
   auto* spare = temporaries_.end();
   if (!member.is_needed_outside) {
-    if (!is_needed_in_memory(member.value, later)) return;
+    if (starts_with_added_product(later) ? !is_used(member.value, later.subspan(2))
+                                         : !is_needed_in_memory(member.value, later))
+      return;
     spare = std::ranges::find_if(temporaries_, [&](int value) { return !is_used(value, later); });
   }
   if (spare != temporaries_.end()) {

@@ -1,5 +1,9 @@
 #include "cpu/interpreter/evaluator.h"
 
+#include <bit>
+
+#include "cpu/interpreter/access.h"
+
 namespace tadwise::cpu {
 
 Evaluator::Evaluator(const EvaluatorPlan& plan, Arena& arena, const Route* routes, KeptValues kept)
@@ -101,11 +105,29 @@ void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& cha
     value.pitch = divide_up(runs_.length, chain.group) * chain.lanes;
     value.sink = chain.partial_sums();
     value.sink_size = code_.value_sizes[made.value];
-  } else if (made.is_only_use && sinks == Sinks::outputs && route.output != Route::kNone) {
+  } else if (sinks == Sinks::outputs && route.output != Route::kNone) {
     const int slot = problem_.input_count + route.output;
-    storer_.offer_sink(value, chain, slot, offsets[slot],
-                       plan_.grid_of(slot, runs_.rows, runs_.columns), runs_.length);
+    const Grid grid = plan_.grid_of(slot, runs_.rows, runs_.columns);
+    if (made.is_only_use) storer_.offer_sink(value, chain, slot, offsets[slot], grid, runs_.length);
+    if (value.sink != nullptr || !can_save_in_place(made, chain, slot, grid)) return;
+    value.data =
+        problem_.operands[slot].data + offsets[slot] * size_of(problem_.operands[slot].dtype);
+    saved_in_place_ |= uint64_t{1} << made.result;
   }
+}
+
+// In place, an output's lines are in the cache already, and it can serve as the result's register.
+// But nothing may read the input that it replaces afterwards, as a last group that overlaps would.
+bool Evaluator::can_save_in_place(const Bytecode::Definition& made, const ChainLoops& chain,
+                                  int slot, const Grid& grid) const {
+  const Operand& output = problem_.operands[slot];
+  if (!plan_.computation.is_in_place || runs_.length % chain.group != 0 || !is_one_run(grid) ||
+      output.dtype != code_.results[made.result].type || plan_.needs_several_grids(slot))
+    return false;
+  for (uint64_t left = made.slots_read_later; left != 0; left &= left - 1) {
+    if (problem_.operands[std::countr_zero(left)].data == output.data) return false;
+  }
+  return true;
 }
 
 // Runs a primitive or a conversion. If every argument is dense or is a single value, one call does
@@ -184,13 +206,16 @@ Block Evaluator::result_block(int index) {
 }
 
 void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
+  saved_in_place_ = 0;
   run(offsets, rows, columns, Sinks::outputs);
   for (int index = 0; index < std::ssize(code_.results); ++index) {
     const int output = route_of(index).output;
-    // A value that has a sink has been stored by its chain.
-    if (output == Route::kNone || values_[code_.results[index].value].sink != nullptr) continue;
-    storer_.store_block(problem_.input_count + output, offsets, rows, columns, result(index),
-                        plan_.result_type(index));
+    if (output == Route::kNone) continue;
+    // Its chain may have stored it, through a sink or in place.
+    const int slot = problem_.input_count + output;
+    const Argument& value = values_[code_.results[index].value];
+    if (value.sink != nullptr || (saved_in_place_ >> index & 1) != 0) continue;
+    storer_.store_block(slot, offsets, rows, columns, result(index), plan_.result_type(index));
   }
 }
 

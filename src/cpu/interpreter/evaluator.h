@@ -111,6 +111,8 @@ class Evaluator {
   // Has a chain save a result where it is going, and not in its register, if that is possible.
   void redirect(const Bytecode::Definition& made, const ChainLoops& chain, const int64_t* offsets,
                 Sinks sinks);
+  [[nodiscard]] bool can_save_in_place(const Bytecode::Definition& made, const ChainLoops& chain,
+                                       int slot, const Grid& grid) const;
   [[nodiscard]] Span span_of(const Bytecode::Step& step) const;
   void run_loop(const Bytecode::Step& step);
   void keep_results();
@@ -129,7 +131,8 @@ class Evaluator {
   std::byte* staging_;    // for elements between their packing and their conversion
   Argument* values_;
   Loaded* loaded_;
-  BlockRuns runs_{};  // of the last block
+  BlockRuns runs_{};             // of the last block
+  uint64_t saved_in_place_ = 0;  // a bit for each of the last block's results
   int64_t block_number_ = 0;
   Loader loader_;
   Storer storer_;

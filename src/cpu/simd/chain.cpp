@@ -120,6 +120,19 @@ struct Chain {
     TADWISE_CONTINUE;
   }
 
+  // The product is rounded, as it would be by a link of its own.
+  template <bool Adds, bool IsFirstBroadcast, bool IsSecondBroadcast>
+  TADWISE_FLATTEN static void product(TADWISE_LINK_PARAMETERS) {
+    const Operand<T, IsFirstBroadcast> first(*link, index);
+    const Operand<T, IsSecondBroadcast> second(*++link, index);
+    const auto step = [&](V own, int number) {
+      const V term = first[number] * second[number];
+      return Adds ? own + term : term;
+    };
+    TADWISE_STEP(step);
+    TADWISE_CONTINUE;
+  }
+
   template <class Half>
   TADWISE_FLATTEN static void round(TADWISE_LINK_PARAMETERS) {
     const auto step = [](V own, int) { return round_to<Half>(own); };
@@ -211,6 +224,12 @@ struct Chain {
     return kVariants<apply_to_self<Which>>;
   }
 
+  template <bool Adds>
+  static const Code* products() {
+    return kVariants<product<Adds, false, false>, product<Adds, true, false>,
+                     product<Adds, false, true>, product<Adds, true, true>>;
+  }
+
   static const Code* rounding(DType dtype) {
     if constexpr (tw::kSame<T, float>) {
       if (dtype == DType::f16) return kVariants<round<tw::f16>>;
@@ -223,6 +242,8 @@ struct Chain {
   static const void* variants_of(const LinkKind& kind) {
     if (kind.action == Action::end) return kVariants<nullptr>;
     if (kind.action == Action::save) return kVariants<save, save>;
+    if (kind.action == Action::take_product) return products<false>();
+    if (kind.action == Action::add_product) return products<true>();
     switch (kind.op) {
       case Op::load: return binary<Op::load>(kind);
       case Op::add: return binary<Op::add>(kind);
@@ -305,8 +326,10 @@ struct Chain {
         *moves++ = {&bound[number].row, value.pitch * (has_sink ? value.sink_size : link.size),
                     value.rows};
       // The link before this one has the code for both operands, and the third is broadcast.
-      if (link.kind.action == Action::third_operand && value.mask == 0)
-        bound[number - 1].code = variants[bound[number - 1].code == variants[0] ? 2 : 3];
+      if (link.kind.action == Action::third_operand && value.mask == 0) {
+        const auto* of_both = static_cast<const Code*>(links[number - 1].variants);
+        bound[number - 1].code = of_both[bound[number - 1].code == of_both[0] ? 2 : 3];
+      }
     }
   }
 

@@ -115,6 +115,8 @@ struct LinkKind {
     apply,           // accumulator = accumulator op operand; Op::load just takes the operand
     apply_reversed,  // accumulator = operand op accumulator
     apply_to_self,   // accumulator = accumulator op accumulator, or op accumulator
+    take_product,    // accumulator = operand * third operand
+    add_product,     // accumulator = accumulator + operand * third operand
     third_operand,   // of the link before it
     save,            // operand = accumulator
     end,             // follows the last save, and has no code
