@@ -1,6 +1,6 @@
 #include "cpu/scatter/index_reader.h"
 
-#include <cstring>
+#include "core/counts.h"
 
 #include "cpu/interpreter/access.h"
 
@@ -10,7 +10,9 @@ IndexReader::IndexReader(const ScatterPlan& plan, Arena& arena, int capacity)
     : plan_(plan),
       index_(plan.problem.operands[plan.problem.index]),
       kernels_(plan.kernels()),
-      widen_(size_of(index_.dtype) == 8 ? nullptr : kernels_.to_values(index_.dtype, DType::i64)),
+      widen_(size_of(index_.dtype) == 8 || index_.dtype == DType::i32
+                 ? nullptr
+                 : kernels_.to_values(index_.dtype, DType::i64)),
       indices_(arena.take<int64_t>(capacity)),
       places_(arena.take<int64_t>(capacity)),
       origins_(arena.take<int64_t>(capacity)) {}
@@ -20,7 +22,7 @@ void IndexReader::finish() const {
 }
 
 // A u64 past the highest i64 comes out negative, and so is out of range.
-const int64_t* IndexReader::load(int64_t offset, const Grid& grid) {
+Indices IndexReader::load(int64_t offset, const Grid& grid) const {
   const int size = size_of(index_.dtype);
   const int count = grid.rows * grid.columns;
   const void* stored = &index_.bits;
@@ -29,31 +31,37 @@ const int64_t* IndexReader::load(int64_t offset, const Grid& grid) {
     int64_t* packed = widen_ != nullptr ? places_ : indices_;
     kernels_.pack(size)(packed, stored, grid);
     stored = packed;
-  } else if (plan_.evaluator.cache.from_memory) {
-    prefetch_run(static_cast<const std::byte*>(stored), int64_t{count} * size,
-                 int64_t{count} * size);
   }
-  if (widen_ == nullptr) return static_cast<const int64_t*>(stored);
+  if (widen_ == nullptr)
+    return {stored, signed_integer_of_size(size), count, stored == indices_ ? 0 : kPrefetchBytes};
   widen_(indices_, stored, count);
-  return indices_;
+  return {indices_, DType::i64, count, 0};
+}
+
+// Most blocks have the origins of the block before them.
+const int64_t* IndexReader::list_origins(const Grid& grid) {
+  if ((grid.rows == 1 || grid.row_stride == 0) && (grid.columns == 1 || grid.column_stride == 0))
+    return nullptr;
+  if (grid != origins_grid_) kernels_.write_indices(origins_, 0, origins_grid_ = grid);
+  return origins_;
+}
+
+void IndexReader::note_bad_indices(const Indices& indices, int64_t extent) {
+  const IntegerList list{static_cast<const std::byte*>(indices.data), indices.dtype, 1,
+                         indices.count, true};
+  for (int at = 0; at < indices.count; ++at) {
+    if (const int64_t index = count_at(list, at); index < 0 || index >= extent)
+      keep_lower(lowest_bad_index_, {index, extent, Checked::scatter_index});
+  }
 }
 
 bool IndexReader::read(int64_t offset, const Grid& grid, const Grid& origins,
                        const Placement& placement) {
-  if (std::memcmp(&origins, &origins_grid_, sizeof origins) != 0) {
-    origins_grid_ = origins;
-    kernels_.write_indices(origins_, 0, origins);
-  }
-  const std::span<const int64_t> indices(load(offset, grid), grid.rows * grid.columns);
-  if (kernels_.find_places(places_, indices.data(), origins_, static_cast<int>(indices.size()),
-                           placement))
-    return true;
-  if (!plan_.out_axis().is_checked) return false;
-  for (const int64_t index : indices) {
-    if (index < 0 || index >= placement.extent)
-      keep_lower(lowest_bad_index_, {index, placement.extent, Checked::scatter_index});
-  }
-  return false;
+  const Indices indices = load(offset, grid);
+  const bool are_in_range =
+      kernels_.find_places(places_, indices, list_origins(origins), placement);
+  if (!are_in_range && plan_.out_axis().is_checked) note_bad_indices(indices, placement.extent);
+  return are_in_range;
 }
 
 }  // namespace tadwise::cpu

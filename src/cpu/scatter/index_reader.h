@@ -19,7 +19,9 @@ class IndexReader {
   [[nodiscard]] int64_t* places() const { return places_; }
 
  private:
-  const int64_t* load(int64_t offset, const Grid& grid);
+  [[nodiscard]] Indices load(int64_t offset, const Grid& grid) const;
+  const int64_t* list_origins(const Grid& grid);
+  void note_bad_indices(const Indices& indices, int64_t extent);
 
   const ScatterPlan& plan_;
   const Operand& index_;

@@ -23,23 +23,51 @@ Combine sum_into(DType reduced) {
   }
 }
 
-// Few instruction sets multiply 64-bit lanes fast, so a stride of 1 has a loop of its own.
-template <bool Multiplies>
-TADWISE_INLINE bool find_places_by(int64_t* places, const int64_t* indices, const int64_t* origins,
-                                   int count, const Placement& placement) {
-  const auto [first, stride, extent, if_out_of_range] = placement;
-  int64_t any_bad = 0;
-#pragma omp simd reduction(| : any_bad)
-  for (int i = 0; i < count; ++i) {
-    const auto index = static_cast<uint64_t>(indices[i]);
-    // The sign bit of the second term is set from `extent` on.
-    const bool is_bad = static_cast<int64_t>(index | (extent - 1 - index)) < 0;
-    const auto place =
-        static_cast<int64_t>((Multiplies ? index * stride : index) + first + origins[i]);
-    places[i] = is_bad ? if_out_of_range : place;
-    any_bad |= is_bad ? -1 : 0;
+template <class Index, class PlaceOf>
+TADWISE_INLINE bool place_each(int64_t* places, const Indices& all, const Placement& placement,
+                               const PlaceOf& place_of) {
+  using Places = Vector<int64_t>;
+  constexpr int kStep = kLanes<int64_t>;
+  const auto* indices = static_cast<const Index*>(all.data);
+  const int count = all.count;
+  const int64_t prefetch_bytes = all.prefetch_bytes;
+  const Placement own = placement;
+  Places are_in_range = Places{} - 1;
+  const auto place = [&](int at, Vector<Index, kStep> given) {
+    const Places index = convert_lanes<int64_t>(given);
+    const Places is_in_range = (index >= 0) & (index < own.extent);
+    // The place of an index out of range may wrap round, and so is computed without a sign.
+    store(places + at, is_in_range
+                           ? as_lanes_of<int64_t>(place_of(at, as_lanes_of<uint64_t>(index)) +
+                                                  static_cast<uint64_t>(own.first))
+                           : own.if_out_of_range);
+    are_in_range &= is_in_range;
+  };
+  int at = 0;
+  for (; at + kStep <= count; at += kStep) {
+    prefetch(indices + at, prefetch_bytes);
+    place(at, load<Index, kStep>(indices + at));
   }
-  return any_bad == 0;
+  if (at < count) {
+    Index last[kStep];
+    for (int lane = 0; lane < kStep; ++lane) last[lane] = indices[min(at + lane, count - 1)];
+    place(at, load<Index, kStep>(last));
+  }
+  return !any_true(~are_in_range);
+}
+
+// Few instruction sets multiply 64-bit lanes fast, so the plainest placement has a loop of its own.
+template <class Index>
+TADWISE_FLATTEN bool find_places_of(int64_t* places, const Indices& indices, const int64_t* origins,
+                                    const Placement& placement) {
+  using Places = Vector<uint64_t>;
+  const uint64_t stride = placement.stride;
+  if (origins == nullptr && stride == 1)
+    return place_each<Index>(places, indices, placement, [](int, Places index) { return index; });
+  return place_each<Index>(places, indices, placement, [=](int at, Places index) {
+    return origins == nullptr ? index * stride
+                              : index * stride + as_lanes_of<uint64_t>(load(origins + at));
+  });
 }
 
 }  // namespace
@@ -71,10 +99,10 @@ void add_rounding_to_odd(void* old, const void* reduced, size_t count) {
   }
 }
 
-bool find_places(int64_t* places, const int64_t* indices, const int64_t* origins, int count,
+bool find_places(int64_t* places, const Indices& indices, const int64_t* origins,
                  const Placement& placement) {
-  return placement.stride == 1 ? find_places_by<false>(places, indices, origins, count, placement)
-                               : find_places_by<true>(places, indices, origins, count, placement);
+  return indices.dtype == DType::i32 ? find_places_of<int32_t>(places, indices, origins, placement)
+                                     : find_places_of<int64_t>(places, indices, origins, placement);
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

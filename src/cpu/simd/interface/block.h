@@ -24,6 +24,8 @@ struct Grid {
   int columns;
   int64_t row_stride;
   int64_t column_stride;
+
+  bool operator==(const Grid&) const = default;
 };
 
 // Rows of consecutive elements.

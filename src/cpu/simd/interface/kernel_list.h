@@ -35,9 +35,9 @@ TADWISE_KERNEL(Combine, combine, (ReduceOp op, DType stored, DType reduced))
 // A Combine for sums of f32 that are to be narrowed, which rounds as tw::round_to_odd does. It reads
 // and writes `old` to the end of its last chunk.
 TADWISE_KERNEL(void, add_rounding_to_odd, (void* old, const void* reduced, size_t count))
-// Exact. Returns whether every index is in range.
-TADWISE_KERNEL(bool, find_places, (int64_t* places, const int64_t* indices, const int64_t* origins,
-                                   int count, const Placement& placement))
+// Returns whether every index is in range. Null `origins` are all 0.
+TADWISE_KERNEL(bool, find_places, (int64_t* places, const Indices& indices, const int64_t* origins,
+                                   const Placement& placement))
 
 // select.cpp
 TADWISE_KERNEL(const SelectLoops&, select, (DType type))
