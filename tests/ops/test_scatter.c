@@ -123,6 +123,24 @@ TEST(random_sizes) {
   }
 }
 
+/* Too many indices for a hash table, and too few for a bin for each element, so the CPU sorts them.
+ */
+TEST(many_indices_in_a_table_that_is_larger_still) {
+  static const int64_t kSizes[][3] = {{40000, 1, 500000}, {12000, 3, 60000}, {40000, 6, 50000}};
+  static const tadwise_dtype kTypes[] = {TADWISE_F32, TADWISE_F64, TADWISE_I16};
+  FOR_COSTLY_CASES(number, COUNT_OF(kSizes) * kSpreads) {
+    const int64_t* size = kSizes[number / kSpreads];
+    const tadwise_dtype dtype = kTypes[number % COUNT_OF(kTypes)];
+    Array* index =
+        spread_over(input(TADWISE_I32, SHAPE(size[0], 1), DENSE), size[2], number % kSpreads);
+    for (int64_t at = number; at < index->count; at += 97)
+      set(index, at, at % 2 == 0 ? -1 : size[2]);
+    check_scatter(random_values(dtype, SHAPE(size[0], size[1]), DENSE), index, 0,
+                  number % 5 == 4 ? TADWISE_MAX : TADWISE_SUM, SKIP,
+                  random_target(dtype, SHAPE(size[2], size[1]), random_arrangement()));
+  }
+}
+
 TEST(every_dtype) {
   FOR_CASES(number, COUNT_OF(kDTypes) * by_device(8, 2)) {
     const int round = number / COUNT_OF(kDTypes);
@@ -173,7 +191,8 @@ TEST(any_axis_view_and_index) {
 
 /* As in a histogram of each row, or of each column. */
 TEST(an_index_for_every_value) {
-  static const int64_t kSizes[][3] = {{300, 20, 6}, {3, 20000, 50}, {2, 30000, 9000}};
+  static const int64_t kSizes[][3] = {
+      {300, 20, 6}, {3, 20000, 50}, {2, 30000, 9000}, {9, 33000, 110000}};
   FOR_COSTLY_CASES(number, COUNT_OF(kSizes) * 4) {
     const int64_t* size = kSizes[number / 4];
     const int axis = number % 2;
@@ -246,6 +265,11 @@ TEST(a_sum_is_rounded_once_with_the_old_value) {
   OK(run_scatter(ARRAY(TADWISE_BF16, 1, 0x1p-20, 1), ARRAY(TADWISE_I32, 0, 0, 1), 0, TADWISE_SUM, 0,
                  narrow));
   EXPECT(narrow, 258, 256);
+  /* So would the last bit of each of these values. */
+  narrow = target_of(TADWISE_BF16, NUMBERS(256, -256, 258, 256));
+  OK(run_scatter(ARRAY(TADWISE_F32, 1 + 0x1p-23, -1 - 0x1p-23, 1 - 0x1p-23, 1),
+                 ARRAY(TADWISE_I32, 0, 1, 2, 3), 0, TADWISE_SUM, UNIQUE, narrow));
+  EXPECT(narrow, 258, -258, 258, 256);
 
   FOR_CASES(number, 3) {
     const Shape shape = SHAPE(((int64_t[]){4, 1000, 100000})[number]);
@@ -282,7 +306,8 @@ TEST(set_keeps_the_bits_of_its_values) {
 }
 
 TEST(the_bits_depend_on_neither_timing_nor_threads) {
-  static const int64_t kSizes[][3] = {{200000, 1, 16}, {100000, 2, 5000}, {3000, 96, 300}};
+  static const int64_t kSizes[][3] = {
+      {200000, 1, 16}, {100000, 2, 5000}, {3000, 96, 300}, {90000, 1, 140000}};
   FOR_COSTLY_CASES(number, COUNT_OF(kSizes) * 2) {
     const int64_t* size = kSizes[number / 2];
     Array* x = random_values(TADWISE_F64, SHAPE(size[0], size[1]), DENSE);
@@ -413,10 +438,11 @@ TEST(refusals_write_nothing) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(known_answers), ENTRY(every_op_and_spread_in_tables_of_every_size),
-                    ENTRY(random_sizes), ENTRY(every_dtype), ENTRY(values_are_converted),
-                    ENTRY(any_axis_view_and_index), ENTRY(an_index_for_every_value),
-                    ENTRY(unique_indices), ENTRY(an_index_of_rank_0),
-                    ENTRY(a_histogram_needs_no_inputs), ENTRY(an_expression_gives_the_values),
+                    ENTRY(random_sizes), ENTRY(many_indices_in_a_table_that_is_larger_still),
+                    ENTRY(every_dtype), ENTRY(values_are_converted), ENTRY(any_axis_view_and_index),
+                    ENTRY(an_index_for_every_value), ENTRY(unique_indices),
+                    ENTRY(an_index_of_rank_0), ENTRY(a_histogram_needs_no_inputs),
+                    ENTRY(an_expression_gives_the_values),
                     ENTRY(a_sum_is_rounded_once_with_the_old_value),
                     ENTRY(hostile_values_at_one_hot_index), ENTRY(set_keeps_the_bits_of_its_values),
                     ENTRY(the_bits_depend_on_neither_timing_nor_threads),

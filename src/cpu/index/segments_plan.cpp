@@ -35,9 +35,8 @@ SegmentsPlan plan_segments(const Target& target, const SegmentsProblem& problem)
   const bool is_narrow = outputs < SegmentsTuning::kLeastWideOutputs && at_once >= kChunk;
 
   const int64_t length = problem.length + segments * SegmentsTuning::kElementsPerSegment;
-  const int64_t work =
-      work_of(problem,
-              layout.kept_count() * std::min(length, (int64_t{1} << 40) / layout.kept_count() + 1));
+  const int64_t work = computation.work + SegmentsTuning::kElementsPerSegment *
+                                              work_of(problem, layout.kept_count() * segments);
   const Reductions reductions(computation, needs, ops, outputs);
   const int64_t strip_count = strips.kept.steps();
   const int64_t parts = parts_for_groups(strip_count, work, reductions.bytes());

@@ -29,9 +29,8 @@ struct ScatterTuning {
   // A block has several buffers of 8 bytes for each element, which should fit the first-level
   // cache.
   static constexpr int kBlockElements = 1024;
-  // An index places wide rows if they have this many elements. Against sorting every element, that
-  // pays for narrower rows too. But rows that fit a strip are better added to bins, if those are
-  // few, since memory is then read in order.
+  // Rows of kLeastVectorRow elements are added as vectors. Sorting them is faster than storing
+  // their elements one by one only from kLeastWideRow on.
   static constexpr int64_t kLeastWideRow = 32;
   static constexpr int64_t kLeastVectorRow = 6;
 
@@ -61,8 +60,9 @@ struct ScatterTuning {
 
   // Elements are sorted for as many strips at a time as have this many, or for one.
   static constexpr int64_t kSortedElements = 1 << 18;
-  // Finding an element's place and moving it, in the units of ThreadTuning.
+  // Placing an element, and sorting and finding a row, in the units of ThreadTuning.
   static constexpr int64_t kWorkPerElement = 8;
+  static constexpr int64_t kWorkPerRow = 64;
 };
 
 enum class ScatterMethod : uint8_t { sorted_rows, in_order, bins, hash_table, sorted_elements };

@@ -9,6 +9,14 @@ namespace {
 
 bool has_totals(const ScatterProblem& problem) { return problem.op && !problem.is_unique; }
 
+// Limits a count, so that multiplying it by a small factor cannot overflow.
+int64_t limited(int64_t count) { return std::min(count, int64_t{1} << 40); }
+
+// The output's extent along the axis, as a divisor.
+int64_t extent_or_1(const ScatterProblem& problem) {
+  return std::max<int64_t>(problem.output(0).table.extent, 1);
+}
+
 // How far apart the elements along an axis lie, in the first operand that moves along it. The
 // values are asked first and the output last, since that is the order of their traffic.
 uint64_t gap_along(const ScatterProblem& problem, int axis) {
@@ -53,7 +61,8 @@ ScatterBlocks blocks_of_wide_rows(const Computation& computation) {
       ScatterMethod::sorted_rows, {row_axis, last_kept, static_cast<int>(rows * columns)}, strips};
 }
 
-// A strip is as wide as fills a block, but no wider than `most_width` if that can be helped.
+// A strip is wide enough to fill a block, and to read runs of columns. It is no wider than
+// `most_width`, unless it would then waste cache lines.
 ScatterBlocks blocks_of_elements(const Computation& computation, const ScatterProblem& problem,
                                  ScatterMethod method, int64_t most_width) {
   const Layout& layout = problem.layout;
@@ -83,19 +92,18 @@ ScatterBlocks blocks_of_elements(const Computation& computation, const ScatterPr
 
 int64_t work_of_elements(const Computation& computation) {
   const Layout& layout = computation.problem.layout;
-  return computation.work +
-         std::min(layout.count(0, layout.rank), int64_t{1} << 40) * ScatterTuning::kWorkPerElement;
+  return computation.work + limited(layout.count(0, layout.rank)) * ScatterTuning::kWorkPerElement;
 }
 
 int64_t parts_for_bins(const Computation& computation, const ScatterProblem& problem,
                        const ScatterBlocks& blocks) {
   const Layout& layout = problem.layout;
-  const int64_t extent = std::max<int64_t>(problem.output(0).table.extent, 1);
+  const int64_t extent = extent_or_1(problem);
   const int total_size =
       computation.kernels.reducer(*problem.op, computation.code.results[0].type)->state_size;
   const int64_t saved_bytes =
-      std::max(ScatterTuning::kSavedBytes, std::min(layout.reduced_count(), int64_t{1} << 40) *
-                                               ScatterTuning::kSavedBytesPerIndex);
+      std::max(ScatterTuning::kSavedBytes,
+               limited(layout.reduced_count()) * ScatterTuning::kSavedBytesPerIndex);
   const int64_t tasks = std::min({ScatterTuning::kWantedTasks,
                                   work_of_elements(computation) / ThreadTuning::kWorkPerTask,
                                   saved_bytes / (total_size + 1) / extent / blocks.strip_width});
@@ -122,34 +130,53 @@ bool suits_large_bins(const Target& target, const Computation& computation,
          target.threads <= ScatterTuning::kSortingThreads * blocks.strips.steps();
 }
 
+ScatterBlocks blocks_of_bins(const Computation& computation, const ScatterProblem& problem) {
+  return blocks_of_elements(computation, problem, ScatterMethod::bins,
+                            ScatterTuning::kWantedBins / extent_or_1(problem));
+}
+
+bool fits_workspace(const ScatterProblem& problem, const ScatterBlocks& bins) {
+  return extent_or_1(problem) <= ScatterTuning::kMostOwnBins / bins.strip_width;
+}
+
+// For an index that places rows of `width` elements, which are enough to be added as vectors.
+ScatterBlocks choose_for_rows(const Computation& computation, const ScatterProblem& problem,
+                              int64_t width) {
+  const int64_t length = problem.layout.extent[problem.layout.rank - 1];
+  const int64_t values_per_bin =
+      width >= ScatterTuning::kLeastWideRow ? ScatterTuning::kLeastValuesPerBin : 1;
+  const ScatterBlocks bins = blocks_of_bins(computation, problem);
+  const bool suits_bins = bins.strip_width == width && fits_workspace(problem, bins) &&
+                          extent_or_1(problem) <= length / values_per_bin;
+  return suits_bins ? bins : blocks_of_wide_rows(computation);
+}
+
+ScatterBlocks choose_for_elements(const Target& target, const Computation& computation,
+                                  const ScatterProblem& problem) {
+  const int64_t length = problem.layout.extent[problem.layout.rank - 1];
+  const ScatterBlocks bins = blocks_of_bins(computation, problem);
+  const ScatterBlocks hashed = blocks_of_elements(computation, problem, ScatterMethod::hash_table,
+                                                  ScatterTuning::kBlockElements / length);
+  if (length <= ScatterTuning::kMostHashedValues / hashed.strip_width)
+    return extent_or_1(problem) <= length && fits_workspace(problem, bins) ? bins : hashed;
+  const bool suits_bins =
+      extent_or_1(problem) / ScatterTuning::kMostBinsPerValue <= length &&
+      (fits_workspace(problem, bins) || suits_large_bins(target, computation, problem, bins));
+  return suits_bins ? bins
+                    : blocks_of_elements(computation, problem, ScatterMethod::sorted_elements, 1);
+}
+
 ScatterBlocks choose_scatter_blocks(const Target& target, const Computation& computation,
                                     const ScatterProblem& problem) {
-  const auto of_elements = [&](ScatterMethod method, int64_t most_width) {
-    return blocks_of_elements(computation, problem, method, most_width);
-  };
   const int64_t width = width_of_rows(problem);
-  if (!has_totals(problem)) {
-    return width >= ScatterTuning::kLeastWideRow ? blocks_of_wide_rows(computation)
-                                                 : of_elements(ScatterMethod::in_order, INT64_MAX);
+  if (has_totals(problem)) {
+    return width >= ScatterTuning::kLeastVectorRow
+               ? choose_for_rows(computation, problem, width)
+               : choose_for_elements(target, computation, problem);
   }
-  const int64_t length = problem.layout.extent[problem.layout.rank - 1];
-  const int64_t extent = std::max<int64_t>(problem.output(0).table.extent, 1);
-  const ScatterBlocks bins = of_elements(ScatterMethod::bins, ScatterTuning::kWantedBins / extent);
-  const bool bins_fit = extent * bins.strip_width <= ScatterTuning::kMostOwnBins;
-  if (width >= ScatterTuning::kLeastVectorRow) {
-    const int64_t values_per_bin =
-        width >= ScatterTuning::kLeastWideRow ? ScatterTuning::kLeastValuesPerBin : 1;
-    const bool is_binned =
-        bins_fit && bins.strip_width == width && extent <= length / values_per_bin;
-    return is_binned ? bins : blocks_of_wide_rows(computation);
-  }
-  const ScatterBlocks hashed =
-      of_elements(ScatterMethod::hash_table, ScatterTuning::kBlockElements / length);
-  const bool can_hash = length <= ScatterTuning::kMostHashedValues / hashed.strip_width;
-  if (extent / (can_hash ? 1 : ScatterTuning::kMostBinsPerValue) <= length &&
-      (bins_fit || (!can_hash && suits_large_bins(target, computation, problem, bins))))
-    return bins;
-  return can_hash ? hashed : of_elements(ScatterMethod::sorted_elements, 0);
+  return width >= ScatterTuning::kLeastWideRow
+             ? blocks_of_wide_rows(computation)
+             : blocks_of_elements(computation, problem, ScatterMethod::in_order, INT64_MAX);
 }
 
 Partition cut_scattered_axis(const Computation& computation, const ScatterProblem& problem,
@@ -194,9 +221,9 @@ ScatterPlan plan_scatter(const Target& target, const ScatterProblem& problem) {
     reductions.emplace(computation, needs, std::span(&*problem.op, 1), blocks.shape.capacity);
     of_totals.emplace(computation.kernels, problem, type_of_totals(reductions->reducer(0)));
   }
-  const int64_t work =
-      has_rows ? computation.work + std::min(problem.layout.reduced_count(), int64_t{1} << 40) * 64
-               : work_of_elements(computation);
+  const int64_t work = has_rows ? computation.work + limited(problem.layout.reduced_count()) *
+                                                         ScatterTuning::kWorkPerRow
+                                : work_of_elements(computation);
   const Partition parts =
       cut_scattered_axis(computation, problem, blocks, work, reductions ? reductions->bytes() : 1);
   const int64_t strips = blocks.strips.steps();
