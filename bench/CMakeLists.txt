@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 # Steps are checked by the tests' interpreter of formulas.
 file(GLOB reference_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/support/formula/*.c)
-add_executable(tadwise_bench main.cpp case.cpp check.cpp cpu_ratios.cpp device.cpp index_steps.cpp
+add_executable(tadwise_bench lists.cpp main.cpp case.cpp check.cpp cpu_ratios.cpp device.cpp index_steps.cpp
                step_inputs.cpp steps.cpp sweep.cpp
                ${reference_sources} ${PROJECT_SOURCE_DIR}/tests/support/number.c)
 target_include_directories(tadwise_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)

@@ -12,6 +12,7 @@
 #include "check.h"
 #include "cpu_ratios.h"
 #include "device.h"
+#include "lists.h"
 #include "steps.h"
 #include "sweep.h"
 
@@ -115,6 +116,14 @@ void add_warm_calls(const Device& on) {
     if (on.type != TADWISE_CPU) continue;
     add_warm_call(on, "replayed_alone/", row, 1);
     add_warm_call(on, "replayed_among_20/", row, 20);
+  }
+  for (const int items : {10, 100, 1000}) {
+    add(on, "each_item_of/" + std::to_string(items),
+        [items](benchmark::State& state, const Device& device) {
+          time_on_host(state, device, bench::small_list_call(device, items), items);
+        })
+        ->Iterations(3)
+        ->Unit(benchmark::kNanosecond);
   }
   if (on.type == TADWISE_CPU) return;
   add(on, "warm_call/bare_launch",

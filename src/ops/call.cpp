@@ -176,12 +176,10 @@ void Call::type_as_copy() {
   input_slots_ = {&kFirstInput, 1};
 }
 
-void Call::check_slot_count() const {
-  // One slot is kept for a sampler's counter.
-  const int own_slots = count_ - input_count_ + (argument_count_ > 0 ? argument_count_ + 1 : 0);
-  if (std::ssize(input_slots_) + own_slots > kMaxSlots) {
+void Call::check_slot_count(int spare) const {
+  if (std::ssize(input_slots_) + count_ - input_count_ + argument_count_ + spare > kMaxSlots) {
     fail(TADWISE_UNSUPPORTED, "the operands, gathers, indices and extents are more than ",
-         kMaxSlots, " together; tadwise_apply takes any number");
+         kMaxSlots - spare, " together; tadwise_apply takes any number");
   }
 }
 

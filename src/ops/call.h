@@ -70,8 +70,9 @@ class Call {
   // For the operations that only move their first input's elements.
   void type_as_copy();
 
-  // Refuses a formula whose slots do not fit one problem, beside the outputs and the arguments.
-  void check_slot_count() const;
+  // Refuses a formula whose slots do not fit one problem, beside the outputs, the arguments and
+  // so many `spare` ones.
+  void check_slot_count(int spare = 0) const;
 
   // Refuses an output that overlaps itself or another.
   void check_outputs_apart() const;

@@ -66,7 +66,8 @@ void scatter(Call& call, const Expression* expression, TensorList inputs,
   types.real_results = problem.op && is_float(out.dtype) ? 1 : 0;
   types.note_output(out.dtype);
   const Formula& formula = call.type(values, types).formula;
-  call.check_slot_count();
+  // One more slot is for a GPU's search for duplicates.
+  call.check_slot_count(1);
   Shape shape;
   find_scattered_shape(shape, formula, call.inputs(), index, out, axis);
   if (empty_axes(shape) != 0) return;

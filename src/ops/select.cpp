@@ -33,7 +33,8 @@ void type_ranked(Call& call, const Expression& values, const View* output, bool 
   types.real_results = must_be_real ? 1 : 0;
   if (output != nullptr) types.note_output(output->dtype);
   const Formula& formula = call.type(values, types).formula;
-  call.check_slot_count();
+  // One more slot is for the sampler's counter, or for the positions of a top-k in two launches.
+  call.check_slot_count(1);
   find_shape_of_inputs(shape, formula, call.inputs());
 }
 
