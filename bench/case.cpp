@@ -308,6 +308,8 @@ void Case::read_arguments(const std::string& arguments) {
       counts = value;
     } else if (word.starts_with("segments=")) {
       segment_count = std::stoll(value);
+    } else if (word == "unique") {
+      scatter_flags = TADWISE_SCATTER_UNIQUE;
     } else if (word.starts_with("k=")) {
       top_k = std::stoll(value);
     } else if (word.starts_with("p=")) {
@@ -382,7 +384,8 @@ tadwise_status Case::run_step(tadwise_stream* stream, tadwise_error* error) cons
                               output_count, item_count, error);
   }
   if (operation == "scatter")
-    return tadwise_scatter(stream, nullptr, in, 1, in + 1, axes[0], ops.at(0), 0, out, error);
+    return tadwise_scatter(stream, nullptr, in, 1, in + 1, axes[0], ops.at(0), scatter_flags, out,
+                           error);
   if (operation == "segments") {
     return tadwise_reduce_segments(stream, nullptr, in, 1, axes[0], in + 1, ops.data(), out,
                                    output_count, error);

@@ -67,6 +67,7 @@ class Case {
   std::vector<int32_t> axes;   // from the front
   std::vector<tadwise_reduce_op> ops;
   std::string counts;
+  uint32_t scatter_flags = 0;
   int64_t segment_count = 0;
   int64_t top_k = 0;
   float top_p = 1;

@@ -1,11 +1,13 @@
-// The tuning of scatters and of reductions of segments.
+// The tuning of scatters and of reductions of segments. The times beside the numbers are from an
+// H100.
 #pragma once
 
 namespace tadwise::cuda {
 
 struct ScatterTuning {
   int threads = 128;  // in a block of a direct scatter
-  // The vectors that each of its threads takes, if the scatter fills the GPU.
+  // The vectors that each of its threads takes, if the scatter fills the GPU. From 1 to 4, the time
+  // moves by 0.5%.
   int unroll = 2;
   // Along an axis up to this long, each element reads the other indices to find its duplicates.
   int longest_searched_axis = 16;
@@ -31,7 +33,8 @@ struct BinsTuning {
 
 struct SegmentsTuning {
   int threads = 128;  // in a block
-  // A thread's vector of columns is as long as gives it this many bytes of states.
+  // A thread's vector of columns is as long as gives it this many bytes of states. Longer vectors
+  // need more scratch memory for the same number of threads.
   int thread_state_bytes = 64;
   // The bytes that a thread loads in one round, and the most steps that it takes for them.
   int round_bytes = 128;
