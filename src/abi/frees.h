@@ -6,7 +6,7 @@
 
 namespace tadwise {
 
-// One stream's share in putting them off. The last to let go carries them out.
+// Held by a stream while it records. When the last holder lets go, the postponed frees run.
 class FreesOnHold {
  public:
   FreesOnHold() = default;

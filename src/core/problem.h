@@ -24,8 +24,8 @@ enum class Source : uint8_t {
 };
 
 // The axis along which a table is gathered, or along which an output's elements are placed by
-// something other than the layout: an index, a segment's number or a rank. The layout's stride for
-// that axis is 0.
+// something other than the layout: an index, a segment's number or a place in a top-k. The layout's
+// stride for that axis is 0.
 struct TableAxis {
   int64_t extent;  // if a table's is 0, there is still an element to read at index 0
   int64_t stride;
@@ -147,7 +147,7 @@ struct ScatterProblem : Problem {
 };
 
 // The k first elements of each row, in the order of core/ranking.h. The row is the one axis after
-// the kept ones, and is never flipped. The element of rank i goes to index i of the outputs'
+// the kept ones, and is never flipped. The i-th of them goes to index i of the outputs'
 // `table` axis. The one result is no bool. The kept axes are sorted and flipped by the largest
 // input's strides.
 struct TopKProblem : Problem {

@@ -179,7 +179,9 @@ void Call::type_as_copy() {
 void Call::check_slot_count(int spare) const {
   if (std::ssize(input_slots_) + count_ - input_count_ + argument_count_ + spare > kMaxSlots) {
     fail(TADWISE_UNSUPPORTED, "the operands, gathers, indices and extents are more than ",
-         kMaxSlots - spare, " together; tadwise_apply takes any number");
+         kMaxSlots - spare,
+         " together; compute a part of the expression first, with tadwise_apply, which takes any "
+         "number");
   }
 }
 

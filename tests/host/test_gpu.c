@@ -8,6 +8,8 @@ static void leave_context(void* context) { driver_function("cuCtxPopCurrent_v2")
 
 static void enter_context(void) {
   only_on(TADWISE_CUDA);
+  /* These captures are too large for the emulator, which runs those of test_graphs. */
+  if (getenv("EMULATOR_KERNELS") != NULL) skip();
   void* context = NULL;
   DRIVER(cuDevicePrimaryCtxRetain, &context, 0);
   DRIVER(cuCtxPushCurrent_v2, context);
@@ -34,9 +36,7 @@ static void* end_capture(tadwise_stream* queue) {
 TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
   enter_context();
   tadwise_handle* own = new_handle(0, "");
-  /* The emulator is slow, and runs one launch at a time anyway. */
-  const bool is_emulated = driver_function("emulator_countdown") != NULL;
-  const Workload* first = new_workload(is_emulated ? 7000 : 700000);
+  const Workload* first = new_workload(700000);
   const Workload* workloads[] = {first, twin_of(first)};
   tadwise_stream* queues[] = {new_stream(own), new_stream(own)};
   void* graphs[2];
@@ -53,7 +53,7 @@ TEST(two_graphs_of_first_uses_replay_at_once_on_new_data) {
   }
   for (int round = 0; round < 2; ++round) {
     tensor(randomized(first->x, -9, 9));
-    for (int replay = 0; replay < (is_emulated ? 2 : 20); ++replay)
+    for (int replay = 0; replay < 20; ++replay)
       DRIVER(cuGraphLaunch, graphs[replay % 2], tadwise_stream_native(queues[replay % 2]));
     for (int at = 0; at < 2; ++at) OK(tadwise_stream_synchronize(queues[at], &error));
     expect_workload(workloads[round]);
@@ -177,8 +177,11 @@ TEST(a_stream_of_a_green_context_runs_every_call) {
     Workload* workload = new_workload(151936);
     Array* counts = input(TADWISE_I32, SHAPE(3), ON_HOST);
     for (int at = 0; at < 3; ++at) set(counts, at, get(workload->counts, at));
-    workload->tensors[1] = tensor(counts);
-    for (int call = 0; call < kWorkloadCalls; ++call) OK(run_call(workload, call, queue, &error));
+    for (int call = 0; call < kWorkloadCalls; ++call) {
+      /* Call 1 is the repeat, which then has to upload its counts. */
+      workload->tensors[1] = tensor(call == 1 ? counts : workload->counts);
+      OK(run_call(workload, call, queue, &error));
+    }
     OK(tadwise_stream_wait(stream, queue, &error));
     expect_workload(workload);
   }

@@ -428,6 +428,37 @@ TEST(a_gpus_graph_refuses_offsets_on_the_host) {
           TADWISE_UNSUPPORTED, "offsets in CPU memory");
 }
 
+TEST(a_gpus_graph_refuses_host_memory_that_is_labelled_as_the_gpus) {
+  only_on(TADWISE_CUDA);
+  const tadwise_tensor out = tensor(output(TADWISE_F32, SHAPE(4), DENSE));
+  tadwise_tensor x = tensor(filled(input(TADWISE_F32, SHAPE(4), ON_HOST), 0));
+  x.device_type = TADWISE_CUDA;
+  INVALID(tadwise_copy(new_recording(handle), &x, &out, &error), "cannot reach");
+}
+
+TEST(a_recording_cannot_wait_for_a_stream_outside_it) {
+  Array* counter = new_counter(3);
+  tadwise_stream* queue = new_recording(handle);
+  REFUSED(tadwise_stream_wait(queue, stream, &error), TADWISE_UNSUPPORTED, "capture");
+  OK(increment(queue, counter));
+  launch(ended(queue));
+  EXPECT(counter, 1, 1, 1);
+}
+
+TEST(another_stream_of_a_gpu_may_join_a_recording) {
+  only_on(TADWISE_CUDA);
+  if (getenv("EMULATOR_KERNELS") != NULL) skip(); /* its captures have one stream */
+  Array* counter = new_counter(3);
+  tadwise_stream* other = new_stream(handle);
+  tadwise_stream* queue = new_recording(handle);
+  OK(tadwise_stream_wait(other, queue, &error));
+  OK(increment(other, counter));
+  OK(tadwise_stream_wait(queue, other, &error));
+  tadwise_graph* graph = ended(queue);
+  for (int turn = 0; turn < 2; ++turn) launch(graph);
+  EXPECT(counter, 2, 2, 2);
+}
+
 RUN_ON_EVERY_TARGET(ENTRY(every_call_is_replayed_on_new_data),
                     ENTRY(calls_run_in_order_and_see_numbers_that_change),
                     ENTRY(a_seed_and_an_index_advance_inside_the_graph),
@@ -439,6 +470,9 @@ RUN_ON_EVERY_TARGET(ENTRY(every_call_is_replayed_on_new_data),
                     ENTRY(launches_from_several_threads_and_streams_run_in_turn),
                     ENTRY(a_graph_runs_on_a_new_thread_and_with_other_thread_counts),
                     ENTRY(refusals_leave_the_recording_usable),
+                    ENTRY(a_gpus_graph_refuses_host_memory_that_is_labelled_as_the_gpus),
+                    ENTRY(a_recording_cannot_wait_for_a_stream_outside_it),
+                    ENTRY(another_stream_of_a_gpu_may_join_a_recording),
                     ENTRY(a_free_with_no_stream_leaves_the_recording_usable),
                     ENTRY(graph_calls_refuse_what_is_missing),
                     ENTRY(a_bad_index_is_reported_on_the_launching_stream_and_later_calls_run),

@@ -101,6 +101,29 @@ TEST(known_answers) {
   }
 }
 
+/* Scatters so many copies of a value to element 0 of a pair of old values. */
+static Array* scatter_copies(int64_t count, tadwise_dtype dtype, Number value, tadwise_reduce_op op,
+                             Array* out) {
+  OK(run_scatter(filled(input(dtype, SHAPE(count), DENSE), value),
+                 filled(input(TADWISE_I32, SHAPE(count), DENSE), 0), 0, op, 0, out));
+  return out;
+}
+
+/* Such values change nothing in their own dtype, but do in the output's. */
+TEST(values_that_equal_the_ops_identity_still_count) {
+  for (int64_t count = 3; count < 10000; count *= 11) {
+    EXPECT(
+        scatter_copies(count, TADWISE_U64, 0, TADWISE_MAX, target_of(TADWISE_I64, NUMBERS(-5, -5))),
+        0, -5);
+    EXPECT(scatter_copies(count, TADWISE_F32, -INFINITY, TADWISE_MAX,
+                          target_of(TADWISE_BOOL, NUMBERS(0, 0))),
+           1, 0);
+    Array* zeros = fetch(scatter_copies(count, TADWISE_F32, 0, TADWISE_SUM,
+                                        target_of(TADWISE_F32, NUMBERS(-0.0, -0.0))));
+    assert_true(!signbit(get(zeros, 0)) && signbit(get(zeros, 1)));
+  }
+}
+
 TEST(every_op_and_spread_in_tables_of_every_size) {
   /* The count of indices, the width of a row, and the rows of the table. */
   static const int64_t kSizes[][3] = {{1, 5, 3},        {7, 1, 4},          {100, 3, 40},
@@ -437,9 +460,10 @@ TEST(refusals_write_nothing) {
   expect_untouched(out);
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(known_answers), ENTRY(every_op_and_spread_in_tables_of_every_size),
-                    ENTRY(random_sizes), ENTRY(many_indices_in_a_table_that_is_larger_still),
-                    ENTRY(every_dtype), ENTRY(values_are_converted), ENTRY(any_axis_view_and_index),
+RUN_ON_EVERY_TARGET(ENTRY(known_answers), ENTRY(values_that_equal_the_ops_identity_still_count),
+                    ENTRY(every_op_and_spread_in_tables_of_every_size), ENTRY(random_sizes),
+                    ENTRY(many_indices_in_a_table_that_is_larger_still), ENTRY(every_dtype),
+                    ENTRY(values_are_converted), ENTRY(any_axis_view_and_index),
                     ENTRY(an_index_for_every_value), ENTRY(unique_indices),
                     ENTRY(an_index_of_rank_0), ENTRY(a_histogram_needs_no_inputs),
                     ENTRY(an_expression_gives_the_values),

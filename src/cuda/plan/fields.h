@@ -39,7 +39,7 @@ TADWISE_FIELDS(SampleConfig, team, select, tokens, logprobs, top_k, top_p, min_p
                counts_by_1, always_lists)
 TADWISE_FIELDS(RaggedConfig, count_size, counts_are_signed, interleaved)
 TADWISE_FIELDS(ScatterConfig, is_set, op, duplicates, axis, threads, unroll)
-TADWISE_FIELDS(BinsConfig, op, index_bits, unroll)
+TADWISE_FIELDS(BinsConfig, op, bin_bytes, index_bits, unroll)
 TADWISE_FIELDS(SegmentsConfig, reducers, column_lanes, unroll, offset_size, offsets_are_signed,
                unrolls_ends)
 TADWISE_FIELDS(KeysConfig, sorts)

@@ -1,7 +1,6 @@
 // Plans a scatter, in one of three ways, all of which are deterministic:
-//   - Directly (kernels/index/scatter.cuh), if no values meet, the axis is short, or the last one
-//   wins.
-//   - Through bins in shared memory (bins.cuh), if long rows are reduced into few.
+//   - Directly (kernels/index/scatter.cuh), for SET, for a short axis, and where no values meet.
+//   - Through bins in shared memory (bins.cuh), if long rows are reduced into few elements.
 //   - By sorting the indices (sort.cuh), and then reducing the runs of equal ones (segments.cuh).
 #include <algorithm>
 #include <bit>
@@ -98,11 +97,15 @@ void plan_direct_scatter(Plan& plan, const LoopNest& whole, const ScatterProblem
   if (marks) plan.set_late_operand(plan.launches.size() - 1, nest.slot_count() - 1, *marks);
 }
 
+// The size of the kernel's Bin, which that asserts.
+int bytes_of_bin(const ScatterProblem& problem) {
+  const DType type = problem.program->result(0).type;
+  return problem.op == ReduceOp::sum && is_integer(type) ? 8 : 2 * size_of(type);
+}
+
 // The shared memory of one warp's bins.
 int64_t warp_bin_bytes(const ScatterProblem& problem) {
-  const DType type = problem.program->result(0).type;
-  const int sum_bytes = type == DType::f64 ? 16 : 8;
-  return problem.output(0).table.extent * (problem.op == ReduceOp::sum ? sum_bytes : size_of(type));
+  return problem.output(0).table.extent * bytes_of_bin(problem);
 }
 
 bool suits_bins(const LoopNest& nest, const ScatterProblem& problem) {
@@ -143,10 +146,10 @@ void plan_bins(Plan& plan, const DeviceProperties& device, const ScatterProblem&
   // It is rounded up so that fewer kernels are compiled.
   const auto index_bits =
       static_cast<int>(round_up(std::bit_width(static_cast<uint64_t>(target.extent - 1)), 5));
-  const size_t kernel = plan.add_kernel(
-      make_kernel(nest, loader_along_axis(nest, {.axis = nest.last_axis(), .length = 1}),
-                  tw::BinsConfig{problem.op.value_or(ReduceOp::sum), index_bits, unroll},
-                  {.evaluations = unroll, .max_threads = kMostBlockThreads, .registers = 64}));
+  const size_t kernel = plan.add_kernel(make_kernel(
+      nest, loader_along_axis(nest, {.axis = nest.last_axis(), .length = 1}),
+      tw::BinsConfig{problem.op.value_or(ReduceOp::sum), bytes_of_bin(problem), index_bits, unroll},
+      {.evaluations = unroll, .max_threads = kMostBlockThreads, .registers = 64}));
   tw::BinsGeometry g{target, tw::Phase::partial, nest.row_count(), nest.divisor(parts), part_length,
                      0};
   plan.add_launch(kernel,

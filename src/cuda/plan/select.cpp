@@ -17,8 +17,12 @@
 namespace tadwise::cuda {
 namespace {
 
-// A bound on the size of what the kernels merge: the sampler's Draw.
-constexpr int kSelectStateBytes = 48;
+// A thread that skips the last span of its steps may count well past the row's end, so a row takes
+// 64-bit offsets sooner than in other kernels.
+LoopNest nest_to_select_from(const DeviceProperties& device, const Problem& problem) {
+  const LoopNest nest(device, problem);
+  return nest.with_wide_index(nest.wide_index() || nest.row_length() >= device.index_limit / 4);
+}
 
 // The choices that top-k and the sampler share.
 class SelectPlanner {
@@ -39,7 +43,7 @@ class SelectPlanner {
     tw::SelectGeometry g{};
     static_cast<tw::TeamGeometry&>(g) = team_geometry(nest_, vectors_, shape_, steps_per_part_);
     g.capacity = capacity();
-    g.merge_bytes = merging_bytes(vectors_, shape_, kSelectStateBytes);
+    g.merge_bytes = merging_bytes(vectors_, shape_, tw::kSelectStateBytes);
     const int64_t groups = is_in_warp() ? shape_.lanes : tw::kMostBoundGroups;
     const int64_t list_bytes = round_up(g.capacity * rank_bytes_, kVectorBytes);
     g.own_list_byte = tw::kSelectHeaderBytes + round_up(groups * key_bytes_, kVectorBytes);
@@ -72,7 +76,7 @@ class SelectPlanner {
   [[nodiscard]] TeamShape choose_shape(int64_t grid_parts) const {
     const int64_t length = nest_.row_length();
     if (length * rank_bytes_ <= kSelectTuning.warp_list_bytes) {
-      // With two lanes for each wanted element, the lanes' first elements give a close bound.
+      // With two lanes for each wanted element, the lanes' best elements give a close bound.
       const int64_t wanted =
           std::max(divide_up(length, kSelectTuning.lane_elements),
                    length > kSelectTuning.sorted_length ? std::min(2 * k_, length / 2) : 1);
@@ -88,16 +92,20 @@ class SelectPlanner {
                                                  length / kSelectTuning.least_cluster_part}));
       shape.span = shape.parts > 1 ? tw::Span::cluster : tw::Span::block;
     }
-    const int64_t wanted = divide_up(length / shape.parts, kSelectTuning.thread_elements);
-    const int most = is_bounded() && shares_sm(shape) ? kSelectTuning.shared_sm_threads
-                                                      : kSelectTuning.most_threads;
+    // A bound takes two threads for each wanted element.
+    const int64_t for_bound =
+        !expects_bound() ? 0 : 2 * k_ / (shape.span == tw::Span::cluster ? shape.parts : 1);
+    const int64_t wanted =
+        std::max(divide_up(length / shape.parts, kSelectTuning.thread_elements), for_bound);
+    const int most = expects_bound() && shares_sm(shape) ? kSelectTuning.shared_sm_threads
+                                                         : kSelectTuning.most_threads;
     shape.lanes = std::clamp(power_of_two_above(wanted), kSelectTuning.fewest_threads, most);
     return shape;
   }
 
-  // Whether the threads' first elements are expected to bound the wanted ones, so that only one
+  // Whether the threads' best elements are expected to bound the wanted ones, so that only one
   // pass reads the whole row.
-  [[nodiscard]] bool is_bounded() const { return k_ > 0 && 2 * k_ <= tw::kMostBoundGroups; }
+  [[nodiscard]] bool expects_bound() const { return k_ > 0 && 2 * k_ <= tw::kMostBoundGroups; }
 
   [[nodiscard]] bool shares_sm(const TeamShape& shape) const {
     return nest_.row_count() * shape.parts > nest_.device().sm_count;
@@ -139,7 +147,7 @@ class SelectPlanner {
     const auto room = [&] {
       return std::max<int64_t>(shared_share() - 2 * g.merge_bytes - g.held_byte, 0);
     };
-    if (is_bounded()) {
+    if (expects_bound()) {
       const int64_t spans = std::clamp<int64_t>(room() / span_bytes, 1, kSelectTuning.most_spans);
       g.span_bits = std::bit_width(
           static_cast<uint64_t>(std::max<int64_t>(divide_up(steps, spans), unroll_) - 1));
@@ -147,7 +155,7 @@ class SelectPlanner {
       g.held_byte += divide_up(steps, int64_t{1} << g.span_bits) * span_bytes;
     }
     g.held_steps = std::min<int64_t>(room() / step_bytes / unroll_ * unroll_, steps);
-    if (is_bounded() && (g.held_steps < steps || shares_sm(shape_))) g.held_steps = 0;
+    if (expects_bound() && (g.held_steps < steps || shares_sm(shape_))) g.held_steps = 0;
     g.team_bytes = g.held_byte + g.held_steps * step_bytes;
   }
 
@@ -189,7 +197,7 @@ int64_t grid_parts_of(const LoopNest& nest, int k) {
 
 void add_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& problem,
                int64_t grid_parts, int positions) {
-  const LoopNest nest(device, problem);
+  const LoopNest nest = nest_to_select_from(device, problem);
   const SelectPlanner planner(nest, problem.k, grid_parts);
   const auto stride_of = [&](int slot) {
     return slot == kNoSlot ? 0 : problem.operands[slot].table.stride;
@@ -203,7 +211,7 @@ void add_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& pr
 }
 
 // Makes the slot a dense array with `length` elements in each row, whose address is left to be set.
-// As an output, it is placed along its row by rank.
+// As an output, it is placed along its row by its place in the order.
 void state_scratch_rows(Problem& problem, int slot, DType dtype, int64_t length, bool is_output) {
   Layout& layout = problem.layout;
   problem.operands[slot] = {Source::memory, dtype, nullptr, 0, {}};
@@ -281,7 +289,7 @@ void plan_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& p
 }
 
 void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem& problem) {
-  const LoopNest nest(device, problem);
+  const LoopNest nest = nest_to_select_from(device, problem);
   const auto length = static_cast<double>(nest.row_length());
   const int top_k =
       slot_if_needed(problem, problem.top_k, [&](double k) { return k > 0 && k < length; });
@@ -291,7 +299,7 @@ void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem
   const SelectPlanner planner(nest, known_k, 1);
 
   // A row's total must fit 63 bits. For f32 logits 40 bits are finer than their own rounding, and
-  // most weights then fit the one word that an atomic addition takes.
+  // most masses then fit the one word that an atomic addition takes.
   const int free_bits =
       63 - static_cast<int>(std::bit_width(static_cast<uint64_t>(nest.row_length())));
   const bool is_f32 = nest.program().result(0).type == DType::f32;

@@ -113,8 +113,9 @@ class CudaStream final : public GpuStream {
     size_t size = 0;
     void* values[] = {&memory_type, &start, &size};
     driver().cuPointerGetAttributes(3, wanted, values, device_pointer(first));
-    if (memory_type == 0)
-      return is_capturing();  // a graph's own memory is not mapped until it runs
+    // Memory from the allocation nodes of a caller's own capture is not mapped until the graph
+    // runs.
+    if (memory_type == 0) return !state_.recording.get() && is_capturing();
     // Memory that an allocator grows in place is many ranges.
     return device_pointer(last) < start + size || (first != last && reaches(last, last));
   }
@@ -142,6 +143,9 @@ class CudaStream final : public GpuStream {
   void wait_for(Stream& other) override {
     auto* source = dynamic_cast<CudaStream*>(&other);
     if (source == nullptr || source == this) return;
+    // CUDA would end the recording in error.
+    if (state_.recording.get() && !source->is_capturing())
+      fail(TADWISE_UNSUPPORTED, "a stream under graph capture cannot wait for one that is not");
     const ContextScope source_api(source->gpu_.context());
     CUevent event = nullptr;
     check(source_api->cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "creating an event");

@@ -266,6 +266,7 @@ struct ScatterConfig {
 
 struct BinsConfig {
   ReduceOp op;
+  int bin_bytes;
   int index_bits;  // enough for every index in range
   int unroll;      // elements whose loads a thread has in flight at once
 };

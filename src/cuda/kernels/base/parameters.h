@@ -79,6 +79,8 @@ inline constexpr int kHistogramBytes = 8 * kBinsPerLevel * (1 + kBinsPerLevel);
 inline constexpr int kMostBoundGroups = 512;
 // A team's shared memory starts with so many bytes for counters and a value to broadcast.
 inline constexpr int kSelectHeaderBytes = 48;
+// A bound on the size of the states that a team merges. The kernels assert it.
+inline constexpr int kSelectStateBytes = 48;
 
 struct SelectGeometry : TeamGeometry {
   i64 capacity;    // of the list of candidates
@@ -89,7 +91,7 @@ struct SelectGeometry : TeamGeometry {
   i64 merge_bytes;
   i64 team_bytes;
   i64 own_list_byte;  // the candidates that this block has found
-  i64 list_byte;      // those of the whole team; it is the same list, but in a cluster
+  i64 list_byte;      // the whole team's; the same as the last, except in a cluster
   i64 histogram_byte;
   i64 summary_byte;  // 0 if there is no summary
   i64 held_byte;
@@ -97,12 +99,12 @@ struct SelectGeometry : TeamGeometry {
 
 struct TopKGeometry : SelectGeometry {
   i64 k;
-  i64 value_stride;  // from one rank to the next
+  i64 value_stride;  // from one place in the order to the next
   i64 index_stride;
 };
 
 struct SampleGeometry : SelectGeometry {
-  i64 weight_bits;  // in the fraction of a probability as a fixed-point number
+  i64 mass_bits;  // in the fraction of a probability as a fixed-point number
 };
 
 inline constexpr int kRaggedThreads = 256;

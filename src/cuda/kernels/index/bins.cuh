@@ -14,30 +14,63 @@
 
 namespace tw {
 
-constexpr BinsConfig kBins = kConfig;
+constexpr BinsConfig kBinning = kConfig;
 using BinsParameters = ParametersOf<BinsGeometry>;
 
-// A sum of floats that takes one element at a time, and so has no batch.
-template <class T>
-struct RunningSum {
-  f64 total = 0;
+// The bins take one element at a time, and so have no batch. Each also says whether it `is_empty`.
+// The output's element is then left alone, since it may be that no index names it.
 
-  TW_METHOD void add(T x, Index /*position*/) { total += x; }
-  TW_METHOD RunningSum merged(const RunningSum& other) const { return {total + other.total}; }
-  TW_METHOD f64 result(Index /*count*/) const { return total; }
+// A sum of floats starts at -0, the one number that changes no other when it is added.
+template <class T>
+struct RealSumBin {
+  f64 total = -0.0;
+
+  TW_METHOD void add(T x) { total += x; }
+  TW_METHOD RealSumBin merged(const RealSumBin& other) const { return {total + other.total}; }
+  TW_METHOD f64 result() const { return total; }
+  TW_METHOD bool is_empty() const { return to_bits(total) == to_bits(-0.0); }
 };
 
 template <>
-struct RunningSum<f64> {
-  CompensatedSum sum;
+struct RealSumBin<f64> {
+  CompensatedSum sum{-0.0, -0.0};
 
-  TW_METHOD void add(f64 x, Index /*position*/) { sum = sum.merged({x, 0}); }
-  TW_METHOD RunningSum merged(const RunningSum& other) const { return {sum.merged(other.sum)}; }
-  TW_METHOD f64 result(Index /*count*/) const { return sum.total + sum.batch; }
+  TW_METHOD void add(f64 x) { sum = sum.merged({x, 0}); }
+  TW_METHOD RealSumBin merged(const RealSumBin& other) const { return {sum.merged(other.sum)}; }
+  TW_METHOD f64 result() const { return sum.total + sum.batch; }
+  TW_METHOD bool is_empty() const { return to_bits(sum.total) == to_bits(-0.0); }
 };
 
-using Bin = Either<kBins.op == ReduceOp::sum && kIsReal<Result<0>>, RunningSum<Result<0>>,
-                   decltype(make_reducer<kBins.op, Result<0>, false, false>())>;
+template <class T>
+struct IntegerSumBin {
+  WideOf<T> total = 0;
+
+  TW_METHOD void add(WideOf<T> x) { total = integer::add(total, x); }
+  TW_METHOD IntegerSumBin merged(const IntegerSumBin& other) const {
+    return {integer::add(total, other.total)};
+  }
+  TW_METHOD WideOf<T> result() const { return total; }
+  TW_METHOD bool is_empty() const { return total == 0; }
+};
+
+// No value of T is neutral in every dtype of the output, so this needs a flag.
+template <class T, class Rule>
+struct ExtremeBin {
+  T value = Rule::template identity<T>();
+  BitsOf<T> has_any = 0;
+
+  TW_METHOD void add(T x) { *this = merged({x, 1}); }
+  TW_METHOD ExtremeBin merged(const ExtremeBin& other) const {
+    return {Rule::combine(value, other.value), has_any | other.has_any};
+  }
+  TW_METHOD T result() const { return value; }
+  TW_METHOD bool is_empty() const { return has_any == 0; }
+};
+
+using Bin = Either<kBinning.op != ReduceOp::sum,
+                   ExtremeBin<Result<0>, Extreme<kBinning.op == ReduceOp::max>>,
+                   Either<kIsReal<Result<0>>, RealSumBin<Result<0>>, IntegerSumBin<Result<0>>>>;
+static_assert(sizeof(Bin) == kBinning.bin_bytes);
 
 // Gives the last of the `alike` lanes their merged bins. In each round, every second one of those
 // that are left takes the bin of the one before it.
@@ -62,28 +95,28 @@ TW_FN void fill_warp_bins(const BinsParameters& p, const Cursor& row, Index firs
   const auto lane = static_cast<Index>(thread_index() % 32);
   TW_ROLLED
   for (Index start = first + static_cast<Index>(thread_index()) - lane; start < end;
-       start += kBins.unroll * threads) {
+       start += kBinning.unroll * threads) {
     const auto position = [&](int item) { return start + lane + item * threads; };
     const auto cursor = [&](int item) {
       return moved<kKeptRank, kRank>(p, row, min_of(position(item), end - 1));
     };
-    Fragment fragments[kBins.unroll];
-    i64 indices[kBins.unroll];
+    Fragment fragments[kBinning.unroll];
+    i64 indices[kBinning.unroll];
     TW_UNROLL
-    for (int item = 0; item < kBins.unroll; ++item) {
+    for (int item = 0; item < kBinning.unroll; ++item) {
       indices[item] = load_as<i64, kIndexSlot>(p, offset_of<kIndexSlot>(p, cursor(item)));
       load_direct_inputs<kAllSlots>(p, cursor(item), fragments[item]);
     }
     TW_UNROLL
-    for (int item = 0; item < kBins.unroll; ++item)
+    for (int item = 0; item < kBinning.unroll; ++item)
       load_tables<kAllSlots>(p, cursor(item), fragments[item]);
     TW_UNROLL
-    for (int item = 0; item < kBins.unroll; ++item) {
+    for (int item = 0; item < kBinning.unroll; ++item) {
       const bool counts = check_index(target, indices[item]) && position(item) < end;
       const auto index = static_cast<u32>(indices[item]);
-      const u32 alike = matching_lanes<kBins.index_bits>(index) & ballot(counts);
+      const u32 alike = matching_lanes<kBinning.index_bits>(index) & ballot(counts);
       Bin own;
-      own.add(result_of<0>(evaluate_element(fragments[item], 0)), 0);
+      own.add(result_of<0>(evaluate_element(fragments[item], 0)));
       own = merge_alike(own, counts ? alike : 0);
       if (counts && (alike & later_lanes()) == 0) bins[index] = bins[index].merged(own);
       sync_warp();
@@ -91,12 +124,10 @@ TW_FN void fill_warp_bins(const BinsParameters& p, const Cursor& row, Index firs
   }
 }
 
-// A bin that is as it started changes nothing. Its element is not written, since no index may name
-// it.
 TW_FN void store_bin(const BinsParameters& p, const Cursor& row, Index index, const Bin& bin) {
-  if (bin.result(1) == Bin{}.result(1)) return;
-  update_element<kBins.op>(p, at_index(row, index, p.geometry.target.stride).offset[kOutSlot],
-                           bin.result(1));
+  if (bin.is_empty()) return;
+  update_element<kBinning.op>(p, at_index(row, index, p.geometry.target.stride).offset[kOutSlot],
+                              bin.result());
 }
 
 TW_FN void reduce_part(const BinsParameters& p) {

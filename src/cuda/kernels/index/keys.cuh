@@ -1,6 +1,6 @@
 // A scatter's indices as keys. The loop nest has only the axes along which the index varies, with
 // the scattered one last, and its one slot is the index. Two values meet if they have the same
-// index in the same *batch*: the same coordinates along the other axes. So the key is batch *
+// index in the same row: the same coordinates along the other axes. So the key is row *
 // extent + index.
 #pragma once
 
@@ -21,8 +21,8 @@ template <class P>
 TW_FN Unsigned key_of_index(const P& p, i64 index, Index position) {
   const KeysGeometry& g = p.geometry.keys;
   if (!check_index(g.target, index)) return static_cast<Unsigned>(g.key_count);
-  const Index batch = kRank > 1 ? divide(position, p.axes[kRank - 1].extent).quotient : 0;
-  return static_cast<Unsigned>(batch * static_cast<Index>(g.target.extent) +
+  const Index row = kRank > 1 ? divide(position, p.axes[kRank - 1].extent).quotient : 0;
+  return static_cast<Unsigned>(row * static_cast<Index>(g.target.extent) +
                                static_cast<Index>(index));
 }
 

@@ -1,5 +1,5 @@
 // Marks each value of a scatter that a later one replaces, so that the others can be stored in any
-// order. One launch clears the memory, and a second fills it.
+// order. One launch (Phase::partial) clears the memory, and a second (Phase::finish) fills it.
 //
 // A hash table with linear probing has, for each key, the latest position that is known to have it,
 // plus 1. An atomic maximum brings two positions together, and the earlier one gets its mark. The
@@ -50,6 +50,8 @@ TW_FN void run(const MarkParameters& p) {
   const Unsigned key = position >= 0 ? key_at(p, position) : bad_key;
   // Of a warp's lanes with one key only the first goes to the table, which a hot index would jam.
   const bool is_replaced = (matching_lanes<8 * sizeof(key)>(key) & earlier_lanes()) != 0;
+  // No thread returns before this. The scatter waits only for this launch, and relies on it for the
+  // clearing.
   wait_for_previous_kernel();
   if (key == bad_key) return;
   const Index replaced = is_replaced ? position : enter(p, key, position);

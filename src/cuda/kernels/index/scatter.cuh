@@ -19,7 +19,7 @@ using ScatterParameters = ParametersOf<ScatterGeometry>;
 constexpr int kDuplicatesSlot = kSlots - 1;
 
 // A bool can only be stored. The code that reduces must still compile for one.
-using Operand = Either<kSame<Result<0>, bool>, i32, Result<0>>;
+using Reduced = Either<kSame<Result<0>, bool>, i32, Result<0>>;
 
 template <int Slot>
 TW_FN i64 load_argument(const ScatterParameters& p, const Cursor& cursor) {
@@ -55,7 +55,7 @@ class ScatteredVector {
       store_vector<kOutSlot>(p, target(p), values.converted<0>().words);
     } else if constexpr (kScatter.duplicates == Duplicates::none) {
       old_.update<kScatter.op>(p, target(p),
-                               [&](int i) -> Operand { return result_of<0>(values.at[i]); });
+                               [&](int i) -> Reduced { return result_of<0>(values.at[i]); });
     } else {
       reduce_and_store(p, values);
     }
@@ -83,7 +83,7 @@ class ScatteredVector {
   }
 
   TW_METHOD void reduce_and_store(const ScatterParameters& p, const ResultVector& own) const {
-    decltype(make_reducer<kScatter.op, Operand, false, true>()) totals[kVector];
+    decltype(make_reducer<kScatter.op, Reduced, false, true>()) totals[kVector];
     const auto add = [&](const ResultVector& values) {
       TW_UNROLL
       for (int i = 0; i < kVector; ++i) totals[i].add(result_of<0>(values.at[i]), 0);

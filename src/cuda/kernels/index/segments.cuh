@@ -19,6 +19,8 @@
 
 namespace tw {
 
+// A warp is kPlaceLanes consecutive places by kColumnLanes adjacent vectors. The lanes with the
+// same vector are its *place lanes*.
 constexpr int kColumnLanes = kSegments.column_lanes;
 constexpr int kPlaceLanes = 32 / kColumnLanes;
 
@@ -26,7 +28,7 @@ constexpr int kPlaceLanes = 32 / kColumnLanes;
 struct ChunkHead {
   Segments::Segment segment;
   Index first_chunk;  // where it began; or -1, if that is this chunk
-  Index ends_here;
+  Index ends_here;    // 0 if it goes on past this chunk
 };
 static_assert(sizeof(ChunkHead) <= kChunkHeadBytes);
 
@@ -186,19 +188,20 @@ class ChunkReducer {
       totals.column[i].add(evaluate_element(fragment, i), segments_.position_in_segment(place));
   }
 
-  // After this step, only the first of the place lanes has anything in its totals.
-  TW_METHOD void take_ending_step(const Loaded& loaded, Index wanted, Index end) {
+  // Takes a step in which a segment or the chunk ends. It scans across the place lanes, stores each
+  // finished segment, and carries the open one in the first of those lanes.
+  TW_METHOD void take_ending_step(const Loaded& loaded, Index unclamped_place, Index end) {
     if (kPlaceLanes > 1 && has_lane_totals_) merge_place_lanes();
     has_lane_totals_ = false;
-    const Index place = min_of(wanted, end - 1);
+    const Index place = min_of(unclamped_place, end - 1);
     segments_.advance(loaded.step, place);
-    if (wanted < end) add(totals_, loaded.fragment, place);
+    if (unclamped_place < end) add(totals_, loaded.fragment, place);
     const bool is_last = !segments_.continues_past(loaded.step, place);
     totals_.end_batch();
     scan_place_lanes();
 
     const bool ends_first = is_in_first_ && is_last && segments_.segment().number == first_number_;
-    if (is_last && wanted < end && is_active_) {
+    if (is_last && unclamped_place < end && is_active_) {
       if (ends_first) {
         save(p_.geometry.first_states, totals_);
       } else {

@@ -61,6 +61,7 @@ class SortPass {
       sync_block();
       const u32 in_tile = scan_warp_counts();
       const auto tile_start = static_cast<u32>(of_earlier_digits(in_tile));
+      // The table first says where each digit starts in the tile.
       for_digit()[thread_index()] = tile_start;
       sync_block();
       TW_UNROLL
@@ -69,6 +70,8 @@ class SortPass {
         places[i] += static_cast<u32>(for_digit()[digit]) + warp_counts(warp())[digit];
       }
       sync_block();
+      // It then says what to add to a place in the tile, to get the place in the output. That may
+      // wrap.
       for_digit()[thread_index()] = next - tile_start;
       next += in_tile;
       store_tile(tile, entries, places);
@@ -124,8 +127,8 @@ class SortPass {
     return before;
   }
 
-  // Counts the warp's digits, and gives each entry the number of the warp's earlier ones with its
-  // own.
+  // Counts the warp's digits, and gives each entry the count of the warp's earlier entries with the
+  // same digit.
   TW_METHOD void place_within_warp(Index tile, const SortedEntry* entries, u32* places) const {
     u32* counts = warp_counts(warp());
     for (u32 digit = thread_index() % 32; digit < kSortThreads; digit += 32) counts[digit] = 0;
@@ -155,8 +158,8 @@ class SortPass {
   }
 
   // Moves the entries to their places in the tile, by way of shared memory, so that neighbouring
-  // threads then store neighbouring entries. The warps' counts make room for the keys, and then for
-  // the positions.
+  // threads then store neighbouring entries. The counts' memory is reused, first for the keys and
+  // then for the positions.
   TW_METHOD void store_tile(Index tile, SortedEntry* entries, const u32* places) const {
     const auto move = [&](auto field) {
       auto* staged = reinterpret_cast<Unsigned*>(shared_memory());

@@ -40,7 +40,7 @@ TW_FN u32 collect(const SelectTeam& team, const Row& row, const Interval& interv
     constexpr int kCount = decltype(elements)::kCount;
     if constexpr (!kIsInWarp) {
       // Keys alone rule out most elements, with fewer instructions than ranks take.
-      Key nearest = kLastKey;
+      Key nearest = kWorstKey;
       TW_UNROLL
       for (int i = 0; i < kCount; ++i)
         nearest = min_of(nearest, elements.keys[i] - key_of(interval.first));

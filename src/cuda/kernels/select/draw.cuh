@@ -18,16 +18,16 @@ using SampleParameters = ParametersOf<SampleGeometry>;
 // The best score among some kept elements, and their total probability.
 struct Draw {
   // With 62 bits of fraction and 66 above them, no row's total is rounded or overflows.
-  static constexpr int kWeightBits = 62;
+  static constexpr int kMassBits = 62;
 
   Rank rank = 0;
-  Either<kHasLogprobs, u128, u32> weight = 0;
+  Either<kHasLogprobs, u128, u32> mass = 0;
   Value score = -real::infinity<Value>();
 
   TW_METHOD Draw merged(const Draw& other) const {
     const bool wins = score > other.score ||
                       (score == other.score && position_of(rank) < position_of(other.rank));
-    return {wins ? rank : other.rank, weight + other.weight, wins ? score : other.score};
+    return {wins ? rank : other.rank, mass + other.mass, wins ? score : other.score};
   }
 };
 
@@ -47,6 +47,7 @@ TW_FN void draw_consecutive(u64 seed, u64 first, f32* uniforms) {
     words[4 * block + 2] = drawn.third;
     words[4 * block + 3] = drawn.fourth;
   }
+  // Shift by first % 4 with selects, since indexing would move `words` to local memory.
   TW_UNROLL
   for (int i = 0; i <= kVector; ++i) words[i] = (first & 2) != 0 ? words[i + 2] : words[i];
   TW_UNROLL
@@ -63,8 +64,8 @@ TW_FN int take_bit(Mask& mask) {
   return bit;
 }
 
-// The last key whose logit, less the largest, is at least `least`. Their sum may be rounded down,
-// and the key before is then meant.
+// The worst key with logit - max >= least. If max + least rounds down, that value fails the test,
+// so this takes the key before it.
 TW_FN Key last_key_within(Value max, Value least) {
   const Value limit = max + least;
   return key_of_value(limit) - (limit - max < least ? 1 : 0);
@@ -77,14 +78,14 @@ class Drawer {
                    Value least_logit)
       : p_(p),
         thread_(thread),
-        weight_(max, Draw::kWeightBits),
+        mass_(max, Draw::kMassBits),
         last_kept_(last_key_within(max, least_logit)),
         last_contender_(min_of(last_kept_, key_of_value(max - kGumbelRange))),
         seed_(static_cast<u64>(
             load_as<i64, kSample.seed>(p, thread.row_start.offset[kSample.seed]))) {}
 
   TW_METHOD void add(Rank rank) {
-    if (weigh(key_of(rank), true)) score(rank);
+    if (admit(key_of(rank), true)) score(rank);
   }
 
   // Adds the thread's elements up to the interval's end. The whole team calls it.
@@ -112,7 +113,7 @@ class Drawer {
 
     bool has_room = room > 0;
     row.for_each(kept, [&](auto elements) {
-      auto could_win = weigh_all(elements, kept.last);
+      auto could_win = admit_all(elements, kept.last);
       if (could_win == 0) return true;
       if (has_room) {
         const auto count = static_cast<u32>(count_ones(static_cast<u32>(could_win)));
@@ -141,7 +142,7 @@ class Drawer {
   TW_METHOD const Draw& draw() const { return draw_; }
 
  private:
-  TW_METHOD Value logit_of(Key key) const { return value_of(key) - weight_.max; }
+  TW_METHOD Value logit_of(Key key) const { return value_of(key) - mass_.max; }
 
   TW_METHOD u64 counter_at(Position position) const {
     const Cursor element = thread_.at(p_, static_cast<Index>(position));
@@ -150,8 +151,8 @@ class Drawer {
 
   // Counts an element's probability if it has passed the other filters, and min_p keeps it. Returns
   // whether it could win.
-  TW_METHOD bool weigh(Key key, bool has_passed) {
-    if constexpr (kHasLogprobs) draw_.weight += has_passed && key <= last_kept_ ? weight_(key) : 0;
+  TW_METHOD bool admit(Key key, bool has_passed) {
+    if constexpr (kHasLogprobs) draw_.mass += has_passed && key <= last_kept_ ? mass_(key) : 0;
     return has_passed & (key <= last_contender_);
   }
 
@@ -166,14 +167,14 @@ class Drawer {
     known_score_ = value_of_key<true, f32>(max_of(own, atomic_max_shared(best_score_, own)));
   }
 
-  // Weighs the elements up to `last`, and returns a bit for each that could win.
+  // Admits the elements up to `last`, and returns a bit for each that could win.
   template <class Elements>
-  TW_METHOD auto weigh_all(const Elements& elements, Rank last) {
+  TW_METHOD auto admit_all(const Elements& elements, Rank last) {
     using Mask = Either<(Elements::kCount > 32), u64, u32>;
     Mask could_win = 0;
     TW_UNROLL
     for (int i = 0; i < Elements::kCount; ++i) {
-      if (weigh(elements.keys[i], elements.rank(i) <= last)) could_win |= Mask{1} << i;
+      if (admit(elements.keys[i], elements.rank(i) <= last)) could_win |= Mask{1} << i;
     }
     return could_win;
   }
@@ -203,12 +204,12 @@ class Drawer {
 
   const SampleParameters& p_;
   const ThreadCoordinates& thread_;
-  FixedPointWeight weight_;
+  FixedPointMass mass_;
   Key last_kept_;  // by min_p
   Key last_contender_;
   u64 seed_;
   Draw draw_;
-  // The first element is always kept, and no noise is below this.
+  // The largest logit is always kept, and scores at least this: the lowest Gumbel noise.
   f32 known_score_ = -2.82F;
   u32* best_score_ = nullptr;  // the block's, as a key
 };

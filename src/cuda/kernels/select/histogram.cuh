@@ -1,9 +1,9 @@
-// Radix selection. Each element has a weight: 1 to find the k-th, or its probability to find where
-// top-p cuts. The *cut* is the element at which the running sum of the weights, in the order of
-// rank, reaches a wanted amount. A pass adds the weights of an interval's elements into 1,024 bins,
+// Radix selection. Each element has a mass: 1 to find the k-th, or its probability to find where
+// top-p cuts. The *cut* is the element at which the running sum of the masses, in the order of
+// rank, reaches a wanted amount. A pass adds the masses of an interval's elements into 1,024 bins,
 // and narrows the interval to the bin that has the cut.
 //
-// Weights are integers, so their sums do not depend on the order of the atomic additions.
+// Masses are integers, so their sums do not depend on the order of the atomic additions.
 #pragma once
 
 #include "select/ranked_row.cuh"
@@ -12,25 +12,25 @@ namespace tw {
 
 constexpr u32 kBins = kBinsPerLevel * kBinsPerLevel;
 
-// Where the running sum of some weights first reaches the wanted amount.
+// Where the running sum of some masses first reaches the wanted amount.
 struct Reached {
-  u64 weight;  // of that item
+  u64 mass;    // of that item
   u64 wanted;  // what is left of the amount after the items before it
-  u32 index;   // the last item's, if all of them do not reach it
+  u32 index;   // of that item; the last one's if the total falls short
 };
 
 // Searches `count` items, which is at least 1. `wanted_of(total)` gives the amount, which is at
 // least 1 too. It takes the lanes that the team has in one warp, each for a run of the items, and
 // gives them all the result.
-template <class WeightOf, class WantedOf>
-TW_FN Reached search_in_warp(u32 count, const WeightOf& weight_of, const WantedOf& wanted_of) {
+template <class MassOf, class WantedOf>
+TW_FN Reached search_in_warp(u32 count, const MassOf& mass_of, const WantedOf& wanted_of) {
   const u32 lane = thread_index() % kWarpLanes;
   const u32 run = (count + kWarpLanes - 1) / kWarpLanes;
   const u32 first = min_of(lane * run, count);
   const u32 end = min_of(first + run, count);
   u64 own = 0;
   TW_ROLLED
-  for (u32 item = first; item < end; ++item) own += weight_of(item);
+  for (u32 item = first; item < end; ++item) own += mass_of(item);
   const Scanned<u64> sums = warp_prefix_sum<kWarpLanes>(own);
   const u64 wanted = wanted_of(sums.total);
 
@@ -39,9 +39,9 @@ TW_FN Reached search_in_warp(u32 count, const WeightOf& weight_of, const WantedO
   Reached reached{own, wanted - sums.before, first};
   TW_ROLLED
   for (; has_cut && run > 1; ++reached.index) {
-    reached.weight = weight_of(reached.index);
-    if (reached.weight >= reached.wanted || reached.index + 1 == end) break;
-    reached.wanted -= reached.weight;
+    reached.mass = mass_of(reached.index);
+    if (reached.mass >= reached.wanted || reached.index + 1 == end) break;
+    reached.wanted -= reached.mass;
   }
   const u32 first_lane = thread_index() % 32 - lane;
   const u32 of_team = ballot(has_cut) >> first_lane & (~0U >> (32 - kWarpLanes));
@@ -88,28 +88,28 @@ class RankBins {
   int shift_;
 };
 
-// The weight for finding the k-th element.
-struct UnitWeight {
+// The mass for finding the k-th element.
+struct UnitMass {
   TW_METHOD u64 operator()(Key /*key*/) const { return 1; }
 };
 
-// Shared memory has no atomic addition of 64 bits. So a weight's low word is added first, which
+// Shared memory has no atomic addition of 64 bits. So a mass's low word is added first, which
 // gives what is left for the high word.
-TW_FN u32 add_low_word(u64* sum, u64 weight) {
+TW_FN u32 add_low_word(u64* sum, u64 mass) {
   return static_cast<u32>(
-      (atomic_add_shared(reinterpret_cast<u32*>(sum), static_cast<u32>(weight)) + weight) >> 32);
+      (atomic_add_shared(reinterpret_cast<u32*>(sum), static_cast<u32>(mass)) + mass) >> 32);
 }
 TW_FN void add_high_word(u64* sum, u32 high) {
   add_shared_unless_0(reinterpret_cast<u32*>(sum) + 1, high);
 }
 
-// Adds the weights of this thread's elements to the bins, and returns the range of their keys if
+// Adds the masses of this thread's elements to the bins, and returns the range of their keys if
 // the bins ask for that. The last bin often has most of a row, so a thread adds up its share of
 // that by itself.
-template <class Row, class Bins, class WeightOf>
+template <class Row, class Bins, class MassOf>
 TW_FN KeyRange fill_bins(u64* sums, const Row& row, const Interval& interval, const Bins& bins,
-                         const WeightOf& weight_of) {
-  constexpr bool kFitsLowWord = kSame<WeightOf, UnitWeight> && !kSelect.wide_positions;
+                         const MassOf& mass_of) {
+  constexpr bool kFitsLowWord = kSame<MassOf, UnitMass> && !kSelect.wide_positions;
   KeyRange keys;
   u64 in_last_bin = 0;
   row.for_each(interval, [&](auto elements) {
@@ -118,16 +118,16 @@ TW_FN KeyRange fill_bins(u64* sums, const Row& row, const Interval& interval, co
     TW_UNROLL
     for (int first = 0; first < decltype(elements)::kCount; first += kAtOnce) {
       u32 places[kAtOnce];
-      u64 weights[kAtOnce];
+      u64 masses[kAtOnce];
       u32 highs[kAtOnce] = {};
       TW_UNROLL
       for (int i = 0; i < kAtOnce; ++i) {
         const Rank rank = elements.rank(first + i);
         places[i] = bins.has(rank) ? bins.bin_of(rank) : kBins;
-        weights[i] = weight_of(key_of(rank));
+        masses[i] = mass_of(key_of(rank));
         if (Bins::kFindsKeys && bins.has(rank)) keys.add(key_of(rank));
-        if (places[i] == kBins - 1) in_last_bin += weights[i];
-        if (places[i] < kBins - 1) highs[i] = add_low_word(sums + places[i], weights[i]);
+        if (places[i] == kBins - 1) in_last_bin += masses[i];
+        if (places[i] < kBins - 1) highs[i] = add_low_word(sums + places[i], masses[i]);
       }
       TW_UNROLL
       for (int i = 0; !kFitsLowWord && i < kAtOnce; ++i) add_high_word(sums + places[i], highs[i]);
@@ -143,21 +143,21 @@ TW_FN KeyRange fill_bins(u64* sums, const Row& row, const Interval& interval, co
 // What is known of the cut.
 struct Cut {
   Interval interval;
-  u64 wanted;  // of the weights from the interval's start on
-  u64 weight;  // of the interval's elements
+  u64 wanted;  // of the masses from the interval's start on
+  u64 mass;    // of the interval's elements
 };
 
-// One pass of the selection. `wanted_of(total)` gives the amount, from the interval's weight. If
-// the weights do not reach it, the new interval is the old one's end.
-template <class Row, class Bins, class WeightOf, class WantedOf>
+// One pass of the selection. `wanted_of(total)` gives the amount, from the interval's mass. If
+// the masses do not reach it, the new interval is the old one's end.
+template <class Row, class Bins, class MassOf, class WantedOf>
 TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, const Bins& bins,
-                 const WeightOf& weight_of, const WantedOf& wanted_of) {
+                 const MassOf& mass_of, const WantedOf& wanted_of) {
   u64* fine = team.shared<u64>(team.geometry().histogram_byte);
   u64* coarse = fine + kBins;
   TW_ROLLED
   for (u32 bin = team.lane(); bin < kBins; bin += team.lanes()) fine[bin] = 0;
   team.sync();
-  KeyRange keys = fill_bins(fine, row, interval, bins, weight_of);
+  KeyRange keys = fill_bins(fine, row, interval, bins, mass_of);
   if constexpr (Bins::kFindsKeys) keys = team.merge(keys);
   team.sync();
   TW_ROLLED
@@ -167,11 +167,11 @@ TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, con
   }
   team.sync_all_blocks();
 
-  const auto over_blocks = [&](const u64* weights) {
-    return [&team, weights](u32 bin) {
+  const auto over_blocks = [&](const u64* masses) {
+    return [&team, masses](u32 bin) {
       u64 sum = 0;
       TW_UNROLL_BY_4
-      for (u32 peer = 0; peer < team.blocks(); ++peer) sum += team.load_from(peer, weights + bin);
+      for (u32 peer = 0; peer < team.blocks(); ++peer) sum += team.load_from(peer, masses + bin);
       return sum;
     };
   };
@@ -186,9 +186,9 @@ TW_FN Cut narrow(SelectTeam& team, const Row& row, const Interval& interval, con
 
   Interval in_bin = bins.ranks_in(reached.index);
   const Interval occupied = row.ranks_of(keys);
-  if (Bins::kFindsKeys && reached.weight >= reached.wanted)
+  if (Bins::kFindsKeys && reached.mass >= reached.wanted)
     in_bin = {max_of(in_bin.first, occupied.first), min_of(in_bin.last, occupied.last)};
-  return {in_bin, reached.wanted, reached.weight};
+  return {in_bin, reached.wanted, reached.mass};
 }
 
 }  // namespace tw

@@ -8,11 +8,11 @@
 namespace tw {
 
 // Gives exp(logit - max), times a power of two and rounded down.
-struct FixedPointWeight {
+struct FixedPointMass {
   Value max;
   Value scale;
 
-  TW_METHOD FixedPointWeight(Value max, i64 bits)
+  TW_METHOD FixedPointMass(Value max, i64 bits)
       : max(max), scale(static_cast<Value>(1ULL << bits)) {}
 
   TW_METHOD u64 operator()(Key key) const {
@@ -20,7 +20,7 @@ struct FixedPointWeight {
   }
 };
 
-// Gives the least weight that reaches a share of the total. The first element always stays, so it
+// Gives the least mass that reaches a share of the total. The first element always stays, so it
 // is at least 1.
 struct ShareOf {
   f64 share;
@@ -68,28 +68,28 @@ class LogitBins {
   int top_;
 };
 
-// The number of the sorted candidate at which their weights reach `wanted_of(total)`.
+// The number of the sorted candidate at which their masses reach `wanted_of(total)`.
 template <class WantedOf>
-TW_FN u32 cut_candidates(const SelectTeam& team, u32 count, const FixedPointWeight& weight,
+TW_FN u32 cut_candidates(const SelectTeam& team, u32 count, const FixedPointMass& mass,
                          const WantedOf& wanted_of) {
-  const auto weight_of = [&](u32 i) { return weight(key_of(candidates(team)[i])); };
-  return search_once(team, [&] { return search_in_warp(count, weight_of, wanted_of); }).index;
+  const auto mass_of = [&](u32 i) { return mass(key_of(candidates(team)[i])); };
+  return search_once(team, [&] { return search_in_warp(count, mass_of, wanted_of); }).index;
 }
 
 // The rank of the last element that top-p keeps, of those in the interval.
 template <class Row>
 TW_FN Rank cut_by_probability(SelectTeam& team, const Row& row, const Interval& interval,
-                              const FixedPointWeight& weight, const ShareOf& share) {
+                              const FixedPointMass& mass, const ShareOf& share) {
   Cut cut{interval, 0, 0};
-  if (LogitBins::suit(weight.max))
-    cut = narrow(team, row, interval, LogitBins(interval, weight.max), weight, share);
+  if (LogitBins::suit(mass.max))
+    cut = narrow(team, row, interval, LogitBins(interval, mass.max), mass, share);
   const auto wanted_of = [&](u64 total) { return cut.wanted == 0 ? share(total) : cut.wanted; };
   u32 count = 0;
   TW_ROLLED
   while ((count = collect(team, row, cut.interval)) > team.capacity())
-    cut = narrow(team, row, cut.interval, RankBins(cut.interval), weight, wanted_of);
+    cut = narrow(team, row, cut.interval, RankBins(cut.interval), mass, wanted_of);
   sort_candidates(team, count);
-  return candidates(team)[cut_candidates(team, count, weight, wanted_of)];
+  return candidates(team)[cut_candidates(team, count, mass, wanted_of)];
 }
 
 }  // namespace tw

@@ -41,8 +41,8 @@ class RowInRegisters : public RowShare<P> {
 // evaluate the others again. Those passes take fewer steps at a time than the first, which keeps
 // their code short.
 //
-// A thread may also keep a summary: the first key of each span of its steps. A pass that looks for
-// the first few elements of a row can then skip nearly every span.
+// A thread may also keep a summary: the best key of each span of its steps. A pass that looks for
+// the few best elements of a row can then skip nearly every span.
 template <class P>
 class RowInSharedMemory : public RowShare<P> {
  public:
@@ -56,7 +56,7 @@ class RowInSharedMemory : public RowShare<P> {
       const auto steps = this->template evaluate_steps<kSelect.unroll>(first, of_span);
       this->own_keys_ = this->own_keys_.merged(of_span);
       if (first < held_steps()) hold(steps, first);
-      if (has_summary()) first_key_of_span(first) = of_span.first;
+      if (has_summary()) best_key_of_span(first) = of_span.best;
     }
   }
 
@@ -71,7 +71,7 @@ class RowInSharedMemory : public RowShare<P> {
       // The lanes skip ahead in a loop of their own, so that they then load their steps together.
       TW_ROLLED
       while (has_summary() && this->has_step(first) &&
-             first_key_of_span(first) > key_of(interval.last))
+             best_key_of_span(first) > key_of(interval.last))
         first += Index{1} << span_bits();
       if (!this->has_step(first)) return;
       KeyRange unused;
@@ -102,7 +102,7 @@ class RowInSharedMemory : public RowShare<P> {
     return this->team_.template shared<T>(
         byte)[static_cast<u32>(index) * thread_count() + thread_index()];
   }
-  TW_METHOD Key& first_key_of_span(Index step) const {
+  TW_METHOD Key& best_key_of_span(Index step) const {
     return own<Key>(this->p_.geometry.summary_byte, step >> span_bits());
   }
 

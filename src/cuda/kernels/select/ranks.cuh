@@ -4,10 +4,10 @@
 //
 // A team finds the first k elements of its row in four steps:
 //   1. It evaluates the row once, and keeps as many keys on the chip as fit (ranked_row.cuh).
-//   2. It finds a rank that at least k elements are not after, and few more. The threads' first
+//   2. It finds a threshold that at least k elements pass, and not many more. The threads' best
 //      elements give one if k is small (bound.cuh), and radix selection always does
 //      (histogram.cuh).
-//   3. It collects the elements up to that rank in a list in shared memory, and
+//   3. It collects the elements that pass it in a list in shared memory, and
 //   4. sorts the list (candidates.cuh).
 //
 // A team is a part of a warp, a block or a cluster. Every block of a cluster collects the whole
@@ -32,7 +32,7 @@ using Key = BitsOf<Value>;
 using Position = Either<kSelect.wide_positions, u64, u32>;
 using Rank = Either<sizeof(Key) + sizeof(Position) == 8, u64, u128>;
 
-constexpr Key kLastKey = ~Key{0};
+constexpr Key kWorstKey = ~Key{0};
 constexpr Position kLastPosition = ~Position{0};
 
 TW_FN Key key_of_value(Value value) { return rank_key<kSelect.is_smallest>(value); }
@@ -115,6 +115,7 @@ class SelectTeam {
   // Gives every thread the merged state of the whole team.
   template <class State>
   TW_METHOD State merge(const State& state) {
+    static_assert(sizeof(State) <= kSelectStateBytes);
     if constexpr (kIsInWarp) return warp_merge(state, kWarpLanes);
     return merge_team(state, thread_, g_, merges_++, static_cast<u32>(g_.merge_bytes));
   }

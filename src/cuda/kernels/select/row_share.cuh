@@ -5,17 +5,17 @@
 
 namespace tw {
 
-// The first and the last of some keys.
+// The best and the worst of some keys. A lower key is a better one.
 struct KeyRange {
-  Key first = kLastKey;
-  Key last = 0;
+  Key best = kWorstKey;
+  Key worst = 0;
 
   TW_METHOD void add(Key key) { *this = merged({key, key}); }
   TW_METHOD KeyRange merged(const KeyRange& other) const {
-    return {min_of(first, other.first), max_of(last, other.last)};
+    return {min_of(best, other.best), max_of(worst, other.worst)};
   }
   TW_METHOD bool meets(const Interval& interval) const {
-    return first <= key_of(interval.last) && last >= key_of(interval.first);
+    return best <= key_of(interval.last) && worst >= key_of(interval.first);
   }
 };
 
@@ -43,8 +43,8 @@ struct Keys {
   }
 };
 
-// A thread's steps, which it numbers from 0, and its edges (collective/team.cuh). Where it has no
-// element, it gives the last key at the row's end, whose rank is after every real one.
+// A thread's steps, which it numbers from 0, and its edges (collective/team.cuh). Missing elements
+// are padded with kWorstKey at the position `length`, so they rank after every real one.
 template <class P>
 class RowShare {
  public:
@@ -61,7 +61,7 @@ class RowShare {
 
   // The ranks that elements with those keys can have.
   TW_METHOD Interval ranks_of(const KeyRange& keys) const {
-    return {make_rank(keys.first, 0), make_rank(keys.last, length() - 1)};
+    return {make_rank(keys.best, 0), make_rank(keys.worst, length() - 1)};
   }
 
  protected:
@@ -95,7 +95,7 @@ class RowShare {
       for (int i = 0; i < kVector; ++i) {
         const Key key = key_of_value(result_of<0>(evaluate_element(fragments[item], i)));
         of_vector.add(key);
-        steps.keys[item * kVector + i] = exists ? key : kLastKey;
+        steps.keys[item * kVector + i] = exists ? key : kWorstKey;
       }
       steps.starts[item] = start_of(first + item);
       if (exists) range = range.merged(of_vector);
@@ -111,7 +111,7 @@ class RowShare {
     const Index position = exists ? range_.edge_position(edge) : 0;
     const Key key = key_of_value(result_of<0>(evaluate_at(p_, thread_.at(p_, position))));
     if (exists) keys.add(key);
-    return {{exists ? key : kLastKey}, {exists ? static_cast<Position>(position) : length()}};
+    return {{exists ? key : kWorstKey}, {exists ? static_cast<Position>(position) : length()}};
   }
 
   const P& p_;

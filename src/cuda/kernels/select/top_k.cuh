@@ -44,7 +44,7 @@ TW_FN void run(const TopKParameters& p) {
   const ThreadCoordinates thread(p);
   SelectTeam team(p.geometry, thread);
   const RankedRow<TopKParameters> row(p, thread, team);
-  Interval left = row.ranks_of(kIsInWarp ? KeyRange{0, kLastKey} : team.merge(row.own_keys()));
+  Interval left = row.ranks_of(kIsInWarp ? KeyRange{0, kWorstKey} : team.merge(row.own_keys()));
 
   const auto k = static_cast<u32>(p.geometry.k);
   const Index first_place = kTeam.span == Span::grid ? thread.part * static_cast<Index>(k) : 0;
@@ -58,7 +58,8 @@ TW_FN void run(const TopKParameters& p) {
          i += threads)
       store_ranked(p, thread, first_place + static_cast<Index>(done + i), candidates(team)[i]);
     done += found;
-    if (kIsInWarp || done == k) return;
+    // Nothing is found only if the caller has changed an input since the first pass.
+    if (kIsInWarp || done == k || found == 0) return;
     left.first = candidates(team)[found - 1] + 1;
   }
 }

@@ -42,8 +42,8 @@ struct SegmentsTuning {
   // Reducers of up to this many bytes take so little code that each step of a round can end a
   // segment.
   int unrolled_state_bytes = 16;
-  // The threads for each SM: of one wave, in which every chunk is. The second is for single
-  // columns.
+  // Resident threads for each SM. The chunks are sized so that all run in one wave. The second
+  // number is for single columns.
   int threads_per_sm = 512;
   int narrow_threads_per_sm = 1024;
   // The most scratch memory for the chunks' states.
