@@ -33,6 +33,7 @@ TW_FN BitsOf<T> rank_key(T value) {
   Key falling = 0;
   if constexpr (kIsReal<T>) {
     // Adding 0 turns -0 into +0.
+    // NOLINTNEXTLINE(misc-redundant-expression): only NaN differs from itself
     falling = value != value ? 0 : flip_positive(bit_cast<Key>(value + 0));
   } else {
     falling = static_cast<Key>(value) ^ static_cast<Key>(kHighest<T>);

@@ -25,8 +25,6 @@ inline void prefetch_run(const std::byte* start, int64_t ahead, int64_t bytes) {
   const auto first = reinterpret_cast<uintptr_t>(start) + ahead;
   for (int64_t line = 0; line < bytes; line += kCacheLineBytes)
     __builtin_prefetch(reinterpret_cast<const void*>(first + line), 0, 2);
-  // Without this, GCC finds that a caller which only prefetches has no effect, and drops its calls.
-  asm volatile("");
 }
 
 }  // namespace tadwise::cpu

@@ -146,6 +146,8 @@ class RowGroupWorker {
       prefetch_run(operand.data, offsets[slot] * size,
                    std::min(columns_ * size, kPrefetchedRowBytes));
     }
+    // Without this, GCC finds that the function has no effect, and drops its calls.
+    asm volatile("");
   }
 
   // Returns the pair's values, and leaves its offsets in `offsets_`.
