@@ -19,9 +19,7 @@ namespace {
 
 constexpr int kIndicesAtOnce = 1024;
 
-// Rows lie anywhere, so the start of each is prefetched, and the processor then follows it by
-// itself.
-constexpr int64_t kPrefetchedRowBytes = 512;
+// Rows lie anywhere, so they are prefetched: the next one, or so many bytes of short ones.
 constexpr int64_t kPrefetchedRowsBytes = 2048;
 constexpr int64_t kMostPrefetchedRows = 12;
 
@@ -143,8 +141,7 @@ class RowGroupWorker {
       const Operand& operand = plan_.problem.operands[slot];
       if (operand.source != Source::memory) continue;
       const int64_t size = size_of(operand.dtype);
-      prefetch_run(operand.data, offsets[slot] * size,
-                   std::min(columns_ * size, kPrefetchedRowBytes));
+      prefetch_run(operand.data, offsets[slot] * size, columns_ * size);
     }
     // Without this, GCC finds that the function has no effect, and drops its calls.
     asm volatile("");
