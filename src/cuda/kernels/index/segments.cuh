@@ -341,8 +341,10 @@ TW_FN void run(const SegmentsParameters& p) {
   const SegmentsGeometry& g = p.geometry;
   wait_for_previous_kernel();
   if (g.phase == Phase::finish) return SavedColumn(p).finish_chunk();
-  if (g.chunks > 1) let_next_kernel_start();
-  if (g.phase == Phase::merge) return SavedColumn(p).merge_span();
+  if (g.phase == Phase::merge) {
+    let_next_kernel_start();
+    return SavedColumn(p).merge_span();
+  }
   const Index warp = static_cast<Index>(block_index()) * static_cast<Index>(thread_count() / 32) +
                      static_cast<Index>(thread_index() / 32);
   const Division split = divide(warp, g.column_groups);
