@@ -259,7 +259,7 @@ void Call::add_axis(Problem& problem, const Shape& shape, int axis) const {
     *stride++ = views_[argument].broadcast_stride(axis, shape.rank);
 }
 
-void Call::add_placed_axis(Problem& problem, const Shape& shape, int axis) const {
+void Call::add_axis_with_output_extents(Problem& problem, const Shape& shape, int axis) const {
   add_axis(problem, shape, axis);
   for (int output = input_count_; output < count_; ++output) {
     const int slot = slot_of(&views_[output]);
@@ -267,6 +267,15 @@ void Call::add_placed_axis(Problem& problem, const Shape& shape, int axis) const
                                     false};
     problem.layout.stride[problem.layout.rank - 1][slot] = 0;
   }
+}
+
+void Call::state_rows_along(Problem& problem, const Shape& shape, int axis) const {
+  state(problem, shape);
+  for (int kept = 0; kept < shape.rank; ++kept) {
+    if (kept != axis) add_axis(problem, shape, kept);
+  }
+  problem.layout.kept_rank = problem.layout.rank;
+  add_axis_with_output_extents(problem, shape, axis);
 }
 
 int Call::slot_of(const View* view) const {

@@ -99,7 +99,10 @@ class Call {
   void add_axis(Problem& problem, const Shape& shape, int axis) const;
   // Appends an axis along which the outputs have an extent of their own. That and their stride go
   // to their `table` axis.
-  void add_placed_axis(Problem& problem, const Shape& shape, int axis) const;
+  void add_axis_with_output_extents(Problem& problem, const Shape& shape, int axis) const;
+  // States the operands and every axis. `axis` comes last, and the outputs have their own extent
+  // along it. The layout is not simplified.
+  void state_rows_along(Problem& problem, const Shape& shape, int axis) const;
   // The slot that `state` gave an output or an argument; or kNoSlot, for null.
   [[nodiscard]] int slot_of(const View* view) const;
 

@@ -85,7 +85,7 @@ void apply_each(Call& call, const Expression* expression, TensorList inputs, Axi
     const TensorList item_inputs = tensors_of_item(inputs, item);
     const TensorList item_outputs = tensors_of_item(outputs, item);
     try {
-      call.start_item(false);
+      call.start_item(/*are_checked=*/false);
       const CheckedApply checked(call, expression, item_inputs, axes, item_outputs);
       call.check_outputs_apart();
     } catch (const Error& error) {
@@ -96,7 +96,7 @@ void apply_each(Call& call, const Expression* expression, TensorList inputs, Axi
   }
   check_items_apart(footprints);
 
-  // The CPU has no launches to spare, so it runs each item at once.
+  // A GPU collects the items, so that they can share launches. The CPU runs each one at once.
   std::unique_ptr<ProblemList> list;
   if (call.stream().device().type() == TADWISE_CUDA) {
     list = as_gpu(call.stream()).make_list();
@@ -105,7 +105,7 @@ void apply_each(Call& call, const Expression* expression, TensorList inputs, Axi
   std::exception_ptr first_bad_index;
   for (int32_t item = 0; item < item_count; ++item) {
     try {
-      call.start_item(true);
+      call.start_item(/*are_checked=*/true);
       CheckedApply(call, expression, tensors_of_item(inputs, item), axes,
                    tensors_of_item(outputs, item))
           .run();

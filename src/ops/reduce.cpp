@@ -171,12 +171,7 @@ void reduce_segments(Call& call, const Expression* expression, TensorList inputs
   problem.offsets = read_offsets(call.stream(), offsets, problem.length);
 
   shape.extent[axis] = std::max<int64_t>(problem.length, 1);
-  call.state(problem, shape);
-  for (int kept = 0; kept < shape.rank; ++kept) {
-    if (kept != axis) call.add_axis(problem, shape, kept);
-  }
-  problem.layout.kept_rank = problem.layout.rank;
-  call.add_placed_axis(problem, shape, axis);
+  call.state_rows_along(problem, shape, axis);
   problem.primary_input = largest_input(problem);
   simplify(problem, problem.primary_input);
   call.run({&problem});

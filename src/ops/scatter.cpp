@@ -89,7 +89,7 @@ void scatter(Call& call, const Expression* expression, TensorList inputs,
   if (add_axes(false) == 0) insert_unit_axis(layout, 0);
   layout.kept_rank = layout.rank;
   add_axes(true);
-  call.add_placed_axis(problem, shape, axis);
+  call.add_axis_with_output_extents(problem, shape, axis);
   problem.operands[out_slot].table.is_checked = (flags & TADWISE_SCATTER_SKIP_OUT_OF_RANGE) == 0;
   problem.is_unique = (flags & TADWISE_SCATTER_UNIQUE) != 0 || shape.extent[axis] == 1;
   call.run({&problem});

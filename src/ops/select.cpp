@@ -38,16 +38,6 @@ void type_ranked(Call& call, const Expression& values, const View* output, bool 
   find_shape_of_inputs(shape, formula, call.inputs());
 }
 
-// States the problem's operands and its axes, with `axis` last, and does not simplify them.
-void state_rows_along(const Call& call, Problem& problem, const Shape& shape, int axis) {
-  call.state(problem, shape);
-  for (int kept = 0; kept < shape.rank; ++kept) {
-    if (kept != axis) call.add_axis(problem, shape, kept);
-  }
-  problem.layout.kept_rank = problem.layout.rank;
-  call.add_placed_axis(problem, shape, axis);
-}
-
 // Appends the slot of the random numbers' counter, and returns it. The counter is the position
 // along the row, or else the row-major position in the call's shape.
 int add_counter(Problem& problem, const Shape& shape, int axis, bool restarts_in_each_row) {
@@ -90,7 +80,7 @@ void top_k(Call& call, const Expression* expression, TensorList inputs, int32_t 
   call.resolve_overlap(0);
 
   TopKProblem problem;
-  state_rows_along(call, problem, shape, axis);
+  call.state_rows_along(problem, shape, axis);
   simplify(problem, largest_input(problem));
   problem.k = static_cast<int>(k);
   problem.is_smallest = (flags & TADWISE_TOP_K_SMALLEST) != 0;
@@ -128,7 +118,7 @@ void sample(Call& call, const Expression* expression, TensorList inputs, int32_t
   call.resolve_overlap(0);
 
   SampleProblem problem;
-  state_rows_along(call, problem, shape, axis);
+  call.state_rows_along(problem, shape, axis);
   problem.counter = add_counter(problem, shape, axis, has_seed_for_each_row);
   simplify(problem, largest_input(problem));
   problem.tokens = call.slot_of(&tokens);

@@ -1,7 +1,8 @@
 // Runs the part of a selection's plan that top-k and the sampler share. What differs is a Consumer,
 // which each thread makes from the plan, its Evaluator and its Arena, and which has:
-//   k_of(offsets, row)   how many elements of a strip's row must be ranked, from 1 to the plan's
-//   `most_k` take(strip)          does the rest of the work on a RankedStrip
+// - `k_of(offsets, row)`, which returns how many elements of a strip's row must be ranked, from 1
+//   to the plan's `most_k`;
+// - `take(strip)`, which does the rest of the work on a RankedStrip.
 #pragma once
 
 #include "cpu/select/select.h"

@@ -80,8 +80,7 @@ Combine combine(ReduceOp op, DType stored, DType reduced) {
   });
 }
 
-// Knuth's two-sum gives what the rounded sum lacks,
-// exactly; or NaN, if that sum is not finite.
+// Knuth's two-sum gives what the rounded sum lacks, exactly; or NaN, if that sum is not finite.
 void add_rounding_to_odd(void* old, const void* reduced, size_t count) {
   for (size_t i = 0; i < count; i += kLanes<float>) {
     const Vector<float> a = load(static_cast<float*>(old) + i);
