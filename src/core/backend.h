@@ -85,7 +85,7 @@ class Event : public DeviceObject {
   [[nodiscard]] virtual bool was_recorded() const = 0;
   virtual bool is_done() = 0;
   virtual void wait() = 0;
-  // Both events are done, and are of the same hardware.
+  // The caller has waited for both events, and has checked that they are of the same hardware.
   virtual double seconds_until(Event& end) = 0;
 };
 
@@ -110,11 +110,12 @@ class Stream : public DeviceObject {
   // Whether `run` now records problems for a graph, ours or the caller's own, and does not run
   // them.
   virtual bool is_capturing() = 0;
-  // The stream is not capturing.
+  // The caller has checked that the stream is not capturing.
   virtual void begin_graph() = 0;
   // Returns null, and changes nothing, unless `begin_graph` began the capture.
   virtual std::unique_ptr<ExecutableGraph> end_graph() = 0;
-  // For these two, the stream is not capturing, and the object is of the same hardware.
+  // Before either of these, the caller has checked that the stream is not capturing, and that the
+  // graph or event is of the same hardware.
   virtual void launch(ExecutableGraph& graph, CallReport& report) = 0;
   virtual void record(Event& event) = 0;
 

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "cpu/planners.h"
+#include "cpu/runtime/host_buffer.h"
 #include "ir/program_builder.h"
 
 namespace tadwise::cpu {
@@ -50,18 +51,10 @@ void CpuGraph::add_call(const Target& target, std::span<const AnyProblem> proble
 }
 
 std::byte* CpuGraph::lend_temporary(size_t bytes) {
-  Temporary* smallest = nullptr;
-  for (Temporary& temporary : temporaries_) {
-    if (temporary.is_lent || temporary.bytes < bytes) continue;
-    if (smallest == nullptr || temporary.bytes < smallest->bytes) smallest = &temporary;
-  }
-  if (smallest == nullptr) smallest = &temporaries_.emplace_back(bytes);
-  smallest->is_lent = true;
-  return smallest->memory.data();
-}
-
-void CpuGraph::take_back_temporary(const std::byte* data) noexcept {
-  for (Temporary& temporary : temporaries_) temporary.is_lent &= temporary.memory.data() != data;
+  return temporaries_.lend(bytes, [&] {
+    const auto buffer = std::make_shared<HostBuffer>(bytes);
+    return GraphBuffers::Memory(buffer, buffer->data());
+  });
 }
 
 void CpuGraph::run(const Runner& runner) {

@@ -5,11 +5,11 @@
 // owns all of those, so it outlives the expressions and the stream.
 #pragma once
 
-#include <list>
 #include <map>
 #include <mutex>
 #include <vector>
 
+#include "core/graph_buffers.h"
 #include "cpu/runtime/runner.h"
 #include "ir/program.h"
 
@@ -25,9 +25,8 @@ class CpuGraph final : public ExecutableGraph {
   BadIndices& bad_indices() { return bad_indices_; }
   // If it throws, the call is left out.
   void add_call(const Target& target, std::span<const AnyProblem> problems, CallReport& report);
-  // Calls run one after another, so a temporary that one has given back may serve the next.
   std::byte* lend_temporary(size_t bytes);
-  void take_back_temporary(const std::byte* data) noexcept;
+  void take_back_temporary(const std::byte* data) noexcept { temporaries_.take_back(data); }
 
   // A bad index, offset or count ends only its own call, and the first is reported at the end.
   void run(const Runner& runner);
@@ -50,20 +49,12 @@ class CpuGraph final : public ExecutableGraph {
     std::vector<std::unique_ptr<Plan>> plans;
   };
 
-  struct Temporary {
-    explicit Temporary(size_t bytes) : memory(bytes), bytes(bytes) {}
-
-    HostBuffer memory;
-    size_t bytes;
-    bool is_lent = false;
-  };
-
   template <class KindOfProblem>
   AnyProblem keep(const KindOfProblem& problem, Call& call);
   void run(const Runner& runner, const Call& call);
 
   std::map<decltype(Program::fingerprint), std::unique_ptr<Program>> programs_;
-  std::list<Temporary> temporaries_;
+  GraphBuffers temporaries_;
   std::vector<Call> calls_;
   BadIndices bad_indices_;
   std::mutex launch_mutex_;

@@ -9,12 +9,6 @@
 namespace tadwise {
 namespace {
 
-DType exact_type_for(DType dtype) {
-  if (dtype == DType::u32) return DType::i64;
-  if (dtype == DType::boolean || size_of(dtype) == 8) return dtype;
-  return is_float(dtype) ? DType::f32 : DType::i32;
-}
-
 // Naming every field here makes the compiler refuse a Node with a field that the hash leaves out.
 // Two different programs would then share a kernel.
 void add_to_hash(Hash& hash, const Node& node) {
@@ -122,6 +116,12 @@ std::unique_ptr<Program> copy_of(const Program& program) {
                for_gpu] = program;
   return std::unique_ptr<Program>(
       new Program{nodes, results, row_slots, fingerprint, loaded_slots, index_slots, cost, {}, {}});
+}
+
+DType exact_type_for(DType dtype) {
+  if (dtype == DType::u32) return DType::i64;
+  if (dtype == DType::boolean || size_of(dtype) == 8) return dtype;
+  return is_float(dtype) ? DType::f32 : DType::i32;
 }
 
 const Program& identity_program(DType dtype) {

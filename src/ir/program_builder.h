@@ -38,6 +38,9 @@ class ProgramBuilder {
 // A copy for whatever must outlive the program's expression. It is lowered afresh.
 std::unique_ptr<Program> copy_of(const Program& program);
 
+// The narrowest type of values that holds every element of a dtype.
+DType exact_type_for(DType dtype);
+
 // The program that gives its one input, exactly.
 const Program& identity_program(DType dtype);
 

@@ -70,7 +70,7 @@ class Bound {
 
   // Adds a value for each input. A list of calls does so again for each item.
   void bind(PyObject* const* values) {
-    owner_ = original_;
+    in_use_ = original_;
     numbers_ = integers_ = 0;
     const nb::handle names = expression().inputs;
     const char* huge_integer = nullptr;
@@ -168,7 +168,7 @@ class Bound {
   Operands operands;
 
  private:
-  [[nodiscard]] const Expression& expression() const { return *nb::inst_ptr<Expression>(owner_); }
+  [[nodiscard]] const Expression& expression() const { return *nb::inst_ptr<Expression>(in_use_); }
   [[nodiscard]] bool is_integer(int index) const { return (integers_ >> index & 1) != 0; }
 
   const Expression::IntegerTerms& integer_terms() {
@@ -179,7 +179,7 @@ class Bound {
     const std::pair key(integers_, floats);
     if (const auto found = known.find(key); found != known.end()) return found->second;
     const nb::object terms =
-        python_function("tadwise._integer_terms", "IntegerTerms")(owner_, integers_, floats);
+        python_function("tadwise._integer_terms", "IntegerTerms")(in_use_, integers_, floats);
     const Expression::IntegerTerms made{terms.attr("resolve"),
                                         nb::cast<bool>(terms.attr("has_arithmetic")),
                                         nb::cast<uint32_t>(terms.attr("index_inputs"))};
@@ -206,7 +206,7 @@ class Bound {
     }
     const nb::object extra_inputs = change.attr("extra_inputs");
     if (nb::len(extra_inputs) == 0) return;
-    owner_ = change.attr("expression");
+    in_use_ = change.attr("expression");
     for (const nb::handle value : extra_inputs) {
       numbers_ |= 1U << input_count();
       operands.add_input(value, "a term");
@@ -228,7 +228,7 @@ class Bound {
   }
 
   nb::object original_;  // the caller's expression, at whose names the operands point
-  nb::object owner_;     // that one, or a rewritten one that has taken its place
+  nb::object in_use_;    // that one, or a rewritten one that has taken its place
   PyObject* values_[Operands::kMostEach];
   uint32_t numbers_ = 0;   // a bit for each input that is a Python number
   uint32_t integers_ = 0;  // a bit for each input that is a Python integer

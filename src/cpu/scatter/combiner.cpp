@@ -1,18 +1,9 @@
 #include "cpu/scatter/combiner.h"
 
 #include "cpu/index/elements.h"
+#include "ir/program_builder.h"
 
 namespace tadwise::cpu {
-namespace {
-
-// The narrowest type of values that holds every element of a dtype.
-DType type_that_holds(DType dtype) {
-  if (dtype == DType::u32) return DType::i64;
-  if (size_of(dtype) >= 4) return dtype;
-  return is_float(dtype) ? DType::f32 : DType::i32;
-}
-
-}  // namespace
 
 Combiner::Buffers::Buffers(Arena& arena, int capacity)
     : gathered(arena.take<uint64_t>(capacity)),
@@ -26,7 +17,8 @@ Combiner::Combiner(const Kernels& kernels, const ScatterProblem& problem, DType 
       to_stored_(kernels.to_stored(type, problem.output(0).dtype)) {
   if (!problem.op) return;
   const DType dtype = problem.output(0).dtype;
-  const DType held = type_that_holds(dtype);
+  // Bools are combined as integers.
+  const DType held = dtype == DType::boolean ? DType::i32 : exact_type_for(dtype);
   const Conversion widen = held == dtype ? nullptr : kernels.to_values(dtype, held);
   DType wide = held;
   if (*problem.op != ReduceOp::sum) {

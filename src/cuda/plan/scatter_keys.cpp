@@ -33,16 +33,16 @@ std::unique_ptr<Problem> state_index(const ScatterProblem& problem) {
 class KeysPlanner {
  public:
   // Keys and positions are as wide as the offsets of `nest`, whose kernel is to read them.
-  KeysPlanner(Plan& plan, const LoopNest& nest, const ScatterProblem& problem, bool sorts,
-              int threads)
+  KeysPlanner(Plan& plan, const LoopNest& nest, const ScatterProblem& problem,
+              tw::KeysConfig config, int threads)
       : plan_(plan),
         problem_(problem),
         threads_(threads),
         index_(state_index(problem)),
         nest_(LoopNest(nest.device(), *index_).with_wide_index(nest.wide_index())) {
-    kernel_ = plan.add_kernel(make_kernel(
-        nest_, strided_loader(nest_, {.axis = nest_.last_axis(), .length = 1}),
-        tw::KeysConfig{sorts}, {.evaluations = 1, .max_threads = threads, .registers = 64}));
+    kernel_ = plan.add_kernel(
+        make_kernel(nest_, strided_loader(nest_, {.axis = nest_.last_axis(), .length = 1}), config,
+                    {.evaluations = 1, .max_threads = threads, .registers = 64}));
   }
 
   [[nodiscard]] int64_t number_bytes() const { return nest_.wide_index() ? 8 : 4; }
@@ -90,7 +90,7 @@ void set_bad_index_address(Plan& plan, const ScatterProblem& problem) {
 
 LateAddress plan_marks(Plan& plan, const LoopNest& nest, const ScatterProblem& problem) {
   constexpr int kThreads = 256;
-  KeysPlanner planner(plan, nest, problem, false, kThreads);
+  KeysPlanner planner(plan, nest, problem, {.sorts = false}, kThreads);
   tw::MarkGeometry g{planner.geometry(), 0, 0, 0, 0};
   const int64_t places = std::min(g.keys.key_count, g.keys.count * kScatterTuning.places_per_index);
   g.table_bits = std::bit_width(static_cast<uint64_t>(std::max<int64_t>(places, kVectorBytes) - 1));
@@ -110,7 +110,7 @@ LateAddress plan_marks(Plan& plan, const LoopNest& nest, const ScatterProblem& p
 }
 
 LateAddress plan_sort(Plan& plan, const LoopNest& nest, const ScatterProblem& problem) {
-  KeysPlanner planner(plan, nest, problem, true, tw::kSortThreads);
+  KeysPlanner planner(plan, nest, problem, {.sorts = true}, tw::kSortThreads);
   tw::SortGeometry g{planner.geometry(), 0, 0, 0, 0, 0, {}};
   const int64_t passes = divide_up(g.keys.key_bits, tw::kSortDigitBits);
   const int64_t tiles = divide_up(g.keys.count, tw::kSortTileLength);

@@ -56,8 +56,7 @@ class SelectPlanner {
   }
 
   template <class Geometry>
-  void add_launch(Plan& plan, const FamilyConfig& config, const Geometry& g,
-                  bool is_dependent) const {
+  void add_launch(Plan& plan, const FamilyConfig& config, const Geometry& g) const {
     // In a block, each kind of pass has a copy of the expression.
     const ThreadBudget budget{
         .evaluations = (unroll_ + (is_in_warp() ? 0 : 4 * later_unroll())) * vectors_.length(),
@@ -65,7 +64,9 @@ class SelectPlanner {
         .registers = is_in_warp() && unroll_ * vectors_.length() * key_bytes_ > 64 ? 128 : 64};
     LaunchShape launch = team_launch(
         vectors_, shape_, static_cast<int>(2 * g.merge_bytes + shape_.teams * g.team_bytes));
-    launch.dependent = is_dependent;
+    // A top-k that is given positions reads the candidates that the launch before has picked.
+    const auto* top_k = std::get_if<tw::TopKConfig>(&config);
+    launch.dependent = top_k != nullptr && top_k->positions != kNoSlot;
     plan.add_launch(plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), launch,
                     nest_, g);
   }
@@ -206,8 +207,7 @@ void add_top_k(Plan& plan, const DeviceProperties& device, const TopKProblem& pr
                      tw::TopKConfig{planner.team(), planner.config(problem.is_smallest),
                                     problem.values, problem.indices, positions},
                      tw::TopKGeometry{planner.geometry(), problem.k, stride_of(problem.values),
-                                      stride_of(problem.indices)},
-                     positions != kNoSlot);
+                                      stride_of(problem.indices)});
 }
 
 // Makes the slot a dense array with `length` elements in each row, whose address is left to be set.
@@ -317,7 +317,7 @@ void plan_sample(Plan& plan, const DeviceProperties& device, const SampleProblem
       .counter = problem.counter,
       .counts_by_1 = nest.stride(nest.last_axis(), problem.counter) == 1,
       .always_lists = has_filter && (known_k > 0 ? known_k : nest.row_length()) <= g.capacity};
-  planner.add_launch(plan, config, g, false);
+  planner.add_launch(plan, config, g);
 }
 
 }  // namespace tadwise::cuda

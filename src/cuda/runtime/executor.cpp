@@ -78,7 +78,11 @@ void Executor::run(Plan& plan) {
 
   for (const Launch& launch : plan.launches) {
     queue(kernels[launch.kernel]->function(), launch.shape, &plan.arguments[launch.first_argument]);
-    graph ? graph->count_launch() : static_cast<void>(++report_.launches);
+    if (graph) {
+      graph->count_launch();
+    } else {
+      ++report_.launches;
+    }
   }
 }
 

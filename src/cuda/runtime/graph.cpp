@@ -9,37 +9,26 @@
 namespace tadwise::cuda {
 
 GraphResources::~GraphResources() {
-  if (buffers_.empty() && !faults_) return;
-  release_in(gpu_->context(), [&](const ContextScope& api) {
-    api.wait_for_device();
-    for (const Buffer& buffer : buffers_) api->cuMemFree(device_pointer(buffer.data));
-  });
+  if (buffers_.is_empty() && !faults_) return;
+  release_in(gpu_->context(), [](const ContextScope& api) { api.wait_for_device(); });
 }
 
 std::byte* GraphResources::allocate(size_t bytes) {
   const std::scoped_lock lock(mutex_);
-  Buffer* smallest = nullptr;
-  for (Buffer& buffer : buffers_) {
-    if (!buffer.is_in_use && buffer.bytes >= bytes &&
-        (smallest == nullptr || buffer.bytes < smallest->bytes))
-      smallest = &buffer;
-  }
-  if (smallest == nullptr) {
-    buffers_.reserve(buffers_.size() + 1);
-    CUdeviceptr data = 0;
-    check(ContextScope(gpu_->context())->cuMemAlloc(&data, bytes),
+  return buffers_.lend(bytes, [&] {
+    CUdeviceptr address = 0;
+    check(ContextScope(gpu_->context())->cuMemAlloc(&address, bytes),
           concat("allocating ", bytes, " bytes on the GPU").c_str());
-    smallest = &buffers_.emplace_back(Buffer{reinterpret_cast<std::byte*>(data), bytes, false});
-  }
-  smallest->is_in_use = true;
-  return smallest->data;
+    const auto free = [context = gpu_->context()](std::byte* data) {
+      release_in(context, [&](const ContextScope& api) { api->cuMemFree(device_pointer(data)); });
+    };
+    return GraphBuffers::Memory(reinterpret_cast<std::byte*>(address), free);
+  });
 }
 
 bool GraphResources::release(std::byte* data) noexcept {
   const std::scoped_lock lock(mutex_);
-  const auto found = std::ranges::find(buffers_, data, &Buffer::data);
-  if (found != buffers_.end()) found->is_in_use = false;
-  return found != buffers_.end();
+  return buffers_.take_back(data);
 }
 
 tw::Faults* GraphResources::use_faults() {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/graph_buffers.h"
 #include "cuda/runtime/device.h"
 
 namespace tadwise::cuda {
@@ -38,15 +39,9 @@ class GraphResources {
   [[nodiscard]] int64_t launches() const { return launches_; }
 
  private:
-  struct Buffer {
-    std::byte* data;
-    size_t bytes;
-    bool is_in_use;
-  };
-
   std::shared_ptr<CudaDevice> gpu_;
   std::mutex mutex_;
-  std::vector<Buffer> buffers_;
+  GraphBuffers buffers_;
   SharedFaults faults_;
   std::atomic<int64_t> launches_{0};
 };

@@ -218,10 +218,10 @@ struct SelectConfig {
 struct TopKConfig {
   TeamConfig team;  // its span is Span::grid if each part of a row is selected from by itself
   SelectConfig select;
-  int values;  // this and the next two are slots
-  int indices;
-  int positions;  // an argument that has the index to store for each element, if that is not its
-                  // own
+  int values;   // the slot of that output
+  int indices;  // the slot of that output
+  // If the elements are candidates from a longer row, the slot of their positions in that row.
+  int positions;
 };
 
 struct SampleConfig {

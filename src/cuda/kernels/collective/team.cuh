@@ -15,8 +15,6 @@
 //   step 0     0     1     2      lane 0 of teams 0, 1 and 2
 //   step 1     3     4     5      lane 1
 //   step 2     0     1     2      lane 0 again
-//
-// A State is any plain struct that is empty when default-constructed, and has `merged`.
 #pragma once
 
 #include "access/inputs.cuh"
@@ -33,19 +31,7 @@ constexpr bool kIsPeeled = kTeam.edges > 0;
 
 // A State for each row of a team.
 template <class State>
-struct PerRow {
-  State row[kRowsPerTeam];
-
-  // The state of the row to which that element of a vector belongs.
-  TW_METHOD State& of_element(int element) { return row[kByColumn ? element : 0]; }
-
-  TW_METHOD PerRow merged(const PerRow& other) const {
-    PerRow both;
-    TW_UNROLL
-    for (int i = 0; i < kRowsPerTeam; ++i) both.row[i] = row[i].merged(other.row[i]);
-    return both;
-  }
-};
+using PerRow = StateArray<State, kRowsPerTeam>;
 
 // Which share of the work a thread has. A team past the last row does the last one again, so that
 // it reaches every barrier, and stores nothing.

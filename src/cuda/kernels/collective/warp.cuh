@@ -16,21 +16,45 @@ struct StateWords {
   u32 word[kCount];
 };
 
-template <class State>
-TW_FN State shuffle_xor(const State& state, u32 mask) {
+// Several states that merge side by side. A State is any plain struct that is empty when
+// default-constructed, and has `merged`.
+template <class State, int Count>
+struct StateArray {
+  State at[Count];
+
+  // The state to which that element of a vector belongs: its own, or the only one.
+  TW_METHOD State& of_element(int element) { return at[Count > 1 ? element : 0]; }
+
+  TW_METHOD void end_batch() {
+    TW_UNROLL
+    for (int i = 0; i < Count; ++i) at[i].end_batch();
+  }
+
+  TW_METHOD StateArray merged(const StateArray& other) const {
+    StateArray both;
+    TW_UNROLL
+    for (int i = 0; i < Count; ++i) both.at[i] = at[i].merged(other.at[i]);
+    return both;
+  }
+};
+
+template <class State, class Transform>
+TW_FN State transform_words(const State& state, const Transform& transform) {
   auto words = bit_cast<StateWords<State>>(state);
   TW_UNROLL
-  for (int i = 0; i < words.kCount; ++i) words.word[i] = shuffle_word_xor(words.word[i], mask);
+  for (int i = 0; i < words.kCount; ++i) words.word[i] = transform(words.word[i]);
   return bit_cast<State>(words);
+}
+
+template <class State>
+TW_FN State shuffle_xor(const State& state, u32 mask) {
+  return transform_words(state, [&](u32 word) { return shuffle_word_xor(word, mask); });
 }
 
 // The state of the warp's lane `source`.
 template <class State>
 TW_FN State shuffle(const State& state, u32 source) {
-  auto words = bit_cast<StateWords<State>>(state);
-  TW_UNROLL
-  for (int i = 0; i < words.kCount; ++i) words.word[i] = shuffle_word(words.word[i], source);
-  return bit_cast<State>(words);
+  return transform_words(state, [&](u32 word) { return shuffle_word(word, source); });
 }
 
 template <class State>

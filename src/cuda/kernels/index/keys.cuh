@@ -1,7 +1,7 @@
 // A scatter's indices as keys. The loop nest has only the axes along which the index varies, with
 // the scattered one last, and its one slot is the index. Two values meet if they have the same
-// index in the same row: the same coordinates along the other axes. So the key is row *
-// extent + index.
+// index in the same row: the same coordinates along the other axes. So the key is
+// row * extent + index.
 #pragma once
 
 #include "access/evaluate.cuh"

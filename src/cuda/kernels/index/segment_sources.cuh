@@ -13,20 +13,7 @@ constexpr SegmentsConfig kSegments = kConfig;
 using SegmentsParameters = ParametersOf<SegmentsGeometry>;
 
 // The reducers of one vector of columns.
-struct ColumnTotals {
-  Reducers column[kVector];
-
-  TW_METHOD void end_batch() {
-    TW_UNROLL
-    for (int i = 0; i < kVector; ++i) column[i].end_batch();
-  }
-  TW_METHOD ColumnTotals merged(const ColumnTotals& other) const {
-    ColumnTotals both;
-    TW_UNROLL
-    for (int i = 0; i < kVector; ++i) both.column[i] = column[i].merged(other.column[i]);
-    return both;
-  }
-};
+using ColumnTotals = StateArray<Reducers, kVector>;
 
 struct PlaceRange {
   Index first;
@@ -97,7 +84,7 @@ class OffsetSegments {
     static_for<0, kResults>([&](auto number) {
       constexpr int kNumber = TW_VALUE_OF(number);
       store_columns<kNumber>(columns, segment_.number,
-                             [&](int i) { return result<kNumber>(segment_, totals.column[i]); });
+                             [&](int i) { return result<kNumber>(segment_, totals.at[i]); });
     });
   }
 
@@ -231,7 +218,7 @@ class SortedSegments {
   TW_METHOD void store(const Step& step, const Cursor& columns, const ColumnTotals& totals) const {
     if (!is_in_range(segment_)) return;
     step.old.template update<Op>(p_, target(segment_, columns),
-                                 [&](int i) { return reducer_in<0>(totals.column[i]).result(1); });
+                                 [&](int i) { return reducer_in<0>(totals.at[i]).result(1); });
   }
 
   TW_METHOD void store_column(const Segment& segment, const Cursor& columns, int column,

@@ -19,10 +19,10 @@
 
 namespace tw {
 
-// A warp is kPlaceLanes consecutive places by kColumnLanes adjacent vectors. The lanes with the
-// same vector are its *place lanes*.
+// A warp's lanes form a grid: kWarpRows rows, which take consecutive places, by kColumnLanes
+// adjacent vectors.
 constexpr int kColumnLanes = kSegments.column_lanes;
-constexpr int kPlaceLanes = 32 / kColumnLanes;
+constexpr int kWarpRows = 32 / kColumnLanes;
 
 // What the later launches know of a chunk's first segment.
 struct ChunkHead {
@@ -74,7 +74,7 @@ class ChunkReducer {
 
     const PlaceRange numbers = share_of({0, static_cast<Index>(p_.geometry.segments)});
     if (is_active_)
-      segments_.check_and_fill({numbers.first + place_lane(), numbers.end}, kPlaceLanes, columns_);
+      segments_.check_and_fill({numbers.first + warp_row(), numbers.end}, kWarpRows, columns_);
   }
 
  private:
@@ -85,15 +85,15 @@ class ChunkReducer {
     Fragment fragment;
   };
 
-  static TW_METHOD Index place_lane() {
+  static TW_METHOD Index warp_row() {
     return static_cast<Index>(thread_index() % 32 / kColumnLanes);
   }
-  // The warp's lane that has this one's columns, and that place among the consecutive ones.
-  static TW_METHOD u32 lane_at(Index place_lane) {
-    return static_cast<u32>(place_lane) * kColumnLanes + thread_index() % kColumnLanes;
+  // The lane that has this one's columns in the given row of the warp.
+  static TW_METHOD u32 lane_at(Index row) {
+    return static_cast<u32>(row) * kColumnLanes + thread_index() % kColumnLanes;
   }
   static TW_METHOD bool in_any_lane(bool holds) {
-    return kPlaceLanes == 1 ? holds : ballot(holds) != 0;
+    return kWarpRows == 1 ? holds : ballot(holds) != 0;
   }
 
   TW_METHOD Index chunk_length(const PlaceRange& all) const {
@@ -108,20 +108,20 @@ class ChunkReducer {
 
   TW_METHOD void reduce(const PlaceRange& own) {
     TW_ROLLED
-    for (Index start = own.first; start < own.end; start += kUnroll * kPlaceLanes) {
-      const auto place = [&](int item) { return start + item * kPlaceLanes + place_lane(); };
+    for (Index start = own.first; start < own.end; start += kUnroll * kWarpRows) {
+      const auto place = [&](int item) { return start + item * kWarpRows + warp_row(); };
       Loaded round[kUnroll];
       load(round, [&](int item) { return min_of(place(item), own.end - 1); });
       if constexpr (kSegments.unrolls_ends) {
         TW_UNROLL
         for (int item = 0; item < kUnroll; ++item) {
-          if (start + item * kPlaceLanes >= own.end) continue;
+          if (start + item * kWarpRows >= own.end) continue;
           if (!add_unless_ending(round[item], place(item), own.end))
             take_ending_step(round[item], place(item), own.end);
         }
       } else {
         TW_ROLLED
-        for (int item = 0; item < kUnroll && start + item * kPlaceLanes < own.end; ++item) {
+        for (int item = 0; item < kUnroll && start + item * kWarpRows < own.end; ++item) {
           Loaded ending;
           item = add_until_end(round, item, place, own.end, ending);
           if (item < kUnroll) take_ending_step(ending, place(item), own.end);
@@ -129,7 +129,7 @@ class ChunkReducer {
       }
       totals_.end_batch();
     }
-    if (is_open_ && place_lane() == 0)
+    if (is_open_ && warp_row() == 0)
       save(is_in_first_ ? p_.geometry.first_states : p_.geometry.last_states, totals_);
   }
 
@@ -185,20 +185,20 @@ class ChunkReducer {
   TW_METHOD void add(ColumnTotals& totals, const Fragment& fragment, Index place) const {
     TW_UNROLL
     for (int i = 0; i < kVector; ++i)
-      totals.column[i].add(evaluate_element(fragment, i), segments_.position_in_segment(place));
+      totals.at[i].add(evaluate_element(fragment, i), segments_.position_in_segment(place));
   }
 
-  // Takes a step in which a segment or the chunk ends. It scans across the place lanes, stores each
-  // finished segment, and carries the open one in the first of those lanes.
+  // Takes a step in which a segment or the chunk ends. It scans down the rows of the warp, stores
+  // each finished segment, and carries the open one in the first row.
   TW_METHOD void take_ending_step(const Loaded& loaded, Index unclamped_place, Index end) {
-    if (kPlaceLanes > 1 && has_lane_totals_) merge_place_lanes();
+    if (kWarpRows > 1 && has_lane_totals_) merge_warp_rows();
     has_lane_totals_ = false;
     const Index place = min_of(unclamped_place, end - 1);
     segments_.advance(loaded.step, place);
     if (unclamped_place < end) add(totals_, loaded.fragment, place);
     const bool is_last = !segments_.continues_past(loaded.step, place);
     totals_.end_batch();
-    scan_place_lanes();
+    scan_warp_rows();
 
     const bool ends_first = is_in_first_ && is_last && segments_.segment().number == first_number_;
     if (is_last && unclamped_place < end && is_active_) {
@@ -210,37 +210,37 @@ class ChunkReducer {
     }
     if (in_any_lane(ends_first)) is_in_first_ = false;
     is_open_ = !is_last;
-    if constexpr (kPlaceLanes > 1) {
+    if constexpr (kWarpRows > 1) {
       // Every lane goes on from the last one's segment, and the first from its totals.
-      const u32 last_lane = lane_at(kPlaceLanes - 1);
+      const u32 last_lane = lane_at(kWarpRows - 1);
       is_open_ = shuffle_word(is_open_ ? 1 : 0, last_lane) != 0;
       totals_ = shuffle(totals_, last_lane);
       segments_.set_segment(shuffle(segments_.segment(), last_lane));
     }
-    if (!is_open_ || place_lane() != 0) totals_ = {};
+    if (!is_open_ || warp_row() != 0) totals_ = {};
     if (!is_open_) segments_.leave();
   }
 
   // Gives each lane the totals of its segment up to its own place: a segmented scan (Hillis and
   // Steele).
-  TW_METHOD void scan_place_lanes() {
+  TW_METHOD void scan_warp_rows() {
     const auto number = segments_.segment().number;
     TW_UNROLL
-    for (int distance = 1; distance < kPlaceLanes; distance *= 2) {
-      const u32 source = lane_at(max_of(place_lane() - distance, Index{0}));
+    for (int distance = 1; distance < kWarpRows; distance *= 2) {
+      const u32 source = lane_at(max_of(warp_row() - distance, Index{0}));
       const ColumnTotals earlier = shuffle(totals_, source);
-      if ((shuffle(number, source) == number) & (place_lane() >= distance))
+      if ((shuffle(number, source) == number) & (warp_row() >= distance))
         totals_ = earlier.merged(totals_);
     }
   }
 
-  // Moves the totals of all the place lanes to the first.
-  TW_METHOD void merge_place_lanes() {
+  // Moves the totals of all the rows of the warp to the first.
+  TW_METHOD void merge_warp_rows() {
     totals_.end_batch();
     TW_UNROLL
     for (u32 mask = kColumnLanes; mask < 32; mask *= 2)
       totals_ = totals_.merged(shuffle_xor(totals_, mask));
-    if (place_lane() != 0) totals_ = {};
+    if (warp_row() != 0) totals_ = {};
   }
 
   // Only bad offsets can leave a segment open where there is no scratch memory.
@@ -248,7 +248,7 @@ class ChunkReducer {
     if (!is_active_ || p_.geometry.chunks == 1) return;
     TW_UNROLL
     for (int i = 0; i < kVector; ++i)
-      saved_state(p_.geometry, states, chunk_, i, vector_) = totals.column[i];
+      saved_state(p_.geometry, states, chunk_, i, vector_) = totals.at[i];
   }
 
   const SegmentsParameters& p_;
@@ -258,7 +258,7 @@ class ChunkReducer {
   Index vector_;
   Cursor columns_;
   ColumnTotals totals_;
-  bool has_lane_totals_ = false;  // the place lanes have added to totals of their own
+  bool has_lane_totals_ = false;  // the rows have added to totals of their own
   bool is_open_ = false;          // the last place that was taken does not end its segment
   bool is_in_first_ = false;      // a segment from an earlier chunk has not yet ended
   decltype(Segments::Segment::number) first_number_;

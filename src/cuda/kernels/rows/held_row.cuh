@@ -14,7 +14,7 @@ namespace tw {
 
 template <class State>
 TW_FN PerRow<State> warp_merge(const PerRow<State>& own, u32 lanes) {
-  return {{warp_merge(own.row[0], lanes)}};
+  return {{warp_merge(own.at[0], lanes)}};
 }
 
 struct IsComputed {
@@ -201,11 +201,10 @@ class HeldRow {
     TW_UNROLL
     for (int i = 0; i < Length; ++i)
       next.of_element(i).add(evaluate<Number>(held, item, i), position + (kByColumn ? 0 : i));
-    TW_UNROLL
-    for (int i = 0; i < kRowsPerTeam; ++i) next.row[i].end_batch();
+    next.end_batch();
     if (!steps_of_.has(item)) return;
     if constexpr (kHasSubtotal) {
-      add_step(own.row[0], next.row[0]);
+      add_step(own.at[0], next.at[0]);
     } else {
       own = next;
     }
@@ -215,8 +214,7 @@ class HeldRow {
   TW_METHOD PerRow<typename Pass<Number>::State> empty_states() const {
     PerRow<typename Pass<Number>::State> states;
     TW_UNROLL
-    for (int i = 0; i < kRowsPerTeam; ++i)
-      states.row[i] = start_stage(Constant<Number>{}, rows_[i]);
+    for (int i = 0; i < kRowsPerTeam; ++i) states.at[i] = start_stage(Constant<Number>{}, rows_[i]);
     return states;
   }
 
@@ -234,7 +232,7 @@ class HeldRow {
     }
     TW_UNROLL
     for (int i = 0; i < kRowsPerTeam; ++i) {
-      finish_stage(Constant<Number>{}, own.row[i], all.row[i],
+      finish_stage(Constant<Number>{}, own.at[i], all.at[i],
                    static_cast<Index>(p_->geometry.length), rows_[i]);
     }
   }

@@ -62,7 +62,7 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     const Index edge = first + item * lanes;
     const Index position = edge < row.edges ? row.edge_position(edge) : 0;
     const Results results = evaluate_at(p, thread.at(p, position));
-    if (edge < row.edges) edges.row[0].add(results, position);
+    if (edge < row.edges) edges.at[0].add(results, position);
   }
 
   Totals totals;
@@ -86,8 +86,7 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
       if (are_whole || item == 0 || step + item * lanes < end)
         add_step(totals, fragments[item], place(item));
       if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kCount) continue;
-      TW_UNROLL
-      for (int i = 0; i < kRowsPerTeam; ++i) totals.row[i].end_batch();
+      totals.end_batch();
     }
   };
   const Index round = kReduce.unroll * lanes;
@@ -104,7 +103,7 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   TW_ROLLED
   for (; step < end; step += kAtOnce * lanes) add_steps(Constant<kAtOnce>{}, step, false);
   if constexpr (kTeam.edges == 0) return totals;
-  edges.row[0].end_batch();
+  edges.at[0].end_batch();
   return totals.merged(edges);
 }
 
@@ -135,11 +134,11 @@ TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread
     static_for<0, kResults>([&](auto number) {
       constexpr int kNumber = TW_VALUE_OF(number);
       const Converted<kInputs + kNumber> values(
-          [&](int i) { return reducer_in<kNumber>(totals.row[i]).result(count); });
+          [&](int i) { return reducer_in<kNumber>(totals.at[i]).result(count); });
       store_vector<kInputs + kNumber>(p, thread.row_start, values.words);
     });
   } else {
-    store_results(p, thread.row_start, totals.row[0], count);
+    store_results(p, thread.row_start, totals.at[0], count);
   }
 }
 
