@@ -31,3 +31,12 @@ static inline tadwise_stream* new_stream(tadwise_handle* own) {
   release_later(destroy_stream, queue);
   return queue;
 }
+
+static inline void destroy_event(void* event) { tadwise_event_destroy(event); }
+
+static inline tadwise_event* new_event(tadwise_handle* own) {
+  tadwise_event* event = NULL;
+  OK(tadwise_event_create(own, &event, &error));
+  release_later(destroy_event, event);
+  return event;
+}
