@@ -20,7 +20,9 @@ from .step_formulas import step_reference
 from .steps import Step
 from .timing import copy_rate, measure, wait_for
 
-_GRAPH_BELOW_BYTES = {Case: 32e6, Step: 64e6}
+
+def is_timed_as_graph(case: Case | Step, device: str, size: int) -> bool:
+    return device == "cuda" and size < (64e6 if isinstance(case, Step) else 32e6)
 
 
 def listed(table: Path) -> list[Case] | list[Step]:
@@ -145,7 +147,7 @@ def main() -> None:
             times = measure(
                 runs,
                 device,
-                device == "cuda" and size < _GRAPH_BELOW_BYTES[type(case)],
+                is_timed_as_graph(case, device, size),
                 options.rounds,
                 options.seconds,
             )

@@ -213,6 +213,17 @@ TEST(norms_of_any_width_are_one_pass) {
   }
 }
 
+TEST(only_a_small_costly_expression_has_a_thread_for_each_element) {
+  Recorder recorder(kHopper);
+  const auto threads_for = [&](const char* text, int length) {
+    recorder.plan(make_case("apply", concat("x=bf16[", length, ']'), text, "y=bf16"));
+    return recorder.launches[0].shape.blocks * recorder.launches[0].shape.threads;
+  };
+  assert_int_equal(threads_for("y = sin(x)", 4096), 4096);
+  assert_int_equal(threads_for("y = x + 1", 4096), 4096 / 8);
+  assert_int_equal(threads_for("y = sin(x)", 1 << 20), (1 << 20) / 8);
+}
+
 // The recorder refuses a launch with too many threads or too much shared memory.
 TEST(tiles_fit_a_block_on_any_shape) {
   Recorder recorder(kHopper);
@@ -250,6 +261,7 @@ int main(int argc, char** /*argv*/) {
       cmocka_unit_test(a_thousand_row_lengths_need_few_kernels),
       cmocka_unit_test(a_huge_softmax_is_cut_into_slices_with_narrow_offsets),
       cmocka_unit_test(norms_of_any_width_are_one_pass),
+      cmocka_unit_test(only_a_small_costly_expression_has_a_thread_for_each_element),
       cmocka_unit_test(tiles_fit_a_block_on_any_shape),
       cmocka_unit_test(scratch_stays_small_on_any_shape)};
   return cmocka_run_group_tests(tests, nullptr, nullptr);

@@ -125,14 +125,15 @@ static double worst_error(const Function* function, tadwise_dtype dtype) {
     if (isnan(get(a, index))) set(a, index, NAN);
     if (isnan(get(b, index))) set(b, index, NAN);
   }
-  Array* out = output(type, a->shape, DENSE);
+  /* A GPU computes costly functions in vectors only for more elements than one row has. */
+  Array* out = output(type, SHAPE(by_device(1, 2), kCount), DENSE);
   OK(tadwise_element_apply(stream, compile("a, b", NULL, function->body),
                            (tadwise_tensor[]){tensor(a), tensor(b)}, 2, T(out), 1, &error));
   fetch(out);
   double worst = 0;
-  for (int index = 0; index < kCount; ++index) {
-    const Number x = get(a, index);
-    const Number y = get(b, index);
+  for (int index = 0; index < out->count; ++index) {
+    const Number x = get(a, index % kCount);
+    const Number y = get(b, index % kCount);
     const Number wanted = function->unary != NULL ? function->unary(x) : function->binary(x, y);
     const Number got = get(out, index);
     const Number unit = unit_of(function, type, x, y, wanted);

@@ -125,7 +125,10 @@ TEST(random_expressions_views_and_dtypes) {
     node_count = 0;
     text[0] = '\0';
     grow(4);
-    const Shape shape = random_shape(1 + (int)random_below(3), 3000);
+    /* A GPU computes a costly expression in vectors only if it has many elements. */
+    const int64_t width = random_extent(300);
+    const Shape shape = number % 11 == 10 ? SHAPE(80000 / width, width)
+                                          : random_shape(1 + (int)random_below(3), 3000);
     Array* in[kInputs];
     tadwise_tensor inputs[kInputs];
     for (int at = 0; at < kInputs; ++at) {

@@ -126,6 +126,13 @@ int LoopNest::natural_vector(int end_slot, uint64_t ignored) const {
   return kVectorBytes / widest;
 }
 
+int LoopNest::elementwise_vector(int end_slot) const {
+  const bool is_bound_by_latency =
+      program().cost >= kCommonTuning.slow_element_cost &&
+      count() <= int64_t{device().sm_count} * kCommonTuning.few_elements_per_sm;
+  return is_bound_by_latency ? 1 : natural_vector(end_slot);
+}
+
 // The multiplier is 2^(bits + shift) / value, rounded up, without its top bit. The kernel makes up
 // for that bit by adding the dividend.
 tw::Divisor LoopNest::divisor(int64_t value) const {

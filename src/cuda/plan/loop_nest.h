@@ -86,6 +86,9 @@ class LoopNest {
   // The length of vector at which the widest large slot before `end_slot` moves 16 bytes. Those
   // with a bit in `ignored` have no say.
   [[nodiscard]] int natural_vector(int end_slot, uint64_t ignored = 0) const;
+  // The longest vector for a kernel whose threads share nothing. It is the natural one, unless a
+  // costly expression has so few elements that the call would take as long as its slowest thread.
+  [[nodiscard]] int elementwise_vector(int end_slot) const;
 
   // What a kernel needs to divide this nest's positions by `value`.
   [[nodiscard]] tw::Divisor divisor(int64_t value) const;

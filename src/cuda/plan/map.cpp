@@ -12,11 +12,11 @@
 namespace tadwise::cuda {
 namespace {
 
-// Chooses the vector's length, which is shorter than usual in two cases. A vector that crosses the
+// Chooses the vector's length, and shortens it in two cases. A vector that crosses the
 // end of a row is gathered an element at a time, so with tables it should divide the row. And
 // vectors of many small inputs from the cache take the registers that more threads need.
 int map_vector(const LoopNest& nest) {
-  const int vector = nest.natural_vector(nest.slot_count());
+  const int vector = nest.elementwise_vector(nest.slot_count());
   const int64_t row_length = nest.extent(nest.last_axis());
   const int64_t dividing = row_length & -row_length;
   if (nest.has_tables() && nest.rank() > 1 && dividing < vector && 4 * dividing >= vector &&

@@ -69,7 +69,7 @@ void plan_direct_scatter(Plan& plan, const LoopNest& whole, const ScatterProblem
   const bool follows_columns = order[nest.last_axis()] < problem.layout.kept_rank;
   const bool reduces = problem.op && duplicates != tw::Duplicates::none;
   const int longest =
-      std::min(nest.natural_vector(nest.first_output() + 1), reduces ? 4 : kVectorBytes);
+      std::min(nest.elementwise_vector(nest.first_output() + 1), reduces ? 4 : kVectorBytes);
   const Vectors vectors = fit_vectors(nest, nest.last_axis(), follows_columns ? longest : 1,
                                       {tw::Tail::striped, kCommonTuning.least_striped_vectors});
   const int64_t along_axis = divide_up(nest.extent(vectors.axis), vectors.length);

@@ -19,6 +19,11 @@ struct CommonTuning {
   // A call with more gathers than this has vectors of one element, which
   // bounds the time to compile.
   int many_tables = 6;
+  // An elementwise call gives each element a thread, if an element takes this many instructions or
+  // more, and there are at most this many elements for each SM. At 65,536 elements, sin then takes
+  // 0.85 of the time and pow 0.59. At four times as many, sin would take 1.23.
+  int slow_element_cost = 100;
+  int few_elements_per_sm = 512;
   // A row of fewer vectors than this ends so often that it is not worth testing whether a vector
   // lies within it. An operand that is not flat is then always loaded an element at a time.
   int short_row_vectors = 32;  // halved 1.02, doubled 1.00
