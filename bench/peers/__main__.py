@@ -21,8 +21,9 @@ from .steps import Step
 from .timing import copy_rate, measure, wait_for
 
 
-def is_timed_as_graph(case: Case | Step, device: str, size: int) -> bool:
-    return device == "cuda" and size < (64e6 if isinstance(case, Step) else 32e6)
+def is_timed_as_graph(case: Case | Step, device: str, total_bytes: int) -> bool:
+    """A small call on a GPU would otherwise time the host's launching of it."""
+    return device == "cuda" and total_bytes < (64e6 if isinstance(case, Step) else 32e6)
 
 
 def listed(table: Path) -> list[Case] | list[Step]:

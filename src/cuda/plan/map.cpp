@@ -12,9 +12,9 @@
 namespace tadwise::cuda {
 namespace {
 
-// Chooses the vector's length, and shortens it in two cases. A vector that crosses the
-// end of a row is gathered an element at a time, so with tables it should divide the row. And
-// vectors of many small inputs from the cache take the registers that more threads need.
+// Chooses the vector's length, and shortens it in two cases. A vector that crosses the end of a row
+// is gathered an element at a time, so with tables it should divide the row. And vectors of many
+// small inputs from the cache take the registers that more threads need.
 int map_vector(const LoopNest& nest) {
   const int vector = nest.elementwise_vector(nest.slot_count());
   const int64_t row_length = nest.extent(nest.last_axis());

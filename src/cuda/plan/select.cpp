@@ -62,11 +62,8 @@ class SelectPlanner {
         .evaluations = (unroll_ + (is_in_warp() ? 0 : 4 * later_unroll())) * vectors_.length(),
         .max_threads = is_in_warp() ? shape_.threads() : kSelectTuning.most_threads,
         .registers = is_in_warp() && unroll_ * vectors_.length() * key_bytes_ > 64 ? 128 : 64};
-    LaunchShape launch = team_launch(
+    const LaunchShape launch = team_launch(
         vectors_, shape_, static_cast<int>(2 * g.merge_bytes + shape_.teams * g.team_bytes));
-    // A top-k that is given positions reads the candidates that the launch before has picked.
-    const auto* top_k = std::get_if<tw::TopKConfig>(&config);
-    launch.dependent = top_k != nullptr && top_k->positions != kNoSlot;
     plan.add_launch(plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), launch,
                     nest_, g);
   }
@@ -261,6 +258,7 @@ void add_top_k_in_parts(Plan& plan, const DeviceProperties& device, const TopKPr
   state_scratch_rows(*stage, 0, type, length, false);
   state_scratch_rows(*stage, positions_slot, DType::i64, length, false);
   add_top_k(plan, device, *stage, 1, positions_slot);
+  plan.launches[plan.launches.size() - 1].shape.dependent = true;
   plan.set_late_operand(plan.launches.size() - 1, 0, values);
   plan.set_late_operand(plan.launches.size() - 1, positions_slot, positions);
 }

@@ -218,8 +218,9 @@ struct SelectConfig {
 struct TopKConfig {
   TeamConfig team;  // its span is Span::grid if each part of a row is selected from by itself
   SelectConfig select;
-  int values;   // the slot of that output
-  int indices;  // the slot of that output
+  // The slots of the two outputs.
+  int values;
+  int indices;
   // If the elements are candidates from a longer row, the slot of their positions in that row.
   int positions;
 };
