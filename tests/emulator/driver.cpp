@@ -167,8 +167,8 @@ CUresult cuModuleUnload(CUmodule) { return CUDA_SUCCESS; }
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA_SUCCESS; }
 CUresult cuOccupancyMaxPotentialClusterSize(int* blocks, CUfunction, const CUlaunchConfig* config) { return give(blocks, largest_cluster(config->hStream)); }
 
-// Elapsed times, and other contexts for tests to make. Their headers differ between CUDA's versions, so these have
-// names of their own in C++, and the driver's for the linker.
+// The next functions make other contexts for tests, and time events. Their declarations differ between
+// CUDA's versions, so they have names of their own in C++, and the driver's for the linker.
 #define EXPORTED_AS(name, function, ...) extern "C" CUresult function(__VA_ARGS__) asm(name); CUresult function(__VA_ARGS__)
 EXPORTED_AS("cuCtxCreate_v2", create_context, CUcontext* context, unsigned, CUdevice device) { return cuCtxPushCurrent(*context = new CUctx_st{device, nullptr}); }
 EXPORTED_AS("cuEventElapsedTime", elapsed_time, float* milliseconds, CUevent start, CUevent end) { return give(milliseconds, std::chrono::duration<float, std::milli>(end->time.load() - start->time.load()).count()); }

@@ -10,12 +10,6 @@ typedef struct List {
   int count;
 } List;
 
-static void* allocated(size_t count, size_t size) {
-  void* data = calloc(count + 1, size);
-  release_later(free, data);
-  return data;
-}
-
 static List* new_list(void) { return allocated(1, sizeof(List)); }
 
 static Call* add_item(List* list, Call* call) { return list->items[list->count++] = call; }

@@ -13,7 +13,7 @@ static void check_repeat(Array* x, int axis, const int64_t* counts, Array* given
 }
 
 static int64_t* equal_counts(int64_t length, int64_t count) {
-  int64_t* counts = (int64_t*)new_numbers(length);
+  int64_t* counts = allocated(length, sizeof *counts);
   for (int64_t at = 0; at < length; ++at) counts[at] = count;
   return counts;
 }

@@ -37,10 +37,6 @@ static Draw check_rows(Array* x, Draw draw) {
   return draw;
 }
 
-static Array* rows_of(tadwise_dtype dtype, int64_t rows, int64_t length, RowPattern pattern) {
-  return patterned(input(dtype, SHAPE(rows, length), DENSE), 1, pattern);
-}
-
 /* So many rows that each hold these logits. */
 static Array* repeated_row(int64_t rows, int length, const Number* logits) {
   Array* x = input(TADWISE_F32, SHAPE(rows, length), DENSE);

@@ -63,7 +63,7 @@ static Array* spread_over(Array* index, int64_t bins, Spread spread) {
 /* No index comes twice in a row along `axis`. */
 static Array* made_distinct(Array* index, int axis, int64_t bins) {
   const int64_t length = index->shape.extent[axis];
-  int64_t* places = (int64_t*)new_numbers(bins);
+  int64_t* places = allocated(bins, sizeof *places);
   for (int64_t at = 0; at < bins; ++at) places[at] = at;
   for (int64_t row = 0; row < index->count / length; ++row) {
     for (int64_t at = 0; at < length; ++at) {

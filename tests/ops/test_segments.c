@@ -47,7 +47,7 @@ static int compare_offsets(const void* first, const void* second) {
 /* Fills `offsets` with cuts of an axis of this length. Only IN_THE_MIDDLE leaves its ends out. */
 static Array* cut(Array* offsets, int64_t length, Cut how) {
   const int64_t segments = offsets->count - 1;
-  int64_t* places = (int64_t*)new_numbers(offsets->count);
+  int64_t* places = allocated(offsets->count, sizeof *places);
   for (int64_t at = 0; at <= segments; ++at) {
     const int64_t near_an_end = random_below(length / 50 + 1);
     const int64_t choices[] = {random_below(length + 1), at * length / segments,
@@ -263,7 +263,11 @@ TEST(offsets_of_any_bits_touch_nothing_outside_the_operands) {
     const Shape shape = number % 2 == 0 ? SHAPE(50037, 1) : SHAPE(3037, 24);
     Array* x = values_for(TADWISE_SUM, TADWISE_F32, shape, DENSE);
     Array* offsets = input(TADWISE_I64, SHAPE(300), DENSE);
-    number < 6 ? scrambled(offsets) : randomized(offsets, 0, (double)shape.extent[0]);
+    if (number < 6) {
+      scrambled(offsets);
+    } else {
+      randomized(offsets, 0, (double)shape.extent[0]);
+    }
     Array* out = output_for(x, 0, offsets, TADWISE_SUM, DENSE);
     expect_out_of_range(run_segments(x, 0, offsets, TADWISE_SUM, out), "offset", "37");
     fetch(out);

@@ -17,10 +17,6 @@ static void check_top_k(Array* x, int axis, int64_t k, uint32_t flags) {
   expect_top_k(sum_of(x, NULL), x->dtype, x->shape, axis, flags, values, indices);
 }
 
-static Array* rows_of(tadwise_dtype dtype, int64_t rows, int64_t length, RowPattern pattern) {
-  return patterned(input(dtype, SHAPE(rows, length), DENSE), 1, pattern);
-}
-
 TEST(known_answers) {
   Array* x = ARRAY(TADWISE_F32, 3, -0.0, NAN, 7, 0.0, -INFINITY, 7, INFINITY, NAN);
   Array* values = output(TADWISE_F32, SHAPE(9), DENSE);

@@ -3,8 +3,7 @@
 #include "support/reference.h"
 
 Call* new_call(const char* body) {
-  Call* call = calloc(1, sizeof *call);
-  release_later(free, call);
+  Call* call = allocated(1, sizeof *call);
   call->body = body;
   call->axes[0] = -1;
   call->axis_count = 1;

@@ -26,6 +26,12 @@ void release_later(void (*release)(void*), void* object) {
   owned[owned_count++] = (struct Owned){release, object};
 }
 
+void* allocated(size_t count, size_t size) {
+  void* data = calloc(count + 1, size);
+  release_later(free, data);
+  return data;
+}
+
 static void release_down_to(int count) {
   while (owned_count > count) {
     --owned_count;

@@ -69,6 +69,8 @@ void check_status(tadwise_status got, tadwise_status wanted, const char* words, 
 /* It lives until the case or the test ends. */
 tadwise_expr* compile(const char* inputs, const char* outputs, const char* body);
 void release_later(void (*release)(void*), void* object);
+/* An array of zeros, which may be empty. It is freed when the case or the test ends. */
+void* allocated(size_t count, size_t size);
 
 int64_t setting(const char* key);
 void only_on(int32_t wanted_device_type);

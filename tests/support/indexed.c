@@ -9,9 +9,16 @@ void expect_out_of_range(tadwise_status of_call, const char* index, const char* 
 }
 
 const uint64_t* bits_of(const Array* array) {
-  uint64_t* bits = (uint64_t*)new_numbers(array->count);
+  uint64_t* bits = allocated(array->count, sizeof *bits);
   for (int64_t index = 0; index < array->count; ++index) bits[index] = bits_at(array, index);
   return bits;
+}
+
+/* The product of the extents after `axis`. */
+static int64_t count_after(Shape shape, int axis) {
+  int64_t count = 1;
+  for (int later = axis + 1; later < shape.rank; ++later) count *= shape.extent[later];
+  return count;
 }
 
 /* The values that have reached one element so far. */
@@ -64,10 +71,8 @@ void expect_scatter(const Number* values, tadwise_dtype type, Shape shape, const
   fetch(out);
   const int64_t length = shape.extent[axis];
   const int64_t extent = out->shape.extent[axis];
-  int64_t inner = 1;
-  for (int later = axis + 1; later < shape.rank; ++later) inner *= shape.extent[later];
-  Bin* bins = calloc(out->count + 1, sizeof *bins);
-  release_later(free, bins);
+  const int64_t inner = count_after(shape, axis);
+  Bin* bins = allocated(out->count, sizeof *bins);
   for (int64_t at = 0; at < count_of(shape); ++at) {
     const Number place = get_broadcast(index, shape, at);
     if (place < 0 || place >= extent) continue;
@@ -97,8 +102,7 @@ void expect_segments(const Number* values, tadwise_dtype type, Shape shape, int 
   fetch(out);
   const int64_t length = shape.extent[axis];
   const int64_t segments = offsets->count - 1;
-  int64_t inner = 1;
-  for (int later = axis + 1; later < shape.rank; ++later) inner *= shape.extent[later];
+  const int64_t inner = count_after(shape, axis);
   Number* row = new_numbers(length);
   for (int64_t index = 0; index < out->count; ++index) {
     const int64_t segment = index / inner % segments;

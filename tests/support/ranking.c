@@ -30,6 +30,10 @@ Array* patterned(Array* x, int axis, RowPattern pattern) {
   return x;
 }
 
+Array* rows_of(tadwise_dtype dtype, int64_t rows, int64_t length, RowPattern pattern) {
+  return patterned(input(dtype, SHAPE(rows, length), DENSE), 1, pattern);
+}
+
 /* `key` is 0 for a NaN, because a comparison with one is very slow in long double. */
 typedef struct Element {
   Number key;
@@ -55,8 +59,7 @@ typedef struct Ranking {
 
 static Ranking new_ranking(Shape shape, int axis) {
   const int64_t length = shape.extent[axis];
-  Element* elements = calloc(length + 1, sizeof *elements);
-  release_later(free, elements);
+  Element* elements = allocated(length, sizeof *elements);
   return (Ranking){elements, length, 0, index_in_row(shape, 1U << axis, 0, 1)};
 }
 

@@ -23,6 +23,8 @@ typedef enum RowPattern {
 
 /* Fills each row along `axis` with that pattern. */
 Array* patterned(Array* x, int axis, RowPattern pattern);
+/* A dense input whose rows have that pattern. */
+Array* rows_of(tadwise_dtype dtype, int64_t rows, int64_t length, RowPattern pattern);
 
 /* `rows` are the exact values over `shape`, and `type` is their dtype. Either output may be NULL.
  * It fetches them. */

@@ -2,11 +2,7 @@
 
 #include <float.h>
 
-Number* new_numbers(int64_t count) {
-  Number* numbers = calloc(count + 1, sizeof *numbers);
-  release_later(free, numbers);
-  return numbers;
-}
+Number* new_numbers(int64_t count) { return allocated(count, sizeof(Number)); }
 
 Number* sum_of(const Array* x, const Array* bias) {
   Number* sums = new_numbers(x->count);
@@ -37,7 +33,7 @@ void expect_softmax(const Number* logits, int axis, uint32_t flags, bool in_f64,
   const int64_t length = out->shape.extent[axis];
   const Number bound = in_f64 ? 1e-13L : 2e-5L;
   const bool is_log = flags & TADWISE_SOFTMAX_LOG;
-  int64_t* indices = (int64_t*)new_numbers(length);
+  int64_t* indices = allocated(length, sizeof *indices);
   Number* terms = new_numbers(length);
   for (int64_t row = 0; row < out->count / length; ++row) {
     Number peak = -INFINITY;

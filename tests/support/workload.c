@@ -8,14 +8,15 @@ const char kWorkloadStages[] = "cummax(x) - max(x, axis=0) * min(x)";
 static const int64_t kCounts[] = {2, 0, 1};
 
 enum { kTopK = 4, kSeed = 11 };
+enum { kTopKCall = kWorkloadStagesCall + 1, kSampleCall, kScatterCall, kSegmentsCall, kListCall };
 
 static Array* output_of_call(int number, Shape shape) {
   switch (number) {
     case 4:
     case 5: return output(TADWISE_F32, SHAPE(3), DENSE);
-    case 11: return output(TADWISE_I32, SHAPE(3, kTopK), DENSE);
-    case 12: return output(TADWISE_I32, SHAPE(3), DENSE);
-    case 14: return output(TADWISE_F32, SHAPE(3, 2), DENSE);
+    case kTopKCall: return output(TADWISE_I32, SHAPE(3, kTopK), DENSE);
+    case kSampleCall: return output(TADWISE_I32, SHAPE(3), DENSE);
+    case kSegmentsCall: return output(TADWISE_F32, SHAPE(3, 2), DENSE);
     default: return output(TADWISE_F32, shape, DENSE);
   }
 }
@@ -96,10 +97,10 @@ tadwise_status run_call(const Workload* workload, int number, tadwise_stream* on
     case 8: return tadwise_tile(on, x, out, failure);
     case 9: return tadwise_repeat_tads(on, x, 0, NULL, out, failure);
     case kWorkloadStagesCall: return tadwise_apply(on, workload->stages, x, 1, &axis, 1, out, 1, failure);
-    case 11: return tadwise_top_k(on, NULL, x, 1, axis, 0, NULL, out, failure);
-    case 12: return draw(x, out, on, failure);
-    case 13: return permute_rows(workload, out, on, failure);
-    case 14: return tadwise_reduce_segments(on, NULL, x, 1, axis, offsets, &variance, out, 1, failure);
+    case kTopKCall: return tadwise_top_k(on, NULL, x, 1, axis, 0, NULL, out, failure);
+    case kSampleCall: return draw(x, out, on, failure);
+    case kScatterCall: return permute_rows(workload, out, on, failure);
+    case kSegmentsCall: return tadwise_reduce_segments(on, NULL, x, 1, axis, offsets, &variance, out, 1, failure);
     default: return map_each_row(workload, out, on, failure);
       /* clang-format on */
   }
@@ -151,15 +152,16 @@ void expect_workload(const Workload* workload) {
   }
   const int64_t length = x->shape.extent[1];
   expect_stages(values, length, workload->out[kWorkloadStagesCall]);
-  expect_top_k(values, TADWISE_F32, x->shape, 1, 0, NULL, workload->out[11]);
+  expect_top_k(values, TADWISE_F32, x->shape, 1, 0, NULL, workload->out[kTopKCall]);
   expect_draw(values, x->shape, 1,
               &(Draw){.top_k = host_scalar(TADWISE_I32, kTopK),
                       .seed = host_scalar(TADWISE_I32, kSeed),
-                      .tokens = workload->out[12]});
+                      .tokens = workload->out[kSampleCall]});
   expect_segments(values, TADWISE_F32, x->shape, 1, workload->offsets, TADWISE_VARIANCE,
-                  workload->out[14]);
+                  workload->out[kSegmentsCall]);
   for (int64_t index = 0; index < x->count; ++index) {
-    expect_copied(x, index, workload->out[13], kCounts[index / length] * length + index % length);
-    expect_copied(workload->out[0], index, workload->out[15], index);
+    expect_copied(x, index, workload->out[kScatterCall],
+                  kCounts[index / length] * length + index % length);
+    expect_copied(workload->out[0], index, workload->out[kListCall], index);
   }
 }
