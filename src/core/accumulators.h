@@ -92,12 +92,15 @@ struct Moments {
   i64 count = 0;
 
   TW_METHOD void add(f64 x) {
-    // Knowing this, the compiler tests only the first of several elements.
-    if (count < 0) __builtin_unreachable();
-    if (count++ == 0) origin = x;
+    if (count == 0) origin = x;
+    add_to_started(x);
+  }
+  // For moments that have their origin.
+  TW_METHOD void add_to_started(f64 x) {
     const f64 distance = x - origin;
     sum += distance;
     squares = multiply_add(distance, distance, squares);
+    ++count;
   }
   TW_METHOD void end_batch() {
     if ((count & (kCenteringInterval - 1)) >= kCenteringInterval - kBatchLength) *this = centered();

@@ -58,7 +58,7 @@ class Recorder {
  private:
   [[nodiscard]] bool is_possible(const LaunchShape& shape, const KernelSpec& kernel) const {
     // Only these kernels size their shared memory by the device.
-    const bool may_fill_sm = shape.cluster > 1 ||
+    const bool may_fill_sm = shape.cluster > 1 || kernel.loader.tile.is_used ||
                              std::holds_alternative<tw::BinsConfig>(kernel.config) ||
                              kernel.family().header.starts_with("select/");
     const int most_shared = may_fill_sm ? properties_.shared_per_block : 48 << 10;

@@ -6,6 +6,7 @@
 #define TW_METHOD inline
 #define TW_OUTLINED static
 #define TW_UNROLL
+#define TW_UNROLL_BY_2
 #define TW_UNROLL_BY_4
 #define TW_UNROLL_BY_16
 #define TW_ROLLED
@@ -154,6 +155,16 @@ template <int Bytes>
 TW_FN void copy_to_shared(void* shared, u64 address) {
   *static_cast<Piece<Bytes>*>(shared) = *reinterpret_cast<const Piece<Bytes>*>(address);
 }
+TW_FN void copy_vector_to_shared(bool is_wanted, void* shared, u64 address) {
+  if (is_wanted) copy_to_shared<16>(shared, address);
+}
+// Like the hardware's, it reads shared memory even if it stores nothing.
+TW_FN void copy_vector_from_shared(bool is_wanted, const void* shared, u64 address) {
+  const Piece<16> vector = *static_cast<const Piece<16>*>(shared);
+  if (is_wanted) *reinterpret_cast<Piece<16>*>(address) = vector;
+}
+TW_FN void load_cs(u64, u32*) {}  // KNOB
+TW_FN void store_cs(u64, const u32*) {}  // KNOB
 TW_FN void wait_for_copies() {}
 
 // Blocks run in order, so a word from an earlier one is always there.
@@ -177,6 +188,10 @@ TW_FN u32 multiply_high(u32 a, u32 b) { return u64{a} * b >> 32; }
 TW_FN u64 multiply_high(u64 a, u64 b) { return __uint128_t{a} * b >> 64; }
 
 TW_FN f32 approximate_exp2(f32 x) { return x < -126 ? 0 : exp2f(x); }
+TW_FN f32 fma_downward(f32 a, f32 b, f32 c) {
+  const f32 nearest = fmaf(a, b, c);
+  return f64{nearest} - c > f64{a} * b ? nextafterf(nearest, -real::infinity<f32>()) : nearest;
+}
 TW_FN f32 approximate_reciprocal(f32 x) { return 1 / x; }
 TW_FN f32 min_or_nan(f32 a, f32 b) { return real::min(a, b); }
 TW_FN f32 max_or_nan(f32 a, f32 b) { return real::max(a, b); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "cuda/plan/reducer_sizes.h"
 #include "cuda/plan/tuning/common.h"
 #include "ir/reducers.h"
 
@@ -126,6 +127,9 @@ std::string ExpressionWriter::value_of(const Node& node) {
   }
   const OperatorInfo& info = info_of(node.op);
   const DType argument_type = program_.nodes[node.arguments[0]].type;
+  if ((node.op == Op::floor_divide || node.op == Op::modulo) && node.type == DType::i32 &&
+      is_narrow(program_.nodes[node.arguments[0]]))
+    return concat("integer::narrow_", info.name, '(', argument(0), ", ", argument(1), ')');
   if (program_.cost <= kCommonTuning.operator_inline_budget || info.cost < 10) {
     return applied(info, argument_type, argument(0), argument(1), argument(2));
   }

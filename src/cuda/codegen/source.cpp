@@ -12,6 +12,7 @@ namespace {
 // Each `text_of` spells a value as C++ does.
 
 std::string text_of(int value) { return concat(value); }
+std::string text_of(unsigned char value) { return concat(int{value}); }
 std::string text_of(bool value) { return value ? "true" : "false"; }
 std::string text_of(ReduceOp value) { return concat("ReduceOp::", info_of(value).name); }
 
@@ -24,7 +25,6 @@ std::string text_of(tw::Access value) {
     case tw::Access::misaligned: return "Access::misaligned";
     case tw::Access::broadcast: return "Access::broadcast";
     case tw::Access::strided: return "Access::strided";
-    case tw::Access::tiled: return "Access::tiled";
   }
   __builtin_unreachable();
 }

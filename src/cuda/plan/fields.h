@@ -16,23 +16,23 @@ namespace tadwise::cuda {
     visit(#__VA_ARGS__, __VA_ARGS__);                               \
   }
 
-TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, is_prefetched, gather,
+TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, buffer, is_prefetched, gather,
                is_checked)
+TADWISE_FIELDS(BufferConfig, slot, run_axes, other_axes, falling_axes)
+TADWISE_FIELDS(TileConfig, is_used, axes, whole_axes, halo_axis, buffers)
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
-               tail, repeated_axis, operands, list_capacity)
+               tail, repeated_axis, operands, tile, hints, list_capacity)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
-TADWISE_FIELDS(MapConfig, flat, threads, unroll, follows_reduction)
-TADWISE_FIELDS(TransposeConfig, threads, unroll, spans_a, spans_b, short_b, peeled, tiles_aligned,
-               padded)
+TADWISE_FIELDS(MapConfig, flat, threads, unroll, follows_reduction, has_streams)
+TADWISE_FIELDS(TiledMapConfig, unroll, follows_reduction)
 TADWISE_FIELDS(TeamConfig, kind, span, primary, warps, edges)
-TADWISE_FIELDS(ShortRowsConfig, flat, threads, unroll, lanes, per_lane, interleaved)
 TADWISE_FIELDS(RowsConfig, team, hold, held_steps, whole_steps, first_unroll, later_unroll, is_long,
-               loads_ahead, loads_early, shared_slot, is_staged, deals_rows, fixed_lanes)
+               loads_ahead, loads_early, shared_slot, deals_rows, fixed_lanes)
 TADWISE_FIELDS(ScanConfig, team, steps, run, spacing, warp_lanes)
-TADWISE_FIELDS(ReducerConfig, op, is_narrow)
+TADWISE_FIELDS(ReducerConfig, op, is_narrow, shares_with)
 TADWISE_FIELDS(ReducersConfig, state_bytes, is_long, outputs)
 TADWISE_FIELDS(ReduceConfig, team, reducers, unroll, starts_early, has_whole_rounds)
-TADWISE_FIELDS(ShortReduceConfig, rows, reducers)
+TADWISE_FIELDS(TiledReduceConfig, team, reducers, unroll, fixed_lanes, fixed_length)
 TADWISE_FIELDS(SelectConfig, warp_lanes, unroll, later_unroll, wide_positions, is_smallest)
 TADWISE_FIELDS(TopKConfig, team, select, values, indices, positions)
 TADWISE_FIELDS(SampleConfig, team, select, tokens, logprobs, top_k, top_p, min_p, seed, counter,

@@ -7,6 +7,7 @@
 
 #include "cuda/plan/row_program.h"
 #include "cuda/plan/teams.h"
+#include "cuda/plan/tiling.h"
 
 namespace tadwise::cuda {
 
@@ -59,7 +60,7 @@ struct HeldRows {
   int first_unroll;
   int later_unroll;
   ThreadBudget budget;
-  int64_t staged_rows = 0;   // rows that a block stages, or 0
+  std::optional<Tiling> tiling = std::nullopt;  // if the rows go through shared memory
   bool deals_rows = false;   // as in tw::RowsConfig
   bool loads_ahead = false;  // as in tw::RowsConfig
 };
@@ -78,9 +79,6 @@ void add_summing_launches(Plan& plan, const RowWork& work, const HeldRows& held,
 
 // The vectors for rows that lie along memory and are not staged.
 RowVectors vectors_along_held_rows(const RowWork& work);
-
-// What a block takes of shared memory to stage so many rows.
-int64_t staged_bytes(const LoopNest& nest, const tw::LoaderConfig& loader, int64_t rows);
 
 inline bool is_row_slot(const LoopNest& nest, int slot) {
   return (nest.program().row_slots >> slot & 1) != 0;

@@ -13,8 +13,8 @@ namespace {
 Family family_of(const tw::MapConfig& /*config*/) {
   return {"tadwise_map", "map/map.cuh", "MapConfig", "MapParameters"};
 }
-Family family_of(const tw::TransposeConfig& /*config*/) {
-  return {"tadwise_transpose", "map/transpose.cuh", "TransposeConfig", "TransposeParameters"};
+Family family_of(const tw::TiledMapConfig& /*config*/) {
+  return {"tadwise_tiled_map", "map/tiled_map.cuh", "TiledMapConfig", "TiledMapParameters"};
 }
 Family family_of(const tw::RowsConfig& /*config*/) {
   return {"tadwise_rows", "rows/rows.cuh", "RowsConfig", "RowsParameters"};
@@ -25,9 +25,8 @@ Family family_of(const tw::ScanConfig& /*config*/) {
 Family family_of(const tw::ReduceConfig& /*config*/) {
   return {"tadwise_reduce", "rows/reduce.cuh", "ReduceConfig", "TeamParameters"};
 }
-Family family_of(const tw::ShortReduceConfig& /*config*/) {
-  return {"tadwise_short_reduce", "rows/short_reduce.cuh", "ShortReduceConfig",
-          "ShortRowsParameters"};
+Family family_of(const tw::TiledReduceConfig& /*config*/) {
+  return {"tadwise_tiled_reduce", "rows/tiled_reduce.cuh", "TiledReduceConfig", "TiledReduceParameters"};
 }
 Family family_of(const tw::RaggedConfig& /*config*/) {
   return {"tadwise_ragged", "index/ragged.cuh", "RaggedConfig", "RaggedParameters"};
@@ -99,19 +98,12 @@ KernelKey::KernelKey(const KernelSpec& kernel) {
 
 std::string KernelSpec::method() const {
   const Overloaded describe{
-      [&](const tw::MapConfig&) -> std::string {
-        return loader.repeated_axis == kNoAxis ? "map" : "map through a table of sources";
-      },
-      [](const tw::TransposeConfig&) -> std::string { return "map through transposing tiles"; },
-      [](const tw::RowsConfig& rows) -> std::string {
-        return rows.is_staged ? "fuse short rows in shared memory"
-                              : "fuse " + team_method(rows.team);
-      },
+      [](const tw::MapConfig&) -> std::string { return "map"; },
+      [](const tw::TiledMapConfig&) -> std::string { return "map"; },
+      [](const tw::RowsConfig& rows) { return "fuse " + team_method(rows.team); },
       [](const tw::ScanConfig& scan) { return "scan " + team_method(scan.team); },
       [](const tw::ReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },
-      [](const tw::ShortReduceConfig&) -> std::string {
-        return "reduce short rows in shared memory";
-      },
+      [](const tw::TiledReduceConfig& reduce) { return "reduce " + team_method(reduce.team); },
       [](const tw::ScatterConfig&) -> std::string { return "scatter directly"; },
       [](const tw::BinsConfig&) -> std::string { return "scatter to bins in shared memory"; },
       [](const tw::SegmentsConfig&) -> std::string { return "reduce segments"; },
@@ -121,7 +113,8 @@ std::string KernelSpec::method() const {
       [](const tw::TopKConfig& top_k) { return "select from " + team_method(top_k.team); },
       [](const tw::SampleConfig& sample) { return "sample from " + team_method(sample.team); },
       [](const tw::RaggedConfig&) -> std::string { return "scan the counts"; }};
-  return concat(std::visit(describe, config), ", vectors of ", loader.vector,
+  return concat(std::visit(describe, config), loader.repeated_axis == kNoAxis ? "" : " through a table of sources",
+ loader.tile.is_used ? ", in tiles" : concat(", vectors of ", loader.vector),
                 loader.list_capacity > 0 ? ", for a list" : "");
 }
 

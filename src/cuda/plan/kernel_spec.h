@@ -12,8 +12,8 @@ namespace tadwise::cuda {
 
 // The type of the configuration says which family a kernel is of.
 using FamilyConfig =
-    std::variant<tw::MapConfig, tw::TransposeConfig, tw::RowsConfig, tw::ScanConfig,
-                 tw::ReduceConfig, tw::ShortReduceConfig, tw::RaggedConfig, tw::ScatterConfig,
+    std::variant<tw::MapConfig, tw::TiledMapConfig, tw::RowsConfig, tw::ScanConfig,
+                 tw::ReduceConfig, tw::TiledReduceConfig, tw::RaggedConfig, tw::ScatterConfig,
                  tw::BinsConfig, tw::SegmentsConfig, tw::KeysConfig, tw::TopKConfig,
                  tw::SampleConfig>;
 

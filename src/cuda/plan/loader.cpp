@@ -128,7 +128,7 @@ FlatLoader flat_loader(const LoopNest& nest, int vector, int primary) {
   tw::LoaderConfig loader = loader_along_axis(nest, {.axis = nest.last_axis(), .length = vector});
   bool uses_rows = false;
   for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    auto& [access, is_flat, is_weight, is_staged, is_prefetched, gather, is_checked] =
+    auto& [access, is_flat, is_weight, is_staged, buffer, is_prefetched, gather, is_checked] =
         loader.operands.at[slot];
     if (access == Access::index || access == Access::aligned_index) {
       is_flat = vector > 1 && nest.follows_positions(slot, 0, nest.rank()) &&

@@ -86,6 +86,16 @@ bool LoopNest::is_same_in_every_row(int slot) const {
   return true;
 }
 
+int LoopNest::fastest_axis(int slot) const {
+  int fastest = kNoAxis;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (extent(axis) == 1 || stride(axis, slot) == 0) continue;
+    if (fastest == kNoAxis || std::abs(stride(axis, slot)) <= std::abs(stride(fastest, slot)))
+      fastest = axis;
+  }
+  return fastest;
+}
+
 bool LoopNest::follows_positions(int slot, int first_axis, int end_axis) const {
   int64_t expected = 1;
   for (int axis = end_axis - 1; axis >= first_axis; --axis) {

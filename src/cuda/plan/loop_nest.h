@@ -56,7 +56,8 @@ class LoopNest {
   }
   // Whether the kernel reaches memory for the slot: it is used, and is no scalar and no index.
   [[nodiscard]] bool in_memory(int slot) const { return (memory_slots_ >> slot & 1) != 0; }
-  // A bit for each input that is in memory.
+  // A bit for each slot that is in memory, and for each such input.
+  [[nodiscard]] uint64_t memory_slots() const { return memory_slots_; }
   [[nodiscard]] uint64_t memory_inputs() const { return memory_slots_ & program().loaded_slots; }
   [[nodiscard]] uint64_t table_slots() const { return table_slots_; }
   [[nodiscard]] bool has_tables() const { return table_slots_ != 0; }
@@ -77,6 +78,8 @@ class LoopNest {
   // after it. A table never is.
   [[nodiscard]] bool is_dense(int slot, int first_axis = 0) const;
   [[nodiscard]] bool is_same_in_every_row(int slot) const;
+  // The axis along which the slot's elements are closest together, or kNoAxis if it has just one.
+  [[nodiscard]] int fastest_axis(int slot) const;
   // The slot's address, counted in its own elements; or an index's first value.
   [[nodiscard]] int64_t first_element(int slot) const;
   // The bytes that the large inputs take, for each element of the nest.

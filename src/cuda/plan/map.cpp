@@ -1,13 +1,15 @@
 // Plans elementwise expressions, copies and uniform repeats: as one flat range of vectors, or
-// through tiles if an input is transposed.
+// through tiles (tiled_map.cpp).
 #include <algorithm>
-#include <cstdlib>
+#include <ranges>
 
 #include "core/rounding.h"
 #include "cuda/plan/loader.h"
 #include "cuda/plan/planners.h"
+#include "cuda/plan/tiling.h"
 #include "cuda/plan/tuning/common.h"
 #include "cuda/plan/tuning/map.h"
+#include "cuda/plan/tuning/tile.h"
 
 namespace tadwise::cuda {
 namespace {
@@ -62,63 +64,105 @@ bool mark_weights(const LoopNest& nest, int vector, tw::LoaderConfig& loader) {
   return true;
 }
 
-void plan_flat_map(Plan& plan, const LoopNest& nest) {
-  const int vector = map_vector(nest);
-  const bool follows_reduction =
-      !plan.kernels.empty() &&
-      std::holds_alternative<tw::ReduceConfig>(plan.kernels[plan.kernels.size() - 1].config);
-  auto [loader, flat, head] = flat_loader(nest, vector, nest.first_output());
+// How many times over the map reads a large input that is broadcast along the outermost axes, if the
+// cache would not keep it from one time to the next; or else 1.
+int64_t count_streams(const LoopNest& nest) {
+  int64_t most = 1;
+  for (int slot = 0; slot < nest.input_count() && nest.repeated_axis() == kNoAxis; ++slot) {
+    if (!nest.in_memory(slot) || nest.is_table(slot)) continue;
+    int64_t streams = 1;
+    int64_t bytes = nest.element_size(slot);
+    for (int axis = nest.last_axis(); axis >= 0; --axis) {
+      if (nest.stride(axis, slot) != 0) bytes *= nest.extent(axis);
+      const bool rereads = nest.stride(axis, slot) == 0 && bytes > knob("TW_STREAM", kMapTuning.streamed_bytes);
+      if (rereads || streams > 1) streams *= nest.extent(axis);
+    }
+    most = std::max(most, streams);
+  }
+  return most;
+}
+
+// Whether vectors would write the output in pieces that lie apart, so that each store of a warp would
+// touch many sectors. Single elements keep its stores together.
+bool scatters_stores(const LoopNest& nest, const FlatLoader& vectors) {
+  const int output = nest.first_output();
+  const tw::OperandConfig& operand = vectors.loader.operands.at[output];
+  return operand.access == Access::strided ||
+         (operand.access == Access::misaligned && !operand.is_flat && nest.element_size(output) <= 2);
+}
+
+void plan_flat_map(Plan& plan, const LoopNest& nest, const FlatLoader& vectors, bool follows_reduction) {
+  const bool takes_elements = scatters_stores(nest, vectors) && knob("TW_V1", 1);
+  auto [loader, flat, head] = takes_elements ? flat_loader(nest, 1, nest.first_output()) : vectors;
+  const int vector = loader.vector;
   // Shortened vectors spare registers, so a thread takes more of them only if they share weights.
   const bool shares_weights = mark_weights(nest, vector, loader);
+  if (follows_reduction) loader.hints = knob("TW_HINT", 0);
   const int unroll =
-      map_unroll(nest, shares_weights ? vector : nest.natural_vector(nest.slot_count()));
-  const tw::MapConfig config{flat, kMapTuning.threads, unroll, follows_reduction};
+      map_unroll(nest, shares_weights || takes_elements ? vector : nest.natural_vector(nest.slot_count()));
+  const int64_t streams = count_streams(nest);
+  const tw::MapConfig config{flat, kMapTuning.threads, unroll, follows_reduction, streams > 1};
+  const int64_t stream_blocks = divide_up(divide_up(nest.count(), int64_t{vector} * unroll * config.threads), streams);
   const ThreadBudget budget{
       .evaluations = config.unroll * vector, .max_threads = config.threads, .registers = 128};
   plan.add_launch(
       plan.add_kernel(make_kernel(nest, loader, config, budget)),
-      {.blocks = divide_up(nest.count(), int64_t{vector} * config.unroll * config.threads),
+      {.blocks = streams * stream_blocks,
        .threads = config.threads,
        .dependent = follows_reduction || nest.repeated_axis() != kNoAxis},
-      nest, tw::MapGeometry{.count = nest.count(), .head = head, .table = 0});
+      nest, tw::MapGeometry{.table = 0, .count = nest.count(), .head = head, .streams = nest.divisor(streams), .stream_blocks = stream_blocks});
 }
 
-// Whether a tile gains on the cache, for an input that is consecutive along `axis`.
-bool is_worth_a_tile(const LoopNest& nest, int slot, int axis) {
-  const int size = nest.element_size(slot);
-  // Reading a narrow input once for each of a few channels costs less than a tile does.
-  if (nest.extent(axis) <= kMapTuning.untiled_extent &&
-      size < nest.element_size(nest.first_output()))
-    return false;
-  const int64_t side = nest.extent(nest.last_axis());
-  return nest.extent(axis) * side * size > (side <= kMapTuning.short_plane_side
-                                                ? kMapTuning.short_plane_bytes
-                                                : kMapTuning.small_plane_bytes);
-}
+// Whether vectors would take so many of their narrow elements one at a time that tiles need fewer
+// instructions.
+bool are_vectors_wasted(const LoopNest& nest, const FlatLoader& vectors) {
+  const int output = nest.first_output();
+  const int64_t row_length = nest.extent(nest.last_axis());
+  if (vectors.loader.vector < 8 || nest.count() < kMapTuning.least_count_for_narrow_tiles) return false;
+  if (nest.repeated_axis() != kNoAxis)
+    return nest.repeated_axis() == nest.last_axis() && nest.count() / row_length >= kTileTuning.reused_extent / 2;
+  if (scatters_stores(nest, vectors))
+    return nest.stride(nest.last_axis(), output) == 1 && row_length >= kMapTuning.long_misaligned_row;
 
-// The axis, other than the last, along which a large input is consecutive and should be tiled.
-int transposed_axis(const LoopNest& nest) {
-  const int last = nest.last_axis();
-  if (nest.extent(last) <= kMapTuning.untiled_extent || nest.has_tables()) return kNoAxis;
+  int small_inputs = 0;
   for (int slot = 0; slot < nest.input_count(); ++slot) {
-    if (!nest.is_large(slot) || std::abs(nest.stride(last, slot)) <= 1) continue;
-    for (int axis = 0; axis < last; ++axis) {
-      if (nest.stride(axis, slot) == 1 && is_worth_a_tile(nest, slot, axis)) return axis;
-    }
+    const tw::OperandConfig& input = vectors.loader.operands.at[slot];
+    if (!nest.in_memory(slot) || input.is_flat || input.access == Access::aligned) continue;
+    const bool is_broadcast = input.access == Access::broadcast;
+    if (!nest.is_large(slot) && (!is_broadcast || (vectors.flat.crosses_rows && nest.program().cost >= kTileTuning.hoisted_cost))) ++small_inputs;
+    const bool is_read_once = std::ranges::all_of(std::views::iota(0, nest.rank()), [&](int axis) { return nest.stride(axis, slot) != 0; });
+    if (is_read_once && vectors.loader.vector == kVectorBytes && nest.program().cost < kCommonTuning.slow_element_cost)
+      return true;
   }
-  return kNoAxis;
+  // A thread of a tile loads those, and computes from them, once for many elements.
+  return small_inputs >= 2;
+}
+
+bool gains_by_tiles(const LoopNest& nest, const FlatLoader& vectors) {
+  const int output = nest.first_output();
+  if (nest.count() < kTileTuning.least_count || nest.has_tables() || !Tiling::is_possible(nest) ||
+      (nest.repeated_axis() != kNoAxis && nest.rank() == 1))
+    return false;
+  if (const int force = knob("TW_MAP", -1); force >= 0) return force != 0;
+  const bool may_interleave = nest.slot_count() > output + 1 && nest.stride(nest.last_axis(), output) > 1;
+  return transposed_operand(nest, output, kTileTuning.common_run_bytes) != kNoSlot ||
+         (may_interleave && Tiling(nest, ~uint64_t{0}).joins_outputs()) || are_vectors_wasted(nest, vectors);
 }
 
 }  // namespace
 
 void plan_map(Plan& plan, const LoopNest& nest) {
-  const int transposed = transposed_axis(nest);
-  if (transposed == kNoAxis) return plan_flat_map(plan, nest);
-  plan_transpose(plan, nest.with_axis_moved(transposed, nest.rank() - 2));
+  const FamilyConfig* before = plan.kernels.empty() ? nullptr : &plan.kernels[plan.kernels.size() - 1].config;
+  const bool follows_reduction = std::get_if<tw::ReduceConfig>(before) != nullptr ||
+                                 std::get_if<tw::TiledReduceConfig>(before) != nullptr;
+  const FlatLoader vectors = flat_loader(nest, map_vector(nest), nest.first_output());
+  if (gains_by_tiles(nest, vectors)) return plan_tiled_map(plan, nest, follows_reduction);
+  plan_flat_map(plan, nest, vectors, follows_reduction);
 }
 
 void plan_map_through_table(Plan& plan, const LoopNest& nest, LateAddress table) {
-  plan_flat_map(plan, nest);
+  static_assert(offsetof(tw::TiledMapGeometry, table) == offsetof(tw::MapGeometry, table));
+  plan_map(plan, nest);
   plan.set_late_address(offsetof(tw::MapGeometry, table), table);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <span>
 
@@ -78,6 +79,14 @@ struct Plan {
   void add_launch(size_t kernel, const LaunchShape& shape, const LoopNest& nest,
                   const Geometry& geometry) {
     add_launch_bytes(kernel, shape, nest, std::as_bytes(std::span(&geometry, 1)));
+  }
+
+  // Appends a struct of 8-byte fields to the last launch's parameters.
+  template <class Fields>
+  void extend_launch(const Fields& fields) {
+    static_assert(sizeof fields % 8 == 0);
+    std::memcpy(arguments.grow(sizeof fields / 8), &fields, sizeof fields);
+    launches[launches.size() - 1].argument_count += sizeof fields / 8;
   }
 
   // Has the executor write `address` at that byte of the last launch's tw::Parameters.

@@ -26,8 +26,12 @@ size_t plan_dependent_reduce(Plan& plan, const DeviceProperties& device,
 void plan_sorted_scatter(Plan& plan, const LoopNest& nest, const ScatterProblem& problem,
                          LateAddress entries);
 
-// A map through tiles, for inputs that are consecutive along the last axis but one.
-void plan_transpose(Plan& plan, const LoopNest& nest);
+// A map through tiles in shared memory.
+void plan_tiled_map(Plan& plan, const LoopNest& nest, bool follows_reduction);
+
+// A reduction through tiles in shared memory. An argmax or an argmin must have rows of one axis.
+void plan_tiled_reduce(Plan& plan, const LoopNest& nest, int primary,
+                       const tw::ReducersConfig& reducers);
 
 // A map whose first input reads its coordinate along the nest's repeated axis from `table`, which
 // the launch before it writes.

@@ -38,8 +38,12 @@ inline tw::ReducersConfig reducers_of(const Program& program, std::span<const Re
   tw::ReducersConfig reducers{.state_bytes = 0, .is_long = false, .outputs = {}};
   for (const ReduceOp op : ops) {
     const Node& result = program.result(reducers.outputs.size);
-    reducers.outputs.at[reducers.outputs.size++] = {op, is_narrow(result)};
-    reducers.state_bytes += reducer_bytes(op, result.type);
+    int shares_with = -1;
+    for (int other = 0; op == ReduceOp::logsumexp && other < std::ssize(ops); ++other) {
+      if (ops[other] == ReduceOp::sum_exp && &program.result(other) == &result) shares_with = other;
+    }
+    reducers.outputs.at[reducers.outputs.size++] = {op, is_narrow(result), shares_with};
+    reducers.state_bytes += shares_with < 0 ? reducer_bytes(op, result.type) : 8;
   }
   return reducers;
 }

@@ -43,7 +43,7 @@ int64_t summing_groups(const RowWork& work, const HeldRows& held, const KernelSp
       per_sm > 0 ? per_sm * usable_sms / shape.parts : allowed_bytes / group_bytes;
   // A team's rows must be a whole number of vectors apart, if they are peeled.
   const int64_t unit = held.vectors.peeled ? std::max(held.vectors.length() / shape.teams, 1) : 1;
-  const int64_t all = divide_up(nest.row_count(), geometry.rows_per_block);
+  const int64_t all = geometry.row_groups;
   const int64_t least =
       divide_up(all, tw::kMostSummedRows / divide_up(geometry.rows_per_block, shape.teams));
   return std::min(std::max(groups / unit * unit, round_up(least, unit)), all);
@@ -104,11 +104,12 @@ void add_summing_launches(Plan& plan, const RowWork& work, const HeldRows& held,
   const int64_t groups = summing_groups(work, held, kernel, geometry, launch.shared_bytes);
   launch.blocks = groups * shape.parts;
   geometry.sum_teams = groups * shape.teams;
-  geometry.prefetch_distance = groups * geometry.rows_per_block;
+  geometry.prefetch_distance = held.tiling ? groups : groups * geometry.rows_per_block;
   const LateAddress partials =
       plan.add_scratch(work.program.sum_outputs.size() * geometry.sum_teams * geometry.sum_pitch *
                        size_of(work.program.sum_type));
   plan.add_launch(plan.add_kernel(kernel), launch, work.nest, geometry);
+  if (held.tiling) held.tiling->add_parameters(plan);
   plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
   add_sum_merge(plan, work, geometry, partials);
 }

@@ -17,9 +17,21 @@ constexpr int kUsualSharedBytes = 48 * 1024;
 // overflow in a row of up to this length (kernels/collective/sums.cuh).
 constexpr int kLongestNarrowSum = 1 << 16;
 
+// Whether the threads would use only a small share of each sector that they read of a transposed operand.
+// The fallback reads that operand twice, but in its own order.
+bool is_better_in_two_passes(const RowWork& work) {
+  const LoopNest& nest = work.nest;
+  if (nest.count() < kRowsTuning.least_unfused_count || !knob("TW_FALL", 1)) return false;
+  const int slot = transposed_operand(nest, work.primary, kSectorBytes);
+  if (slot == kNoSlot || nest.element_size(slot) == 8) return false;
+  const int64_t stride = std::abs(nest.stride(nest.fastest_axis(work.primary), slot));
+  return stride == 1 || stride > kRowsTuning.cached_stride;
+}
+
 std::optional<HeldRows> choose_holding(const RowWork& work) {
   std::optional<HeldRows> held = hold_staged_rows(work);
   if (held) return held;
+  if (is_better_in_two_passes(work)) return std::nullopt;
   if (!rows_are_columns(work.nest, work.primary)) {
     held = work.sums_rows() ? hold_summed_rows(work) : hold_rows(work);
   } else if (!work.sums_rows()) {
@@ -47,8 +59,8 @@ int whole_steps(const HeldRows& held) {
   // a cluster have too few blocks to make up for that, so they keep all their tests.
   if (holding.shape.span == tw::Span::cluster && !held.vectors.by_column) return 0;
   const int most = holding.held_steps;
-  if (whole >= most && held.staged_rows == 0) return most;
-  const int usual = most - (most > 6 || (held.staged_rows > 0 && most > 4) ? 4 : 1);
+  if (whole >= most && !held.tiling) return most;
+  const int usual = most - (most > 6 || (held.tiling && most > 4) ? 4 : 1);
   return whole >= usual ? usual : 0;
 }
 
@@ -56,7 +68,7 @@ int whole_steps(const HeldRows& held) {
 // since they are so many that some always have loads in flight. Nor do the largest clusters if they
 // load a weight with the row, since that cache limits their speed, and not memory.
 bool prefetches(const RowWork& work, const TeamShape& shape) {
-  if (shape.kind != tw::Team::block) return false;
+  if (shape.kind != tw::Team::block || knob("TW_PF", 1) == 0) return false;
   if (work.sums_rows()) return true;
   const bool is_limited_by_cache =
       shape.parts > kRowsTuning.small_cluster && work.first_load_count() > 1;
@@ -67,8 +79,7 @@ bool prefetches(const RowWork& work, const TeamShape& shape) {
 
 tw::RowsConfig config_of(const RowWork& work, const HeldRows& held) {
   const Holding& holding = held.holding;
-  const bool is_staged = held.staged_rows > 0;
-  const bool has_fixed_lanes = is_staged || (held.vectors.by_column && holding.shape.lanes == 1);
+  const bool has_fixed_lanes = held.tiling || (held.vectors.by_column && holding.shape.lanes == 1);
   return {.team = team_config(held.vectors, holding.shape),
           .hold = holding.hold,
           .held_steps = holding.held_steps,
@@ -79,7 +90,6 @@ tw::RowsConfig config_of(const RowWork& work, const HeldRows& held) {
           .loads_ahead = held.loads_ahead,
           .loads_early = work.loads_early,
           .shared_slot = holding.shared_slot,
-          .is_staged = is_staged,
           .deals_rows = held.deals_rows,
           .fixed_lanes = has_fixed_lanes ? holding.shape.lanes : 0};
 }
@@ -97,26 +107,30 @@ void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
   const KernelSpec kernel = make_kernel(nest, vectors.loader, config_of(work, held), held.budget);
 
   const int merge_storage = merge_storage_bytes(work, vectors, holding);
+  const int64_t rows_per_block = held.tiling ? held.tiling->rows() : shape.teams;
   tw::RowsGeometry geometry{
       team_geometry(nest, vectors, shape,
                     int64_t{shape.lanes} * (holding.held_steps + holding.shared_steps)),
-      /*rows_per_block=*/held.staged_rows > 0 ? held.staged_rows : shape.teams,
+      rows_per_block,
+      /*row_groups=*/held.tiling ? held.tiling->tiles(0, nest.kept_rank()) : divide_up(vectors.total_teams, shape.teams),
       /*merge_bytes=*/merging_bytes(vectors, shape, work.program.holding(holding.hold).state_bytes),
       /*shared_steps=*/holding.shared_steps,
       /*shared_steps_byte=*/merge_storage,
       /*sum_teams=*/0,
       /*sum_pitch=*/round_up(nest.row_length(), 4)};
   geometry.prefetch_distance =
-      divide_up(kRowsTuning.prefetch_bytes, nest.row_length() * std::max(nest.input_bytes(), 1));
+      divide_up(knob("TW_PF", kRowsTuning.prefetch_bytes >> 10) << 10, nest.row_length() * std::max(nest.input_bytes(), 1));
   LaunchShape launch =
       team_launch(vectors, shape,
                   merge_storage + holding.shared_steps * shared_step_bytes(nest, vectors, holding));
-  if (held.staged_rows > 0) {
-    launch.blocks = divide_up(nest.row_count(), held.staged_rows);
-    launch.shared_bytes = static_cast<int>(staged_bytes(nest, vectors.loader, held.staged_rows));
+  if (held.tiling) {
+    launch.blocks = geometry.row_groups;
+    launch.shared_bytes = static_cast<int>(held.tiling->shared_bytes());
+    geometry.prefetch_distance = divide_up(geometry.prefetch_distance, rows_per_block);
   }
   if (work.sums_rows()) return add_summing_launches(plan, work, held, kernel, launch, geometry);
   plan.add_launch(plan.add_kernel(kernel), launch, nest, geometry);
+  if (held.tiling) held.tiling->add_parameters(plan);
 }
 
 // Whether a block can hold the row even with only one element in each thread. This quick test lets
@@ -126,7 +140,7 @@ bool surely_fits_a_block(const RowsProblem& problem) {
   const Layout& layout = problem.layout;
   const RowProgram& program = row_program_of(*problem.program);
   return layout.stride[layout.rank - 1][problem.primary] == 1 &&
-         layout.reduced_count() <= kRowsTuning.most_threads && program.sum_outputs.empty() &&
+         layout.reduced_count() <= kRowsTuning.most_threads && program.sum_outputs.empty() && layout.count(0, layout.rank) < kRowsTuning.least_unfused_count &&
          2 * kWarpLanes * program.with_values.state_bytes <= kUsualSharedBytes;
 }
 

@@ -17,16 +17,24 @@ TW_FN T* global_pointer(u64 address) {
   return reinterpret_cast<T*>(address);
 }
 
-struct Division {
-  Index quotient;
-  Index remainder;
+template <class T>
+struct DivisionOf {
+  T quotient;
+  T remainder;
 };
+using Division = DivisionOf<Index>;
+
+// The divisor must have been made for numbers of type T.
+template <class T>
+TW_FN DivisionOf<T> divide_as(T dividend, const Divisor& divisor) {
+  const auto bits = static_cast<BitsOf<T>>(dividend);
+  const BitsOf<T> high = multiply_high(bits, static_cast<BitsOf<T>>(divisor.multiplier));
+  const auto quotient = static_cast<T>((high + bits) >> static_cast<u32>(divisor.shift));
+  return {quotient, dividend - quotient * static_cast<T>(divisor.value)};
+}
 
 TW_FN Division divide(Index dividend, const Divisor& divisor) {
-  const auto bits = static_cast<Unsigned>(dividend);
-  const Unsigned high = multiply_high(bits, static_cast<Unsigned>(divisor.multiplier));
-  const auto quotient = static_cast<Index>((high + bits) >> static_cast<u32>(divisor.shift));
-  return {quotient, dividend - quotient * static_cast<Index>(divisor.value)};
+  return divide_as<Index>(dividend, divisor);
 }
 
 // A place in the loop nest: each operand's offset over the other axes, and the coordinate along the
@@ -46,7 +54,11 @@ TW_FN Index step_offset(const P& p, Index coordinate) {
                 (kIsConsecutive<Slot> || kAccessOf<Slot> == Access::aligned_index))
     return coordinate;
   if constexpr (Axis == kVectorAxis && kAccessOf<Slot> == Access::broadcast) return 0;
-  return coordinate * static_cast<Index>(p.axes[Axis].stride[Slot]);
+  if constexpr (kIsStaged<Slot>) {
+    return coordinate * static_cast<Index>(p.buffers[kBufferOf<Slot>].stride[Axis]);
+  } else {
+    return coordinate * static_cast<Index>(p.axes[Axis].stride[Slot]);
+  }
 }
 
 template <int Axis, class P>

@@ -24,4 +24,13 @@ TW_FN Results evaluate_at(const P& p, const Cursor& cursor) {
   return evaluate_element(fragment, 0);
 }
 
+// Stores the results of the single element at the cursor.
+template <class P>
+TW_FN void store_results(const P& p, const Cursor& cursor, const Results& results) {
+  static_for<0, kResults>([&](auto number) {
+    constexpr int kNumber = TW_VALUE_OF(number);
+    store_value<kInputs + kNumber>(p, cursor, result_of<kNumber>(results));
+  });
+}
+
 }  // namespace tw

@@ -46,7 +46,6 @@ enum class Access : unsigned char {
   misaligned,     // consecutive, anywhere
   broadcast,      // all the same element
   strided,        // one at a time
-  tiled,          // through a transposing tile in shared memory
 };
 
 // How vectors cover an axis whose extent is no multiple of their length. For vectors of 4 elements
@@ -69,10 +68,29 @@ struct OperandConfig {
   Access access;
   bool is_flat;    // it is row-major without gaps, so its offset is the position in the loop nest
   bool is_weight;  // it is the same in every row; set only if the kernel makes use of that
-  bool is_staged;  // the block has a copy of it in shared memory, to which its offsets refer
+  bool is_staged;  // the block has a tile of it in shared memory, to which its offsets refer
+  unsigned char buffer;  // which of the tile's buffers has it, if it is staged
   bool is_prefetched;  // a block fetches a later block's elements into the second-level cache
   Gather gather;
   bool is_checked;  // an index that is out of this table's range is reported
+};
+
+// A piece of shared memory for one operand's part of a tile, or for several that interleave. A set
+// of axes has a bit for each.
+struct BufferConfig {
+  int slot;        // of the operand with the lowest address
+  int run_axes;    // those that one run of memory covers
+  int other_axes;  // those along which there are further runs
+  int falling_axes;  // those of `run_axes` along which the addresses fall
+};
+
+// A box of the loop nest that goes through shared memory (access/tile.cuh).
+struct TileConfig {
+  bool is_used;
+  int axes;  // along any other, its extent is 1
+  int whole_axes;  // that one tile covers
+  int halo_axis;   // along which tiles overlap, so that the output's runs can end on sectors; or -1
+  List<BufferConfig, 12> buffers;
 };
 
 struct LoaderConfig {
@@ -86,6 +104,8 @@ struct LoaderConfig {
   Tail tail;
   int repeated_axis;  // along it, slot 0 looks its coordinate up in a table; or -1
   List<OperandConfig, 64> operands;
+  TileConfig tile = {};
+  int hints = 0;
   int list_capacity = 0;  // how many problems one launch can take (access/list.cuh); 0 for just one
 };
 
@@ -105,18 +125,12 @@ struct MapConfig {
   // Whether the launch before this one is a reduction. The map may then start before that has
   // ended, and its first blocks take the last vectors, which the reduction has left in the cache.
   bool follows_reduction;
+  bool has_streams;  // consecutive blocks work far apart, on elements that share an input
 };
 
-// The tiled inputs are consecutive along axis A, and the outputs along axis B.
-struct TransposeConfig {
-  int threads;         // in a block
-  int unroll;          // vectors for each thread
-  bool spans_a;        // a tile spans A, and is one consecutive run of each tiled input
-  bool spans_b;        // a tile spans B, and is one consecutive run of every other operand
-  bool short_b;        // a tile spans B, which is shorter than a vector
-  bool peeled;         // the first output's rows are misaligned, so each starts its own vectors
-  bool tiles_aligned;  // the tiled inputs can be loaded in aligned vectors from a tile's corner
-  bool padded;         // there are gaps in shared memory, against bank conflicts
+struct TiledMapConfig {
+  int unroll;              // elements that a thread takes at once
+  bool follows_reduction;  // as in MapConfig
 };
 
 // Kernels that work on rows (collective/ and rows/).
@@ -140,16 +154,6 @@ struct TeamConfig {
   int edges;  // how many peeled elements a thread takes at most; 0 if rows are not peeled
 };
 
-// Rows to reduce that go through shared memory, many to a block (rows/short_rows.cuh).
-struct ShortRowsConfig {
-  FlatConfig flat;
-  int threads;       // in a block
-  int unroll;        // vectors that each thread stages
-  int lanes;         // threads for each row
-  int per_lane;      // the most elements of a row that one of them takes
-  bool interleaved;  // rows follow the last axis but one, so several of them lie interleaved
-};
-
 // What a thread keeps between its passes over a row.
 enum class Hold : unsigned char {
   values,  // whatever a later pass needs, so that nothing is computed twice
@@ -167,8 +171,7 @@ struct RowsConfig {
   bool loads_ahead;  // a team that takes many rows loads the next before it reduces this one
   bool loads_early;  // the first pass loads every input, and not only those that it reads
   int shared_slot;   // the input of which further steps are held in shared memory; or -1
-  bool is_staged;    // the rows go through shared memory
-  bool deals_rows;   // consecutive staged rows go to different warps (rows/staging.cuh)
+  bool deals_rows;   // consecutive staged rows go to different warps (rows/rows.cuh)
   int fixed_lanes;   // of a team, if the kernel is compiled for just that many; or 0
 };
 
@@ -183,6 +186,8 @@ struct ScanConfig {
 struct ReducerConfig {
   ReduceOp op;
   bool is_narrow;  // its elements come straight from 16 bits or fewer
+  // For a logsumexp, the output whose sum_exp has the same elements and so does its work; or -1.
+  int shares_with;
 };
 
 struct ReducersConfig {
@@ -199,9 +204,12 @@ struct ReduceConfig {
   bool has_whole_rounds;  // complete rounds have a loop of their own, with no bounds tests
 };
 
-struct ShortReduceConfig {
-  ShortRowsConfig rows;
+struct TiledReduceConfig {
+  TeamConfig team;  // part of a warp if a tile holds whole rows, and otherwise a column team
   ReducersConfig reducers;
+  int unroll;       // elements that a lane takes at once
+  int fixed_lanes;  // of a team that is part of a warp
+  int fixed_length;  // of a row, if it is so short that one thread takes it at once; or 0
 };
 
 // Kernels that rank the elements of rows (select/). In these, a slot of -1 is one that is not

@@ -46,6 +46,8 @@ constexpr bool kIsIndex =
 template <int Slot>
 constexpr bool kIsStaged = kLoader.operands.at[Slot].is_staged;
 template <int Slot>
+constexpr int kBufferOf = kLoader.operands.at[Slot].buffer;
+template <int Slot>
 constexpr Gather kGatherOf = kLoader.operands.at[Slot].gather;
 
 // A set of slots is a word with a bit for each.
@@ -77,8 +79,13 @@ constexpr u64 kWeightSlots = slots_where<IsWeight>();
 constexpr bool kIsList = kLoader.list_capacity > 0;
 
 template <class Geometry>
-using ProblemParameters = Either<kTableSlots != 0, ParametersWithTables<Geometry, kSlots, kRank>,
+using UntiledParameters = Either<kTableSlots != 0, ParametersWithTables<Geometry, kSlots, kRank>,
                                  Parameters<Geometry, kSlots, kRank>>;
+template <class Geometry>
+using ProblemParameters =
+    Either<kLoader.tile.is_used,
+           ParametersWithTile<UntiledParameters<Geometry>, kRank, kLoader.tile.buffers.size>,
+           UntiledParameters<Geometry>>;
 // The argument of `run`, in a kernel with that geometry.
 template <class Geometry>
 using ParametersOf =

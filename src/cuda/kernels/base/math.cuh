@@ -2,6 +2,8 @@
 // no math library are in core/scalar.h, which the CPU shares.
 #pragma once
 
+#include "base/shortcuts.cuh"
+
 namespace tw {
 
 // e^x for the terms of a softmax or a log-sum-exp, where x is at most a little above 0. In f32 it
@@ -60,16 +62,6 @@ TW_FROM_LIBRARY(normal_quantile, normcdfinv)
 #undef TW_AS_IN_LIBRARY
 #undef TW_FROM_LIBRARY
 
-// These hide the portable templates where one instruction does the job.
-TW_FN f32 min(f32 a, f32 b) {
-  if constexpr (kArch >= 80) return min_or_nan(a, b);
-  return min<f32>(a, b);
-}
-TW_FN f32 max(f32 a, f32 b) {
-  if constexpr (kArch >= 80) return max_or_nan(a, b);
-  return max<f32>(a, b);
-}
-
 template <class T>
 TW_FN T modulo(T a, T b) {
   return floored_remainder(b, fmod(a, b));
@@ -119,11 +111,11 @@ TW_FN T scaled_exp(T x, T shift, T factor) {
 
 template <class T>
 TW_FN T softplus(T x) {
-  return max(x, T{0}) + log1p(exp(-abs(x)));
+  return max(x, T{0}) + log1p_of_fraction(exp(-abs(x)));
 }
 template <class T>
 TW_FN T logaddexp(T a, T b) {
-  return max(a, b) + log1p(exp(a == b ? T{0} : -abs(a - b)));
+  return max(a, b) + log1p_of_fraction(exp(a == b ? T{0} : -abs(a - b)));
 }
 
 }  // namespace real

@@ -21,22 +21,15 @@ struct Divisor {
 };
 
 struct MapGeometry {
+  u64 table;  // for each coordinate along the repeated axis, if there is one, slot 0's coordinate
   i64 count;
   i64 head;   // elements before the first whole vector
-  u64 table;  // for each coordinate along the repeated axis, if there is one, slot 0's coordinate
+  Divisor streams;
+  i64 stream_blocks;
 };
 
-// Axis A, the last but one, is the one along which the tiled operands are consecutive; B is last.
-struct TransposeGeometry {
-  Divisor inner_tiles;  // along the axis that consecutive blocks follow
-  Divisor outer_tiles;
-  i64 a_is_inner;
-  Divisor staged_vectors;  // in a staged row; if a tile spans A, in a group of rows
-  Divisor vectors_along_b;
-  i64 tile_a;  // a tile's extents
-  Divisor tile_b;
-  i64 padding;     // bytes after each vector's worth of a tile's rows, against bank conflicts
-  i64 slot_bytes;  // of shared memory for each tiled operand
+struct TiledMapGeometry {
+  u64 table;  // as in MapGeometry
 };
 
 struct TeamGeometry {
@@ -56,6 +49,7 @@ struct TeamGeometry {
 
 struct RowsGeometry : TeamGeometry {
   i64 rows_per_block;     // rows that a block takes at a time
+  i64 row_groups;         // how many such groups of rows there are
   i64 merge_bytes;        // of shared memory for one merge
   i64 shared_steps;       // steps that each thread holds in shared memory
   i64 shared_steps_byte;  // where in shared memory those begin
@@ -63,13 +57,9 @@ struct RowsGeometry : TeamGeometry {
   i64 sum_pitch;          // elements from one team's sums in `partials` to the next one's
 };
 
-struct ShortRowsGeometry {
-  i64 rows;
-  i64 length;  // elements in a row
-  i64 rows_per_block;
-  i64 head;          // elements of the loop nest before its first aligned vector
-  i64 result_bytes;  // of shared memory for each result
-  Divisor lanes;     // threads for each row
+// A step is one tile.
+struct TiledReduceGeometry : TeamGeometry {
+  Divisor tile_rows;
 };
 
 // A selection's histogram has this many coarse bins, and as many fine bins in each of those.
@@ -219,10 +209,6 @@ struct SegmentsGeometry {
   } outputs[31];
 };
 
-// The shared memory that it takes to stage so many bytes. They may start up to 15 bytes into it, so
-// that they have the same alignment as in global memory.
-constexpr int staging_bytes(int run_bytes) { return (run_bytes + 31) / 16 * 16; }
-
 // A cluster's buffer for merging starts with a barrier, which takes this much of it.
 inline constexpr int kBarrierBytes = 16;
 
@@ -270,6 +256,40 @@ struct ParametersWithTables : Parameters<Geometry, Slots, Rank> {
     i64 extent;
     i64 stride;
   } tables[Slots];  // along the gathered axis; unused for a slot that is no table
+};
+
+struct TileAxis {
+  Divisor extent;   // of a whole tile; it divides 32-bit numbers
+  i64 step;         // from one tile to the next: the extent, less any halo
+  Divisor tiles;    // how many cover the axis
+  Divisor spacing;  // the difference in number between two tiles that are neighbours along it
+};
+
+// Offsets and lengths are in elements.
+struct TileBuffer {
+  i64 start;  // in shared memory
+  i64 width;  // how many operands interleave in it, with any gaps between them
+  i64 runs;
+  Divisor run_vectors;  // the most aligned vectors that a run touches; it divides 32-bit numbers
+  i64 lowest;           // this and the next are the offsets in memory that may be read
+  i64 highest;
+};
+
+// How the threads share a tile's elements, as in `Tile::strip`. The divisors are for 32-bit numbers.
+struct TileStrips {
+  i64 count;
+  i64 stripes;               // along the vectors' axis
+  Divisor adjacent_stripes;  // it divides `stripes`
+  Divisor across;            // places along the other axes
+};
+
+template <class Untiled, int Rank, int Buffers>
+struct ParametersWithTile : Untiled {
+  TileStrips strips;
+  TileAxis tile_axes[Rank];
+  struct : TileBuffer {
+    i64 stride[Rank];  // in shared memory
+  } buffers[Buffers > 0 ? Buffers : 1];
 };
 
 // One problem of a list, and the blocks of the grid that it has.

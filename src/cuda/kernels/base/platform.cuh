@@ -5,6 +5,7 @@
 #define TW_FN __device__ __forceinline__
 #define TW_METHOD __device__ __forceinline__
 #define TW_UNROLL _Pragma("unroll")
+#define TW_UNROLL_BY_2 _Pragma("unroll 2")
 #define TW_UNROLL_BY_4 _Pragma("unroll 4")
 #define TW_UNROLL_BY_16 _Pragma("unroll 16")
 #define TW_ROLLED _Pragma("unroll 1")
@@ -156,6 +157,8 @@ TW_FN float approximate_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+// a * b + c, rounded towards minus infinity.
+TW_FN float fma_downward(float a, float b, float c) { return __fmaf_rd(a, b, c); }
 TW_FN float approximate_reciprocal(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -201,6 +204,22 @@ TW_FN void copy_to_shared(void* shared, unsigned long long address) {
                  "n"(Bytes));
   }
 }
+// These two copy 16 bytes if `is_wanted`, and take no branch for that.
+TW_FN void copy_vector_to_shared(bool is_wanted, void* shared, unsigned long long address) {
+  if constexpr (kArch < 80) {
+    if (is_wanted) copy_to_shared<16>(shared, address);
+  } else {
+    asm volatile("{ .reg .pred copies; setp.ne.u32 copies, %2, 0; @copies cp.async.cg.shared.global [%0], [%1], 16; }"
+                 ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))), "l"(address), "r"(unsigned{is_wanted}));
+  }
+}
+TW_FN void copy_vector_from_shared(bool is_wanted, const void* shared, unsigned long long address) {
+  const uint4 vector = *static_cast<const uint4*>(shared);
+  asm volatile("{ .reg .pred copies; setp.ne.u32 copies, %5, 0; @copies st.global.v4.u32 [%0], {%1, %2, %3, %4}; }"
+               ::"l"(address), "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w), "r"(unsigned{is_wanted}));
+}
+TW_FN void load_cs(unsigned long long address, unsigned* w) { asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address)); }  // KNOB
+TW_FN void store_cs(unsigned long long address, const unsigned* w) { asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])); }  // KNOB
 TW_FN void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

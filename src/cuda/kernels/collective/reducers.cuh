@@ -80,8 +80,24 @@ struct IntegerSum {
   }
 };
 
+// The sum of integers from 16 bits or fewer. A batch of those fits 32 bits, which add in half the
+// instructions.
+template <class T>
+struct NarrowIntegerSum {
+  WideOf<T> total = 0;
+  i32 batch = 0;
+
+  TW_METHOD void add(T x, Index /*position*/) { batch += static_cast<i32>(x); }
+  TW_METHOD void end_batch() { *this = {integer::add(total, static_cast<WideOf<T>>(batch)), 0}; }
+  TW_METHOD NarrowIntegerSum merged(const NarrowIntegerSum& other) const {
+    return {integer::add(total, other.total), 0};
+  }
+  TW_METHOD WideOf<T> result(Index /*count*/) const { return total; }
+};
+
 template <class T, bool IsNarrow, bool IsLong>
-using Sum = Either<kIsReal<T>, RealSum<T, IsNarrow, IsLong, false>, Fold<WideOf<T>, IntegerSum>>;
+using Sum = Either<kIsReal<T>, RealSum<T, IsNarrow, IsLong, false>,
+                   Either<IsNarrow, NarrowIntegerSum<T>, Fold<WideOf<T>, IntegerSum>>>;
 
 struct Product {
   template <class T>
@@ -111,7 +127,7 @@ struct OfMagnitudes {
   TW_METHOD auto result(Index count) const { return inner.result(count); }
 };
 
-// A reducer made of an accumulator, which needs neither positions nor the count.
+// A reducer made of an accumulator, which needs no positions.
 template <class Accumulator, bool IsLong>
 struct Accumulated {
   Accumulator state;
@@ -124,7 +140,13 @@ struct Accumulated {
   TW_METHOD Accumulated merged(const Accumulated& other) const {
     return {state.merged(other.state)};
   }
-  TW_METHOD f64 result(Index /*count*/) const { return state.result(); }
+  TW_METHOD f64 result(Index count) const {
+    Accumulator last = state;
+    // This is its own count, but is known to be the same for all of a thread's rows. So they share
+    // one division.
+    if constexpr (kSame<Accumulator, Moments>) last.count = count;
+    return last.result();
+  }
 };
 
 // The Euclidean norm of f32 values, whose squares f64 has the range for.
@@ -146,10 +168,7 @@ struct LogSumExp {
   T batch = 0;
 
   TW_METHOD void add(T x, Index /*position*/) {
-    if (x - origin > 8) {
-      const T higher = real::min(x, real::largest<T>());
-      *this = {total_from(higher), higher, 0};
-    }
+    make_room_for(x);
     batch += fast_exp(x - origin);
   }
   TW_METHOD void end_batch() {
@@ -167,6 +186,12 @@ struct LogSumExp {
   }
   TW_METHOD T result(Index /*count*/) const { return origin + real::log(static_cast<T>(total)); }
 
+  TW_METHOD void make_room_for(T x) {
+    if (x - origin > 8) {
+      const T higher = real::min(x, real::largest<T>());
+      *this = {total_from(higher), higher, 0};
+    }
+  }
   TW_METHOD f64 total_from(T higher) const { return (total + batch) * fast_exp(origin - higher); }
 };
 
@@ -189,7 +214,7 @@ struct SumExp {
 
 // The position of the largest or the smallest element. NaN beats every number, and of equal
 // elements the first wins. If nothing beats the identity, that is position 0.
-template <class T, bool Largest>
+template <class T, bool Largest, bool IsNarrowInteger>
 struct ArgExtreme {
   T best = Extreme<Largest>::template identity<T>();
   Index position = 0;
@@ -223,8 +248,8 @@ TW_FN auto make_reducer() {
   else if constexpr (Op == ReduceOp::norm2) return Accumulated<Either<kSame<T, f64>, ScaledNorm, WideNorm>, IsLong>{};
   else if constexpr (Op == ReduceOp::logsumexp) return LogSumExp<T>{};
   else if constexpr (Op == ReduceOp::variance) return Accumulated<MomentsOf<T>, IsLong>{};
-  else if constexpr (Op == ReduceOp::argmax) return ArgExtreme<T, true>{};
-  else if constexpr (Op == ReduceOp::argmin) return ArgExtreme<T, false>{};
+  else if constexpr (Op == ReduceOp::argmax) return ArgExtreme<T, true, IsNarrow && !kIsReal<T>>{};
+  else if constexpr (Op == ReduceOp::argmin) return ArgExtreme<T, false, IsNarrow && !kIsReal<T>>{};
   else if constexpr (Op == ReduceOp::sum_exp) return SumExp<T>{};
   // clang-format on
 }

@@ -71,6 +71,14 @@ struct ThreadCoordinates {
     move_to(p, group * static_cast<Index>(teams) + static_cast<Index>(team));
   }
 
+  // Tells the compiler how many consecutive threads make up a team. A lane's offsets are then
+  // constants too.
+  TW_METHOD void fix_lanes(u32 constant) {
+    lanes = constant;
+    lane = thread_index() % lanes;
+    team = thread_index() / lanes;
+  }
+
   // Moves the thread to row `wanted`; or, if rows are columns, to the vector of
   // columns with that number.
   template <class P>

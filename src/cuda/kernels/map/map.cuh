@@ -20,13 +20,15 @@ using MapVector = FlatVector<kMap.flat.crosses_rows, kMap.flat.short_row_length,
 // The planner marks inputs as weights only if all of a thread's vectors lie in the same columns.
 constexpr bool kSharesWeights = kWeightSlots != 0;
 
-TW_FN void map_element(const MapParameters& p, Index position) {
-  const Cursor cursor = moved<0, kRank>(p, {}, position);
-  const Results results = evaluate_at(p, cursor);
-  static_for<0, kResults>([&](auto number) {
-    constexpr int kNumber = TW_VALUE_OF(number);
-    store_value<kInputs + kNumber>(p, cursor, result_of<kNumber>(results));
-  });
+// Which range of vectors the block takes. An input that is broadcast along an outer axis is read
+// once for each index there. If it is too large for the cache to keep until then, the ranges are
+// cut into streams that each read it once, and consecutive blocks take the streams in turn.
+TW_FN Index range_of_block(const MapParameters& p) {
+  const auto block = static_cast<Index>(
+      kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p) : own_block(p));
+  if constexpr (!kMap.has_streams) return block;
+  const Division turn = divide(block, p.geometry.streams);
+  return turn.remainder * static_cast<Index>(p.geometry.stream_blocks) + turn.quotient;
 }
 
 TW_FN void run(const MapParameters& p) {
@@ -34,8 +36,7 @@ TW_FN void run(const MapParameters& p) {
   const PeeledRange all(static_cast<Index>(p.geometry.count),
                         kMap.flat.peeled ? static_cast<Index>(p.geometry.head) : 0);
   const auto thread = static_cast<Index>(thread_index());
-  const u32 block = kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p) : own_block(p);
-  const Index first = static_cast<Index>(block) * (kMap.unroll * kMap.threads) + thread;
+  const Index first = range_of_block(p) * (kMap.unroll * kMap.threads) + thread;
   if (first < all.vectors) {
     // Past the end, the last vector is loaded again: that keeps branches from between the loads.
     const auto vector_at = [&](int item) {
@@ -58,7 +59,10 @@ TW_FN void run(const MapParameters& p) {
           [&](auto number) { vector_at(item).store(results.converted<TW_VALUE_OF(number)>()); });
     }
   }
-  if (kVector > 1 && first < all.edges) map_element(p, all.edge_position(first));
+  if (kVector > 1 && first < all.edges) {
+    const Cursor cursor = moved<0, kRank>(p, {}, all.edge_position(first));
+    store_results(p, cursor, evaluate_at(p, cursor));
+  }
 }
 
 }  // namespace tw

@@ -21,10 +21,6 @@ struct IsComputed {
   template <int Slot>
   static constexpr bool kHolds = kIsIndex<Slot> || kAccessOf<Slot> == Access::value;
 };
-struct IsHeldWeight {
-  template <int Slot>
-  static constexpr bool kHolds = kLoader.operands.at[Slot].is_weight && !kIsStaged<Slot>;
-};
 struct IsPacked {
   template <int Slot>
   static constexpr bool kHolds = kPerWord<Slot> > 1;
@@ -33,7 +29,6 @@ struct IsPacked {
 // Indices and scalars cost nothing to make again, so no pass keeps them for the next.
 constexpr u64 kComputedSlots = slots_where<IsComputed>();
 constexpr u64 kPackedSlots = slots_where<IsPacked>();
-constexpr u64 kHeldWeights = slots_where<IsHeldWeight>();
 constexpr u64 kRowSlots = kProgram.row_slots;
 constexpr int kLastPass = kProgram.stages;
 
@@ -41,7 +36,7 @@ constexpr int kLastPass = kProgram.stages;
 // that no earlier pass has read; but with `loads_early`, the first pass loads all those inputs.
 // Weights that a thread keeps from row to row are left out.
 template <int Number>
-constexpr u64 kLoadsOf = ~kHeldWeights&((Pass<Number>::kInfo.reads & kComputedSlots) |
+constexpr u64 kLoadsOf = ~kWeightSlots&((Pass<Number>::kInfo.reads & kComputedSlots) |
                                         (!kRows.loads_early ? Pass<Number>::kInfo.loads
                                          : Number == 0      ? ~kRowSlots
                                                             : 0));
@@ -60,17 +55,17 @@ struct HeldWeights {
   TW_METHOD void load(const RowsParameters& p, const RowSteps& steps) {
     TW_UNROLL
     for (int item = 0; item < kRows.held_steps; ++item)
-      load_direct_inputs<kHeldWeights>(p, steps.cursor(item), items[item]);
+      load_direct_inputs<kWeightSlots>(p, steps.cursor(item), items[item]);
     TW_UNROLL
     for (int edge = 0; edge < kTeam.edges; ++edge)
-      load_single_inputs<kHeldWeights>(p, steps.edge_cursor(edge),
+      load_single_inputs<kWeightSlots>(p, steps.edge_cursor(edge),
                                        items[RowSteps::kFirstEdge + edge]);
   }
 
   // Returns the row's inputs with the weights of one item among them.
   TW_METHOD Fragment added_to(Fragment inputs, int item) {
-    if (item < RowSteps::kFirstEdge) prevent_reuse<kHeldWeights & kPackedSlots>(items[item]);
-    for_each_slot<kHeldWeights>([&](auto slot) {
+    if (item < RowSteps::kFirstEdge) prevent_reuse<kWeightSlots & kPackedSlots>(items[item]);
+    for_each_slot<kWeightSlots>([&](auto slot) {
       TW_UNROLL
       for (int i = 0; i < 2 * kVector; ++i)
         inputs.words[TW_VALUE_OF(slot)][i] = items[item].words[TW_VALUE_OF(slot)][i];
@@ -155,10 +150,10 @@ class HeldRow {
     constexpr u64 kHeld = Number > 0 ? Pass<Number>::kInfo.reads & ~Pass<Number>::kInfo.loads : 0;
     // The held inputs from which this pass must compute again, since the compiler would otherwise
     // keep an earlier pass's results. They are all of them under Hold::inputs. Otherwise they are
-    // the packed ones, after a merge: an unpacked copy takes more registers than the input does.
-    constexpr u64 kComputedAgain = kRows.hold == Hold::inputs    ? kHeld
-                                   : Pass<kBefore>::kInfo.merges ? kHeld & kPackedSlots
-                                                                 : 0;
+    // the packed ones, after a merge or if the last pass needs them too: an unpacked copy takes more
+    // registers than the input does.
+    constexpr u64 kOutlasting = Pass<kBefore>::kInfo.merges ? kAllSlots : Pass<kLastPass>::kInfo.reads;
+    constexpr u64 kComputedAgain = kRows.hold == Hold::inputs ? kHeld : kHeld & kPackedSlots & kOutlasting;
     TW_UNROLL
     for (int item = 0; item < kRows.held_steps; ++item) {
       if (item > 0 && item % kUnroll<Number> == 0) load_round<Number>(item);

@@ -1,9 +1,6 @@
 // Reduces rows or columns. Each lane of a team walks its steps of the row (collective/team.cuh) and
-// adds them to its own reducers; then the lanes merge, and the first one stores the results. A lane
-// loads `unroll` steps before it uses any, to keep enough loads in flight.
-//
-// If there are too few rows to fill the GPU, each is cut into parts for different blocks. A second
-// launch merges their states in a fixed order, so the result never depends on timing.
+// adds them to its own reducers; rows/totals.cuh then merges those. A lane loads `unroll` steps
+// before it uses any, to keep enough loads in flight.
 //
 // With 64 lanes, an unroll of 4 and two parts of 512 steps, lane 5 of the second block takes:
 //
@@ -11,8 +8,7 @@
 //   second round   steps 773, 837, 901, 965
 #pragma once
 
-#include "collective/team.cuh"
-#include "rows/output_reducers.cuh"
+#include "rows/totals.cuh"
 
 namespace tw {
 
@@ -22,7 +18,6 @@ using TeamParameters = ParametersOf<TeamGeometry>;
 // rounds in rotation. The grid then sweeps memory once from the front, and leaves its end in the
 // cache for a pass that follows.
 constexpr bool kTakesRoundsInTurn = kReduce.has_whole_rounds && kTeam.span == Span::grid;
-using Totals = PerRow<Reducers>;
 
 // Where one step of a row is.
 TW_FN VectorPlace step_of(const TeamParameters& p, const ThreadCoordinates& thread,
@@ -36,10 +31,26 @@ TW_FN VectorPlace step_of(const TeamParameters& p, const ThreadCoordinates& thre
 }
 
 TW_FN void add_step(Totals& totals, const Fragment& fragment, const VectorPlace& at) {
+  const ResultVector results = evaluate_vector(fragment);
+  if constexpr (!kByColumn && kLoader.tail == Tail::none) {
+    add_all(totals.at[0], results.at, at.position, 1);
+  } else {
+    TW_UNROLL
+    for (int i = 0; i < kVector; ++i) {
+      if (i >= at.repeated) totals.of_element(i).add(results.at[i], at.position + (kByColumn ? 0 : i));
+    }
+  }
+}
+
+// Adds several steps of columns, which are `lanes` apart, a column at a time.
+template <int Count>
+TW_FN void add_column_steps(Totals& totals, const Fragment* fragments, Index first, Index lanes) {
   TW_UNROLL
   for (int i = 0; i < kVector; ++i) {
-    if (i >= at.repeated)
-      totals.of_element(i).add(evaluate_element(fragment, i), at.position + (kByColumn ? 0 : i));
+    Results results[Count];
+    TW_UNROLL
+    for (int item = 0; item < Count; ++item) results[item] = evaluate_element(fragments[item], i);
+    add_all(totals.of_element(i), results, first, lanes);
   }
 }
 
@@ -81,9 +92,13 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     TW_UNROLL
     for (int item = 0; item < kCount; ++item)
       load_tables<kAllSlots>(p, place(item).cursor, fragments[item]);
+    if (kByColumn && are_whole) {
+      add_column_steps<kCount>(totals, fragments, step, lanes);
+      return totals.end_batch();
+    }
     TW_UNROLL
     for (int item = 0; item < kCount; ++item) {
-      if (are_whole || item == 0 || step + item * lanes < end)
+      if (item == 0 || step + item * lanes < end)
         add_step(totals, fragments[item], place(item));
       if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kCount) continue;
       totals.end_batch();
@@ -107,26 +122,6 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
   return totals.merged(edges);
 }
 
-// Merges this lane's share of the parts' states. Small states are loaded several at a time.
-TW_FN Totals merge_partials(const TeamGeometry& g, const ThreadCoordinates& thread) {
-  Totals totals;
-  constexpr int kAtOnce = sizeof(Totals) <= 16 ? 6 : 1;
-  const auto parts = static_cast<Index>(g.parts.value);
-  const auto lanes = static_cast<Index>(thread.lanes);
-  TW_ROLLED
-  for (Index first = thread.lane; first < parts; first += kAtOnce * lanes) {
-    Totals loaded[kAtOnce];
-    TW_UNROLL
-    for (int item = 0; item < kAtOnce; ++item)
-      loaded[item] = thread.partial<Totals>(g, min_of(first + item * lanes, parts - 1));
-    TW_UNROLL
-    for (int item = 0; item < kAtOnce; ++item) {
-      if (first + item * lanes < parts) totals = totals.merged(loaded[item]);
-    }
-  }
-  return totals;
-}
-
 TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread,
                         const Totals& totals) {
   const auto count = static_cast<Index>(p.geometry.length);
@@ -134,28 +129,20 @@ TW_FN void store_totals(const TeamParameters& p, const ThreadCoordinates& thread
     static_for<0, kResults>([&](auto number) {
       constexpr int kNumber = TW_VALUE_OF(number);
       const Converted<kInputs + kNumber> values(
-          [&](int i) { return reducer_in<kNumber>(totals.at[i]).result(count); });
+          [&](int i) { return reduced_result<kNumber>(totals.at[i], count); });
       store_vector<kInputs + kNumber>(p, thread.row_start, values.words);
     });
   } else {
-    store_results(p, thread.row_start, totals.at[0], count);
+    store_reduced(p, thread.row_start, totals.at[0], count);
   }
 }
 
 TW_FN void run(const TeamParameters& p) {
-  const TeamGeometry& g = p.geometry;
-  const bool merges = kTeam.span == Span::grid && g.phase == Phase::merge;
-  if (merges || kReduce.starts_early) wait_for_previous_kernel();
-  if constexpr (kTeam.span == Span::grid) let_next_kernel_start();
+  if constexpr (kReduce.starts_early) wait_for_previous_kernel();
   const ThreadCoordinates thread(p);
-  const Totals totals =
-      merge_team(merges ? merge_partials(g, thread) : accumulate(p, thread), thread, g);
-  if (!thread.is_active || thread.lane != 0) return;
-  if (kTeam.span == Span::grid && !merges) {
-    thread.partial<Totals>(g, thread.part) = totals;
-  } else {
-    store_totals(p, thread, totals);
-  }
+  finish_rows(
+      p, thread, [&] { return accumulate(p, thread); },
+      [&](const Totals& totals) { store_totals(p, thread, totals); });
 }
 
 }  // namespace tw

@@ -6,7 +6,7 @@
 namespace tw {
 
 constexpr RowsConfig kRows = kConfig;
-constexpr bool kStagesRows = kRows.is_staged;
+constexpr bool kStagesRows = kLoader.tile.is_used;
 using RowsParameters = ParametersOf<RowsGeometry>;
 
 // A thread's items are its steps, numbered from 0, and its edges, numbered from kFirstEdge.

@@ -9,12 +9,13 @@
 //   lane 1     elements 4-7, 516-519, ... 3588-3591
 //
 // A shorter row takes part of a warp, and a longer one the blocks of a cluster. A team usually
-// takes one row and ends. It takes many if its block stages them (rows/staging.cuh), or if it sums
-// over the rows (rows/row_sums.cuh).
+// takes one row and ends. It takes many if it sums over the rows (rows/row_sums.cuh), or if its
+// block stages a tile of them (access/tile.cuh). That is for rows which are too short or too odd for
+// vectors, and for operands that lie in different orders. A step is then one element.
 #pragma once
 
+#include "access/tile.cuh"
 #include "rows/held_row.cuh"
-#include "rows/staging.cuh"
 
 namespace tw {
 
@@ -32,29 +33,47 @@ TW_FN void prefetch_row(const RowsParameters& p, ThreadCoordinates thread) {
   if (first < length) prefetch_inputs(p, thread.at(p, first), min_of(part_length, length - first));
 }
 
-// Runs the program on the block's rows from `first_row` on.
-TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index first_row,
-                    HeldWeights& weights, RowSums& sums, u32& merges) {
+// The thread's team, if consecutive staged rows go to different warps. Consecutive rows of a length
+// such as 65 start in neighbouring banks of shared memory, so their teams would have bank conflicts
+// within one warp. Rows that are several apart start several banks apart, for any odd length.
+TW_FN u32 dealt_team(const ThreadCoordinates& thread) {
+  return thread_index() % 32 / thread.lanes * (thread_count() / 32) + thread_index() / 32;
+}
+
+// Runs the program on the rows of tile `number`. It is a template so that only a kernel with tiles
+// compiles it.
+template <class P>
+TW_FN void run_tile(const P& p, ThreadCoordinates& thread, Index number, HeldWeights& weights,
+                    RowSums& sums, u32& merges) {
   const RowsGeometry& g = p.geometry;
-  const auto team = static_cast<Index>(thread.team);
+  const Tile<P> tile(p, number);
+  tile.load();
+  const auto ahead = static_cast<Index>(g.prefetch_distance);
+  if (thread_index() == 0 && number < static_cast<Index>(g.row_groups) - ahead)
+    Tile<P>(p, number + ahead).prefetch();
+  const Cursor corner = tile.corner();
+  TW_ROLLED
+  for (u32 first = 0; first < static_cast<u32>(g.rows_per_block); first += thread.teams) {
+    const TilePlace place =
+        tile.template place<kKeptTileAxes>(corner, static_cast<int>(first + thread.team));
+    if (ballot(place.exists) == 0) continue;
+    thread.row_start = place.cursor;
+    thread.is_active = place.exists;
+    HeldRow row(p, thread, sums);
+    row.start(weights);
+    row.finish(merges);
+  }
+  tile.store();
+}
+
+// Runs the program on one group of `rows_per_block` rows.
+template <class P>
+TW_FN void run_rows(const P& p, ThreadCoordinates& thread, Index group, HeldWeights& weights,
+                    RowSums& sums, u32& merges) {
   if constexpr (kStagesRows) {
-    const Index rows =
-        min_of(static_cast<Index>(g.rows_per_block), static_cast<Index>(g.total_teams) - first_row);
-    const StagedRun staged(p, first_row, rows);
-    staged.load();
-    staged.prefetch(static_cast<Index>(g.prefetch_distance));
-    TW_ROLLED
-    for (Index first = 0; first < rows; first += static_cast<Index>(thread.teams)) {
-      thread.move_to(p, first_row + min_of(first + team, rows - 1));
-      thread.is_active = first + team < rows;
-      staged.redirect(thread.row_start);
-      HeldRow row(p, thread, sums);
-      row.start(weights);
-      row.finish(merges);
-    }
-    staged.store();
+    run_tile(p, thread, group, weights, sums, merges);
   } else {
-    thread.move_to(p, first_row + team);
+    thread.move_to(p, group * static_cast<Index>(thread.teams) + static_cast<Index>(thread.team));
     HeldRow row(p, thread, sums);
     row.start(weights);
     prefetch_row(p, thread);
@@ -62,42 +81,41 @@ TW_FN void run_rows(const RowsParameters& p, ThreadCoordinates& thread, Index fi
   }
 }
 
-// Runs a program that also sums over the rows. The blocks that share a row form a group, and the
-// groups take the rows in rotation. The planner makes the distance between a team's rows a whole
+// Runs a program that also sums over the rows. The blocks, or the clusters, take the groups of
+// rows in rotation. The planner makes the distance between a team's rows a whole
 // number of vectors, so peeling gives a thread the same columns in each of them.
 TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) {
   const RowsGeometry& g = p.geometry;
   const auto rows_per_block = static_cast<Index>(g.rows_per_block);
   const auto teams = static_cast<Index>(thread.teams);
-  const Index distance = static_cast<Index>(g.sum_teams) / teams * rows_per_block;
+  const Index distance = static_cast<Index>(g.sum_teams) / teams;
   const Index rounds_per_batch =
       kStagesRows ? kRowsPerSumBatch / ((rows_per_block + teams - 1) / teams) : kRowsPerSumBatch;
-  const auto total_rows = static_cast<Index>(g.total_teams);
+  const auto groups = static_cast<Index>(g.row_groups);
   const RowSteps columns(p, thread);
   HeldWeights weights;
   weights.load(p, columns);
   RowSums sums;
   u32 merges = 0;
-  Index first_row = thread.group * rows_per_block;
+  Index group = thread.group;
   let_next_kernel_start();
   HeldRow next(p, thread, sums);
   if constexpr (kRows.loads_ahead) next.start(weights);
   TW_ROLLED
-  for (bool is_first = true; first_row < total_rows; is_first = false) {
+  for (bool is_first = true; group < groups; is_first = false) {
     TW_ROLLED
-    for (Index round = 0; round < rounds_per_batch && first_row < total_rows; ++round) {
+    for (Index round = 0; round < rounds_per_batch && group < groups; ++round) {
       if constexpr (kRows.loads_ahead) {
         HeldRow row = next;
-        // A team that has no next row loads the problem's last one, and does not use it.
-        thread.move_to(
-            p, min_of(first_row + distance, total_rows - 1) + static_cast<Index>(thread.team));
+        // A team that has no next row loads one of the last group, and does not use it.
+        thread.move_to(p, min_of(group + distance, groups - 1) * teams + static_cast<Index>(thread.team));
         next = HeldRow(p, thread, sums);
         next.start(weights);
         row.finish(merges);
       } else {
-        run_rows(p, thread, first_row, weights, sums, merges);
+        run_rows(p, thread, group, weights, sums, merges);
       }
-      first_row += distance;
+      group += distance;
     }
     sums.end_batch(g, columns, thread.group * teams + static_cast<Index>(thread.team), is_first);
   }
@@ -108,21 +126,15 @@ TW_FN void run(const RowsParameters& p) {
     join_cluster(kProgram.merges > 1 || kProgram.sums > 0 ? 2 : 1,
                  static_cast<u32>(p.geometry.merge_bytes));
   ThreadCoordinates thread(p);
-  if constexpr (kRows.fixed_lanes > 0) {
-    // As constants, these make a lane's offsets constants too.
-    thread.lanes = kRows.fixed_lanes;
-    thread.lane = thread_index() % thread.lanes;
-    thread.team = kRows.deals_rows ? dealt_team() : thread_index() / thread.lanes;
-  }
+  if constexpr (kRows.fixed_lanes > 0) thread.fix_lanes(kRows.fixed_lanes);
+  if constexpr (kRows.deals_rows) thread.team = dealt_team(thread);
   if constexpr (kProgram.sums > 0) {
     run_and_sum_rows(p, thread);
   } else {
     HeldWeights no_weights;
     RowSums no_sums;
     u32 merges = 0;
-    const Index rows_per_block = kStagesRows ? static_cast<Index>(p.geometry.rows_per_block)
-                                             : static_cast<Index>(thread.teams);
-    run_rows(p, thread, thread.group * rows_per_block, no_weights, no_sums, merges);
+    run_rows(p, thread, thread.group, no_weights, no_sums, merges);
   }
 }
 
