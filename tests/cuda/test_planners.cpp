@@ -73,6 +73,14 @@ TEST(tall_columns_are_read_once_and_do_not_spill) {
   expect_no_spills(recorder);
 }
 
+TEST(a_log_softmax_to_a_wider_dtype_does_not_spill) {
+  Recorder recorder(kHopper);
+  for (const int width : {128, 14336, 50257})
+    recorder.plan(
+        make_case("apply", concat("x=bf16[4096,", width, ']'), "y = log_softmax(x)", "y=f32"));
+  expect_no_spills(recorder);
+}
+
 TEST(odd_rows_with_several_inputs_do_not_spill) {
   Recorder recorder(kHopper);
   for (const int width : {65, 1025, 50257, 98317}) {
@@ -233,11 +241,13 @@ TEST(tiles_fit_a_block_on_any_shape) {
       for (int64_t columns = 2; columns < 300000; columns += 1 + columns / 2) {
         const std::string x = concat(dtype, '[', rows, ',', columns, "].T");
         recorder.plan(make_case("element", x, "y = a", dtype));
+        recorder.plan(make_case("reduce", x, "mean,variance axes=1", "f32 f32"));
+        if (dtype != "u8") recorder.plan(make_case("softmax", x, "axis=1", "f32"));
         recorder.plan(make_case("element", concat(x, ' ', x, ' ', x), "y = a + b + c", dtype));
       }
     }
   }
-  assert_true(recorder.families.contains("tadwise_transpose"));
+  assert_true(recorder.families.contains("tadwise_tiled_map"));
 }
 
 }  // namespace
@@ -255,6 +265,7 @@ int main(int argc, char** /*argv*/) {
   const CMUnitTest tests[] = {
       cmocka_unit_test(benchmarked_kernels_compile_and_do_not_spill),
       cmocka_unit_test(tall_columns_are_read_once_and_do_not_spill),
+      cmocka_unit_test(a_log_softmax_to_a_wider_dtype_does_not_spill),
       cmocka_unit_test(odd_rows_with_several_inputs_do_not_spill),
       cmocka_unit_test(the_fallbacks_compile_for_sm_75),
       cmocka_unit_test(every_kind_of_kernel_compiles),

@@ -40,11 +40,11 @@ add_emulated_tests("" softmax:softmax:1/11 reduce:reduce:3/13 copy:copy:6/19 rep
                    apply_random:apply_random:3/13 apply_steps:apply_steps:5/29 gather:gather:2/7
                    apply_rules:apply_rules:4/7 hostile_apply:hostile_apply:5/23
                    top_k:top_k:1/9 sample:sample:2/11 scatter:scatter:1/9 segments:segments:1/9 each:each:3/9
-                   graphs:graphs:1/5 events:events:0/1)
+                   layouts:layouts:1/7 graphs:graphs:1/5 events:events:0/1)
 add_emulated_tests("EMULATOR_ARCH=75;EMULATOR_INDEX_LIMIT=64" sm_75_wide.softmax:softmax:16/25
                    sm_75_wide.reduce:reduce:8/31 sm_75_wide.copy:copy:20/53 sm_75_wide.repeat:repeat:3/23
                    sm_75_wide.apply_random:apply_random:7/31 sm_75_wide.top_k:top_k:5/17
-                   sm_75_wide.sample:sample:6/23 sm_75_wide.scatter:scatter:4/17 sm_75_wide.segments:segments:3/17)
+                   sm_75_wide.layouts:layouts:3/23 sm_75_wide.sample:sample:6/23 sm_75_wide.scatter:scatter:4/17 sm_75_wide.segments:segments:3/17)
 add_emulated_tests("TADWISE_TEST_FILTER=long_scans" long_scans:apply_steps:2/3)
 add_emulated_tests("EMULATOR_POOLS=0" no_pools.gpu:gpu:0/1 no_pools.overlap:overlap:0/9)
 

@@ -163,8 +163,6 @@ TW_FN void copy_vector_from_shared(bool is_wanted, const void* shared, u64 addre
   const Piece<16> vector = *static_cast<const Piece<16>*>(shared);
   if (is_wanted) *reinterpret_cast<Piece<16>*>(address) = vector;
 }
-TW_FN void load_cs(u64, u32*) {}  // KNOB
-TW_FN void store_cs(u64, const u32*) {}  // KNOB
 TW_FN void wait_for_copies() {}
 
 // Blocks run in order, so a word from an earlier one is always there.

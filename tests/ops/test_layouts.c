@@ -1,13 +1,15 @@
 /* Operands of many axes that lie in different orders, have gaps, or interleave. A GPU takes most of
- * these through tiles in shared memory, so each call has several tiles, and some that are cut short. */
+ * these through tiles in shared memory, so each call has several tiles, and some that are cut
+ * short. */
 #include "support/apply.h"
 #include "support/reference.h"
 
 static const tadwise_dtype kFloats[] = {TADWISE_BF16, TADWISE_F16, TADWISE_F32, TADWISE_F64};
-static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_I8, TADWISE_I16, TADWISE_BF16, TADWISE_F32, TADWISE_I64};
+static const tadwise_dtype kSizes[] = {TADWISE_U8,   TADWISE_I8,  TADWISE_I16,
+                                       TADWISE_BF16, TADWISE_F32, TADWISE_I64};
 
 static Shape large_shape(int rank) {
-  const int64_t most = by_device(20000, 60000);
+  const int64_t most = by_device(20000, 90000);
   Shape shape;
   do shape = random_shape(rank, most);
   while (count_of(shape) < most / 8);
@@ -26,7 +28,8 @@ TEST(maps_of_operands_in_any_order) {
     Call* call = new_call("y = a * b + c + index(-1); z = a > c");
     add_operand(&call->in, "a", random_input(PICK(kSizes), shape));
     add_operand(&call->in, "b", random_input(PICK(kFloats), random_broadcast(shape)));
-    Array* c = add_operand(&call->in, "c", randomized(output(TADWISE_F32, shape, any_order()), -2, 2));
+    Array* c =
+        add_operand(&call->in, "c", randomized(output(TADWISE_F32, shape, any_order()), -2, 2));
     add_operand(&call->out, "y", number % 3 == 0 ? c : output(PICK(kFloats), shape, any_order()));
     add_operand(&call->out, "z", output(TADWISE_BOOL, shape, any_order()));
     expect_formula(call);
@@ -66,42 +69,98 @@ TEST(ragged_repeats_of_operands_in_any_order) {
 }
 
 TEST(reductions_of_operands_in_any_order) {
-  static const tadwise_reduce_op kOps[] = {TADWISE_SUM, TADWISE_MAX, TADWISE_ARGMAX, TADWISE_ARGMIN, TADWISE_VARIANCE, TADWISE_LOGSUMEXP};
+  static const tadwise_reduce_op kOps[] = {TADWISE_SUM,    TADWISE_MAX,      TADWISE_ARGMAX,
+                                           TADWISE_ARGMIN, TADWISE_VARIANCE, TADWISE_LOGSUMEXP};
   FOR_CASES(number, 240) {
     const Shape shape = large_shape(2 + number % 4);
     const tadwise_reduce_op op = PICK(kOps);
     const bool is_real = op == TADWISE_VARIANCE || op == TADWISE_LOGSUMEXP;
     const tadwise_dtype dtype = is_real ? PICK(kFloats) : PICK(kSizes);
-    const uint32_t set = number % 3 == 0 ? 1 + random_below((1 << shape.rank) - 1) : 1U << random_below(shape.rank);
+    const uint32_t set =
+        number % 3 == 0 ? 1 + random_below((1 << shape.rank) - 1) : 1U << random_below(shape.rank);
     int32_t axes[kMostAxes];
     int32_t axis_count = 0;
     for (int axis = 0; axis < shape.rank; ++axis) {
       if (set >> axis & 1) axes[axis_count++] = axis;
     }
-    Array* operands[] = {randomized(input(dtype, shape, any_order()), -60, 60), filled(input(dtype, shape, any_order()), 0)};
+    Array* operands[] = {randomized(input(dtype, shape, any_order()), -60, 60),
+                         filled(input(dtype, shape, any_order()), 0)};
     const int count = number % 5 == 0 ? 2 : 1;
-    const tadwise_dtype type = dtype == TADWISE_F64 || dtype == TADWISE_I64 ? dtype : is_float(dtype) ? TADWISE_F32 : TADWISE_I32;
+    const tadwise_dtype type = dtype == TADWISE_F64 || dtype == TADWISE_I64 ? dtype
+                               : is_float(dtype)                            ? TADWISE_F32
+                                                                            : TADWISE_I32;
     const bool is_position = op == TADWISE_ARGMAX || op == TADWISE_ARGMIN;
-    Array* out = output(is_position || !is_float(dtype) ? TADWISE_I64 : type, reduced_shape(shape, set, false), random_arrangement());
-    describe("reduction %d of %s and %s, axes %x", op, text_of(operands[0]), text_of(operands[1]), set);
+    Array* out = output(is_position || !is_float(dtype) ? TADWISE_I64 : type,
+                        reduced_shape(shape, set, false), random_arrangement());
+    describe("reduction %d of %s and %s, axes %x", op, text_of(operands[0]), text_of(operands[1]),
+             set);
     const tadwise_tensor inputs[] = {tensor(operands[0]), tensor(operands[1])};
-    OK(tadwise_reduce_expr(stream, count == 2 ? compile("x, zero", NULL, "x + zero") : compile("x", NULL, "x"), inputs, count, axes, axis_count, &op, T(out), 1, &error));
-    expect_reduction(sum_of(operands[0], count == 2 ? operands[1] : NULL), type, shape, set, op, fetch(out));
+    OK(tadwise_reduce_expr(
+        stream, count == 2 ? compile("x, zero", NULL, "x + zero") : compile("x", NULL, "x"), inputs,
+        count, axes, axis_count, &op, T(out), 1, &error));
+    expect_reduction(sum_of(operands[0], count == 2 ? operands[1] : NULL), type, shape, set, op,
+                     fetch(out));
   }
 }
 
+/* They are too long for one tile. On a small GPU, there are enough that no block shares one. */
+TEST(many_odd_columns_of_bytes) {
+  const Shape shape = SHAPE(300, 3001);
+  Array* x = scrambled(input(TADWISE_U8, shape, DENSE));
+  Array* out = output(TADWISE_I64, SHAPE(shape.extent[1]), DENSE);
+  OK(tadwise_reduce_expr(stream, compile("x", NULL, "x"), T(x), 1, (int32_t[]){0}, 1,
+                         (tadwise_reduce_op[]){TADWISE_SUM}, T(out), 1, &error));
+  expect_reduction(sum_of(x, NULL), TADWISE_I32, shape, 1, TADWISE_SUM, fetch(out));
+}
+
 TEST(fused_rows_of_operands_in_any_order) {
-  static const char* const kBodies[] = {"y = softmax(x + w); s = max(x)",
-                                        "s = mean(x); y = (x - s) * rsqrt(mean(square(x - s)) + 1) * w"};
+  static const char* const kBodies[] = {
+      "y = softmax(x + w); s = max(x)",
+      "s = mean(x); y = (x - s) * rsqrt(mean(square(x - s)) + 1) * w"};
   FOR_CASES(number, 120) {
     const Shape shape = large_shape(2 + number % 3);
     Call* call = new_call(PICK(kBodies));
     call->axes[0] = (int32_t)random_below(shape.rank);
     const tadwise_dtype dtype = PICK(kFloats);
     Array* x = add_operand(&call->in, "x", randomized(output(dtype, shape, any_order()), -2, 2));
-    add_operand(&call->in, "w", random_input(dtype, number % 2 == 0 ? shape : random_broadcast(shape)));
+    add_operand(&call->in, "w",
+                random_input(dtype, number % 2 == 0 ? shape : random_broadcast(shape)));
     add_operand(&call->out, "y", number % 5 == 0 ? x : output(dtype, shape, any_order()));
-    add_operand(&call->out, "s", output(TADWISE_F32, with_extent(shape, call->axes[0], 1), any_order()));
+    add_operand(&call->out, "s",
+                output(TADWISE_F32, with_extent(shape, call->axes[0], 1), any_order()));
+    expect_formula(call);
+  }
+}
+
+/* Narrow elements go through tiles only in large calls: bytes that vectors would take singly, small
+ * inputs that would be misaligned, and outputs that are. */
+TEST(large_maps_of_narrow_elements) {
+  static const char* const kCalls[][3] = {
+      {"x=u8[N,D] w=u8[N,D]", "y = x ^ w", "y=u8[N,D]"},
+      {"x=bf16[N,D] w=f32[D] b=bf16[D]", "y = x / w + b", "y=bf16[N,D]"},
+      {"x=f16[N,D] w=f32[N,1] b=f32[N,1]", "y = x * exp(w) / b", "y=x"}};
+  FOR_CASES(number, 36) {
+    const int64_t length = 3 + random_extent(3000);
+    const char* const* texts = kCalls[number % 3];
+    const Sizes sizes = {TADWISE_F32, 70000 / length + 1, length,
+                         number % 2 == 0 ? PADDED | SHIFTED : EACH_AT_RANDOM};
+    expect_formula(sized_call(sizes, texts[0], texts[1], texts[2]));
+  }
+}
+
+/* A GPU takes two passes over the first, since no tile holds its rows. It reads the second's weight
+ * in turn for each row, since the cache would not keep it. */
+TEST(operands_too_large_for_the_chip) {
+  FOR_CASES(number, 2) {
+    Call* call = new_call(number == 0 ? "y = softmax(x + w)" : "y = x + w");
+    const Shape shape = number == 0 ? SHAPE(301, 3501) : SHAPE(3, 530001);
+    add_operand(&call->in, "x",
+                randomized(input(TADWISE_BF16, shape, number == 0 ? REVERSED : DENSE), -2, 2));
+    add_operand(
+        &call->in, "w",
+        randomized(input(number == 0 ? TADWISE_F32 : TADWISE_F64, SHAPE(shape.extent[1]), DENSE),
+                   -2, 2));
+    add_operand(&call->out, "y", output(TADWISE_F32, shape, SHIFTED));
     expect_formula(call);
   }
 }
@@ -117,16 +176,19 @@ static tadwise_tensor channel_of(Array* whole, int channel) {
 /* Each output takes the next input, in rotation. Some of the output's channels may be left out, and
  * must then keep their values. */
 TEST(inputs_and_outputs_that_interleave) {
-  static const char* const kTexts[][3] = {{"a, b", "p, q", "p = b; q = a"},
-                                          {"a, b, c", "p, q, r", "p = b; q = c; r = a"},
-                                          {"a, b, c, d", "p, q, r, s", "p = b; q = c; r = d; s = a"}};
+  static const char* const kTexts[][3] = {
+      {"a, b", "p, q", "p = b; q = a"},
+      {"a, b, c", "p, q, r", "p = b; q = c; r = a"},
+      {"a, b, c, d", "p, q, r, s", "p = b; q = c; r = d; s = a"}};
   FOR_CASES(number, 90) {
     const int used = 2 + number % 3;
     const int channels = used + (random_below(4) == 0);
     Shape shape = large_shape(1 + (int)random_below(3));
     shape.extent[shape.rank++] = channels;
-    const int arrangement = (int)random_below(32) & (SHIFTED | FLIPPED | (number % 4 == 0 ? PADDED : 0));
-    Array* x = randomized(input(PICK(kSizes), shape, random_below(3) == 0 ? any_order() : arrangement), 0, 100);
+    const int arrangement =
+        (int)random_below(32) & (SHIFTED | FLIPPED | (number % 4 == 0 ? PADDED : 0));
+    Array* x = randomized(
+        input(PICK(kSizes), shape, random_below(3) == 0 ? any_order() : arrangement), 0, 100);
     Array* out = filled(output(PICK(kSizes), shape, arrangement), 111);
     describe("%d channels of %s to %s", used, text_of(x), text_of(out));
     tadwise_tensor inputs[4];
@@ -136,7 +198,8 @@ TEST(inputs_and_outputs_that_interleave) {
       outputs[channel] = channel_of(out, channel);
     }
     const char* const* text = kTexts[used - 2];
-    OK(tadwise_element_apply(stream, compile(text[0], text[1], text[2]), inputs, used, outputs, used, &error));
+    OK(tadwise_element_apply(stream, compile(text[0], text[1], text[2]), inputs, used, outputs,
+                             used, &error));
     fetch(out);
     for (int64_t index = 0; index < out->count; ++index) {
       const int64_t channel = index % channels;
@@ -150,5 +213,8 @@ TEST(inputs_and_outputs_that_interleave) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(maps_of_operands_in_any_order), ENTRY(copies_between_any_orders),
-                    ENTRY(ragged_repeats_of_operands_in_any_order), ENTRY(reductions_of_operands_in_any_order),
-                    ENTRY(fused_rows_of_operands_in_any_order), ENTRY(inputs_and_outputs_that_interleave))
+                    ENTRY(ragged_repeats_of_operands_in_any_order),
+                    ENTRY(reductions_of_operands_in_any_order),
+                    ENTRY(fused_rows_of_operands_in_any_order),
+                    ENTRY(large_maps_of_narrow_elements), ENTRY(operands_too_large_for_the_chip),
+                    ENTRY(many_odd_columns_of_bytes), ENTRY(inputs_and_outputs_that_interleave))

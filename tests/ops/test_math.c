@@ -159,4 +159,59 @@ TEST(every_function_is_within_its_bound) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(every_function_is_within_its_bound))
+static Array* applied_to(const char* body, Array* a, Array* b, Array* out) {
+  OK(tadwise_element_apply(stream, compile("a, b", NULL, body),
+                           (tadwise_tensor[]){tensor(a), tensor(b)}, 2, T(out), 1, &error));
+  return fetch(out);
+}
+
+/* A GPU divides these through a reciprocal in f32. */
+TEST(every_narrow_integer_divides_exactly) {
+  static const tadwise_dtype kNarrow[] = {TADWISE_I16, TADWISE_U16};
+  FOR_CASES(number, 4) {
+    Array* a = input(kNarrow[number % 2], SHAPE(kCount), DENSE);
+    for (int index = 0; index < kCount; ++index) set_bits(a, index, (uint64_t)index);
+    Array* b = ARRAY(TADWISE_I32, 0, 1, -1, 3, -3, 7, 41, -255, 32767, -32768, 65535, 65536,
+                     16777217, INT32_MAX, INT32_MIN);
+    b->shape = SHAPE(b->count, 1);
+    const bool is_remainder = number >= 2;
+    const Array* out = applied_to(is_remainder ? "a % b" : "a // b", a, b,
+                                  output(TADWISE_I32, SHAPE(b->count, kCount), DENSE));
+    for (int64_t index = 0; index < out->count; ++index) {
+      const Number x = get(a, index % kCount);
+      const Number y = get(b, index / kCount);
+      const Number quotient = floorl(x / y) + 0;
+      expect_same(out, index, y == 0 ? 0 : is_remainder ? x - quotient * y : quotient);
+    }
+  }
+}
+
+/* There a rounded quotient is one too many, or only just right. */
+TEST(remainders_beside_multiples_are_exact) {
+  Array* a = input(TADWISE_F32, SHAPE(kCount), DENSE);
+  Array* b = randomized(input(TADWISE_F32, SHAPE(kCount), DENSE), -3, 3);
+  for (int index = 0; index < kCount; ++index) {
+    set(a, index, get(b, index) * (1 + random_below(2 << index % 24)) / (1 + index % 2));
+    set_bits(a, index, bits_at(a, index) + random_below(3) - 1);
+  }
+  const Array* out = applied_to("fmod(a, b)", a, b, output(TADWISE_F32, SHAPE(kCount), DENSE));
+  for (int index = 0; index < kCount; ++index)
+    expect_same(out, index, fmodl(get(a, index), get(b, index)));
+}
+
+TEST(small_powers_of_small_integers_are_exact) {
+  enum { kBases = 41, kExponents = 5 };
+  Array* a = input(TADWISE_F32, SHAPE(kBases), DENSE);
+  Array* b = input(TADWISE_F32, SHAPE(kExponents, 1), DENSE);
+  for (int index = 0; index < kBases; ++index) set(a, index, index - 20);
+  for (int index = 0; index < kExponents; ++index) set(b, index, index);
+  const Array* out =
+      applied_to("pow(a, b)", a, b, output(TADWISE_F32, SHAPE(kExponents, kBases), DENSE));
+  for (int index = 0; index < out->count; ++index)
+    expect_same(out, index, powl(get(a, index % kBases), get(b, index / kBases)));
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(every_function_is_within_its_bound),
+                    ENTRY(every_narrow_integer_divides_exactly),
+                    ENTRY(remainders_beside_multiples_are_exact),
+                    ENTRY(small_powers_of_small_integers_are_exact))

@@ -21,7 +21,7 @@ TADWISE_FIELDS(OperandConfig, access, is_flat, is_weight, is_staged, buffer, is_
 TADWISE_FIELDS(BufferConfig, slot, run_axes, other_axes, falling_axes)
 TADWISE_FIELDS(TileConfig, is_used, axes, whole_axes, halo_axis, buffers)
 TADWISE_FIELDS(LoaderConfig, inputs, results, rank, kept_rank, wide_index, vector, vector_axis,
-               tail, repeated_axis, operands, tile, hints, list_capacity)
+               tail, repeated_axis, operands, tile, list_capacity)
 TADWISE_FIELDS(FlatConfig, peeled, crosses_rows, short_row_length)
 TADWISE_FIELDS(MapConfig, flat, threads, unroll, follows_reduction, has_streams)
 TADWISE_FIELDS(TiledMapConfig, unroll, follows_reduction)

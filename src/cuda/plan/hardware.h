@@ -3,10 +3,7 @@
 
 #include <cstdint>
 
-#include <cstdlib>  // KNOB
-#include <cstdio>  // KNOB
 namespace tadwise::cuda {
-inline int knob(const char* name, int usual) { const char* text = getenv(name); return text ? atoi(text) : usual; }  // KNOB
 
 struct DeviceProperties {
   int arch;  // 90 for sm_90; lower than the hardware's when the "isa" key says so

@@ -17,10 +17,6 @@ class RowPlanner {
 
   // Tries ever larger teams, and takes the first that can hold a row.
   [[nodiscard]] std::optional<HeldRows> choose() const {
-    if (const int steps = knob("TW_STEPS", 0)) {  // KNOB
-      Holding h = fitter_.with_fewest_lanes(knob("TW_PARTS", 8), steps, knob("TW_VALUES", 0) ? Hold::values : Hold::inputs);  // KNOB
-      h.held_steps = steps; HeldRows held = with_usual_budget(h); held.budget.max_threads = h.shape.threads(); held.budget.registers = knob("TW_RREGS", 64); return held;  // KNOB
-    }  // KNOB
     if (const auto holding = fitter_.in_part_of_warp(usual_steps(), Hold::values))
       return with_usual_budget(*holding);
     if (const auto holding = in_block()) return with_usual_budget(*holding);

@@ -61,8 +61,8 @@ struct HeldRows {
   int later_unroll;
   ThreadBudget budget;
   std::optional<Tiling> tiling = std::nullopt;  // if the rows go through shared memory
-  bool deals_rows = false;   // as in tw::RowsConfig
-  bool loads_ahead = false;  // as in tw::RowsConfig
+  bool deals_rows = false;                      // as in tw::RowsConfig
+  bool loads_ahead = false;                     // as in tw::RowsConfig
 };
 
 // The planners, one for each layout of the work. Each returns nothing if it cannot hold the rows,

@@ -26,7 +26,8 @@ Family family_of(const tw::ReduceConfig& /*config*/) {
   return {"tadwise_reduce", "rows/reduce.cuh", "ReduceConfig", "TeamParameters"};
 }
 Family family_of(const tw::TiledReduceConfig& /*config*/) {
-  return {"tadwise_tiled_reduce", "rows/tiled_reduce.cuh", "TiledReduceConfig", "TiledReduceParameters"};
+  return {"tadwise_tiled_reduce", "rows/tiled_reduce.cuh", "TiledReduceConfig",
+          "TiledReduceParameters"};
 }
 Family family_of(const tw::RaggedConfig& /*config*/) {
   return {"tadwise_ragged", "index/ragged.cuh", "RaggedConfig", "RaggedParameters"};
@@ -113,8 +114,9 @@ std::string KernelSpec::method() const {
       [](const tw::TopKConfig& top_k) { return "select from " + team_method(top_k.team); },
       [](const tw::SampleConfig& sample) { return "sample from " + team_method(sample.team); },
       [](const tw::RaggedConfig&) -> std::string { return "scan the counts"; }};
-  return concat(std::visit(describe, config), loader.repeated_axis == kNoAxis ? "" : " through a table of sources",
- loader.tile.is_used ? ", in tiles" : concat(", vectors of ", loader.vector),
+  return concat(std::visit(describe, config),
+                loader.repeated_axis == kNoAxis ? "" : " through a table of sources",
+                loader.tile.is_used ? ", in tiles" : concat(", vectors of ", loader.vector),
                 loader.list_capacity > 0 ? ", for a list" : "");
 }
 

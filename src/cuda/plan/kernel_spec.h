@@ -11,11 +11,10 @@
 namespace tadwise::cuda {
 
 // The type of the configuration says which family a kernel is of.
-using FamilyConfig =
-    std::variant<tw::MapConfig, tw::TiledMapConfig, tw::RowsConfig, tw::ScanConfig,
-                 tw::ReduceConfig, tw::TiledReduceConfig, tw::RaggedConfig, tw::ScatterConfig,
-                 tw::BinsConfig, tw::SegmentsConfig, tw::KeysConfig, tw::TopKConfig,
-                 tw::SampleConfig>;
+using FamilyConfig = std::variant<tw::MapConfig, tw::TiledMapConfig, tw::RowsConfig, tw::ScanConfig,
+                                  tw::ReduceConfig, tw::TiledReduceConfig, tw::RaggedConfig,
+                                  tw::ScatterConfig, tw::BinsConfig, tw::SegmentsConfig,
+                                  tw::KeysConfig, tw::TopKConfig, tw::SampleConfig>;
 
 struct Family {
   const char* kernel_name;      // of the extern "C" entry point

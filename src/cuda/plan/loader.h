@@ -38,6 +38,9 @@ struct FlatLoader {
   tw::LoaderConfig loader;
   tw::FlatConfig flat;
   int64_t head;  // the elements before the first vector
+  // Whether a vector of the first output takes several narrow stores. Each store of a warp then
+  // touches many sectors.
+  bool scatters_stores;
 };
 // The vectors start where slot `primary` is aligned, if that is dense.
 FlatLoader flat_loader(const LoopNest& nest, int vector, int primary);

@@ -1,15 +1,13 @@
 // Plans elementwise expressions, copies and uniform repeats: as one flat range of vectors, or
 // through tiles (tiled_map.cpp).
 #include <algorithm>
-#include <ranges>
 
 #include "core/rounding.h"
 #include "cuda/plan/loader.h"
 #include "cuda/plan/planners.h"
-#include "cuda/plan/tiling.h"
+#include "cuda/plan/tile_choice.h"
 #include "cuda/plan/tuning/common.h"
 #include "cuda/plan/tuning/map.h"
-#include "cuda/plan/tuning/tile.h"
 
 namespace tadwise::cuda {
 namespace {
@@ -64,8 +62,8 @@ bool mark_weights(const LoopNest& nest, int vector, tw::LoaderConfig& loader) {
   return true;
 }
 
-// How many times over the map reads a large input that is broadcast along the outermost axes, if the
-// cache would not keep it from one time to the next; or else 1.
+// How many times over the map reads a large input that is broadcast along the outermost axes, if
+// the cache would not keep it from one time to the next; or else 1.
 int64_t count_streams(const LoopNest& nest) {
   int64_t most = 1;
   for (int slot = 0; slot < nest.input_count() && nest.repeated_axis() == kNoAxis; ++slot) {
@@ -74,7 +72,7 @@ int64_t count_streams(const LoopNest& nest) {
     int64_t bytes = nest.element_size(slot);
     for (int axis = nest.last_axis(); axis >= 0; --axis) {
       if (nest.stride(axis, slot) != 0) bytes *= nest.extent(axis);
-      const bool rereads = nest.stride(axis, slot) == 0 && bytes > knob("TW_STREAM", kMapTuning.streamed_bytes);
+      const bool rereads = nest.stride(axis, slot) == 0 && bytes > kMapTuning.streamed_bytes;
       if (rereads || streams > 1) streams *= nest.extent(axis);
     }
     most = std::max(most, streams);
@@ -82,81 +80,44 @@ int64_t count_streams(const LoopNest& nest) {
   return most;
 }
 
-// Whether vectors would write the output in pieces that lie apart, so that each store of a warp would
-// touch many sectors. Single elements keep its stores together.
-bool scatters_stores(const LoopNest& nest, const FlatLoader& vectors) {
-  const int output = nest.first_output();
-  const tw::OperandConfig& operand = vectors.loader.operands.at[output];
-  return operand.access == Access::strided ||
-         (operand.access == Access::misaligned && !operand.is_flat && nest.element_size(output) <= 2);
-}
-
-void plan_flat_map(Plan& plan, const LoopNest& nest, const FlatLoader& vectors, bool follows_reduction) {
-  const bool takes_elements = scatters_stores(nest, vectors) && knob("TW_V1", 1);
-  auto [loader, flat, head] = takes_elements ? flat_loader(nest, 1, nest.first_output()) : vectors;
+void plan_flat_map(Plan& plan, const LoopNest& nest, const FlatLoader& vectors,
+                   bool follows_reduction) {
+  // Single elements keep the stores of a warp together.
+  const bool takes_elements = vectors.scatters_stores;
+  auto [loader, flat, head, scatters_stores] =
+      takes_elements ? flat_loader(nest, 1, nest.first_output()) : vectors;
   const int vector = loader.vector;
   // Shortened vectors spare registers, so a thread takes more of them only if they share weights.
   const bool shares_weights = mark_weights(nest, vector, loader);
-  if (follows_reduction) loader.hints = knob("TW_HINT", 0);
-  const int unroll =
-      map_unroll(nest, shares_weights || takes_elements ? vector : nest.natural_vector(nest.slot_count()));
+  const int unroll = map_unroll(
+      nest, shares_weights || takes_elements ? vector : nest.natural_vector(nest.slot_count()));
   const int64_t streams = count_streams(nest);
   const tw::MapConfig config{flat, kMapTuning.threads, unroll, follows_reduction, streams > 1};
-  const int64_t stream_blocks = divide_up(divide_up(nest.count(), int64_t{vector} * unroll * config.threads), streams);
+  const int64_t stream_blocks =
+      divide_up(divide_up(nest.count(), int64_t{vector} * unroll * config.threads), streams);
   const ThreadBudget budget{
       .evaluations = config.unroll * vector, .max_threads = config.threads, .registers = 128};
-  plan.add_launch(
-      plan.add_kernel(make_kernel(nest, loader, config, budget)),
-      {.blocks = streams * stream_blocks,
-       .threads = config.threads,
-       .dependent = follows_reduction || nest.repeated_axis() != kNoAxis},
-      nest, tw::MapGeometry{.table = 0, .count = nest.count(), .head = head, .streams = nest.divisor(streams), .stream_blocks = stream_blocks});
-}
-
-// Whether vectors would take so many of their narrow elements one at a time that tiles need fewer
-// instructions.
-bool are_vectors_wasted(const LoopNest& nest, const FlatLoader& vectors) {
-  const int output = nest.first_output();
-  const int64_t row_length = nest.extent(nest.last_axis());
-  if (vectors.loader.vector < 8 || nest.count() < kMapTuning.least_count_for_narrow_tiles) return false;
-  if (nest.repeated_axis() != kNoAxis)
-    return nest.repeated_axis() == nest.last_axis() && nest.count() / row_length >= kTileTuning.reused_extent / 2;
-  if (scatters_stores(nest, vectors))
-    return nest.stride(nest.last_axis(), output) == 1 && row_length >= kMapTuning.long_misaligned_row;
-
-  int small_inputs = 0;
-  for (int slot = 0; slot < nest.input_count(); ++slot) {
-    const tw::OperandConfig& input = vectors.loader.operands.at[slot];
-    if (!nest.in_memory(slot) || input.is_flat || input.access == Access::aligned) continue;
-    const bool is_broadcast = input.access == Access::broadcast;
-    if (!nest.is_large(slot) && (!is_broadcast || (vectors.flat.crosses_rows && nest.program().cost >= kTileTuning.hoisted_cost))) ++small_inputs;
-    const bool is_read_once = std::ranges::all_of(std::views::iota(0, nest.rank()), [&](int axis) { return nest.stride(axis, slot) != 0; });
-    if (is_read_once && vectors.loader.vector == kVectorBytes && nest.program().cost < kCommonTuning.slow_element_cost)
-      return true;
-  }
-  // A thread of a tile loads those, and computes from them, once for many elements.
-  return small_inputs >= 2;
-}
-
-bool gains_by_tiles(const LoopNest& nest, const FlatLoader& vectors) {
-  const int output = nest.first_output();
-  if (nest.count() < kTileTuning.least_count || nest.has_tables() || !Tiling::is_possible(nest) ||
-      (nest.repeated_axis() != kNoAxis && nest.rank() == 1))
-    return false;
-  if (const int force = knob("TW_MAP", -1); force >= 0) return force != 0;
-  const bool may_interleave = nest.slot_count() > output + 1 && nest.stride(nest.last_axis(), output) > 1;
-  return transposed_operand(nest, output, kTileTuning.common_run_bytes) != kNoSlot ||
-         (may_interleave && Tiling(nest, ~uint64_t{0}).joins_outputs()) || are_vectors_wasted(nest, vectors);
+  plan.add_launch(plan.add_kernel(make_kernel(nest, loader, config, budget)),
+                  {.blocks = streams * stream_blocks,
+                   .threads = config.threads,
+                   .dependent = follows_reduction || nest.repeated_axis() != kNoAxis},
+                  nest,
+                  tw::MapGeometry{.table = 0,
+                                  .count = nest.count(),
+                                  .head = head,
+                                  .streams = nest.divisor(streams),
+                                  .stream_blocks = stream_blocks});
 }
 
 }  // namespace
 
 void plan_map(Plan& plan, const LoopNest& nest) {
-  const FamilyConfig* before = plan.kernels.empty() ? nullptr : &plan.kernels[plan.kernels.size() - 1].config;
+  const FamilyConfig* before =
+      plan.kernels.empty() ? nullptr : &plan.kernels[plan.kernels.size() - 1].config;
   const bool follows_reduction = std::get_if<tw::ReduceConfig>(before) != nullptr ||
                                  std::get_if<tw::TiledReduceConfig>(before) != nullptr;
   const FlatLoader vectors = flat_loader(nest, map_vector(nest), nest.first_output());
-  if (gains_by_tiles(nest, vectors)) return plan_tiled_map(plan, nest, follows_reduction);
+  if (map_gains_by_tiles(nest, vectors)) return plan_tiled_map(plan, nest, follows_reduction);
   plan_flat_map(plan, nest, vectors, follows_reduction);
 }
 

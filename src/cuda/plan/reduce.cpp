@@ -7,7 +7,7 @@
 #include "cuda/plan/planners.h"
 #include "cuda/plan/reducer_sizes.h"
 #include "cuda/plan/teams.h"
-#include "cuda/plan/tiling.h"
+#include "cuda/plan/tile_choice.h"
 #include "cuda/plan/tuning/common.h"
 #include "cuda/plan/tuning/reduce.h"
 
@@ -36,10 +36,10 @@ class ReducePlanner {
     const int vector = vectors_.length();
     const int64_t added_by_lane =
         divide_up(steps_per_part_, shape.lanes) * (by_column_ ? 1 : vector);
-    // More code takes longer to compile. So only tall columns get a second loop,
-    // and a reduction that comes second in its call is unrolled less.
+    // More code takes longer to compile. So only tall columns get a second loop, and a reduction
+    // that comes second in its call is unrolled less.
     const bool has_whole_rounds =
-        by_column_ && added_by_lane >= int64_t{knob("TW_WHOLE", 2)} * unroll_ && !is_dependent_;
+        by_column_ && added_by_lane >= int64_t{2} * unroll_ && !is_dependent_;
     tw::ReduceConfig config{team_config(vectors_, shape), reducers_,
                             is_dependent_ ? std::min(unroll_, 4) : unroll_, is_dependent_,
                             has_whole_rounds};
@@ -54,47 +54,13 @@ class ReducePlanner {
     add_launches(plan, plan.add_kernel(make_kernel(nest_, vectors_.loader, config, budget)), shape);
   }
 
-  // Whether a tile, whose threads take single elements, would do better than these vectors.
-  [[nodiscard]] bool is_better_in_tiles() const {
-    const bool needs_positions = has_reducer(ReduceOp::argmax) || has_reducer(ReduceOp::argmin);
-    if (!Tiling::is_possible(nest_) || state_bytes_ > kReduceTuning.thread_state_bytes ||
-        (needs_positions && nest_.kept_rank() != nest_.last_axis()))
-      return false;
-    if (const int force = knob("TW_RED", -1); force >= 0) return force != 0;
-    if (!by_column_ && has_short_odd_rows(nest_, longest_vector_, kReduceTuning.short_row)) return true;
-    if (nest_.count() < kReduceTuning.least_tiled_count || nest_.is_batch_invariant() || nest_.has_tables()) return false;
-    return transposed_operand(nest_, primary_, kSectorBytes) != kNoSlot ||
-           (by_column_ ? are_columns_awkward() : are_rows_awkward());
+  [[nodiscard]] VectorReduction summary() const {
+    return {
+        vectors_, longest_vector_,
+        divide_up(vectors_.total_teams, block_.teams) * divide_up(vectors_.steps, steps_per_part_)};
   }
 
  private:
-  [[nodiscard]] bool has_reducer(ReduceOp op) const {
-    return std::ranges::count(std::span(reducers_.outputs.at, reducers_.outputs.size), op, &tw::ReducerConfig::op) > 0;
-  }
-
-  // Columns are awkward if their vectors are short or misaligned, or if a thread spends much of its time
-  // on the states of a whole vector.
-  [[nodiscard]] bool are_columns_awkward() const {
-    const int size = nest_.element_size(primary_);
-    const int64_t length = nest_.row_length();
-    const bool are_few = nest_.kept_rank() > 1 && nest_.extent(nest_.kept_rank() - 1) * size < kCommonTuning.least_run_bytes;
-    const bool has_costly_ends = (size == 1 || has_reducer(ReduceOp::logsumexp)) && length < kReduceTuning.short_costly_column * size * size;
-    return vectors_.loader.tail != tw::Tail::none || vectors_.length() * size <= 4 || are_few ||
-           has_costly_ends || has_reducer(ReduceOp::variance);
-  }
-
-  // Rows are awkward if they are short beside their edges, or if their last axis suits no vectors.
-  [[nodiscard]] bool are_rows_awkward() const {
-    const int size = nest_.element_size(primary_);
-    const int64_t length = nest_.row_length();
-    if (nest_.kept_rank() != nest_.last_axis())
-      return vectors_.length() < longest_vector_ || vectors_.loader.tail != tw::Tail::none;
-    // Rows of nearly a multiple of 128 bytes start in the same bank of shared memory.
-    const bool share_banks = (length * size + 2) % kLineBytes <= 4 && size < 4;
-    return (vectors_.peeled && length < kReduceTuning.short_peeled_row && !share_banks) ||
-           (size == 8 && length < kReduceTuning.short_row / 2);
-  }
-
   // Adds one launch of the kernel; or, if rows span the grid, a second that merges their parts.
   void add_launches(Plan& plan, size_t kernel, const TeamShape& shape) const {
     LaunchShape launch = team_launch(vectors_, shape, merging_bytes(vectors_, shape, state_bytes_));
@@ -104,7 +70,8 @@ class ReducePlanner {
     if (shape.span != tw::Span::grid) return;
 
     const int64_t team_state_bytes = int64_t{state_bytes_} * (by_column_ ? vectors_.length() : 1);
-    const LateAddress partials = prepare_merge(plan, nest_, shape, team_state_bytes, launch, geometry);
+    const LateAddress partials =
+        prepare_merge(plan, nest_, shape, team_state_bytes, launch, geometry);
     plan.add_launch(kernel, launch, nest_, geometry);
     plan.set_late_address(offsetof(tw::TeamGeometry, partials), partials);
   }
@@ -258,7 +225,8 @@ void plan_reduce(Plan& plan, const DeviceProperties& device, const ReduceProblem
   const int vector =
       std::min(nest.natural_vector(nest.input_count()), problem.output_count > 4 ? 2 : 16);
   const ReducePlanner planner(nest, primary, reducers, vector, false);
-  if (planner.is_better_in_tiles()) return plan_tiled_reduce(plan, nest, primary, reducers);
+  if (reduction_gains_by_tiles(nest, reducers, planner.summary()))
+    return plan_tiled_reduce(plan, nest, primary, reducers);
   planner.add_to(plan);
 }
 

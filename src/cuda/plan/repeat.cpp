@@ -57,10 +57,14 @@ void add_ragged_launches(Plan& plan, const LoopNest& nest, const DeviceCounts& c
   const size_t kernel = plan.add_kernel(ragged_kernel(nest, counts.dtype));
   const int index_size = nest.wide_index() ? 8 : 4;
   const int64_t chunks = divide_up(counts.length, tw::kCountsPerChunk);
+  // If the chunks alone fill the GPU, a piece is long enough that an average chunk needs no others.
+  const int64_t wanted_pieces = int64_t{nest.device().sm_count} * kRepeatTuning.pieces_per_sm;
   const int64_t piece = std::clamp(
-      power_of_two_below(counts.total / nest.device().sm_count / kRepeatTuning.pieces_per_sm),
+      power_of_two_below(chunks >= wanted_pieces
+                             ? std::max(4 * counts.total / chunks, counts.total / wanted_pieces)
+                             : counts.total / wanted_pieces),
       kRepeatTuning.shortest_piece, kRepeatTuning.longest_piece);
-  const LateAddress starts = plan.add_scratch((chunks + 1) * index_size);
+  const LateAddress starts = plan.add_scratch((chunks + 2) * index_size);
 
   const auto add_phase = [&](tw::Phase phase, int64_t blocks) {
     plan.add_launch(kernel,

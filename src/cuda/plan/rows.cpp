@@ -6,6 +6,7 @@
 #include "core/rounding.h"
 #include "cuda/plan/holding.h"
 #include "cuda/plan/planners.h"
+#include "cuda/plan/tile_choice.h"
 #include "cuda/plan/tuning/rows.h"
 
 namespace tadwise::cuda {
@@ -17,15 +18,15 @@ constexpr int kUsualSharedBytes = 48 * 1024;
 // overflow in a row of up to this length (kernels/collective/sums.cuh).
 constexpr int kLongestNarrowSum = 1 << 16;
 
-// Whether the threads would use only a small share of each sector that they read of a transposed operand.
-// The fallback reads that operand twice, but in its own order.
+// Whether the threads would use only a small share of each sector that they read of a transposed
+// operand. The fallback reads that operand twice, but in its own order.
 bool is_better_in_two_passes(const RowWork& work) {
   const LoopNest& nest = work.nest;
-  if (nest.count() < kRowsTuning.least_unfused_count || !knob("TW_FALL", 1)) return false;
+  if (nest.count() < kRowsTuning.least_unfused_count) return false;
   const int slot = transposed_operand(nest, work.primary, kSectorBytes);
-  if (slot == kNoSlot || nest.element_size(slot) == 8) return false;
+  if (slot == kNoSlot) return false;
   const int64_t stride = std::abs(nest.stride(nest.fastest_axis(work.primary), slot));
-  return stride == 1 || stride > kRowsTuning.cached_stride;
+  return stride == 1 || stride > std::max(nest.element_size(slot), kRowsTuning.cached_stride);
 }
 
 std::optional<HeldRows> choose_holding(const RowWork& work) {
@@ -68,7 +69,7 @@ int whole_steps(const HeldRows& held) {
 // since they are so many that some always have loads in flight. Nor do the largest clusters if they
 // load a weight with the row, since that cache limits their speed, and not memory.
 bool prefetches(const RowWork& work, const TeamShape& shape) {
-  if (shape.kind != tw::Team::block || knob("TW_PF", 1) == 0) return false;
+  if (shape.kind != tw::Team::block) return false;
   if (work.sums_rows()) return true;
   const bool is_limited_by_cache =
       shape.parts > kRowsTuning.small_cluster && work.first_load_count() > 1;
@@ -112,14 +113,15 @@ void plan_whole_rows(Plan& plan, const LoopNest& nest, int primary) {
       team_geometry(nest, vectors, shape,
                     int64_t{shape.lanes} * (holding.held_steps + holding.shared_steps)),
       rows_per_block,
-      /*row_groups=*/held.tiling ? held.tiling->tiles(0, nest.kept_rank()) : divide_up(vectors.total_teams, shape.teams),
+      /*row_groups=*/held.tiling ? held.tiling->tiles(0, nest.kept_rank())
+                                 : divide_up(vectors.total_teams, shape.teams),
       /*merge_bytes=*/merging_bytes(vectors, shape, work.program.holding(holding.hold).state_bytes),
       /*shared_steps=*/holding.shared_steps,
       /*shared_steps_byte=*/merge_storage,
       /*sum_teams=*/0,
       /*sum_pitch=*/round_up(nest.row_length(), 4)};
   geometry.prefetch_distance =
-      divide_up(knob("TW_PF", kRowsTuning.prefetch_bytes >> 10) << 10, nest.row_length() * std::max(nest.input_bytes(), 1));
+      divide_up(kRowsTuning.prefetch_bytes, nest.row_length() * std::max(nest.input_bytes(), 1));
   LaunchShape launch =
       team_launch(vectors, shape,
                   merge_storage + holding.shared_steps * shared_step_bytes(nest, vectors, holding));
@@ -140,7 +142,8 @@ bool surely_fits_a_block(const RowsProblem& problem) {
   const Layout& layout = problem.layout;
   const RowProgram& program = row_program_of(*problem.program);
   return layout.stride[layout.rank - 1][problem.primary] == 1 &&
-         layout.reduced_count() <= kRowsTuning.most_threads && program.sum_outputs.empty() && layout.count(0, layout.rank) < kRowsTuning.least_unfused_count &&
+         layout.reduced_count() <= kRowsTuning.most_threads && program.sum_outputs.empty() &&
+         layout.count(0, layout.rank) < kRowsTuning.least_unfused_count &&
          2 * kWarpLanes * program.with_values.state_bytes <= kUsualSharedBytes;
 }
 

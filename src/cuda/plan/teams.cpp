@@ -51,18 +51,6 @@ bool has_pitch_of(const LoopNest& nest, int primary, int bytes) {
   return nest.stride(nest.last_axis(), primary) * nest.element_size(primary) % bytes == 0;
 }
 
-bool has_short_odd_rows(const LoopNest& nest, int vector, int limit) {
-  return nest.extent(nest.last_axis()) % vector != 0 && nest.row_length() < limit &&
-         (nest.row_count() > 1 || nest.is_batch_invariant());
-}
-
-int64_t interleaved_columns(const LoopNest& nest, int primary) {
-  const int last = nest.last_axis();
-  if (nest.kept_rank() != last || last < 2) return 0;
-  const int64_t columns = nest.extent(last - 1);
-  return nest.stride(last - 1, primary) == 1 && nest.stride(last, primary) == columns ? columns : 0;
-}
-
 int RowVectors::adjacent_teams(int columns, int whole_columns) const {
   return along_axis * length() <= whole_columns ? static_cast<int>(along_axis)
                                                 : std::max(columns / length(), 1);
@@ -157,10 +145,11 @@ LateAddress prepare_merge(Plan& plan, const LoopNest& nest, const TeamShape& sha
   launch.blocks /= shape.parts;
   if (shape.kind != tw::Team::column) return partials;
 
-  // Few columns have many parts each, so their teams take as many lanes as those can keep busy. Large
-  // states are loaded one at a time, so a lane takes only one of those.
+  // Few columns have many parts each, so their teams take as many lanes as those can keep busy.
+  // Large states are loaded one at a time, so a lane takes only one of those.
   const int threads = launch.threads;
-  const int lanes = std::min(threads, power_of_two_above(divide_up(shape.parts, team_bytes > 64 ? 1 : 4)));
+  const int lanes =
+      std::min(threads, power_of_two_above(divide_up(shape.parts, team_bytes > 64 ? 1 : 4)));
   const int teams = threads / lanes;
   geometry.lanes = nest.divisor(lanes);
   geometry.teams = geometry.adjacent_teams = nest.divisor(teams);

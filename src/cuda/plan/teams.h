@@ -14,12 +14,6 @@ bool rows_are_columns(const LoopNest& nest, int primary);
 // Whether the primary operand's elements down a column are a multiple of so many bytes apart.
 bool has_pitch_of(const LoopNest& nest, int primary, int bytes);
 
-// Whether there are several rows shorter than `limit`, which vectors of this length do not divide.
-bool has_short_odd_rows(const LoopNest& nest, int vector, int limit);
-
-// How many rows interleave, if they are columns in groups without gaps; or 0.
-int64_t interleaved_columns(const LoopNest& nest, int primary);
-
 // How teams step through the rows.
 struct RowVectors {
   tw::LoaderConfig loader;
@@ -78,9 +72,9 @@ tw::TeamGeometry team_geometry(const LoopNest& nest, const RowVectors& vectors,
 // A launch with a block for each part of each row.
 LaunchShape team_launch(const RowVectors& vectors, const TeamShape& shape, int shared_bytes);
 
-// Gives the last launch scratch memory for its partial results, which take `team_bytes` for each part
-// of each team. It then turns `launch` and `geometry` into those of the launch that merges the parts,
-// and returns the address that this one needs too.
+// Gives the last launch scratch memory for its partial results, which take `team_bytes` for each
+// part of each team. It then turns `launch` and `geometry` into those of the launch that merges the
+// parts, and returns the address that this one needs too.
 LateAddress prepare_merge(Plan& plan, const LoopNest& nest, const TeamShape& shape,
                           int64_t team_bytes, LaunchShape& launch, tw::TeamGeometry& geometry);
 

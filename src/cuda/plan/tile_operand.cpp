@@ -37,7 +37,8 @@ bool TileOperand::has_runs() const {
   if (axis_count_ == 0) return false;
   if (!is_output()) return is_near(axes_[0], width_);
   int64_t length = std::popcount(slots_);
-  for (const int axis : axes()) length *= std::abs(stride(axis)) == length ? nest_->extent(axis) : 1;
+  for (const int axis : axes())
+    length *= std::abs(stride(axis)) == length ? nest_->extent(axis) : 1;
   return length > std::popcount(slots_) && length * size_ >= kSectorBytes;
 }
 
@@ -74,8 +75,8 @@ TileOperand::Pieces TileOperand::pieces(const TileShape& shape) const {
   return {count, length * size_};
 }
 
-// The most bytes by which a run can start after a multiple of `alignment`. Any two runs, of one tile or
-// of two, start a multiple of `unit` apart.
+// The most bytes by which a run can start after a multiple of `alignment`. Any two runs, of one
+// tile or of two, start a multiple of `unit` apart.
 int64_t TileOperand::most_misalignment(const TileShape& shape, int run_axes, int alignment) const {
   int64_t low_bits = alignment;
   for (const int axis : axes()) {
@@ -89,14 +90,13 @@ int64_t TileOperand::most_misalignment(const TileShape& shape, int run_axes, int
 
 void TileOperand::add_halo(TileShape& shape) const {
   const int run_axes = lay_out(shape).config.run_axes;
-  const int alignment = knob("TW_HALO", kSectorBytes);
-  if (alignment == 0) return;
   for (const int axis : axes()) {
     if ((run_axes >> axis & 1) == 0 || stride(axis) < 0) return;
     if (shape.steps[axis] == nest_->extent(axis)) continue;
-    const int64_t misalignment = most_misalignment(shape, run_axes, alignment);
-    const int64_t halo = divide_up(alignment / size_ - 1, stride(axis));
-    if (misalignment == 0 || shape.steps[axis] + halo >= nest_->extent(axis) || halo * kTileTuning.steps_per_halo > shape.steps[axis] ||
+    const int64_t misalignment = most_misalignment(shape, run_axes, kSectorBytes);
+    const int64_t halo = divide_up(kSectorBytes / size_ - 1, stride(axis));
+    if (misalignment == 0 || shape.steps[axis] + halo >= nest_->extent(axis) ||
+        halo * kTileTuning.steps_per_halo > shape.steps[axis] ||
         shape.steps[axis] * stride(axis) * size_ > kTileTuning.longest_run_with_halo)
       return;
     shape.halo_axis = axis;
@@ -106,8 +106,14 @@ void TileOperand::add_halo(TileShape& shape) const {
 }
 
 BufferLayout TileOperand::lay_out(const TileShape& shape) const {
-  BufferLayout buffer{.config = {slot_, 0, 0, 0}, .runs = 1, .run_vectors = 0, .bytes = 0, .stride = {}};
+  BufferLayout buffer{.config = {slot_, 0, 0, 0},
+                      .runs = 1,
+                      .run_vectors = 0,
+                      .is_ragged = false,
+                      .bytes = 0,
+                      .stride = {}};
   int64_t length = width_;
+  int64_t last_length = width_;  // in the last tile
   for (const int axis : axes()) {
     if (shape.extent(axis) == 1) continue;
     const int64_t distance = std::abs(stride(axis));
@@ -119,25 +125,29 @@ BufferLayout TileOperand::lay_out(const TileShape& shape) const {
     buffer.stride[axis] = stride(axis);
     if (stride(axis) < 0) buffer.config.falling_axes |= 1 << axis;
     length += (shape.extent(axis) - 1) * distance;
+    last_length += (nest_->extent(axis) - 1) % shape.steps[axis] * distance;
   }
-  buffer.run_vectors =
-      divide_up(most_misalignment(shape, buffer.config.run_axes, kVectorBytes) + length * size_, kVectorBytes);
+  const int64_t misalignment = most_misalignment(shape, buffer.config.run_axes, kVectorBytes);
+  buffer.run_vectors = divide_up(misalignment + length * size_, kVectorBytes);
+  buffer.is_ragged = (misalignment | length * size_ | last_length * size_) % kVectorBytes != 0;
 
   // No two runs share a vector, and each has the alignment that it has in memory. A pitch of an odd
   // number of vectors starts neighbouring runs in different banks.
   buffer.bytes = buffer.run_vectors * kVectorBytes;
   for (const int axis : axes()) {
     if ((buffer.config.other_axes >> axis & 1) == 0) continue;
-    int64_t pitch = round_up(buffer.bytes, kVectorBytes) + (stride(axis) * size_ & (kVectorBytes - 1));
+    int64_t pitch =
+        round_up(buffer.bytes, kVectorBytes) + (stride(axis) * size_ & (kVectorBytes - 1));
     if (pitch % (2 * kVectorBytes) == 0) pitch += kVectorBytes;
     buffer.stride[axis] = pitch / size_;
     buffer.runs *= shape.extent(axis);
     buffer.bytes = shape.extent(axis) * pitch;
   }
-  // The first run may start within a vector. With a halo, an output's runs are read from up to a sector
-  // further on.
+  // The first run may start within a vector. With a halo, an output's runs are read from up to a
+  // sector further on.
   const bool is_trimmed = is_output() && shape.halo_axis != kNoAxis;
-  buffer.bytes = round_up(buffer.bytes, kVectorBytes) + kVectorBytes + (is_trimmed ? kSectorBytes : 0);
+  buffer.bytes =
+      round_up(buffer.bytes, kVectorBytes) + kVectorBytes + (is_trimmed ? kSectorBytes : 0);
   return buffer;
 }
 

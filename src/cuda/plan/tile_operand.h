@@ -23,6 +23,7 @@ struct BufferLayout {
   tw::BufferConfig config;
   int64_t runs;
   int64_t run_vectors;  // the most aligned vectors that a run touches
+  bool is_ragged;       // some run starts or ends within a vector
   int64_t bytes;
   std::array<int64_t, kMostTileRank> stride;  // in elements
 };
@@ -69,7 +70,8 @@ class TileOperand {
  private:
   [[nodiscard]] int64_t stride(int axis) const { return nest_->stride(axis, slot_); }
   [[nodiscard]] bool is_near(int axis, int64_t length) const;
-  [[nodiscard]] int64_t most_misalignment(const TileShape& shape, int run_axes, int alignment) const;
+  [[nodiscard]] int64_t most_misalignment(const TileShape& shape, int run_axes,
+                                          int alignment) const;
 
   const LoopNest* nest_ = nullptr;
   int slot_ = kNoSlot;

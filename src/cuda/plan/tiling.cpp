@@ -35,9 +35,9 @@ void add_operands(Operands& operands, const LoopNest& nest, uint64_t slots) {
 
 bool Tiling::is_possible(const LoopNest& nest) {
   // The nest's axes and the tile's have a divisor or three, and a stride for each slot or buffer.
-  constexpr int kMostAxisWords = 320;
+  constexpr int kMostAxisWords = 336;
   return nest.rank() <= kMostTileRank && nest.slot_count() <= kCommonTuning.many_operands &&
-         nest.rank() * (12 + 2 * nest.slot_count()) <= kMostAxisWords;
+         nest.rank() * (13 + 2 * nest.slot_count()) <= kMostAxisWords;
 }
 
 Tiling::Tiling(const LoopNest& nest, uint64_t slots) : nest_(&nest) {
@@ -68,25 +68,30 @@ void Tiling::add_halo() {
   if (nest_->slot_count() == output + 1 && is_staged(output)) staged().back().add_halo(shape_);
 }
 
-// The fastest axis that can still grow, of the large operand that is in the most pieces. An output's
-// pieces count for more, since a sector that is written in part may have to be read first.
+// The fastest axis that can still grow, of the operand that is in the most pieces. An output's
+// pieces count for more, since a sector that is written in part is costly.
 int Tiling::axis_to_grow(int full_axes) const {
   const auto can_grow = [&](int axis) { return !is_whole(axis) && (full_axes >> axis & 1) == 0; };
-  int chosen = kNoAxis;
-  int64_t most = -1;
-  // A small operand may take much of a tile's memory, until the tile extends along an axis where it is
-  // broadcast.
+  // But first, a small operand may take much of the shared memory, until the tile extends along an
+  // axis where it is broadcast.
+  const int64_t most_small_bytes =
+      std::max<int64_t>(elements(0, nest_->rank()) / 2, kTileTuning.small_operand_bytes);
   for (const TileOperand& operand : staged()) {
+    if (nest_->is_large(operand.slot())) continue;
     const TileOperand::Pieces pieces = operand.pieces(shape_);
-    const bool is_costly = !nest_->is_large(operand.slot()) &&
-                           pieces.count * pieces.bytes > std::max<int64_t>(elements(0, nest_->rank()) * knob("TW_SM", 4) / 4, kLineBytes * 4);
-    for (int axis = nest_->last_axis(); is_costly && axis >= 0; --axis) {
+    if (pieces.count * pieces.bytes <= most_small_bytes) continue;
+    for (int axis = nest_->last_axis(); axis >= 0; --axis) {
       if (nest_->stride(axis, operand.slot()) == 0 && can_grow(axis)) return axis;
     }
   }
+
+  int chosen = kNoAxis;
+  int64_t most = 0;
   for (const TileOperand& operand : operands_) {
     const auto axis = std::ranges::find_if(operand.axes(), can_grow);
-    const int64_t weight = !nest_->is_large(operand.slot()) ? 1 : operand.is_output() ? knob("TW_OW", 17) : 8;
+    const int weight = !nest_->is_large(operand.slot()) ? kTileTuning.small_operand_weight
+                       : operand.is_output()            ? kTileTuning.output_weight
+                                                        : kTileTuning.input_weight;
     const int64_t pieces = weight * operand.pieces(shape_).count;
     if (axis == operand.axes().end() || pieces <= most) continue;
     most = pieces;
@@ -99,9 +104,9 @@ int Tiling::axis_to_grow(int full_axes) const {
 }
 
 void Tiling::grow(const TileLimits& limits) {
-  const int64_t most_elements = std::clamp(
-      nest_->count() / nest_->device().sm_count / kTileTuning.tiles_per_sm,
-      std::min(limits.least_elements, limits.bytes), limits.bytes);
+  const int64_t most_elements =
+      std::clamp(nest_->count() / nest_->device().sm_count / kTileTuning.tiles_per_sm,
+                 std::min(limits.least_elements, limits.bytes), limits.bytes);
   const auto try_extent = [&](int axis, int64_t extent) {
     const int before = std::exchange(shape_.steps[axis], static_cast<int>(extent));
     const bool fits = elements(0, nest_->rank()) <= most_elements && rows() <= limits.rows &&
@@ -132,14 +137,16 @@ int64_t Tiling::elements(int first, int end) const {
 
 int64_t Tiling::tiles(int first, int end) const {
   int64_t count = 1;
-  for (int axis = first; axis < end; ++axis) count *= divide_up(nest_->extent(axis), shape_.steps[axis]);
+  for (int axis = first; axis < end; ++axis)
+    count *= divide_up(nest_->extent(axis), shape_.steps[axis]);
   return count;
 }
 
 int Tiling::longest_axis(int first) const {
   int longest = kNoAxis;
   for (int axis = first; axis < nest_->rank(); ++axis) {
-    if (axis != nest_->repeated_axis() && (longest == kNoAxis || shape_.steps[axis] > shape_.steps[longest]))
+    if (axis != nest_->repeated_axis() &&
+        (longest == kNoAxis || shape_.steps[axis] > shape_.steps[longest]))
       longest = axis;
   }
   return longest;
@@ -177,11 +184,12 @@ tw::LoaderConfig Tiling::loader(int axis) const {
   tw::TileConfig& tile = loader.tile;
   tile.is_used = true;
   tile.halo_axis = shape_.halo_axis;
-  loader.hints = knob("TW_HALO", 32) == 16 && tile.halo_axis >= 0 ? 4 : 0;
   // The first axis is left out, so that a smaller batch needs no other kernel.
-  for (int other = 1; other < nest_->rank(); ++other) tile.whole_axes |= is_whole(other) ? 1 << other : 0;
+  for (int other = 1; other < nest_->rank(); ++other)
+    tile.whole_axes |= is_whole(other) ? 1 << other : 0;
   for (int other = 0; other < nest_->rank(); ++other) {
-    if (shape_.steps[other] > 1 || other == axis || other == nest_->repeated_axis()) tile.axes |= 1 << other;
+    if (shape_.steps[other] > 1 || other == axis || other == nest_->repeated_axis())
+      tile.axes |= 1 << other;
   }
   for (const TileOperand& operand : staged()) {
     for (uint64_t slots = operand.slots(); slots != 0; slots &= slots - 1) {
@@ -202,13 +210,15 @@ tw::TileStrips Tiling::strips(int first, int axis, int stripes, int adjacent) co
 }
 
 // The axes in the order in which the tiles' numbers run over them, fastest first. A row's axes come
-// first. Next come those along which two tiles share memory: the sectors where they cut a run, or an
-// operand that is broadcast. With the shortest of those first, the cache still has what they share.
+// first. Next come those along which two tiles share memory: the sectors where they cut a run, or
+// an operand that is broadcast. With the shortest of those first, the cache still has what they
+// share.
 std::array<uint8_t, kMostTileRank> Tiling::tile_order() const {
   int sharing_axes = 0;
   for (const TileOperand& operand : operands_) {
     if (!nest_->is_large(operand.slot())) continue;
-    const auto cut = std::ranges::find_if(operand.axes(), [&](int axis) { return !is_whole(axis); });
+    const auto cut =
+        std::ranges::find_if(operand.axes(), [&](int axis) { return !is_whole(axis); });
     if (cut != operand.axes().end()) sharing_axes |= 1 << *cut;
     for (int axis = 0; axis < nest_->rank(); ++axis) {
       if (nest_->stride(axis, operand.slot()) == 0) sharing_axes |= 1 << axis;
@@ -219,7 +229,7 @@ std::array<uint8_t, kMostTileRank> Tiling::tile_order() const {
   std::ranges::sort(order.begin(), order.begin() + nest_->rank(), {}, [&](int axis) {
     const bool is_kept = axis < nest_->kept_rank();
     const bool shares = is_kept && (sharing_axes >> axis & 1) != 0;
-    return std::tuple(is_kept, shares ? knob("TW_ORD", 0) ? 0 : tiles(axis, axis + 1) : INT64_MAX, -axis);
+    return std::tuple(is_kept, shares ? tiles(axis, axis + 1) : INT64_MAX, -axis);
   });
   return order;
 }
@@ -233,7 +243,8 @@ void Tiling::add_parameters(Plan& plan, const tw::TileStrips& strips) const {
   for (const int axis : std::span(order).first(nest.rank()))
     spacing[axis] = std::exchange(tiles_so_far, tiles_so_far * tiles(axis, axis + 1));
   for (int axis = 0; axis < nest.rank(); ++axis) {
-    plan.extend_launch(tw::TileAxis{.extent = small_divisor(extent(axis)), .step = shape_.steps[axis],
+    plan.extend_launch(tw::TileAxis{.extent = small_divisor(extent(axis)),
+                                    .step = shape_.steps[axis],
                                     .tiles = nest.divisor(tiles(axis, axis + 1)),
                                     .spacing = nest.divisor(spacing[axis])});
   }
@@ -249,6 +260,7 @@ void Tiling::add_parameters(Plan& plan, const tw::TileStrips& strips) const {
     tw::TileBuffer buffer{.start = start / nest.element_size(operand.slot()),
                           .width = operand.width(),
                           .runs = layout.runs,
+                          .ragged_ends = layout.is_ragged ? 2 * layout.runs : 0,
                           .run_vectors = small_divisor(layout.run_vectors),
                           .lowest = 0,
                           .highest = operand.width() - 1};
@@ -259,19 +271,6 @@ void Tiling::add_parameters(Plan& plan, const tw::TileStrips& strips) const {
     add_buffer(buffer, layout);
     start += layout.bytes;
   }
-}
-
-int transposed_operand(const LoopNest& nest, int primary, int bytes) {
-  if (nest.rank() == 1 || nest.count() < kTileTuning.least_count || nest.rank() > kMostTileRank ||
-      nest.is_batch_invariant())
-    return kNoSlot;
-  for (int slot = 0; slot < nest.slot_count(); ++slot) {
-    if (slot != primary && nest.is_large(slot) && !nest.is_table(slot) &&
-        !(nest.is_dense(slot) && nest.is_dense(primary)) &&
-        TileOperand(nest, slot).is_transposed_from(TileOperand(nest, primary), bytes))
-      return slot;
-  }
-  return kNoSlot;
 }
 
 int lanes_for_tiled_row(const LoopNest& nest, int slot, int per_lane) {

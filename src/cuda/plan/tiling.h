@@ -1,7 +1,7 @@
 // Cuts a loop nest into tiles for kernels/access/tile.cuh. Maps, reductions and fused rows all use
 // it. A tile starts as one element, or as one whole row. It then grows, always along the axis that
-// lengthens the runs of the operand that has the most, until shared memory is full. So every operand
-// ends up with long runs, in whatever order it lies.
+// lengthens the runs of the operand that has the most, until shared memory is full. So every
+// operand ends up with long runs, in whatever order it lies.
 #pragma once
 
 #include "cuda/plan/plan.h"
@@ -9,10 +9,12 @@
 
 namespace tadwise::cuda {
 
+inline constexpr uint64_t kEverySlot = ~uint64_t{0};
+
 struct TileLimits {
-  int64_t bytes;               // of shared memory
-  int64_t least_elements;      // down to which a small problem's tiles shrink
-  int64_t rows = INT32_MAX;    // places along the kept axes
+  int64_t bytes;             // of shared memory
+  int64_t least_elements;    // down to which a small problem's tiles shrink
+  int64_t rows = INT32_MAX;  // places along the kept axes
 };
 
 class Tiling {
@@ -24,6 +26,7 @@ class Tiling {
   // still has a say in the tile's shape. The nest must outlive this.
   Tiling(const LoopNest& nest, uint64_t slots);
 
+  // These two give the tile a start from which it grows.
   void take_whole_rows();
   void start_with(int axis, int extent);
   void grow(const TileLimits& limits);
@@ -41,7 +44,7 @@ class Tiling {
   [[nodiscard]] int64_t shared_bytes() const;
   // The length in bytes of the shortest pieces into which the tiles cut a large, staged operand of
   // `slots`.
-  [[nodiscard]] int64_t shortest_piece(uint64_t slots = ~uint64_t{0}) const;
+  [[nodiscard]] int64_t shortest_piece(uint64_t slots = kEverySlot) const;
   [[nodiscard]] bool is_staged(int slot) const;
   // Whether several outputs share a buffer.
   [[nodiscard]] bool joins_outputs() const;
@@ -58,7 +61,9 @@ class Tiling {
  private:
   static constexpr size_t kMostBuffers = std::extent_v<decltype(tw::TileConfig::buffers.at)>;
 
-  [[nodiscard]] std::span<const TileOperand> staged() const { return {operands_.begin(), buffers_}; }
+  [[nodiscard]] std::span<const TileOperand> staged() const {
+    return {operands_.begin(), buffers_};
+  }
   [[nodiscard]] bool is_whole(int axis) const { return shape_.steps[axis] == nest_->extent(axis); }
   [[nodiscard]] int axis_to_grow(int full_axes) const;
   [[nodiscard]] std::array<uint8_t, kMostTileRank> tile_order() const;
@@ -72,13 +77,9 @@ class Tiling {
   TileShape shape_;
 };
 
-// Whether a large operand lies in another order than the primary one, and they agree for fewer than
-// `bytes`. Threads that follow the primary one would then take its elements from far apart. It returns
-// that operand's slot, or kNoSlot.
-int transposed_operand(const LoopNest& nest, int primary, int bytes);
-
-// Enough lanes that each takes at most `per_lane` elements of a row in a tile, and that a warp's reads
-// of the operand go to different banks. It depends only on the layout of the row and its neighbours.
+// Enough lanes that each takes at most `per_lane` elements of a row in a tile, and that a warp's
+// reads of the operand go to different banks. It depends only on the layout of the row and its
+// neighbours.
 int lanes_for_tiled_row(const LoopNest& nest, int slot, int per_lane);
 
 }  // namespace tadwise::cuda

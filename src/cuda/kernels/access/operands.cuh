@@ -108,7 +108,7 @@ TW_FN void load_run(u64 address, u32* words) {
   if constexpr (Aligned || sizeof(T) >= 4) {
     constexpr int kPiece = !Aligned ? sizeof(T) : kBytes < 16 ? kBytes : 16;
     TW_UNROLL
-    for (int at = 0; at < kBytes; at += kPiece) { if constexpr (kPiece == 16 && (kLoader.hints & 2)) load_cs(address + at, words + at / 4); else /*KNOB*/ load_global<kPiece>(address + at, words + at / 4); }
+    for (int at = 0; at < kBytes; at += kPiece) load_global<kPiece>(address + at, words + at / 4);
   } else {
     u32 wrapped = 0;
     TW_UNROLL
@@ -133,7 +133,7 @@ TW_FN void store_run(u64 address, const u32* words) {
   if constexpr (Aligned || sizeof(T) >= 4) {
     constexpr int kPiece = !Aligned ? sizeof(T) : kBytes < 16 ? kBytes : 16;
     TW_UNROLL
-    for (int at = 0; at < kBytes; at += kPiece) { if constexpr (kPiece == 16 && (kLoader.hints & 1)) store_cs(address + at, words + at / 4); else /*KNOB*/ store_global<kPiece>(address + at, words + at / 4); }
+    for (int at = 0; at < kBytes; at += kPiece) store_global<kPiece>(address + at, words + at / 4);
   } else {
     const u32 shift = 8 * static_cast<u32>(address);
     const u32 wrapped = funnel_left(words[kBytes / 4 - 1], words[0], shift);

@@ -4,20 +4,22 @@
 // written in long runs. That serves transposes, short rows, views with gaps, and outputs that
 // interleave.
 //
-// An operand's part of the tile is a set of equally long runs of memory, which go to its buffer. For
-// a tile of 3 by 5 f32 values at the corner of a matrix whose rows are 1,001 apart:
+// An operand's part of the tile is a set of equally long runs of memory, which go to its buffer.
+// For a tile of 3 by 5 f32 values at the corner of a matrix whose rows are 1,001 apart:
 //
 //   run                     0          1              2
 //   offsets in memory       0 - 4      1001 - 1005    2002 - 2006
 //   vectors that hold it    0 - 7      1000 - 1007    2000 - 2007
 //   offsets in the buffer   0 - 4      9 - 13         18 - 22
 //
-// An element has the same alignment in its buffer as in memory, and is found there by strides of the
-// buffer's own. An input's runs are widened to whole vectors, and may take in the gaps of a view, but
-// nothing before its first element or after its last. An output's runs are written exactly.
+// An element has the same alignment in its buffer as in memory, and is found there by strides of
+// the buffer's own. An input's runs are widened to whole vectors, and may take in the gaps of a
+// view, but nothing before its first element or after its last. An output's runs are written
+// exactly.
 //
-// A sector that two blocks each write a part of is costly. So where tiles would cut an output's runs
-// within sectors, they overlap by a halo, and each stores its runs from one sector's start to another's.
+// A sector that two blocks each write a part of is costly. So where tiles would cut an output's
+// runs within sectors, they overlap by a halo, and each stores its runs from one sector's start to
+// another's.
 //
 // Operands that interleave, such as y[0::2] and y[1::2], share one buffer.
 #pragma once
@@ -27,14 +29,15 @@
 namespace tw {
 
 constexpr TileConfig kTile = kLoader.tile;
+constexpr u32 kSectorBytes = 32;
 
 // A set of axes is a word with a bit for each.
 constexpr bool has_axis(int axes, int axis) { return (axes >> axis & 1) != 0; }
 constexpr int kKeptTileAxes = kTile.axes & ((1 << kKeptRank) - 1);
 constexpr int kRowTileAxes = kTile.axes - kKeptTileAxes;
 
-// Calls `visit(axis, coordinate)` for each of Axes, with the coordinates in a whole tile that have the
-// row-major position `number`.
+// Calls `visit(axis, coordinate)` for each of Axes, with the coordinates in a whole tile that have
+// the row-major position `number`.
 template <int Axes, int Axis = kRank - 1, class P, class Visit>
 TW_FN void for_each_coordinate(const P& p, int number, const Visit& visit) {
   if constexpr (Axes == 0) {
@@ -51,8 +54,8 @@ TW_FN void for_each_coordinate(const P& p, int number, const Visit& visit) {
 }
 
 // Copies bytes `first` to `end` - 1 of shared memory to `address`, which has the alignment of
-// `first`. They lie within one aligned vector. It stores ever larger pieces until it is aligned, and
-// then ever smaller ones.
+// `first`. They lie within one aligned vector. It stores ever larger pieces until it is aligned,
+// and then ever smaller ones.
 template <int ElementSize>
 TW_FN void store_part_of_vector(u64 address, int first, int end) {
   const auto store_piece = [&](auto size, bool is_wanted) {
@@ -69,8 +72,8 @@ TW_FN void store_part_of_vector(u64 address, int first, int end) {
   static_for<0, 4>([&](auto power) { store_piece(Constant<(8 >> TW_VALUE_OF(power))>{}, true); });
 }
 
-// A tile at the far end of an axis may be cut short. A place beyond that end does not exist, and has
-// the cursor of the nearest one that does.
+// A tile at the far end of an axis may be cut short. A place beyond that end does not exist, and
+// has the cursor of the nearest one that does.
 struct TilePlace {
   Cursor cursor;
   bool exists;
@@ -107,8 +110,9 @@ class Tile {
       if constexpr (kIsStaged<kSlot>) {
         constexpr int kFirstSlot = kTile.buffers.at[kBufferOf<kSlot>].slot;
         const Run run = this->template first_run<kBufferOf<kSlot>>();
-        cursor.offset[kSlot] = run.in_buffer + (this->template corner_of<kFirstSlot>() - run.offset) +
-                               static_cast<int>(p_.base[kSlot] - p_.base[kFirstSlot]) / kSizeOf<kSlot>;
+        cursor.offset[kSlot] =
+            run.in_buffer + (this->template corner_of<kFirstSlot>() - run.offset) +
+            static_cast<int>(p_.base[kSlot] - p_.base[kFirstSlot]) / kSizeOf<kSlot>;
       } else {
         cursor.offset[kSlot] = this->template corner_of<kSlot>();
       }
@@ -225,38 +229,37 @@ class Tile {
       run.offset += falls ? reach : 0;
       run.length += falls ? -reach : reach;
     }
-    run.in_buffer += static_cast<u32>(address_of<kBuffer.slot>(p_, run.offset)) % 16 /
-                     kSizeOf<kBuffer.slot>;
+    run.in_buffer +=
+        static_cast<u32>(address_of<kBuffer.slot>(p_, run.offset)) % 16 / kSizeOf<kBuffer.slot>;
     return run;
   }
 
   template <int Buffer>
   TW_METHOD Run later_run(Run run, int number) const {
     constexpr BufferConfig kBuffer = kTile.buffers.at[Buffer];
-    for_each_coordinate<kBuffer.other_axes>(
-        p_, number,
-        [&](auto axis, int coordinate) {
-          constexpr int kAxis = TW_VALUE_OF(axis);
-          constexpr int kSlot = kTile.buffers.at[Buffer].slot;
-          const bool exists = has_axis(kTile.whole_axes, kAxis) || coordinate < extent_[kAxis];
-          run.length = exists ? run.length : 0;
-          run.offset += (exists ? coordinate : 0) * static_cast<Index>(p_.axes[kAxis].stride[kSlot]);
-          run.in_buffer += coordinate * static_cast<int>(p_.buffers[Buffer].stride[kAxis]);
-        });
+    for_each_coordinate<kBuffer.other_axes>(p_, number, [&](auto axis, int coordinate) {
+      constexpr int kAxis = TW_VALUE_OF(axis);
+      constexpr int kSlot = kTile.buffers.at[Buffer].slot;
+      const bool exists = has_axis(kTile.whole_axes, kAxis) || coordinate < extent_[kAxis];
+      run.length = exists ? run.length : 0;
+      run.offset += (exists ? coordinate : 0) * static_cast<Index>(p_.axes[kAxis].stride[kSlot]);
+      run.in_buffer += coordinate * static_cast<int>(p_.buffers[Buffer].stride[kAxis]);
+    });
     constexpr bool kIsTrimmed = kTile.halo_axis >= 0 && kTile.buffers.at[Buffer].slot >= kInputs;
     if constexpr (kIsTrimmed) return trimmed<Buffer>(run);
     return run;
   }
 
-  // The part of an output's run that this tile stores, where tiles overlap. It starts on a sector, and
-  // ends where the next tile's part starts. Only the ends of the axis are left ragged.
+  // The part of an output's run that this tile stores, where tiles overlap. It starts on a sector,
+  // and ends where the next tile's part starts. Only the ends of the axis are left ragged.
   template <int Buffer>
   TW_METHOD Run trimmed(const Run& run) const {
     constexpr int kSlot = kTile.buffers.at[Buffer].slot;
     constexpr int kAxis = kTile.halo_axis < 0 ? 0 : kTile.halo_axis;
     const auto to_sector = [&](int at) {
       const auto address = static_cast<u32>(address_of<kSlot>(p_, run.offset + at));
-      return min_of(at + static_cast<int>((0U - address) % (kLoader.hints & 4 ? 16 : 32) / kSizeOf<kSlot>), run.length);
+      return min_of(at + static_cast<int>((0U - address) % kSectorBytes / kSizeOf<kSlot>),
+                    run.length);
     };
     const int first = first_[kAxis] == 0 ? 0 : to_sector(0);
     const int end = to_sector(static_cast<int>(p_.tile_axes[kAxis].step) *
@@ -264,8 +267,9 @@ class Tile {
     return {run.offset + first, run.in_buffer + first, end - first};
   }
 
-  // Shares out the aligned vectors that hold the buffer's runs. It calls `visit(run, at)`, where the
-  // vector starts `at` elements into the run. That may be before the run's start, or after its end.
+  // Shares out the aligned vectors that hold the buffer's runs. It calls `visit(run, at)`, where
+  // the vector starts `at` elements into the run. That may be before the run's start, or after its
+  // end.
   template <int Buffer, class Visit>
   TW_METHOD void for_each_vector(const Visit& visit) const {
     constexpr BufferConfig kBuffer = kTile.buffers.at[Buffer];
@@ -296,7 +300,8 @@ class Tile {
     for_each_vector<Buffer>([&](const Run& run, int at) {
       const bool is_needed = max_of(at, 0) < run.length;
       has_skipped |= is_needed && !may_read(run, at);
-      copy_vector_to_shared(is_needed && may_read(run, at), &staged_element<kSlot>(run.in_buffer + at),
+      copy_vector_to_shared(is_needed && may_read(run, at),
+                            &staged_element<kSlot>(run.in_buffer + at),
                             address_of<kSlot>(p_, run.offset + at));
     });
     // A vector that reaches past one of the operand's two ends is copied an element at a time.
@@ -311,14 +316,16 @@ class Tile {
     });
   }
 
-  // Stores the runs' whole vectors. A thread for each end of each run then stores what is left there.
+  // Stores the runs' whole vectors. A thread for each end of each run then stores what is left
+  // there.
   template <int Buffer>
   TW_METHOD void store() const {
     constexpr int kSlot = kTile.buffers.at[Buffer].slot;
     constexpr int kSize = kSizeOf<kSlot>;
     constexpr int kLength = 16 / kSize;
     for_each_vector<Buffer>([&](const Run& run, int at) {
-      copy_vector_from_shared(at >= 0 && at + kLength <= run.length, &staged_element<kSlot>(run.in_buffer + at),
+      copy_vector_from_shared(at >= 0 && at + kLength <= run.length,
+                              &staged_element<kSlot>(run.in_buffer + at),
                               address_of<kSlot>(p_, run.offset + at));
     });
     if constexpr (kTile.halo_axis >= 0) {
@@ -326,7 +333,7 @@ class Tile {
       if (first_[kAxis] > 0 && left_along(kAxis) > extent_[kAxis]) return;
     }
     TW_ROLLED
-    for (u32 number = thread_index(); number < 2 * static_cast<u32>(p_.buffers[Buffer].runs);
+    for (u32 number = thread_index(); number < static_cast<u32>(p_.buffers[Buffer].ragged_ends);
          number += thread_count()) {
       const Run run = later_run<Buffer>(first_run<Buffer>(), static_cast<int>(number / 2));
       const int head = min_of(-run.in_buffer & (kLength - 1), run.length);

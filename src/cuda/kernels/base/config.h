@@ -70,7 +70,7 @@ struct OperandConfig {
   bool is_weight;  // it is the same in every row; set only if the kernel makes use of that
   bool is_staged;  // the block has a tile of it in shared memory, to which its offsets refer
   unsigned char buffer;  // which of the tile's buffers has it, if it is staged
-  bool is_prefetched;  // a block fetches a later block's elements into the second-level cache
+  bool is_prefetched;    // a block fetches a later block's elements into the second-level cache
   Gather gather;
   bool is_checked;  // an index that is out of this table's range is reported
 };
@@ -78,16 +78,16 @@ struct OperandConfig {
 // A piece of shared memory for one operand's part of a tile, or for several that interleave. A set
 // of axes has a bit for each.
 struct BufferConfig {
-  int slot;        // of the operand with the lowest address
-  int run_axes;    // those that one run of memory covers
-  int other_axes;  // those along which there are further runs
+  int slot;          // of the operand with the lowest address
+  int run_axes;      // those that one run of memory covers
+  int other_axes;    // those along which there are further runs
   int falling_axes;  // those of `run_axes` along which the addresses fall
 };
 
 // A box of the loop nest that goes through shared memory (access/tile.cuh).
 struct TileConfig {
   bool is_used;
-  int axes;  // along any other, its extent is 1
+  int axes;        // along any other, its extent is 1
   int whole_axes;  // that one tile covers
   int halo_axis;   // along which tiles overlap, so that the output's runs can end on sectors; or -1
   List<BufferConfig, 12> buffers;
@@ -105,7 +105,6 @@ struct LoaderConfig {
   int repeated_axis;  // along it, slot 0 looks its coordinate up in a table; or -1
   List<OperandConfig, 64> operands;
   TileConfig tile = {};
-  int hints = 0;
   int list_capacity = 0;  // how many problems one launch can take (access/list.cuh); 0 for just one
 };
 
@@ -207,8 +206,8 @@ struct ReduceConfig {
 struct TiledReduceConfig {
   TeamConfig team;  // part of a warp if a tile holds whole rows, and otherwise a column team
   ReducersConfig reducers;
-  int unroll;       // elements that a lane takes at once
-  int fixed_lanes;  // of a team that is part of a warp
+  int unroll;        // elements that a lane takes at once
+  int fixed_lanes;   // of a team that is part of a warp
   int fixed_length;  // of a row, if it is so short that one thread takes it at once; or 0
 };
 

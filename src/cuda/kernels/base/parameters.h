@@ -23,7 +23,7 @@ struct Divisor {
 struct MapGeometry {
   u64 table;  // for each coordinate along the repeated axis, if there is one, slot 0's coordinate
   i64 count;
-  i64 head;   // elements before the first whole vector
+  i64 head;  // elements before the first whole vector
   Divisor streams;
   i64 stream_blocks;
 };
@@ -110,9 +110,9 @@ struct RaggedGeometry {
   i64 length;  // how many counts there are
   i64 total;   // what they must add up to: the output's extent
   i64 chunks;
-  i64 piece;       // how many output positions a block takes of a chunk that has many
-  i64 others;      // elements for each position
-  u64 starts;      // scratch memory: each chunk's first output position, and then the counts' sum
+  i64 piece;   // how many output positions a block takes of a chunk that has many
+  i64 others;  // elements for each position
+  u64 starts;  // scratch memory: each chunk's first output position, the counts' sum, and a flag
   u64 bad_counts;  // the address of `bad_counts` in the stream's Faults
 };
 
@@ -270,12 +270,14 @@ struct TileBuffer {
   i64 start;  // in shared memory
   i64 width;  // how many operands interleave in it, with any gaps between them
   i64 runs;
+  i64 ragged_ends;      // two for each run, or 0 if all the runs are whole vectors
   Divisor run_vectors;  // the most aligned vectors that a run touches; it divides 32-bit numbers
   i64 lowest;           // this and the next are the offsets in memory that may be read
   i64 highest;
 };
 
-// How the threads share a tile's elements, as in `Tile::strip`. The divisors are for 32-bit numbers.
+// How the threads share a tile's elements, as in `Tile::strip`. The divisors are for 32-bit
+// numbers.
 struct TileStrips {
   i64 count;
   i64 stripes;               // along the vectors' axis

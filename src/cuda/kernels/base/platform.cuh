@@ -209,17 +209,19 @@ TW_FN void copy_vector_to_shared(bool is_wanted, void* shared, unsigned long lon
   if constexpr (kArch < 80) {
     if (is_wanted) copy_to_shared<16>(shared, address);
   } else {
-    asm volatile("{ .reg .pred copies; setp.ne.u32 copies, %2, 0; @copies cp.async.cg.shared.global [%0], [%1], 16; }"
-                 ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))), "l"(address), "r"(unsigned{is_wanted}));
+    asm volatile(
+        "{ .reg .pred copies; setp.ne.u32 copies, %2, 0; @copies cp.async.cg.shared.global [%0], "
+        "[%1], 16; }" ::"r"(static_cast<unsigned>(__cvta_generic_to_shared(shared))),
+        "l"(address), "r"(unsigned{is_wanted}));
   }
 }
 TW_FN void copy_vector_from_shared(bool is_wanted, const void* shared, unsigned long long address) {
   const uint4 vector = *static_cast<const uint4*>(shared);
-  asm volatile("{ .reg .pred copies; setp.ne.u32 copies, %5, 0; @copies st.global.v4.u32 [%0], {%1, %2, %3, %4}; }"
-               ::"l"(address), "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w), "r"(unsigned{is_wanted}));
+  asm volatile(
+      "{ .reg .pred copies; setp.ne.u32 copies, %5, 0; @copies st.global.v4.u32 [%0], {%1, %2, %3, "
+      "%4}; }" ::"l"(address),
+      "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w), "r"(unsigned{is_wanted}));
 }
-TW_FN void load_cs(unsigned long long address, unsigned* w) { asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address)); }  // KNOB
-TW_FN void store_cs(unsigned long long address, const unsigned* w) { asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3])); }  // KNOB
 TW_FN void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

@@ -1,5 +1,5 @@
-// Operators that take so many instructions in CUDA's library that a map of narrow elements would fall
-// behind memory. These are as exact, but serve only f32, or only the usual range of arguments.
+// Operators that take so many instructions in CUDA's library that a map of narrow elements would
+// fall behind memory. These are as exact, but serve only f32, or only the usual range of arguments.
 #pragma once
 
 namespace tw {
@@ -14,8 +14,8 @@ TW_FN f32 polynomial(f32 x, f32 constant, Higher... higher) {
   }
 }
 
-// Adding this to a number below 2^22 leaves no bits for its fraction. The sum's low bits are then that
-// number, rounded, as an integer.
+// Adding this to a number below 2^22 leaves no bits for its fraction. The sum's low bits are then
+// that number, rounded, as an integer.
 constexpr f32 kRounder = 0x1.8p23F;
 constexpr f32 kSmallestNormal = 0x1p-126F;
 
@@ -47,7 +47,8 @@ TW_FN f32 max(f32 a, f32 b) {
   return max<f32>(a, b);
 }
 
-// A small quotient rounds to the true one, or to one more. With the true one, the remainder is exact.
+// A small quotient rounds to the true one, or to one more. With the true one, the remainder is
+// exact.
 TW_FN f32 fmod(f32 a, f32 b) {
   const f32 rounded = ::fmaf(abs(a), approximate_reciprocal(abs(b)), kRounder);
   if (!(rounded < kRounder + 0x1p20F && abs(b) < 0x1p126F)) return ::fmodf(a, b);
@@ -58,18 +59,21 @@ TW_FN f32 fmod(f32 a, f32 b) {
 
 // log(1 + x) for x from 0 to 1, by a minimax polynomial.
 TW_FN f32 log1p_of_fraction(f32 x) {
-  return ::fmaf(x * polynomial(x, -0.499999315F, 0.33330512F, -0.249585852F, 0.196953908F, -0.15355368F,
-                               0.106805027F, -0.0576638803F, 0.0202042647F, -0.0033183971F), x, x);
+  return ::fmaf(
+      x * polynomial(x, -0.499999315F, 0.33330512F, -0.249585852F, 0.196953908F, -0.15355368F,
+                     0.106805027F, -0.0576638803F, 0.0202042647F, -0.0033183971F),
+      x, x);
 }
 TW_FN f64 log1p_of_fraction(f64 x) { return ::log1p(x); }
 
-// With a = |x|, gelu(x) is max(x, 0) - a P(-a), where P is the normal distribution function. P(-a) is
-// exp(-a^2 / 2) times a smooth factor, for which this has a minimax polynomial in a / (a + 4). Beyond
-// 14.5, that whole term rounds to 0.
+// With a = |x|, gelu(x) is max(x, 0) - a P(-a), where P is the normal distribution function. P(-a)
+// is exp(-a^2 / 2) times a smooth factor, for which this has a minimax polynomial in a / (a + 4).
+// Beyond 14.5, that whole term rounds to 0.
 TW_FN f32 gelu(f32 x) {
   const f32 a = ::fminf(abs(x), 14.5F);
-  const f32 factor = polynomial(a * approximate_reciprocal(a + 4), 0.5F, -1.5957669F, 2.40413165F,
-                                -2.10501552F, 0.860648036F, 0.150567293F, -0.311405748F, 0.0970315188F);
+  const f32 factor =
+      polynomial(a * approximate_reciprocal(a + 4), 0.5F, -1.5957669F, 2.40413165F, -2.10501552F,
+                 0.860648036F, 0.150567293F, -0.311405748F, 0.0970315188F);
   return ::fmaf(-a * factor, ::exp2f(a * a * -0.7213475204444817F), max(x, -0.0F));
 }
 
@@ -79,8 +83,8 @@ struct TwoParts {
   f32 low;
 };
 
-// The logarithm of a positive, normal x. It writes x as 2^e m, with m from sqrt(1/2) to sqrt(2). With
-// s = (m - 1) / (m + 1), log2(m) is 2 atanh(s) / ln 2, whose first term needs both parts.
+// The logarithm of a positive, normal x. It writes x as 2^e m, with m from sqrt(1/2) to sqrt(2).
+// With s = (m - 1) / (m + 1), log2(m) is 2 atanh(s) / ln 2, whose first term needs both parts.
 TW_FN TwoParts log2_in_two_parts(f32 x) {
   constexpr f32 kSlope = 2.88539004F;  // 2 / ln 2; the polynomial's constant is the rest of it
   const u32 exponent_bits = (bit_cast<u32>(x) - bit_cast<u32>(0.70710677F)) & 0xFF800000U;
@@ -91,7 +95,9 @@ TW_FN TwoParts log2_in_two_parts(f32 x) {
   const f32 s_low = ::fmaf(-s, m - 1, ::fmaf(-2, s, m - 1)) * reciprocal;
   const f32 high = ::fmaf(kSlope, s, e);
   const f32 low = ::fmaf(kSlope, s_low, ::fmaf(kSlope, s, e - high));
-  return {high, ::fmaf(s, polynomial(s * s, 3.85192598e-8F, 0.961798251F, 0.576753795F, 0.430965066F), low)};
+  return {
+      high,
+      ::fmaf(s, polynomial(s * s, 3.85192598e-8F, 0.961798251F, 0.576753795F, 0.430965066F), low)};
 }
 
 TW_OUTLINED inline f32 any_power(f32 x, f32 y) { return ::powf(x, y); }

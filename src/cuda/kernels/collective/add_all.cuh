@@ -22,7 +22,8 @@ TW_FN T largest_of(const T (&values)[Count]) {
 
 // This has the same form as the maximum in a SumExp, so a kernel that has both computes it once.
 template <class T, int Count>
-TW_FN void add_all(Fold<T, Extreme<true>>& largest, const T (&values)[Count], Index first, Index /*step*/) {
+TW_FN void add_all(Fold<T, Extreme<true>>& largest, const T (&values)[Count], Index first,
+                   Index /*step*/) {
   largest.add(largest_of(values), first);
 }
 
@@ -35,12 +36,14 @@ TW_FN void add_all_moments(Moments& moments, const T (&values)[Count], f64 scale
 }
 
 template <bool IsLong, int Count>
-TW_FN void add_all(Accumulated<Moments, IsLong>& variance, const f32 (&values)[Count], Index /*first*/, Index /*step*/) {
+TW_FN void add_all(Accumulated<Moments, IsLong>& variance, const f32 (&values)[Count],
+                   Index /*first*/, Index /*step*/) {
   add_all_moments(variance.state, values, 1);
 }
 
 template <bool IsLong, int Count>
-TW_FN void add_all(Accumulated<PreciseMoments, IsLong>& variance, const f64 (&values)[Count], Index /*first*/, Index /*step*/) {
+TW_FN void add_all(Accumulated<PreciseMoments, IsLong>& variance, const f64 (&values)[Count],
+                   Index /*first*/, Index /*step*/) {
   PreciseMoments& moments = variance.state;
   bool needs_scale = false;
   TW_UNROLL
@@ -74,7 +77,8 @@ TW_FN void add_all(ArgExtreme<T, Largest, true>& winner, const T (&values)[Count
   i32 best = Extreme<Largest>::template identity<i32>();
   TW_UNROLL
   for (int i = 0; i < Count; ++i)
-    best = Extreme<Largest>::combine(best, static_cast<i32>(values[i]) * (1 << kBits) + (i ^ kFlip));
+    best =
+        Extreme<Largest>::combine(best, static_cast<i32>(values[i]) * (1 << kBits) + (i ^ kFlip));
   winner.add(static_cast<T>(best >> kBits), first + ((best ^ kFlip) & ((1 << kBits) - 1)) * step);
 }
 

@@ -113,16 +113,28 @@ TW_FN void sum_chunk(const RaggedGeometry& g, const Chunk& chunk) {
     global_pointer<Unsigned>(g.starts)[block_index() + 1] = own;
 }
 
-// One block turns the chunks' sums into their starts.
+// Up to where a chunk's own block writes, if its positions begin at `start`: a multiple of `piece`
+// that is at least a piece further on.
+TW_FN Index own_end(const RaggedGeometry& g, Index start) {
+  const auto piece = static_cast<Index>(g.piece);
+  return (start + 2 * piece - 1) & -piece;
+}
+
+// One block turns the chunks' sums into their starts. The entry after those says whether any chunk
+// has more positions than its own block writes.
 TW_FN void scan_chunks(const RaggedGeometry& g, const Chunk& chunk) {
   Unsigned* ends = global_pointer<Unsigned>(g.starts) + 1;
   Unsigned total = 0;
+  if (thread_index() == 0) ends[g.chunks] = 0;
   for (i64 first = 0; first < g.chunks; first += kCountsPerChunk) {
     const i64 left = g.chunks - first;
     chunk.scan(total, [&](int i) { return i < left ? ends[first + i] : 0; });
     for (int i = static_cast<int>(thread_index()); i < kCountsPerChunk && i < left;
          i += kRaggedThreads) {
       ends[first + i] = chunk[i];
+      if (chunk[i] >
+          static_cast<Unsigned>(own_end(g, static_cast<Index>(i == 0 ? total : chunk[i - 1]))))
+        ends[g.chunks] = 1;
     }
     total = chunk[kCountsPerChunk - 1];
     sync_block();
@@ -193,9 +205,9 @@ TW_FN void write_positions(const RaggedParameters& p, Index begin, Index end,
   }
 }
 
-// The grid has a block for each chunk of counts, and an extra block for each piece of the output. A
-// chunk's own block writes its positions up to a multiple of `piece` that is at least a piece from
-// its start. Only a chunk with large counts has more, and the extra blocks write those.
+// The grid has an extra block for each piece of the output, and then a block for each chunk of
+// counts. Those take the last chunks first, which the cache still has. Only a chunk with large
+// counts has more positions than its own block writes, and the extra blocks write those.
 TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   const RaggedGeometry& g = p.geometry;
   const Index* starts = global_pointer<const Index>(g.starts);
@@ -203,10 +215,9 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
   const auto piece = static_cast<Index>(g.piece);
   const auto total = static_cast<Index>(g.total);
   const Index pieces = static_cast<Index>(block_count()) - chunks;
-  const auto own_end = [&](Index number) { return (starts[number] + 2 * piece - 1) & -piece; };
 
   const bool is_extra = static_cast<Index>(block_index()) < pieces;
-  Index number = static_cast<Index>(block_index()) - pieces;
+  Index number = static_cast<Index>(block_count() - 1 - block_index());
   Index begin = is_extra ? static_cast<Index>(block_index()) * piece : starts[number];
   if (starts[chunks] != total) {
     // Bad counts: a table of sources must still hold indices that exist.
@@ -215,13 +226,15 @@ TW_FN void expand(const RaggedParameters& p, const Chunk& chunk) {
     return;
   }
   if (is_extra) {
+    if (starts[chunks + 1] == 0) return;
     number = 0;
     for (Index left = chunks; left > 1; left -= left / 2) {
       if (starts[number + left / 2] <= begin) number += left / 2;
     }
-    if (begin < own_end(number)) return;
+    if (begin < own_end(g, starts[number])) return;
   }
-  const Index end = min_of(is_extra ? begin + piece : own_end(number), starts[number + 1]);
+  const Index end =
+      min_of(is_extra ? begin + piece : own_end(g, starts[number]), starts[number + 1]);
   if (begin >= end) return;
 
   const Index first_source = number * kCountsPerChunk;

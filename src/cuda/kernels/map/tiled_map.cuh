@@ -11,8 +11,9 @@
 //   0 2 4 6
 //   1 3 5 7
 //
-// So a thread's offsets rise by constant steps, and it loads a value for its column only once. A warp
-// covers a patch that extends both ways, which keeps bank conflicts low in buffers of either order.
+// So a thread's offsets rise by constant steps, and it loads a value for its column only once. A
+// warp covers a patch that extends both ways, which keeps bank conflicts low in buffers of either
+// order.
 #pragma once
 
 #include "access/evaluate.cuh"
@@ -48,15 +49,17 @@ TW_FN void map_elements(const TiledMapParameters& p, const Fragment& of_strip, C
 }
 
 TW_FN void run(const TiledMapParameters& p) {
-  const Tile tile(p, static_cast<Index>(kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p)
-                                                               : own_block(p)));
+  const Tile tile(p,
+                  static_cast<Index>(kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p)
+                                                            : own_block(p)));
   if constexpr (kLoader.repeated_axis >= 0 || kMap.follows_reduction) wait_for_previous_kernel();
   tile.load();
   const Cursor corner = tile.corner();
   const Index end = tile.extent(kVectorAxis);
   const Index last_group = end - (kMap.unroll - 1) * static_cast<Index>(p.strips.stripes);
   TW_ROLLED
-  for (u32 number = thread_index(); number < static_cast<u32>(p.strips.count); number += thread_count()) {
+  for (u32 number = thread_index(); number < static_cast<u32>(p.strips.count);
+       number += thread_count()) {
     TilePlace strip = tile.strip<kTile.axes>(corner, static_cast<int>(number));
     if (!strip.exists) continue;
     Fragment of_strip;

@@ -150,10 +150,12 @@ class HeldRow {
     constexpr u64 kHeld = Number > 0 ? Pass<Number>::kInfo.reads & ~Pass<Number>::kInfo.loads : 0;
     // The held inputs from which this pass must compute again, since the compiler would otherwise
     // keep an earlier pass's results. They are all of them under Hold::inputs. Otherwise they are
-    // the packed ones, after a merge or if the last pass needs them too: an unpacked copy takes more
-    // registers than the input does.
-    constexpr u64 kOutlasting = Pass<kBefore>::kInfo.merges ? kAllSlots : Pass<kLastPass>::kInfo.reads;
-    constexpr u64 kComputedAgain = kRows.hold == Hold::inputs ? kHeld : kHeld & kPackedSlots & kOutlasting;
+    // the packed ones, after a merge or if the last pass needs them too: an unpacked copy takes
+    // more registers than the input does.
+    constexpr u64 kOutlasting =
+        Pass<kBefore>::kInfo.merges ? kAllSlots : Pass<kLastPass>::kInfo.reads;
+    constexpr u64 kComputedAgain =
+        kRows.hold == Hold::inputs ? kHeld : kHeld & kPackedSlots & kOutlasting;
     TW_UNROLL
     for (int item = 0; item < kRows.held_steps; ++item) {
       if (item > 0 && item % kUnroll<Number> == 0) load_round<Number>(item);

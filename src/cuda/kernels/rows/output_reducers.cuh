@@ -21,8 +21,9 @@ template <int Count>
 struct OutputReducers {
   using Element = Result<Count - 1>;
   static constexpr ReducerConfig kOutput = kReducers.outputs.at[Count - 1];
-  using Last = Either<(kOutput.shares_with >= 0), NoReducer,
-                      decltype(make_reducer<kOutput.op, Element, kOutput.is_narrow, kReducers.is_long>())>;
+  using Last =
+      Either<(kOutput.shares_with >= 0), NoReducer,
+             decltype(make_reducer<kOutput.op, Element, kOutput.is_narrow, kReducers.is_long>())>;
   using Type = ReducerList<Count, typename OutputReducers<Count - 1>::Type, Element, Last>;
 };
 template <>

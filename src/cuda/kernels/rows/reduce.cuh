@@ -37,7 +37,8 @@ TW_FN void add_step(Totals& totals, const Fragment& fragment, const VectorPlace&
   } else {
     TW_UNROLL
     for (int i = 0; i < kVector; ++i) {
-      if (i >= at.repeated) totals.of_element(i).add(results.at[i], at.position + (kByColumn ? 0 : i));
+      if (i >= at.repeated)
+        totals.of_element(i).add(results.at[i], at.position + (kByColumn ? 0 : i));
     }
   }
 }
@@ -98,8 +99,7 @@ TW_FN Totals accumulate(const TeamParameters& p, const ThreadCoordinates& thread
     }
     TW_UNROLL
     for (int item = 0; item < kCount; ++item) {
-      if (item == 0 || step + item * lanes < end)
-        add_step(totals, fragments[item], place(item));
+      if (item == 0 || step + item * lanes < end) add_step(totals, fragments[item], place(item));
       if ((item + 1) % kStepsPerBatch != 0 && item + 1 != kCount) continue;
       totals.end_batch();
     }

@@ -10,8 +10,8 @@
 //
 // A shorter row takes part of a warp, and a longer one the blocks of a cluster. A team usually
 // takes one row and ends. It takes many if it sums over the rows (rows/row_sums.cuh), or if its
-// block stages a tile of them (access/tile.cuh). That is for rows which are too short or too odd for
-// vectors, and for operands that lie in different orders. A step is then one element.
+// block stages a tile of them (access/tile.cuh). That is for rows which are too short or too odd
+// for vectors, and for operands that lie in different orders. A step is then one element.
 #pragma once
 
 #include "access/tile.cuh"
@@ -108,7 +108,8 @@ TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) 
       if constexpr (kRows.loads_ahead) {
         HeldRow row = next;
         // A team that has no next row loads one of the last group, and does not use it.
-        thread.move_to(p, min_of(group + distance, groups - 1) * teams + static_cast<Index>(thread.team));
+        thread.move_to(
+            p, min_of(group + distance, groups - 1) * teams + static_cast<Index>(thread.team));
         next = HeldRow(p, thread, sums);
         next.start(weights);
         row.finish(merges);

@@ -67,7 +67,8 @@ TW_FN void add_row(const TiledReduceParameters& p, const ReducedTile& tile,
     add_strip(p, tile, static_cast<Index>(thread.lanes), row, reducers);
   } else {
     TW_ROLLED
-    for (u32 number = thread.lane; number < static_cast<u32>(p.strips.count); number += thread.lanes) {
+    for (u32 number = thread.lane; number < static_cast<u32>(p.strips.count);
+         number += thread.lanes) {
       const TilePlace strip = tile.strip<kRowTileAxes>(row, static_cast<int>(number));
       if (strip.exists)
         add_strip(p, tile, static_cast<Index>(p.strips.stripes), strip.cursor, reducers);
@@ -80,15 +81,15 @@ TW_FN void reduce_whole_rows(const TiledReduceParameters& p, ThreadCoordinates& 
   const ReducedTile tile(p, thread.group);
   tile.load();
   const Cursor corner = tile.corner();
-  const auto length = static_cast<Index>(kReduce.fixed_length > 0 ? kReduce.fixed_length : p.geometry.length);
+  const auto length =
+      static_cast<Index>(kReduce.fixed_length > 0 ? kReduce.fixed_length : p.geometry.length);
   TW_ROLLED
   for (u32 first = 0; first < static_cast<u32>(p.geometry.tile_rows.value); first += thread.teams) {
     const TilePlace row = tile.place<kKeptTileAxes>(corner, static_cast<int>(first + thread.team));
     Reducers reducers;
     add_row(p, tile, thread, row.cursor, reducers);
     reducers = warp_merge(reducers, thread.lanes);
-    if (row.exists && thread.lane == 0)
-      store_reduced(p, row.cursor, reducers, length);
+    if (row.exists && thread.lane == 0) store_reduced(p, row.cursor, reducers, length);
   }
   tile.store();
 }
@@ -110,12 +111,16 @@ TW_FN Totals accumulate(const TiledReduceParameters& p, const ThreadCoordinates&
 
 // Teams are numbered tile by tile, so some of them have a row that does not exist.
 TW_FN void reduce_long_rows(const TiledReduceParameters& p, ThreadCoordinates& thread) {
-  finish_rows(p, thread, [&] { return accumulate(p, thread); }, [&](const Totals& totals) {
-    const Division at = divide(thread.global_team, p.geometry.tile_rows);
-    const ReducedTile tile(p, at.quotient * static_cast<Index>(p.geometry.steps));
-    const TilePlace row = tile.place<kKeptTileAxes>(tile.corner(), static_cast<int>(at.remainder));
-    if (row.exists) store_reduced(p, row.cursor, totals.at[0], static_cast<Index>(p.geometry.length));
-  });
+  finish_rows(
+      p, thread, [&] { return accumulate(p, thread); },
+      [&](const Totals& totals) {
+        const Division at = divide(thread.global_team, p.geometry.tile_rows);
+        const ReducedTile tile(p, at.quotient * static_cast<Index>(p.geometry.steps));
+        const TilePlace row =
+            tile.place<kKeptTileAxes>(tile.corner(), static_cast<int>(at.remainder));
+        if (row.exists)
+          store_reduced(p, row.cursor, totals.at[0], static_cast<Index>(p.geometry.length));
+      });
 }
 
 TW_FN void run(const TiledReduceParameters& p) {

@@ -1,6 +1,6 @@
 // How a plain reduction ends: a team's lanes merge their states, and the first one stores the
-// results. If there are too few rows to fill the GPU, each is cut into parts for different blocks. A
-// second launch merges their states in a fixed order, so the result never depends on timing.
+// results. If there are too few rows to fill the GPU, each is cut into parts for different blocks.
+// A second launch merges their states in a fixed order, so the result never depends on timing.
 #pragma once
 
 #include "collective/add_all.cuh"

@@ -14,10 +14,6 @@ struct MapTuning {
   int bytes_in_flight = 32;  // halved 1.00, doubled 1.00
   // The most vectors that a thread takes to get there.
   int most_unroll = 4;  // halved 0.99
-  // Narrow elements that vectors would take one at a time go through tiles, if there are this many.
-  int least_count_for_narrow_tiles = 1 << 16;
-  // A misaligned, narrow output goes through tiles if its rows are this long.
-  int long_misaligned_row = 256;
   // An input of more bytes than this, which is read again for each index along an outer axis, would
   // have left the cache by then. The blocks then take those indices in turn.
   int streamed_bytes = 4 << 20;

@@ -35,17 +35,6 @@ struct ReduceTuning {
   int heavy_blocks_per_sm = 2;  // halved 1.12, doubled 1.04
   // With batch invariance, a row is cut into parts of this many steps, however many rows there are.
   int invariant_part_steps = 8192;
-
-  // A row that is not made of whole vectors goes through tiles if it is shorter than this.
-  int short_row = 64;
-  // Other awkward rows and columns do so only in a problem of at least this many elements.
-  int least_tiled_count = 1 << 12;
-  // A peeled row is awkward if it is shorter than this.
-  int short_peeled_row = 320;
-  // A column of bytes is awkward if it is shorter than this. So is that of a logsumexp, if it is shorter
-  // than this times the square of its elements' size.
-  int short_costly_column = 128;
-
   // In a list, a problem with up to this many rows gives each a whole block.
   int few_listed_rows = 16;
 };

@@ -18,8 +18,9 @@ struct RowsTuning {
   // The threads in each block of a small cluster, for any peeled row with several merges. Four
   // warps load an SM's four schedulers evenly.
   int peeled_cluster_threads = 128;
-  // A problem of at least this many elements is left to the fallback, if a tile cannot hold its rows and
-  // an operand is transposed. But the cache serves one whose stride is at most `cached_stride`.
+  // A problem of at least this many elements is left to the fallback, if a tile cannot hold its
+  // rows and an operand is transposed. But the cache serves one whose stride is at most
+  // `cached_stride`, or 8 for doubles.
   int least_unfused_count = 1 << 20;
   int cached_stride = 4;
   // A problem is cut into at most this many slices, to do without 64-bit offsets.
@@ -96,7 +97,8 @@ struct RowsTuning {
   // its program is not plain, shorter than `costly_staged_row`.
   int staged_row = 64;
   int costly_staged_row = 100;
-  // Columns up to `longest_staged_column` long are staged if fewer than `few_columns` lie side by side.
+  // Columns up to `longest_staged_column` long are staged if fewer than `few_columns` lie side by
+  // side.
   int longest_staged_column = 256;
   int few_columns = 8;
   // An operand is not staged if a row's lanes reach this many consecutive bytes of it at a time.
@@ -106,9 +108,8 @@ struct RowsTuning {
   // Consecutive staged rows of odd length go to different warps if each has
   // at least this many lanes.
   int least_dealt_lanes = 4;
-  // The shared memory that a block which stages its rows takes by choice, and at most.
-  int staged_bytes = 24 * 1024;
-  int most_staged_bytes = 33 * 1024;
+  // The shared memory that a block which stages its rows takes by choice.
+  int staged_bytes = 33 * 1024;
   // What it may take if its runs of memory would otherwise be short.
   int largest_staged_bytes = 112 * 1024;
   // The registers in which a lane holds its elements of a staged row.
