@@ -226,8 +226,17 @@ TEST(the_reference_allows_no_more_than_the_bounds) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(result_dtypes), ENTRY(result_shapes), ENTRY(results_read_no_data),
-                    ENTRY(known_answers), ENTRY(integer_sums_are_exact_in_64_bits),
+TEST(a_negative_narrow_integer_is_the_largest_u64) {
+  Array* out = output(TADWISE_I64, SCALAR_SHAPE, DENSE);
+  OK(tadwise_reduce_expr(stream, compile("x", NULL, "i8(x)"), T(ARRAY(TADWISE_U64, 1, 200, 3, 4)),
+                         1, (int32_t[]){0}, 1, (tadwise_reduce_op[]){TADWISE_ARGMAX}, T(out), 1,
+                         &error));
+  EXPECT(out, 1);
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(a_negative_narrow_integer_is_the_largest_u64), ENTRY(result_dtypes),
+                    ENTRY(result_shapes), ENTRY(results_read_no_data), ENTRY(known_answers),
+                    ENTRY(integer_sums_are_exact_in_64_bits),
                     ENTRY(an_index_or_a_count_leaves_the_call_in_f32),
                     ENTRY(empty_reductions_give_the_identity), ENTRY(masked_rows_of_a_softmax),
                     ENTRY(an_input_or_a_local_shadows_a_new_function),

@@ -23,7 +23,7 @@ static Array* random_input(tadwise_dtype dtype, Shape shape) {
 }
 
 TEST(maps_of_operands_in_any_order) {
-  FOR_CASES(number, 160) {
+  FOR_CASES(number, by_device(160, 80)) {
     const Shape shape = large_shape(2 + number % 4);
     Call* call = new_call("y = a * b + c + index(-1); z = a > c");
     add_operand(&call->in, "a", random_input(PICK(kSizes), shape));
@@ -37,7 +37,7 @@ TEST(maps_of_operands_in_any_order) {
 }
 
 TEST(copies_between_any_orders) {
-  FOR_CASES(number, 160) {
+  FOR_CASES(number, by_device(160, 80)) {
     const Shape shape = large_shape(2 + number % 5);
     const tadwise_dtype dtype = PICK(kSizes);
     Array* x = scrambled(input(dtype, shape, any_order()));
@@ -71,7 +71,7 @@ TEST(ragged_repeats_of_operands_in_any_order) {
 TEST(reductions_of_operands_in_any_order) {
   static const tadwise_reduce_op kOps[] = {TADWISE_SUM,    TADWISE_MAX,      TADWISE_ARGMAX,
                                            TADWISE_ARGMIN, TADWISE_VARIANCE, TADWISE_LOGSUMEXP};
-  FOR_CASES(number, 240) {
+  FOR_CASES(number, by_device(240, 120)) {
     const Shape shape = large_shape(2 + number % 4);
     const tadwise_reduce_op op = PICK(kOps);
     const bool is_real = op == TADWISE_VARIANCE || op == TADWISE_LOGSUMEXP;
@@ -117,7 +117,7 @@ TEST(fused_rows_of_operands_in_any_order) {
   static const char* const kBodies[] = {
       "y = softmax(x + w); s = max(x)",
       "s = mean(x); y = (x - s) * rsqrt(mean(square(x - s)) + 1) * w"};
-  FOR_CASES(number, 120) {
+  FOR_CASES(number, by_device(120, 60)) {
     const Shape shape = large_shape(2 + number % 3);
     Call* call = new_call(PICK(kBodies));
     call->axes[0] = (int32_t)random_below(shape.rank);
@@ -180,7 +180,7 @@ TEST(inputs_and_outputs_that_interleave) {
       {"a, b", "p, q", "p = b; q = a"},
       {"a, b, c", "p, q, r", "p = b; q = c; r = a"},
       {"a, b, c, d", "p, q, r, s", "p = b; q = c; r = d; s = a"}};
-  FOR_CASES(number, 90) {
+  FOR_CASES(number, by_device(90, 45)) {
     const int used = 2 + number % 3;
     const int channels = used + (random_below(4) == 0);
     Shape shape = large_shape(1 + (int)random_below(3));

@@ -44,8 +44,8 @@ class TileOperand {
   [[nodiscard]] int64_t width() const { return width_; }
   [[nodiscard]] bool is_output() const { return slot_ >= nest_->first_output(); }
 
-  // Whether its elements are close enough together to be copied in vectors. An output's must leave
-  // no gaps.
+  // Whether its elements are close enough together to be copied in vectors. An output must have no
+  // gaps for at least a sector, along its fastest axes.
   [[nodiscard]] bool has_runs() const;
 
   // Whether it lies in another order than `other`, and the two agree for fewer than `bytes`.
@@ -54,7 +54,8 @@ class TileOperand {
   // The axes along which it varies, from its fastest to its slowest.
   [[nodiscard]] std::span<const uint8_t> axes() const { return {axes_.data(), axis_count_}; }
 
-  // Into how many separate pieces of memory a tile's elements fall, and the bytes in each.
+  // Into how many separate pieces of memory a tile's elements fall, and the bytes in each. It is an
+  // estimate for choosing the shape; a buffer may split a piece into several runs.
   struct Pieces {
     int64_t count;
     int64_t bytes;

@@ -23,7 +23,7 @@ class TiledReducePlanner {
     if (nest_.row_length() > kBytes) return false;
     Tiling tiling(nest_, kEverySlot);
     tiling.take_whole_rows();
-    if (tiling.shared_bytes() > kBytes / 2) return false;
+    if (tiling.shared_bytes() > kBytes / 2 && !nest_.is_batch_invariant()) return false;
     tiling.grow({.bytes = kBytes, .least_elements = kTileTuning.least_elements});
     int lanes = std::min(lanes_for_tiled_row(nest_, primary_, kTileTuning.per_lane), kWarpLanes);
     if (!nest_.is_batch_invariant()) {

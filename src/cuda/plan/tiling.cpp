@@ -70,8 +70,10 @@ void Tiling::add_halo() {
 
 // The fastest axis that can still grow, of the operand that is in the most pieces. An output's
 // pieces count for more, since a sector that is written in part is costly.
-int Tiling::axis_to_grow(int full_axes) const {
-  const auto can_grow = [&](int axis) { return !is_whole(axis) && (full_axes >> axis & 1) == 0; };
+int Tiling::axis_to_grow(int stopped_axes) const {
+  const auto can_grow = [&](int axis) {
+    return !is_whole(axis) && (stopped_axes >> axis & 1) == 0;
+  };
   // But first, a small operand may take much of the shared memory, until the tile extends along an
   // axis where it is broadcast.
   const int64_t most_small_bytes =
@@ -114,15 +116,15 @@ void Tiling::grow(const TileLimits& limits) {
     if (!fits) shape_.steps[axis] = before;
     return fits;
   };
-  int full_axes = 0;
-  for (int axis = axis_to_grow(0); axis != kNoAxis; axis = axis_to_grow(full_axes)) {
+  int stopped_axes = 0;
+  for (int axis = axis_to_grow(0); axis != kNoAxis; axis = axis_to_grow(stopped_axes)) {
     const int64_t now = shape_.steps[axis];
     const int64_t whole = nest_->extent(axis);
     // An axis that a tile covers has no cut runs, so it is taken whole a little early.
     if (whole <= 3 * now && try_extent(axis, whole)) continue;
     if (2 * now < whole && try_extent(axis, 2 * now)) continue;
     if (now + now / 2 < whole) try_extent(axis, now + now / 2);
-    full_axes |= 1 << axis;
+    stopped_axes |= 1 << axis;
     // The last tile along the axis should be nearly as full as the others.
     const int64_t even = divide_up(whole, divide_up(whole, shape_.steps[axis]));
     try_extent(axis, round_up(even, std::max<int64_t>(now / 8, 1)));

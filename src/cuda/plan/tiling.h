@@ -30,8 +30,9 @@ class Tiling {
   void take_whole_rows();
   void start_with(int axis, int extent);
   void grow(const TileLimits& limits);
-  // Lets the grown tiles overlap, if the one output gains by that. Several outputs would be cut at
-  // different places, and a call in place would then read elements that another block has written.
+  // Lets the grown tiles overlap, if the output gains by that. Only a call with one output gets a
+  // halo: several would be cut at different places, and a call in place would then read elements
+  // that another block has written.
   void add_halo();
 
   [[nodiscard]] int extent(int axis) const { return shape_.extent(axis); }
@@ -65,7 +66,7 @@ class Tiling {
     return {operands_.begin(), buffers_};
   }
   [[nodiscard]] bool is_whole(int axis) const { return shape_.steps[axis] == nest_->extent(axis); }
-  [[nodiscard]] int axis_to_grow(int full_axes) const;
+  [[nodiscard]] int axis_to_grow(int stopped_axes) const;
   [[nodiscard]] std::array<uint8_t, kMostTileRank> tile_order() const;
   [[nodiscard]] tw::Divisor small_divisor(int64_t value) const {
     return nest_->with_wide_index(false).divisor(value);

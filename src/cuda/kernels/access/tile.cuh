@@ -138,9 +138,10 @@ class Tile {
     return place;
   }
 
-  // The start of strip `number`, among Axes. A strip is what one thread loops over: every
-  // `stripes`-th element along the vectors' axis. Strips are numbered first over a few adjacent
-  // stripes, then over the other axes, and then over the remaining stripes.
+  // The start of strip `number`, among Axes. Threads loop along kVectorAxis, an element at a time.
+  // Each line of the tile along that axis is dealt out to `stripes` threads, and one thread's share
+  // of it is a strip. Strips are numbered first over a few adjacent stripes, then over the other
+  // axes, and then over the remaining stripes.
   template <int Axes>
   TW_METHOD TilePlace strip(const Cursor& from, int number) const {
     const auto adjacent = divide_as<i32>(number, p_.strips.adjacent_stripes);
@@ -330,6 +331,7 @@ class Tile {
     });
     if constexpr (kTile.halo_axis >= 0) {
       constexpr int kAxis = kTile.halo_axis < 0 ? 0 : kTile.halo_axis;
+      // A tile that reaches neither end of the axis starts and ends on sectors.
       if (first_[kAxis] > 0 && left_along(kAxis) > extent_[kAxis]) return;
     }
     TW_ROLLED

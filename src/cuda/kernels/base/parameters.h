@@ -268,7 +268,7 @@ struct TileAxis {
 // Offsets and lengths are in elements.
 struct TileBuffer {
   i64 start;  // in shared memory
-  i64 width;  // how many operands interleave in it, with any gaps between them
+  i64 width;  // from the first operand that interleaves in it to the last, inclusive
   i64 runs;
   i64 ragged_ends;      // two for each run, or 0 if all the runs are whole vectors
   Divisor run_vectors;  // the most aligned vectors that a run touches; it divides 32-bit numbers

@@ -236,6 +236,8 @@ struct ArgExtreme {
 template <ReduceOp Op, class T, bool IsNarrow, bool IsLong>
 TW_FN auto make_reducer() {
   using Magnitude = decltype(magnitude(T{}));
+  // A negative narrow integer is huge as a u64.
+  constexpr bool kFitsSignedWord = IsNarrow && !kIsReal<T> && !kSame<T, u64>;
   // clang-format off
   if constexpr (Op == ReduceOp::sum) return Sum<T, IsNarrow, IsLong>{};
   else if constexpr (Op == ReduceOp::max) return Fold<T, Extreme<true>>{};
@@ -248,8 +250,8 @@ TW_FN auto make_reducer() {
   else if constexpr (Op == ReduceOp::norm2) return Accumulated<Either<kSame<T, f64>, ScaledNorm, WideNorm>, IsLong>{};
   else if constexpr (Op == ReduceOp::logsumexp) return LogSumExp<T>{};
   else if constexpr (Op == ReduceOp::variance) return Accumulated<MomentsOf<T>, IsLong>{};
-  else if constexpr (Op == ReduceOp::argmax) return ArgExtreme<T, true, IsNarrow && !kIsReal<T>>{};
-  else if constexpr (Op == ReduceOp::argmin) return ArgExtreme<T, false, IsNarrow && !kIsReal<T>>{};
+  else if constexpr (Op == ReduceOp::argmax) return ArgExtreme<T, true, kFitsSignedWord>{};
+  else if constexpr (Op == ReduceOp::argmin) return ArgExtreme<T, false, kFitsSignedWord>{};
   else if constexpr (Op == ReduceOp::sum_exp) return SumExp<T>{};
   // clang-format on
 }

@@ -137,7 +137,7 @@ class OffsetSegments {
   template <int Number>
   static TW_METHOD auto result(const Segment& segment, const Reducers& totals) {
     constexpr ReduceOp kOp = kReducers.outputs.at[Number].op;
-    const auto value = reducer_in<Number>(totals).result(segment.end - segment.first);
+    const auto value = reduced_result<Number>(totals, segment.end - segment.first);
     if constexpr (kOp == ReduceOp::argmax || kOp == ReduceOp::argmin) {
       return segment.first + value;
     } else {
