@@ -1,4 +1,4 @@
-"""Checks and times random problems beside eager PyTorch, and writes a table of their efficiencies."""
+"""Checks and times random problems beside eager PyTorch, and writes their efficiencies."""
 
 import argparse
 import multiprocessing

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 import tadwise
 import torch
@@ -131,7 +131,8 @@ def _repeat(random: Random, shape: Shape) -> Problem:
     )
 
 
-_REDUCTIONS: dict[str, Callable[[torch.Tensor, list[int]], torch.Tensor]] = {
+_ReduceOp = Literal["sum", "max", "argmax", "mean", "variance", "logsumexp"]
+_REDUCTIONS: dict[_ReduceOp, Callable[[torch.Tensor, list[int]], torch.Tensor]] = {
     "sum": torch.sum,
     "max": torch.amax,
     "argmax": lambda x, axes: x.argmax(axes[0]),

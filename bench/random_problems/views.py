@@ -58,7 +58,7 @@ class View:
 
     @property
     def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return math.prod(self.shape) * int(self.dtype.itemsize)
 
     @property
     def is_sparse(self) -> bool:
@@ -85,7 +85,7 @@ class View:
 
 
 def draw_view(random: Random, dtype: torch.dtype, shape: Shape, odd_share: float) -> View:
-    """A dense tensor; or, in `odd_share` of the draws, a permuted one or a slice of a larger one."""
+    """A dense tensor; or, in `odd_share` of the draws, a permuted one or a slice."""
     axes = list(range(len(shape)))
     if not axes or random.random() >= odd_share:
         return View.dense(dtype, shape)

@@ -105,7 +105,7 @@ TEST(reductions_of_operands_in_any_order) {
 
 /* They are too long for one tile. On a small GPU, there are enough that no block shares one. */
 TEST(many_odd_columns_of_bytes) {
-  const Shape shape = SHAPE(300, 3001);
+  const Shape shape = SHAPE(300, 4607);
   Array* x = scrambled(input(TADWISE_U8, shape, DENSE));
   Array* out = output(TADWISE_I64, SHAPE(shape.extent[1]), DENSE);
   OK(tadwise_reduce_expr(stream, compile("x", NULL, "x"), T(x), 1, (int32_t[]){0}, 1,

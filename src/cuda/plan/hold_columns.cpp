@@ -254,7 +254,7 @@ class ColumnPlanner {
 }  // namespace
 
 std::optional<HeldRows> hold_columns(const RowWork& work) {
-  if (const auto held = hold_in_single_threads(work)) return held;
+  if (auto held = hold_in_single_threads(work)) return held;
   const RowVectors vectors = vectors_across_columns(
       work.nest, work.primary, std::min(work.longest_vector, kRowsTuning.column_vector), {});
   const std::optional<Holding> holding = ColumnPlanner(work, vectors).choose();
