@@ -318,6 +318,17 @@ TW_FN T max(T a, T b) {
   return -min(-a, -b);
 }
 
+// With a = |x|, gelu(x) is max(x, 0) - a P(-a), where P is the normal distribution function. P(-a)
+// is exp(-a^2 / 2) times a smooth factor. This gives that factor in f32, by a minimax polynomial in
+// u = a / (a + 4). `step(sum, next)` must return sum * u + next. Beyond kNormalTailEnd, a P(-a)
+// rounds to 0.
+constexpr f32 kNormalTailEnd = 14.5F;
+template <class V, class Step>
+TW_FN V normal_tail_factor(const Step& step) {
+  const V high = step(step(step(V{} + 0.0970315188F, -0.311405748F), 0.150567293F), 0.860648036F);
+  return step(step(step(step(high, -2.10501552F), 2.40413165F), -1.5957669F), 0.5F);
+}
+
 // Python's, from C's `remainder = fmod(a, b)`.
 template <class T>
 TW_FN T floored_remainder(T b, T remainder) {

@@ -36,6 +36,27 @@ TEST(maps_of_operands_in_any_order) {
   }
 }
 
+/* No two of these axes fill a block of the CPU's, and the broadcasts keep them from merging. */
+TEST(maps_over_many_short_axes) {
+  FOR_CASES(number, by_device(120, 24)) {
+    Shape shape = SHAPE(40 + random_below(100));
+    while (shape.rank < 3 + number % 4)
+      shape.extent[shape.rank++] = 2 + random_below(number % 4 == 0 ? 18 : 4);
+    const bool is_copy = number % 3 == 0;
+    Call* call = new_call(is_copy ? "y = a" : "y = a * b + index(-2)");
+    const Array* a = add_operand(
+        &call->in, "a",
+        randomized(input(PICK(kSizes), random_broadcast(shape), random_arrangement()), 0, 100));
+    Array* b = add_operand(&call->in, "b",
+                           randomized(output(TADWISE_F32, shape, random_arrangement()), -2, 2));
+    add_operand(&call->out, "y",
+                number % 3 == 1
+                    ? b
+                    : output(is_copy ? a->dtype : PICK(kFloats), shape, random_arrangement()));
+    expect_formula(call);
+  }
+}
+
 TEST(copies_between_any_orders) {
   FOR_CASES(number, by_device(160, 80)) {
     const Shape shape = large_shape(2 + number % 5);
@@ -212,7 +233,8 @@ TEST(inputs_and_outputs_that_interleave) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(maps_of_operands_in_any_order), ENTRY(copies_between_any_orders),
+RUN_ON_EVERY_TARGET(ENTRY(maps_of_operands_in_any_order), ENTRY(maps_over_many_short_axes),
+                    ENTRY(copies_between_any_orders),
                     ENTRY(ragged_repeats_of_operands_in_any_order),
                     ENTRY(reductions_of_operands_in_any_order),
                     ENTRY(fused_rows_of_operands_in_any_order),

@@ -186,17 +186,58 @@ TEST(every_narrow_integer_divides_exactly) {
   }
 }
 
+/* A CPU divides a chunk as floats if all its integers are small enough. Each run of 64 here has one
+ * magnitude, and lies on or beside multiples of its divisors. */
+TEST(integers_of_every_magnitude_divide_exactly) {
+  static const tadwise_dtype kWide[] = {TADWISE_I32, TADWISE_I64, TADWISE_U64};
+  FOR_CASES(number, 6) {
+    const tadwise_dtype dtype = kWide[number % 3];
+    const bool is_signed = dtype != TADWISE_U64;
+    const int bits = 8 * size_of(dtype) - 1;
+    Array* a = input(dtype, SHAPE(kCount), DENSE);
+    Array* b = input(dtype, SHAPE(kCount), DENSE);
+    for (int index = 0; index < kCount; ++index) {
+      const int magnitude = 1 + index / 64 % (bits - 1);
+      const int64_t divisor = random_below(INT64_C(1) << (1 + random_below(magnitude)));
+      const int64_t any = random_below(INT64_C(1) << magnitude);
+      const int64_t dividend =
+          divisor == 0 ? any : llabs(any / divisor * divisor + random_below(3) - 1);
+      set(a, index, is_signed && random_below(2) == 0 ? -dividend : dividend);
+      set(b, index, is_signed && random_below(2) == 0 ? -divisor : divisor);
+    }
+    if (is_signed) {
+      set(a, 0, -ldexpl(1, bits));
+      set(b, 0, -1);
+    }
+    const bool is_remainder = number >= 3;
+    const Array* out =
+        applied_to(is_remainder ? "a % b" : "a // b", a, b, output(dtype, SHAPE(kCount), DENSE));
+    for (int index = 0; index < kCount; ++index) {
+      const __int128 x = (__int128)get(a, index);
+      const __int128 y = (__int128)get(b, index);
+      const __int128 quotient = y == 0 ? 0 : x / y - (x % y != 0 && (x < 0) != (y < 0));
+      /* The lowest integer over -1 wraps. */
+      const __int128 wrapped = is_signed && quotient == (__int128)1 << bits ? x : quotient;
+      expect_same(out, index, y == 0 ? 0 : (Number)(is_remainder ? x - quotient * y : wrapped));
+    }
+  }
+}
+
 /* There a rounded quotient is one too many, or only just right. */
 TEST(remainders_beside_multiples_are_exact) {
-  Array* a = input(TADWISE_F32, SHAPE(kCount), DENSE);
-  Array* b = randomized(input(TADWISE_F32, SHAPE(kCount), DENSE), -3, 3);
-  for (int index = 0; index < kCount; ++index) {
-    set(a, index, get(b, index) * (1 + random_below(2 << index % 24)) / (1 + index % 2));
-    set_bits(a, index, bits_at(a, index) + random_below(3) - 1);
+  FOR_CASES(number, 2) {
+    const tadwise_dtype dtype = number == 0 ? TADWISE_F32 : TADWISE_F64;
+    Array* a = input(dtype, SHAPE(kCount), DENSE);
+    Array* b = randomized(input(dtype, SHAPE(kCount), DENSE), -3, 3);
+    for (int index = 0; index < kCount; ++index) {
+      const int64_t most = INT64_C(2) << index / 64 % (number == 0 ? 26 : 55);
+      set(a, index, get(b, index) * (1 + random_below(most)) / (1 + index % 2));
+      set_bits(a, index, bits_at(a, index) + random_below(3) - 1);
+    }
+    const Array* out = applied_to("fmod(a, b)", a, b, output(dtype, SHAPE(kCount), DENSE));
+    for (int index = 0; index < kCount; ++index)
+      expect_same(out, index, fmodl(get(a, index), get(b, index)));
   }
-  const Array* out = applied_to("fmod(a, b)", a, b, output(TADWISE_F32, SHAPE(kCount), DENSE));
-  for (int index = 0; index < kCount; ++index)
-    expect_same(out, index, fmodl(get(a, index), get(b, index)));
 }
 
 TEST(small_powers_of_small_integers_are_exact) {
@@ -213,5 +254,6 @@ TEST(small_powers_of_small_integers_are_exact) {
 
 RUN_ON_EVERY_TARGET(ENTRY(every_function_is_within_its_bound),
                     ENTRY(every_narrow_integer_divides_exactly),
+                    ENTRY(integers_of_every_magnitude_divide_exactly),
                     ENTRY(remainders_beside_multiples_are_exact),
                     ENTRY(small_powers_of_small_integers_are_exact))

@@ -65,14 +65,15 @@ TEST(a_count_for_each_index) {
 
 TEST(a_count_for_each_narrow_row) {
   static const tadwise_dtype kSizes[] = {TADWISE_U8, TADWISE_BF16, TADWISE_F32, TADWISE_I64};
-  FOR_CASES(number, 24) {
+  FOR_CASES(number, 48) {
     const int64_t length = 2500;
+    const int64_t width = number < 24 ? 2 + number / 4 : 8 + random_below(123);
     int64_t* counts = equal_counts(length, 0);
     for (int64_t at = 0; at < length; ++at) counts[at] = random_below(4);
     counts[random_below(length)] = 3000;
     const tadwise_dtype dtype = kSizes[number % 4];
-    check_repeat(scrambled(input(dtype, SHAPE(length, 2 + number / 4), random_arrangement())), 0,
-                 counts, array_of_counts(TADWISE_I32, counts, length, DENSE), dtype,
+    check_repeat(scrambled(input(dtype, SHAPE(length, width), random_arrangement())), 0, counts,
+                 array_of_counts(TADWISE_I32, counts, length, DENSE), dtype,
                  number % 3 == 0 ? SHIFTED : DENSE);
   }
 }

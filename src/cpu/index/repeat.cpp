@@ -33,7 +33,8 @@ class RepeatWorker {
       : plan_(run.plan),
         segment_ends_(run.segment_ends),
         evaluator_(plan_.evaluator, arena),
-        expanded_(arena.take(plan_.is_wide ? 0 : kCapacity * sizeof(uint64_t))),
+        expanded_(arena.take(
+            plan_.method == RepeatMethod::sub_tensors ? 0 : kCapacity * sizeof(uint64_t))),
         input_stride_(plan_.problem.layout.stride[plan_.problem.axis][kInput]),
         output_stride_(plan_.problem.layout.stride[plan_.problem.axis][kOutput]) {}
   void start() { evaluator_.start(); }
@@ -69,7 +70,11 @@ class RepeatWorker {
       if (end <= positions.first) continue;
       if (first < positions.first || end > positions.end)
         clip_counts(counts, {positions.first - first, positions.end - first});
-      plan_.is_wide ? map_each_copy(origin, index, counts) : expand(origin, index, counts);
+      switch (plan_.method) {
+        case RepeatMethod::elements: expand(origin, index, counts); break;
+        case RepeatMethod::short_rows: expand_rows(origin, index, counts); break;
+        case RepeatMethod::sub_tensors: map_each_copy(origin, index, counts); break;
+      }
     }
     store_expanded(origin);
   }
@@ -110,6 +115,37 @@ class RepeatWorker {
       waiting_ += expand_into(expanded_ + waiting_ * size, kCapacity - waiting_, values + at * size,
                               counts.data() + at, count - at, finished);
       if (waiting_ == kCapacity) store_expanded(origin);
+    }
+  }
+
+  // Evaluates a block of rows at a time. It expands their offsets in that block by the counts, and
+  // then copies the rows from those offsets.
+  void expand_rows(const int64_t* origin, int64_t index, std::span<int64_t> counts) {
+    const Kernels& kernels = plan_.evaluator.computation.kernels;
+    const DType type = plan_.evaluator.result_type(0);
+    const int axis = plan_.evaluator.shape.column_axis;
+    const auto columns = static_cast<int>(plan_.problem.layout.extent[axis]);
+    const int row_bytes = columns * value_size(type);
+    const int most_rows = std::min(kCapacity / columns, RepeatTuning::kCountsAtOnce);
+    int64_t starts[RepeatTuning::kCountsAtOnce + kChunk];
+    int64_t sources[RepeatTuning::kCountsAtOnce + kChunk];
+    kernels.write_indices(starts, 0, {1, most_rows, 0, row_bytes});
+    for (int first = 0; first < std::ssize(counts); first += most_rows) {
+      const int rows = std::min(static_cast<int>(counts.size()) - first, most_rows);
+      const int64_t offsets[] = {origin[kInput] + (index + first) * input_stride_, 0};
+      evaluator_.evaluate(offsets, rows, columns);
+      const auto* values = static_cast<const std::byte*>(evaluator_.result(0));
+      for (int at = 0, finished = 0; at < rows; at += finished) {
+        const int copies = kernels.expand(sizeof(int64_t))(
+            sources, most_rows, starts + at, &counts[first + at], rows - at, finished);
+        if (copies == 0) continue;
+        kernels.pack_runs(expanded_, values, {sources, copies, row_bytes, 1, 0});
+        evaluator_.storer().store(
+            kOutput, origin[kOutput] + position_ * output_stride_,
+            {copies, columns, output_stride_, plan_.problem.layout.stride[axis][kOutput]},
+            expanded_, type);
+        position_ += copies;
+      }
     }
   }
 

@@ -9,8 +9,9 @@
 //   input index       0  0  2  2 | 2  2  2  3
 //   task              0          | 1
 //
-// If the sub-tensor behind each index is wide, every copy of it is a small map. If it is narrow,
-// each of its elements is expanded along the axis by itself.
+// If the sub-tensor behind each index is one short row, many of those are evaluated at once, and
+// their copies are collected before they are stored. Any other wide sub-tensor is a small map for
+// each copy. In any other narrow one, each element is expanded along the axis by itself.
 #pragma once
 
 #include "cpu/interpreter/map.h"
@@ -24,6 +25,8 @@ struct RepeatTuning {
   static constexpr int kCountsAtOnce = 512;
   // A sub-tensor of this many elements is wide.
   static constexpr int kLeastWideElements = 8;
+  // A sub-tensor of one axis and up to this many elements is a short row.
+  static constexpr int kLongestShortRow = 128;
   // Expanded elements are collected until there are this many to store.
   static constexpr int kExpandedElements = MapTuning::kBlockElements;
   // Tasks that expand start at multiples of this, so that they seldom write to one cache line.
@@ -32,12 +35,14 @@ struct RepeatTuning {
   static constexpr int64_t kWorkPerPiece = 2 * ThreadTuning::kWorkPerTask;
 };
 
+enum class RepeatMethod : uint8_t { elements, short_rows, sub_tensors };
+
 struct RepeatPlan {
   const RepeatProblem& problem;
   EvaluatorPlan evaluator;
-  bool is_wide;
+  RepeatMethod method;
   LoopNest blocks;  // of one wide sub-tensor
-  // The axes before the repeated one, and for narrow sub-tensors those after it too.
+  // The axes before the repeated one, and for single elements those after it too.
   LoopNest others;
   // A task is one range of each of these.
   Partition other_ranges;

@@ -8,13 +8,21 @@ RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
   const Counts& counts = problem.counts;
   const Computation computation(target, problem);
   const ConsumerNeeds needs = needs_of_map(computation);
-  const bool is_wide =
-      layout.count(problem.axis + 1, layout.rank) >= RepeatTuning::kLeastWideElements;
-  const MapBlocks blocks =
-      is_wide
-          ? cut_into_blocks(computation, needs, problem.axis + 1)
-          : MapBlocks{
-                {kNoAxis, problem.axis, RepeatTuning::kExpandedElements}, LoopNest(layout), false};
+  const int64_t inner = layout.count(problem.axis + 1, layout.rank);
+  const bool has_short_rows =
+      problem.axis + 2 == layout.rank && inner > 1 && inner <= RepeatTuning::kLongestShortRow;
+  const RepeatMethod method = has_short_rows ? RepeatMethod::short_rows
+                              : inner >= RepeatTuning::kLeastWideElements
+                                  ? RepeatMethod::sub_tensors
+                                  : RepeatMethod::elements;
+  const bool is_wide = method != RepeatMethod::elements;
+  const BlockShape collected{.row_axis = has_short_rows ? problem.axis : kNoAxis,
+                             .column_axis = has_short_rows ? problem.axis + 1 : problem.axis,
+                             .capacity = RepeatTuning::kExpandedElements,
+                             .may_go_by_rows = !has_short_rows};
+  const MapBlocks blocks = method == RepeatMethod::sub_tensors
+                               ? cut_into_blocks(computation, needs, problem.axis + 1)
+                               : MapBlocks{collected, LoopNest(layout), false};
   const auto length = static_cast<double>(counts.length);
   const Traffic traffic{.work = computation.work,
                         .read_fraction = length / static_cast<double>(counts.total),
@@ -32,7 +40,7 @@ RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
   return {.problem = problem,
           .evaluator = {computation, blocks.shape, needs,
                         choose_cache_policy(target, computation, traffic)},
-          .is_wide = is_wide,
+          .method = method,
           .blocks = blocks.nest,
           .others = others,
           .other_ranges = other_ranges,
@@ -43,7 +51,9 @@ RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
 }
 
 std::string_view method_of(const RepeatPlan& plan) {
-  return plan.is_wide ? "repeat whole sub-tensors" : "repeat single elements";
+  if (plan.method == RepeatMethod::short_rows) return "repeat short rows";
+  return plan.method == RepeatMethod::sub_tensors ? "repeat whole sub-tensors"
+                                                  : "repeat single elements";
 }
 
 }  // namespace tadwise::cpu

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cpu/interpreter/cache_policy.h"
+#include "cpu/interpreter/column_runs.h"
 
 namespace tadwise::cpu {
 
@@ -81,6 +82,9 @@ struct EvaluatorPlan {
   const BlockShape shape;
   const ConsumerNeeds needs;
   const CachePolicy cache;
+  // One for each slot, if a block's columns span all the axes after its row axis. A program with
+  // gathers cannot have such blocks.
+  const std::vector<ColumnRuns> column_runs = {};
 
   [[nodiscard]] DType result_type(int result) const {
     return cpu::result_type(computation, needs, result);
@@ -92,15 +96,16 @@ struct EvaluatorPlan {
             computation.stride(shape.column_axis, slot)};
   }
 
-  // Whether the slot's elements in a block take three strides, and so are not one grid.
+  // Whether the slot's elements in a block take more than two strides, and so are not one grid.
   [[nodiscard]] bool needs_several_grids(int slot) const {
+    if (!column_runs.empty()) return !column_runs[slot].has_one_stride();
     return shape.second_column_axis != kNoAxis &&
            (computation.stride(shape.column_axis, slot) != 0 ||
             computation.stride(shape.second_column_axis, slot) != 0);
   }
 
-  // Cuts a block that `needs_several_grids` into a grid for each of its rows, or into a single grid
-  // if the strides allow. A grid's rows run along `column_axis`, and its columns along
+  // Cuts a block that has a `second_column_axis` into a grid for each of its rows, or into a single
+  // grid if the strides allow. A grid's rows run along `column_axis`, and its columns along
   // `second_column_axis`. It calls `visit(first, offset, grid)` for each in order. `first` is the
   // position of the grid's first element in the dense block, and `offset` is that element's
   // distance from the block's first element in the slot.

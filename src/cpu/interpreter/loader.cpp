@@ -16,6 +16,13 @@ void repeat_row(std::byte* block, int64_t row_bytes, int rows) {
     std::memcpy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
 }
 
+// Fills a dense block with the table's offsets, counted from `first`.
+void write_table_indices(int64_t* block, int64_t first, const RunTable& table) {
+  for (int row = 0; row < table.rows; ++row, first += table.row_bytes) {
+    for (const int64_t offset : std::span(table.offsets, table.runs)) *block++ = first + offset;
+  }
+}
+
 }  // namespace
 
 Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, std::byte* staging)
@@ -51,13 +58,20 @@ void Loader::load_grids(Argument& value, std::byte* target, const Bytecode::Load
   const int size = size_of(load.dtype);
   const bool is_index = operand.source == Source::index;
   std::byte* packed = converts(load) && !is_index ? staging_ : target;
-  plan_.for_each_grid(
-      load.slot, runs_.rows, runs_.columns, [&](int64_t first, int64_t moved, const Grid& grid) {
-        is_index ? kernels_.write_indices(reinterpret_cast<int64_t*>(packed) + first,
-                                          static_cast<int64_t>(operand.bits) + offset + moved, grid)
-                 : kernels_.pack(size)(packed + first * size,
-                                       operand.data + (offset + moved) * size, grid);
-      });
+  auto* indices = reinterpret_cast<int64_t*>(packed);
+  const int64_t first_index = static_cast<int64_t>(operand.bits) + offset;
+  if (plan_.column_runs.empty()) {
+    plan_.for_each_grid(
+        load.slot, runs_.rows, runs_.columns, [&](int64_t first, int64_t moved, const Grid& grid) {
+          is_index ? kernels_.write_indices(indices + first, first_index + moved, grid)
+                   : kernels_.pack(size)(packed + first * size,
+                                         operand.data + (offset + moved) * size, grid);
+        });
+  } else {
+    const RunTable table = plan_.column_runs[load.slot].table(runs_.rows);
+    is_index ? write_table_indices(indices, first_index, table)
+             : kernels_.pack_runs(packed, operand.data + offset * size, table);
+  }
   if (packed != target) copy(load, target, packed, runs_.rows * runs_.columns);
   value = {target, kEveryChunk, runs_.length};
 }

@@ -46,6 +46,53 @@ MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t 
   return {1, 2 * width <= 3 * capacity ? width : capacity};
 }
 
+// If the blocks are small because their axes are short, this gives the outer axis along which their
+// rows should run instead. Their columns then span all the axes after it. Otherwise it gives
+// kNoAxis.
+int outer_row_axis(const Computation& computation, const MapBlocks& blocks) {
+  const Layout& layout = computation.problem.layout;
+  if (blocks.shape.capacity >= MapTuning::kSmallBlockElements ||
+      blocks.nest.steps() < MapTuning::kManySmallBlocks || computation.code.has_gather)
+    return kNoAxis;
+  const int longest = computation.code.block_capacity(MapTuning::kBlockElements) / 2;
+  int axis = layout.rank - 1;
+  while (axis > 0 && layout.count(axis, layout.rank) <= longest) --axis;
+  return axis < layout.rank - 2 ? axis : kNoAxis;
+}
+
+// A map whose blocks have their rows along that outer axis.
+MapPlan plan_spanning_blocks(const Target& target, const Computation& computation,
+                             const ConsumerNeeds& needs, int row_axis) {
+  const Problem& problem = computation.problem;
+  const Layout& layout = problem.layout;
+  const int64_t columns = layout.count(row_axis + 1, layout.rank);
+  const int rows = rows_that_fit(computation.code.block_capacity(MapTuning::kBlockElements),
+                                 columns, layout.extent[row_axis]);
+  LoopNest nest(layout);
+  nest.add_each(0, row_axis);
+  nest.add(row_axis, rows);
+  std::vector<ColumnRuns> column_runs;
+  column_runs.reserve(layout.slot_count);
+  for (int slot = 0; slot < layout.slot_count; ++slot) {
+    const bool is_index = problem.operands[slot].source == Source::index;
+    column_runs.emplace_back(layout, row_axis + 1, slot,
+                             is_index ? 1 : size_of(problem.operands[slot].dtype), !is_index);
+  }
+  const BlockShape shape{.row_axis = row_axis,
+                         .column_axis = layout.rank - 1,
+                         .capacity = static_cast<int>(rows * columns),
+                         .may_go_by_rows = false};
+  const Partition tasks = cut_into_tasks(nest.steps(), computation.work);
+  return {.evaluator = {computation, shape, needs,
+                        choose_cache_policy(target, computation, {computation.work}),
+                        std::move(column_runs)},
+          .blocks = nest,
+          .is_tiled = false,
+          .spanned_columns = static_cast<int>(columns),
+          .tasks = tasks,
+          .launch = plan_launch(target, tasks.count(), computation.work)};
+}
+
 // Whether each operand of a block is one run, or is the same for every block and so is loaded only
 // once. Evaluating such blocks by rows would spare no copying.
 bool is_flat(const Computation& computation, const BlockShape& shape) {
@@ -83,7 +130,13 @@ class MapWorker {
  public:
   MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.evaluator, arena) {}
   void start() { evaluator_.start(); }
-  void run(int64_t task) { map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr); }
+  void run(int64_t task) {
+    if (plan_.spanned_columns == 0)
+      return map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr);
+    for_each_step(plan_.blocks, plan_.tasks[task], nullptr, [&](const Walker& block) {
+      evaluator_.evaluate_and_store(block.offsets(), block.extent(), plan_.spanned_columns);
+    });
+  }
   void finish() { evaluator_.finish(); }
 
  private:
@@ -144,6 +197,8 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
   const Computation computation(target, problem);
   const ConsumerNeeds needs = needs_of_map(computation);
   MapBlocks blocks = cut_into_blocks(computation, needs, 0);
+  if (const int row_axis = outer_row_axis(computation, blocks); row_axis != kNoAxis)
+    return plan_spanning_blocks(target, computation, needs, row_axis);
   const Bytecode& code = bytecode_for(computation, blocks);
   blocks.shape.may_go_by_rows = &code != &computation.code || !is_flat(computation, blocks.shape);
   const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
@@ -153,6 +208,7 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
                         choose_cache_policy(target, computation, {computation.work})},
           .blocks = blocks.nest,
           .is_tiled = blocks.is_tiled,
+          .spanned_columns = 0,
           .tasks = tasks,
           .launch = plan_launch(target, tasks.count(), computation.work)};
 }

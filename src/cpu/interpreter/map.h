@@ -3,6 +3,7 @@
 //
 //   a piece of one long row
 //   many short rows, so that the cost of a block is shared
+//   many rows whose columns span several short axes (column_runs.h)
 //   a tile, if an input is consecutive along another axis than the output is. Its rows run along
 //   that axis, so that both the input and the output are touched in whole cache lines.
 #pragma once
@@ -21,6 +22,10 @@ struct MapTuning {
   static constexpr int kBlockElements = 2048;
   // A block takes several rows if they have at most this many elements.
   static constexpr int kLongestShortRow = kBlockElements / 4;
+  // Blocks of fewer elements than this span more axes, if there are enough of them to repay the
+  // tables.
+  static constexpr int kSmallBlockElements = kBlockElements / 4;
+  static constexpr int kManySmallBlocks = 32;
   // A tile is gathered from many rows that lie far apart, and so is larger.
   static constexpr int kTileElements = 4096;
   // A tile that is only copied needs no other registers, and so is larger still.
@@ -50,7 +55,8 @@ struct MapPlan {
   EvaluatorPlan evaluator;
   LoopNest blocks;
   bool is_tiled;
-  Partition tasks;  // of the blocks
+  int spanned_columns;  // of a block, if they span several axes; or 0
+  Partition tasks;      // of the blocks
   Launch launch;
 };
 

@@ -64,6 +64,15 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
 
 void Storer::store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
                          DType type) const {
+  if (!plan_.column_runs.empty()) {
+    const DType dtype = problem_.operands[slot].dtype;
+    if (needs_conversion(type, dtype))
+      kernels_.to_stored(type, dtype)(staging_, values, static_cast<size_t>(rows) * columns);
+    return kernels_.unpack_runs(
+        address_of(slot, offset),
+        needs_conversion(type, dtype) ? staging_ : static_cast<const std::byte*>(values),
+        plan_.column_runs[slot].table(rows));
+  }
   plan_.for_each_grid(slot, rows, columns, [&](int64_t first, int64_t moved, const Grid& grid) {
     store(slot, offset + moved, grid,
           static_cast<const std::byte*>(values) + first * value_size(type), type);

@@ -108,8 +108,23 @@ struct MathLoops {
     for_vectors<T>(out, a, b, c, count, Formula);
   }
 
-  // libmvec has no fmod, so a chunk's remainders come from libm. `Formula(a, b, remainder)` is then
-  // applied in a loop of its own, which the compiler vectorises.
+  // Stores a vector's remainders, unless a quotient is too large for that; and returns whether it
+  // has. A small quotient rounds to the true one or to one more, and with the true one a fused
+  // remainder is exact.
+  TADWISE_INLINE static bool store_small_fmod(T* out, V a, V b) {
+    constexpr auto kRounder = static_cast<T>(sizeof(T) == 4 ? 0x1p23 : 0x1p52);
+    const V ratio = abs(a) / abs(b);
+    if (!TADWISE_HAS_FMA ||
+        any_true(~((ratio < kRounder / 4) & (abs(b) < tw::real::infinity<T>()))))
+      return false;
+    const V nearest = (ratio + kRounder) - kRounder;
+    const V quotient = mul_add(-nearest, abs(b), abs(a)) < 0 ? nearest - 1 : nearest;
+    store(out, copy_sign(mul_add(-quotient, abs(b), abs(a)), a));
+    return true;
+  }
+
+  // libmvec has no fmod, so the remainders of large quotients come from libm. `Formula(a, b,
+  // remainder)` is then applied in a loop of its own, which the compiler vectorises.
   template <T (*Formula)(T, T, T)>
   static void loop_after_fmod(void* out, const Chunks& a, const Chunks& b, const Chunks& /*c*/,
                               size_t count) {
@@ -117,8 +132,11 @@ struct MathLoops {
       const T* x = static_cast<const T*>(a.data) + (chunk & a.mask);
       const T* y = static_cast<const T*>(b.data) + (chunk & b.mask);
       T* results = static_cast<T*>(out) + chunk;
-      for (int i = 0; i < kChunk; ++i)
-        results[i] = static_cast<T>(::fmod(static_cast<double>(x[i]), static_cast<double>(y[i])));
+      for (int first = 0; first < kChunk; first += kLanes<T>) {
+        if (store_small_fmod(results + first, load(x + first), load(y + first))) continue;
+        for (int i = first; i < first + kLanes<T>; ++i)
+          results[i] = static_cast<T>(::fmod(static_cast<double>(x[i]), static_cast<double>(y[i])));
+      }
 #pragma omp simd
       for (int i = 0; i < kChunk; ++i) results[i] = Formula(x[i], y[i], results[i]);
     }
@@ -137,9 +155,30 @@ struct MathLoops {
   LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)))
 
   TADWISE_INLINE static V gelu(V x, V /*unused*/, V /*unused*/) {
-    static constinit LibraryFunction<T> erfc = TADWISE_LIBM(Unary, erfc);
-    const V scaled = x * static_cast<T>(-0.70710678118654752440);
-    return E::finite_below(x) * (erfc(scaled, scaled) * T{0.5});
+    if constexpr (sizeof(T) == 4) {
+      const V a = at_most(abs(x), tw::real::kNormalTailEnd);
+      const V u = a / (a + 4);
+      const V factor = tw::real::normal_tail_factor<V>(
+          [u](V sum, T next) { return mul_add(sum, u, splat(next)); });
+      return mul_add(-a * factor, E::exp(a * a * T{-0.5}), at_least(x, -0.0F));
+    } else {
+      static constinit LibraryFunction<T> erfc = TADWISE_LIBM(Unary, erfc);
+      const V scaled = x * static_cast<T>(-0.70710678118654752440);
+      return E::finite_below(x) * (erfc(scaled, scaled) * T{0.5});
+    }
+  }
+
+  // The common exponents take one correctly rounded operation. Each lane goes by its own exponent,
+  // so that its result does not depend on its neighbours.
+  TADWISE_INLINE static V pow(V x, V y, V /*unused*/) {
+    static constinit LibraryFunction<T> library = TADWISE_LIBM(Binary, pow);
+    const auto is_root = (y == T{0.5}) & (x > 0);
+    V power = x * x;
+    if (!any_true(y != 2)) return power;
+    if (any_true(y == -1)) power = y == -1 ? 1 / x : power;
+    if (any_true(is_root)) power = is_root ? square_root(x) : power;
+    const auto is_other = ~((y == 2) | (y == -1) | is_root);
+    return any_true(is_other) ? is_other ? library(x, y) : power : power;
   }
 
   // It takes two passes, since one vector's exponential and logarithm together are too long a chain
@@ -218,7 +257,7 @@ struct MathLoops {
       TADWISE_LIBM_CASE(Unary, cbrt)
       TADWISE_LIBM_CASE(Binary, hypot)
       TADWISE_LIBM_CASE(Binary, atan2)
-      TADWISE_LIBM_CASE(Binary, pow)
+      case Op::pow: return loop_of<pow>;
       case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;

@@ -7,6 +7,9 @@ namespace tadwise::cpu::TADWISE_ISA {
 // The loop for a float function that needs a math library, or null if `op` is not such a function.
 Primitive math_primitive(Op op, DType type);
 
+// The loop for Op::floor_divide or Op::modulo of integers.
+Primitive integer_division(Op op, DType type);
+
 // The loop for Op::uniform.
 void draw_uniform(void* out, const Chunks& seeds, const Chunks& counters, const Chunks& unused,
                   size_t count);

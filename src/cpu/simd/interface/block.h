@@ -28,6 +28,15 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
+// Rows that each have the same runs of memory, at any offsets from the row's start.
+struct RunTable {
+  const int64_t* offsets;  // in bytes
+  int runs;
+  int run_bytes;
+  int rows;
+  int64_t row_bytes;  // from one row to the next
+};
+
 // Rows of consecutive elements.
 struct Block {
   const void* data;

@@ -66,14 +66,12 @@ TW_FN f32 log1p_of_fraction(f32 x) {
 }
 TW_FN f64 log1p_of_fraction(f64 x) { return ::log1p(x); }
 
-// With a = |x|, gelu(x) is max(x, 0) - a P(-a), where P is the normal distribution function. P(-a)
-// is exp(-a^2 / 2) times a smooth factor, for which this has a minimax polynomial in a / (a + 4).
-// Beyond 14.5, that whole term rounds to 0.
+// `normal_tail_factor` describes the method.
 TW_FN f32 gelu(f32 x) {
-  const f32 a = ::fminf(abs(x), 14.5F);
+  const f32 a = ::fminf(abs(x), kNormalTailEnd);
+  const f32 u = a * approximate_reciprocal(a + 4);
   const f32 factor =
-      polynomial(a * approximate_reciprocal(a + 4), 0.5F, -1.5957669F, 2.40413165F, -2.10501552F,
-                 0.860648036F, 0.150567293F, -0.311405748F, 0.0970315188F);
+      normal_tail_factor<f32>([u](f32 sum, f32 next) { return ::fmaf(sum, u, next); });
   return ::fmaf(-a * factor, ::exp2f(a * a * -0.7213475204444817F), max(x, -0.0F));
 }
 

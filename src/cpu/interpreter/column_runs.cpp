@@ -1,0 +1,27 @@
+#include "cpu/interpreter/column_runs.h"
+
+namespace tadwise::cpu {
+
+ColumnRuns::ColumnRuns(const Layout& layout, int first_axis, int slot, int element_size,
+                       bool has_runs)
+    : run_bytes_(element_size), row_bytes_(layout.stride[first_axis - 1][slot] * element_size) {
+  // The axes from `even` on are crossed by the last one's stride.
+  const int64_t last_stride = layout.stride[layout.rank - 1][slot];
+  int even = layout.rank - 1;
+  while (even > first_axis &&
+         layout.stride[even - 1][slot] == last_stride * layout.count(even, layout.rank))
+    --even;
+  if (even == first_axis) return;
+
+  const int end_axis = has_runs && last_stride == 1 ? even : layout.rank;
+  run_bytes_ *= static_cast<int>(layout.count(end_axis, layout.rank));
+  offsets_.reserve(layout.count(first_axis, end_axis));
+  offsets_.push_back(0);
+  for (int axis = end_axis - 1; axis >= first_axis; --axis) {
+    const size_t inner = offsets_.size();
+    for (size_t at = 0; at < inner * (layout.extent[axis] - 1); ++at)
+      offsets_.push_back(offsets_[at] + layout.stride[axis][slot] * element_size);
+  }
+}
+
+}  // namespace tadwise::cpu
