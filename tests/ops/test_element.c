@@ -1,3 +1,4 @@
+#include "support/apply.h"
 #include "support/reference.h"
 
 static Array* apply(const char* body, Array* a, Array* b, tadwise_dtype dtype) {
@@ -212,9 +213,44 @@ TEST(many_live_values_of_narrow_inputs) {
   }
 }
 
-RUN_ON_EVERY_TARGET(ENTRY(several_outputs_over_any_views), ENTRY(many_live_values_of_narrow_inputs),
-                    ENTRY(thirty_two_operands), ENTRY(an_expression_at_the_size_limit),
-                    ENTRY(integers_never_trap), ENTRY(floats_divide_as_in_python),
+/* A CPU computes in lanes of the inputs' dtype where that gives the same bits. Each formula here is
+ * on one side or the other of that line. */
+TEST(narrow_integers_act_as_i32) {
+  static const tadwise_dtype kNarrow[] = {TADWISE_U8, TADWISE_I8, TADWISE_U16, TADWISE_I16};
+  static const char* const kBodies[] = {"y = a * b - a + 3",
+                                        "y = (a >> 2) & b",
+                                        "y = (a << 3) ^ b | 5",
+                                        "y = max(a, b) - min(a, 7)",
+                                        "y = a if a <= b else a + b",
+                                        "y = (a > b) & (a != 9)",
+                                        "y = (a == b) | (a >= 100) | (b < 3)",
+                                        "y = a + b",
+                                        "y = (a + b) >> 1",
+                                        "y = max(a + b, b)",
+                                        "y = a * 3 > b",
+                                        "y = a < 70000",
+                                        "y = min(a, -1)",
+                                        "y = a >> 17",
+                                        "y = u8(a + b) >> 1",
+                                        "y = i16(a * 301) < a"};
+  FOR_CASES(number, by_device(4, 1) * 2 * COUNT_OF(kBodies)) {
+    const int turn = number / COUNT_OF(kBodies);
+    const tadwise_dtype dtype = kNarrow[turn / 2];
+    const Shape shape = SHAPE(3, 1 + random_below(9000));
+    Call* call = new_call(kBodies[number % COUNT_OF(kBodies)]);
+    add_operand(&call->in, "a", scrambled(input(dtype, shape, random_arrangement())));
+    add_operand(&call->in, "b",
+                scrambled(input(dtype, random_broadcast(shape), random_arrangement())));
+    add_operand(&call->out, "y",
+                output(turn % 2 == 0 ? dtype : TADWISE_BOOL, shape, random_arrangement()));
+    expect_formula(call);
+  }
+}
+
+RUN_ON_EVERY_TARGET(ENTRY(narrow_integers_act_as_i32), ENTRY(several_outputs_over_any_views),
+                    ENTRY(many_live_values_of_narrow_inputs), ENTRY(thirty_two_operands),
+                    ENTRY(an_expression_at_the_size_limit), ENTRY(integers_never_trap),
+                    ENTRY(floats_divide_as_in_python),
                     ENTRY(min_and_max_pass_nan_on_and_order_the_zeros),
                     ENTRY(arithmetic_is_not_fused), ENTRY(types_follow_the_dtypes_and_the_text),
                     ENTRY(result_dtypes_are_those_of_numpy),

@@ -19,6 +19,23 @@ inline bool has_long_runs(const Grid& grid) {
   return grid.column_stride == 1 && grid.columns >= kChunk;
 }
 
+// Whether each row is a run so short that a call for each would take longer than its copy.
+inline bool has_short_runs(const Grid& grid, int64_t element_size) {
+  constexpr int kLongestShortRun = 4 * kCacheLineBytes;
+  return grid.column_stride == 1 && grid.row_stride != 0 &&
+         grid.columns * element_size <= kLongestShortRun;
+}
+
+// A grid whose rows are runs, as a table with one run in each row.
+inline RunTable table_of_rows(const Grid& grid, int64_t element_size) {
+  static constexpr int64_t kAtStart = 0;
+  return {.offsets = &kAtStart,
+          .runs = 1,
+          .run_bytes = static_cast<int>(grid.columns * element_size),
+          .rows = grid.rows,
+          .row_bytes = grid.row_stride * element_size};
+}
+
 // Prefetches `bytes`, from `ahead` bytes past `start`. The interpreter touches memory in bursts,
 // and this keeps memory busy between them. The addresses need not be valid.
 inline void prefetch_run(const std::byte* start, int64_t ahead, int64_t bytes) {

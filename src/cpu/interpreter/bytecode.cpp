@@ -13,6 +13,7 @@
 
 #include "core/memo.h"
 #include "cpu/interpreter/chain_builder.h"
+#include "cpu/interpreter/narrow_lanes.h"
 
 namespace tadwise::cpu {
 namespace {
@@ -38,10 +39,10 @@ std::vector<int> spans_of(const Program& program, Broadcasts broadcasts) {
 
 class Assembler {
  public:
-  Assembler(const Program& program, Broadcasts broadcasts, Bytecode& code)
+  Assembler(const Program& program, std::vector<Node> nodes, Broadcasts broadcasts, Bytecode& code)
       : program_(program),
         code_(code),
-        nodes_(program.nodes),
+        nodes_(std::move(nodes)),
         facts_(nodes_.size()),
         spans_(spans_of(program, broadcasts)) {}
 
@@ -369,9 +370,14 @@ class Assembler {
 struct Bytecodes final : Lowered {
   using Variants = Memo<Broadcasts, std::unique_ptr<Bytecode>, 16>;
 
-  explicit Bytecodes(const Program& program) : plain(program) {}
+  explicit Bytecodes(const Program& program) : plain(program) {
+    if (plain.steps.empty()) return;
+    if (auto nodes = in_narrow_lanes(program))
+      narrow = std::make_unique<Bytecode>(program, *std::move(nodes));
+  }
 
   Bytecode plain;
+  std::unique_ptr<Bytecode> narrow;
   Variants variants;  // null where the plain one serves
 };
 
@@ -390,10 +396,19 @@ void repeat_first_as(void* chunk) {
 }  // namespace
 
 Bytecode::Bytecode(const Program& program, Broadcasts broadcasts) {
-  Assembler(program, broadcasts, *this).run();
+  Assembler(program, program.nodes, broadcasts, *this).run();
+}
+
+Bytecode::Bytecode(const Program& program, std::vector<Node> narrow_nodes)
+    : has_narrow_lanes(true) {
+  Assembler(program, std::move(narrow_nodes), {}, *this).run();
 }
 
 const Bytecode& bytecode_of(const Program& program) { return bytecodes_of(program).plain; }
+
+const Bytecode* narrow_bytecode_of(const Program& program) {
+  return bytecodes_of(program).narrow.get();
+}
 
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {
   // An extra chain costs about this much for each element if the rows are short, so a variant must

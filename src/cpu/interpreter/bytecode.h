@@ -74,6 +74,8 @@ struct Bytecode {
   // Operators that depend only on the inputs in `broadcasts` are put in chains of their own, so
   // that they are not computed again for every element of a block.
   explicit Bytecode(const Program& program, Broadcasts broadcasts = {});
+  // For the nodes that `in_narrow_lanes` gives.
+  Bytecode(const Program& program, std::vector<Node> narrow_nodes);
 
   // Whether the program's results are one input, unchanged.
   [[nodiscard]] bool only_loads() const {
@@ -96,6 +98,7 @@ struct Bytecode {
   int register_count = 0;
   int widest_value = 4;  // in bytes
   bool has_gather = false;
+  bool has_narrow_lanes = false;
   PerIsa<int> largest_group;  // of its chains, or 0 if it has none
 };
 
@@ -105,6 +108,8 @@ const Bytecode& bytecode_of(const Program& program);
 // inputs, it is a variant that does that arithmetic in chains of its own. Otherwise it is the
 // program's plain bytecode.
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts);
+// The bytecode that computes in narrow lanes (narrow_lanes.h), or null if the program has none.
+const Bytecode* narrow_bytecode_of(const Program& program);
 
 inline std::span<const uint16_t> arguments_of(const Node& node) {
   return std::span(node.arguments).first(info_of(node.op).arity);

@@ -116,13 +116,17 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
   }
   const int64_t size = size_of(load.dtype);
   const bool is_dense = is_one_run(grid);
-  if (!is_dense && !has_long_runs(grid)) {
-    kernels_.pack(static_cast<int>(size))(converts(load) ? staging_ : target, source, grid);
+  const bool in_place =
+      (is_dense || (runs_.count > 1 && has_long_runs(grid))) && can_read_in_place(load);
+  const bool has_short_rows = has_short_runs(grid, size);
+  if (!is_dense && !in_place && (has_short_rows || !has_long_runs(grid))) {
+    std::byte* packed = converts(load) ? staging_ : target;
+    has_short_rows ? kernels_.pack_runs(packed, source, table_of_rows(grid, size))
+                   : kernels_.pack(static_cast<int>(size))(packed, source, grid);
     if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
     return;
   }
 
-  const bool in_place = (is_dense || runs_.count > 1) && can_read_in_place(load);
   if (in_place) {
     value.data = source;
     if (!is_dense) value.pitch = grid.row_stride;

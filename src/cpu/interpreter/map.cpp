@@ -111,7 +111,8 @@ bool is_flat(const Computation& computation, const BlockShape& shape) {
 // The bytecode that suits the inputs which these blocks broadcast. A small call takes the plain
 // bytecode, and is spared the search.
 const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
-  if (computation.work < ThreadTuning::kWorkPerThread) return computation.code;
+  if (computation.work < ThreadTuning::kWorkPerThread || computation.code.has_narrow_lanes)
+    return computation.code;
   const bool has_one_row =
       blocks.shape.capacity <= computation.problem.layout.extent[blocks.shape.column_axis] &&
       !blocks.is_tiled;
@@ -124,6 +125,21 @@ const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& bl
   // In a block of one row, only the columns can differ.
   if (has_one_row) broadcasts.across_rows = broadcasts.across_columns;
   return bytecode_of(*computation.problem.program, broadcasts);
+}
+
+// The bytecode in narrow lanes, if each output takes its result as those hold it. Otherwise the
+// plain one.
+const Bytecode& narrowest_bytecode(const Problem& problem) {
+  const Program& program = *problem.program;
+  const Bytecode* narrow = narrow_bytecode_of(program);
+  for (int output = 0; narrow != nullptr && output < problem.output_count; ++output) {
+    const DType lanes = narrow->results[output].type;
+    const DType dtype = problem.output(output).dtype;
+    const bool takes_bools =
+        dtype == DType::boolean && program.result(output).type == dtype && size_of(lanes) == 1;
+    if (dtype != lanes && !takes_bools) narrow = nullptr;
+  }
+  return narrow != nullptr ? *narrow : bytecode_of(program);
 }
 
 class MapWorker {
@@ -168,7 +184,9 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
 
   const bool is_copy = needs.keeps_stored_dtype;
   const int size = size_of(computation.problem.output(0).dtype);
-  const int scale = !is_copy || size > 2 ? 1 : size == 2 ? 2 : 4;
+  const int scale = !(is_copy || computation.code.has_narrow_lanes) || size > 2 ? 1
+                    : size == 2                                                 ? 2
+                                                                                : 4;
   const int wanted = !is_tiled ? MapTuning::kBlockElements
                      : is_copy ? MapTuning::kCopiedTileElements
                                : MapTuning::kTileElements;
@@ -194,7 +212,7 @@ void map_blocks(Evaluator& evaluator, const LoopNest& blocks, Range range, const
 }
 
 MapPlan plan_map(const Target& target, const Problem& problem) {
-  const Computation computation(target, problem);
+  const Computation computation(target, problem, narrowest_bytecode(problem));
   const ConsumerNeeds needs = needs_of_map(computation);
   MapBlocks blocks = cut_into_blocks(computation, needs, 0);
   if (const int row_axis = outer_row_axis(computation, blocks); row_axis != kNoAxis)

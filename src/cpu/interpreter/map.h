@@ -15,7 +15,8 @@
 
 namespace tadwise::cpu {
 
-// The sizes are for 4-byte values. A plain copy of narrower elements takes more of them.
+// The sizes are for 4-byte values. A plain copy of narrower elements takes more of them, as do
+// narrow lanes.
 struct MapTuning {
   // A block has few enough elements that memory accesses overlap the arithmetic, and enough to pay
   // for the dispatch.

@@ -5,8 +5,11 @@
 namespace tadwise::cpu {
 namespace {
 
-// Bools need converting even to bools, since their values are i32.
-bool needs_conversion(DType type, DType dtype) { return type != dtype || type == DType::boolean; }
+// Bools need converting even to bools, since their values are i32. But in lanes of bytes they are 0
+// or 1 already.
+bool needs_conversion(DType type, DType dtype) {
+  return type == DType::boolean || (dtype == DType::boolean ? size_of(type) != 1 : type != dtype);
+}
 
 bool is_on_line_boundary(const std::byte* address, int64_t bytes_further = 0) {
   return (reinterpret_cast<uintptr_t>(address) + bytes_further) % kCacheLineBytes == 0;
@@ -53,13 +56,16 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
     return store_run(destination(slot, 0, address, plan_.cache.run_mode), dtype, values, type,
                      count);
   }
-  if (has_long_runs(grid))
+  const bool has_short_rows = has_short_runs(grid, size_of(dtype));
+  if (has_long_runs(grid) && !has_short_rows)
     return store_rows(slot, address, grid, static_cast<const std::byte*>(values), type);
   if (needs_conversion(type, dtype)) {
     kernels_.to_stored(type, dtype)(staging_, values, count);
     values = staging_;
   }
-  kernels_.unpack(size_of(dtype))(address, values, grid);
+  if (!has_short_rows) return kernels_.unpack(size_of(dtype))(address, values, grid);
+  kernels_.unpack_runs(address, static_cast<const std::byte*>(values),
+                       table_of_rows(grid, size_of(dtype)));
 }
 
 void Storer::store_grids(int slot, int64_t offset, int rows, int columns, const void* values,

@@ -95,6 +95,41 @@ Primitive integer_primitive(Op op) {
   }
 }
 
+// Every value is a T, even a bool. The count of a shift is a literal that is less than T's width.
+template <class T>
+Primitive narrow_primitive(Op op) {
+#define TADWISE_NARROW_CASE(name, formula) TADWISE_CASE(name, static_cast<T>(formula))
+#define TADWISE_NARROW_SHIFT(name, formula)                                               \
+  case Op::name:                                                                          \
+    return [](void* out, const Chunks& x, const Chunks& y, const Chunks&, size_t count) { \
+      const int places = *static_cast<const tw::u8*>(y.data) & (8 * sizeof(T) - 1);       \
+      for_elements<T, T>(out, x, x, x, count,                                             \
+                         [places](T a, T, T) { return static_cast<T>(formula); });        \
+    };
+  switch (op) {
+    TADWISE_NARROW_CASE(add, a + b)
+    TADWISE_NARROW_CASE(subtract, a - b)
+    TADWISE_NARROW_CASE(multiply, static_cast<tw::u32>(a) * static_cast<tw::u32>(b))
+    TADWISE_NARROW_CASE(bit_and, a & b)
+    TADWISE_NARROW_CASE(bit_or, a | b)
+    TADWISE_NARROW_CASE(bit_xor, a ^ b)
+    TADWISE_NARROW_CASE(min, a < b ? a : b)
+    TADWISE_NARROW_CASE(max, a < b ? b : a)
+    TADWISE_NARROW_CASE(less, a < b)
+    TADWISE_NARROW_CASE(less_equal, a <= b)
+    TADWISE_NARROW_CASE(greater, a > b)
+    TADWISE_NARROW_CASE(greater_equal, a >= b)
+    TADWISE_NARROW_CASE(equal, a == b)
+    TADWISE_NARROW_CASE(not_equal, a != b)
+    TADWISE_NARROW_CASE(where, a != 0 ? b : c)
+    TADWISE_NARROW_SHIFT(shift_left, static_cast<tw::u32>(a) << places)
+    TADWISE_NARROW_SHIFT(shift_right, a >> places)
+    default: return nullptr;
+  }
+#undef TADWISE_NARROW_CASE
+#undef TADWISE_NARROW_SHIFT
+}
+
 // Among floats of one sign, neighbours have neighbouring bits.
 template <class T>
 TADWISE_INLINE T next_after(T from, T toward) {
@@ -153,6 +188,10 @@ Primitive primitive_for(Op op) {
 
 Primitive primitive(Op op, DType type) {
   if (op == Op::uniform) return draw_uniform;
+  if (type == DType::i8) return narrow_primitive<tw::i8>(op);
+  if (type == DType::u8) return narrow_primitive<tw::u8>(op);
+  if (type == DType::i16) return narrow_primitive<tw::i16>(op);
+  if (type == DType::u16) return narrow_primitive<tw::u16>(op);
   return with_value_type(type, [op]<class T>(T) { return primitive_for<T>(op); });
 }
 

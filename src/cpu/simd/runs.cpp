@@ -29,6 +29,12 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
 template <class Visit>
 TADWISE_INLINE void for_each_run(const RunTable table, const Visit& visit) {
   int64_t in_dense = 0;
+  if (table.runs == 1) {
+    const int64_t offset = table.offsets[0];
+    for (int64_t row = 0; row < table.rows; ++row)
+      visit(row * table.run_bytes, row * table.row_bytes + offset);
+    return;
+  }
   for (int64_t row = 0; row < table.rows; ++row) {
     for (int run = 0; run < table.runs; ++run, in_dense += table.run_bytes)
       visit(in_dense, row * table.row_bytes + table.offsets[run]);

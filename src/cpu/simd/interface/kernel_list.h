@@ -9,7 +9,7 @@
 // chain.cpp
 TADWISE_KERNEL(const ChainLoops&, chain, (DType type))
 
-// primitives.cpp. `type` is that of the operator's arguments.
+// primitives.cpp. `type` is that of the operator's arguments, and may be that of narrow lanes.
 TADWISE_KERNEL(Primitive, primitive, (Op op, DType type))
 
 // conversions.cpp
