@@ -1,5 +1,7 @@
 #include "cpu/interpreter/column_runs.h"
 
+#include <cstddef>
+
 namespace tadwise::cpu {
 
 ColumnRuns::ColumnRuns(const Layout& layout, int first_axis, int slot, int element_size,
@@ -18,8 +20,8 @@ ColumnRuns::ColumnRuns(const Layout& layout, int first_axis, int slot, int eleme
   offsets_.reserve(layout.count(first_axis, end_axis));
   offsets_.push_back(0);
   for (int axis = end_axis - 1; axis >= first_axis; --axis) {
-    const size_t inner = offsets_.size();
-    for (size_t at = 0; at < inner * (layout.extent[axis] - 1); ++at)
+    const std::size_t inner = offsets_.size();
+    for (std::size_t at = 0; at < inner * (layout.extent[axis] - 1); ++at)
       offsets_.push_back(offsets_[at] + layout.stride[axis][slot] * element_size);
   }
 }
