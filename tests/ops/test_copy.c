@@ -69,6 +69,17 @@ TEST(conversions_round_once_saturate_and_wrap) {
   }
 }
 
+/* A run of small floats may take a faster loop, which one large value must rule out. */
+TEST(one_large_float_among_small_ones) {
+  static const Number kLarge[] = {0x1p31 - 128, 0x1p31, -0x1p31, -0x1p31 - 256, 0x1p63, NAN};
+  FOR_CASES(number, 2 * COUNT_OF(kLarge)) {
+    Array* x = input(number % 2 == 0 ? TADWISE_F32 : TADWISE_F64, SHAPE(1003), DENSE);
+    for (int64_t index = 0; index < x->count; ++index) set(x, index, (Number)(index - 500) / 4);
+    set(x, random_below(x->count), kLarge[number / 2]);
+    check_copy(x, output(TADWISE_I64, x->shape, DENSE));
+  }
+}
+
 TEST(any_view_and_broadcast) {
   FOR_CASES(number, 200) {
     const Shape shape = random_shape((int)random_below(6), 60000);

@@ -44,6 +44,20 @@ template <class To, class From>
   }
 }
 
+// Before AVX-512, x86 has no instruction that converts a vector of floats to 64-bit integers. But
+// the floats mostly fit i32, for which it has one.
+template <class From>
+void truncate_to_i64(void* out, const void* in, size_t count) {
+  const auto* values = static_cast<const From*>(in);
+  tw::BitsOf<From> any_large = 0;
+#pragma omp simd reduction(| : any_large)
+  for (size_t i = 0; i < count; ++i) any_large |= __builtin_fabs(values[i]) < 0x1p31 ? 0 : 1;
+  if (any_large != 0) return convert_run<tw::i64, From>(out, in, count);
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i)
+    static_cast<tw::i64*>(out)[i] = static_cast<tw::i32>(values[i]);
+}
+
 // This gives what tw::narrow does, in fewer instructions. Adding a power of two whose last place is
 // the result's lets the hardware round, for normal and subnormal results alike. The sum's low bits
 // are then the mantissa, with a leading 1 that carries into the exponent.
@@ -136,6 +150,8 @@ constexpr Conversion conversion() {
       convert_through_f32(out, sizeof(To), in, sizeof(From), count, convert_run<float, From>,
                           conversion<To, float>());
     };
+  } else if constexpr (tw::kSame<To, tw::i64> && tw::kIsReal<From> && !TADWISE_HAS_AVX512) {
+    return truncate_to_i64<From>;
   } else {
     return convert_run<To, From>;
   }
