@@ -137,6 +137,7 @@ TEST(between_the_host_and_the_device) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(every_conversion_at_its_ties_and_limits),
-                    ENTRY(conversions_round_once_saturate_and_wrap), ENTRY(any_view_and_broadcast),
+                    ENTRY(conversions_round_once_saturate_and_wrap),
+                    ENTRY(one_large_float_among_small_ones), ENTRY(any_view_and_broadcast),
                     ENTRY(transposes_of_every_width), ENTRY(transposes_of_sliced_views),
                     ENTRY(rank_32), ENTRY(between_the_host_and_the_device))
