@@ -2,19 +2,26 @@
 #include "cpu/index/repeat.h"
 
 namespace tadwise::cpu {
+namespace {
+
+RepeatMethod choose_method(const RepeatProblem& problem) {
+  const Layout& layout = problem.layout;
+  const int64_t inner = layout.count(problem.axis + 1, layout.rank);
+  if (problem.axis + 2 == layout.rank && inner > 1 && inner <= RepeatTuning::kLongestShortRow)
+    return RepeatMethod::short_rows;
+  return inner >= RepeatTuning::kLeastWideElements ? RepeatMethod::sub_tensors
+                                                   : RepeatMethod::elements;
+}
+
+}  // namespace
 
 RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
   const Layout& layout = problem.layout;
   const Counts& counts = problem.counts;
   const Computation computation(target, problem);
   const ConsumerNeeds needs = needs_of_map(computation);
-  const int64_t inner = layout.count(problem.axis + 1, layout.rank);
-  const bool has_short_rows =
-      problem.axis + 2 == layout.rank && inner > 1 && inner <= RepeatTuning::kLongestShortRow;
-  const RepeatMethod method = has_short_rows ? RepeatMethod::short_rows
-                              : inner >= RepeatTuning::kLeastWideElements
-                                  ? RepeatMethod::sub_tensors
-                                  : RepeatMethod::elements;
+  const RepeatMethod method = choose_method(problem);
+  const bool has_short_rows = method == RepeatMethod::short_rows;
   const bool is_wide = method != RepeatMethod::elements;
   const BlockShape collected{.row_axis = has_short_rows ? problem.axis : kNoAxis,
                              .column_axis = has_short_rows ? problem.axis + 1 : problem.axis,

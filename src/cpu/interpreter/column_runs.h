@@ -14,7 +14,8 @@ namespace tadwise::cpu {
 
 class ColumnRuns {
  public:
-  // The columns span the axes from `first_axis` on. An index has elements of size 1, and no runs.
+  // The columns span the axes from `first_axis` on. Without `has_runs`, the table lists every
+  // element by itself. An index needs that, with an `element_size` of 1.
   ColumnRuns(const Layout& layout, int first_axis, int slot, int element_size, bool has_runs);
 
   // Whether one stride describes all the columns. There is then no table.

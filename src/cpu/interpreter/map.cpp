@@ -127,8 +127,8 @@ const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& bl
   return bytecode_of(*computation.problem.program, broadcasts);
 }
 
-// The bytecode in narrow lanes, if each output takes its result as those hold it. Otherwise the
-// plain one.
+// The bytecode in narrow lanes, if every output can be stored straight from such lanes. Otherwise
+// the plain one.
 const Bytecode& narrowest_bytecode(const Problem& problem) {
   const Program& program = *problem.program;
   const Bytecode* narrow = narrow_bytecode_of(program);
@@ -184,9 +184,8 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
 
   const bool is_copy = needs.keeps_stored_dtype;
   const int size = size_of(computation.problem.output(0).dtype);
-  const int scale = !(is_copy || computation.code.has_narrow_lanes) || size > 2 ? 1
-                    : size == 2                                                 ? 2
-                                                                                : 4;
+  const bool keeps_size = is_copy || computation.code.has_narrow_lanes;
+  const int scale = keeps_size ? std::max(4 / size, 1) : 1;
   const int wanted = !is_tiled ? MapTuning::kBlockElements
                      : is_copy ? MapTuning::kCopiedTileElements
                                : MapTuning::kTileElements;

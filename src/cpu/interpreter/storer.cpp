@@ -47,6 +47,13 @@ Destination Storer::destination(int slot, int row, std::byte* address, StoreMode
           &partial_lines_[(slot - problem_.input_count) * rows + (row < rows ? row : 0)]};
 }
 
+// The values in the stored dtype. They are in the staging buffer if they needed converting.
+const std::byte* Storer::as_stored(const void* values, DType type, DType dtype, int count) const {
+  if (!needs_conversion(type, dtype)) return static_cast<const std::byte*>(values);
+  kernels_.to_stored(type, dtype)(staging_, values, count);
+  return staging_;
+}
+
 void Storer::store(int slot, int64_t offset, const Grid& grid, const void* values,
                    DType type) const {
   const DType dtype = problem_.operands[slot].dtype;
@@ -59,25 +66,18 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
   const bool has_short_rows = has_short_runs(grid, size_of(dtype));
   if (has_long_runs(grid) && !has_short_rows)
     return store_rows(slot, address, grid, static_cast<const std::byte*>(values), type);
-  if (needs_conversion(type, dtype)) {
-    kernels_.to_stored(type, dtype)(staging_, values, count);
-    values = staging_;
-  }
-  if (!has_short_rows) return kernels_.unpack(size_of(dtype))(address, values, grid);
-  kernels_.unpack_runs(address, static_cast<const std::byte*>(values),
-                       table_of_rows(grid, size_of(dtype)));
+  const std::byte* stored = as_stored(values, type, dtype, count);
+  if (!has_short_rows) return kernels_.unpack(size_of(dtype))(address, stored, grid);
+  kernels_.unpack_runs(address, stored, table_of_rows(grid, size_of(dtype)));
 }
 
 void Storer::store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
                          DType type) const {
   if (!plan_.column_runs.empty()) {
-    const DType dtype = problem_.operands[slot].dtype;
-    if (needs_conversion(type, dtype))
-      kernels_.to_stored(type, dtype)(staging_, values, static_cast<size_t>(rows) * columns);
-    return kernels_.unpack_runs(
-        address_of(slot, offset),
-        needs_conversion(type, dtype) ? staging_ : static_cast<const std::byte*>(values),
-        plan_.column_runs[slot].table(rows));
+    const std::byte* stored =
+        as_stored(values, type, problem_.operands[slot].dtype, rows * columns);
+    return kernels_.unpack_runs(address_of(slot, offset), stored,
+                                plan_.column_runs[slot].table(rows));
   }
   plan_.for_each_grid(slot, rows, columns, [&](int64_t first, int64_t moved, const Grid& grid) {
     store(slot, offset + moved, grid,

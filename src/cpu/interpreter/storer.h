@@ -43,6 +43,7 @@ class Storer {
                                         StoreMode mode) const;
   void store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
                    DType type) const;
+  const std::byte* as_stored(const void* values, DType type, DType dtype, int count) const;
   void store_run(const Destination& to, DType dtype, const void* values, DType type,
                  int count) const;
   void store_rows(int slot, std::byte* address, const Grid& grid, const std::byte* values,

@@ -99,18 +99,19 @@ template <class From>
             (as_lanes_of<tw::i32>(nearest) + above) | -(above | below));
     }
   }
-  // Integers are mostly small enough for f32 to hold them exactly.
+  // Integers are mostly small enough for f32 to hold them exactly. The bias makes small negative
+  // ones positive, so that one test of the high bits serves both signs.
   if constexpr (std::is_integral_v<From>) {
     using Bits = tw::BitsOf<From>;
-    constexpr Bits kShift = tw::kIsSigned<From> ? 1 << 23 : 0;
-    Bits all = 0;
-#pragma omp simd reduction(| : all)
+    constexpr Bits kBias = tw::kIsSigned<From> ? 1 << 23 : 0;
+    Bits bits_used = 0;
+#pragma omp simd reduction(| : bits_used)
     for (size_t i = 0; i < count; ++i) {
       const From x = static_cast<const From*>(in)[i];
-      all |= static_cast<Bits>(x) + kShift;
+      bits_used |= static_cast<Bits>(x) + kBias;
       static_cast<float*>(out)[i] = static_cast<float>(static_cast<tw::i32>(x));
     }
-    if (all >> 24 == 0) return;
+    if (bits_used >> 24 == 0) return;
   }
 #pragma omp simd
   for (size_t i = done; i < count; ++i)

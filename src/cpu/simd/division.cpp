@@ -17,16 +17,17 @@ struct AsReal {
   using Bits = tw::BitsOf<T>;
   using RealBits = tw::BitsOf<Real>;
 
-  TADWISE_INLINE static bool holds_chunks(const T* a, const T* b) {
+  // Whether every integer of both chunks fits kBits. The bias makes small negative ones positive.
+  TADWISE_INLINE static bool are_small(const T* a, const T* b) {
     if constexpr (8 * sizeof(T) <= kBits) {
       return true;
     } else {
-      constexpr Bits kShift = tw::kIsSigned<T> ? Bits{1} << (kBits - 1) : 0;
-      Bits all = 0;
-#pragma omp simd reduction(| : all)
+      constexpr Bits kBias = tw::kIsSigned<T> ? Bits{1} << (kBits - 1) : 0;
+      Bits bits_used = 0;
+#pragma omp simd reduction(| : bits_used)
       for (int i = 0; i < kChunk; ++i)
-        all |= (static_cast<Bits>(a[i]) + kShift) | (static_cast<Bits>(b[i]) + kShift);
-      return all >> kBits == 0;
+        bits_used |= (static_cast<Bits>(a[i]) + kBias) | (static_cast<Bits>(b[i]) + kBias);
+      return bits_used >> kBits == 0;
     }
   }
 
@@ -65,7 +66,7 @@ void divide(void* out, const Chunks& a, const Chunks& b, const Chunks& /*c*/, si
     const T* x = static_cast<const T*>(a.data) + (chunk & a.mask);
     const T* y = static_cast<const T*>(b.data) + (chunk & b.mask);
     T* results = static_cast<T*>(out) + chunk;
-    if (AsFloats::holds_chunks(x, y)) {
+    if (AsFloats::are_small(x, y)) {
       AsFloats::template divide_chunk<IsRemainder>(results, x, y);
     } else if constexpr (sizeof(T) == 4) {
       AsReal<T, double>::template divide_chunk<IsRemainder>(results, x, y);

@@ -178,7 +178,8 @@ struct MathLoops {
     if (any_true(y == -1)) power = y == -1 ? 1 / x : power;
     if (any_true(is_root)) power = is_root ? square_root(x) : power;
     const auto is_other = ~((y == 2) | (y == -1) | is_root);
-    return any_true(is_other) ? is_other ? library(x, y) : power : power;
+    if (any_true(is_other)) power = is_other ? library(x, y) : power;
+    return power;
   }
 
   // It takes two passes, since one vector's exponential and logarithm together are too long a chain

@@ -82,15 +82,14 @@ Primitive sign_blind_primitive(Op op) {
 template <class T>
 Primitive integer_primitive(Op op) {
   switch (op) {
+    TADWISE_INTEGER_CASE(pow, a, b)
+    TADWISE_INTEGER_CASE(abs, a)
+    TADWISE_INTEGER_CASE(sign, a)
+    TADWISE_INTEGER_CASE(min, a, b)
+    TADWISE_INTEGER_CASE(max, a, b)
+    TADWISE_INTEGER_CASE(shift_right, a, b)
     case Op::floor_divide:
-    case Op::modulo:
-      return integer_division(op, kTypeOf<T>);
-      TADWISE_INTEGER_CASE(pow, a, b)
-      TADWISE_INTEGER_CASE(abs, a)
-      TADWISE_INTEGER_CASE(sign, a)
-      TADWISE_INTEGER_CASE(min, a, b)
-      TADWISE_INTEGER_CASE(max, a, b)
-      TADWISE_INTEGER_CASE(shift_right, a, b)
+    case Op::modulo: return integer_division(op, kTypeOf<T>);
     default: return sign_blind_primitive<tw::BitsOf<T>>(op);
   }
 }
