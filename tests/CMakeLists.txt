@@ -1,6 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-add_compile_options(-Wall -Wextra -ffp-contract=off)
+# A test that its file's list leaves out is an unused function, and would silently never run.
+add_compile_options(-Wall -Wextra -Werror=unused-function -ffp-contract=off)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # The build folder can then be run on another machine.
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)

@@ -44,4 +44,12 @@ TW_FN u32 own_block_count(const P& p) {
   }
 }
 
+// The block's number, counted from the end if the kernel follows a reduction. The end of the input
+// is what that read last, so the cache still has it.
+template <bool FollowsReduction, class P>
+TW_FN Index block_in_cache_order(const P& p) {
+  return static_cast<Index>(FollowsReduction ? own_block_count(p) - 1 - own_block(p)
+                                             : own_block(p));
+}
+
 }  // namespace tw

@@ -24,8 +24,7 @@ constexpr bool kSharesWeights = kWeightSlots != 0;
 // once for each index there. If it is too large for the cache to keep until then, the ranges are
 // cut into streams that each read it once, and consecutive blocks take the streams in turn.
 TW_FN Index range_of_block(const MapParameters& p) {
-  const auto block = static_cast<Index>(
-      kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p) : own_block(p));
+  const Index block = block_in_cache_order<kMap.follows_reduction>(p);
   if constexpr (!kMap.has_streams) return block;
   const Division turn = divide(block, p.geometry.streams);
   return turn.remainder * static_cast<Index>(p.geometry.stream_blocks) + turn.quotient;

@@ -49,9 +49,7 @@ TW_FN void map_elements(const TiledMapParameters& p, const Fragment& of_strip, C
 }
 
 TW_FN void run(const TiledMapParameters& p) {
-  const Tile tile(p,
-                  static_cast<Index>(kMap.follows_reduction ? own_block_count(p) - 1 - own_block(p)
-                                                            : own_block(p)));
+  const Tile tile(p, block_in_cache_order<kMap.follows_reduction>(p));
   if constexpr (kLoader.repeated_axis >= 0 || kMap.follows_reduction) wait_for_previous_kernel();
   tile.load();
   const Cursor corner = tile.corner();
