@@ -88,7 +88,6 @@ MapPlan plan_spanning_blocks(const Target& target, const Computation& computatio
                         std::move(column_runs)},
           .blocks = nest,
           .is_tiled = false,
-          .spanned_columns = static_cast<int>(columns),
           .tasks = tasks,
           .launch = plan_launch(target, tasks.count(), computation.work)};
 }
@@ -147,10 +146,13 @@ class MapWorker {
   MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.evaluator, arena) {}
   void start() { evaluator_.start(); }
   void run(int64_t task) {
-    if (plan_.spanned_columns == 0)
+    if (plan_.evaluator.column_runs.empty())
       return map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr);
+    const Layout& layout = plan_.evaluator.computation.problem.layout;
+    const auto columns =
+        static_cast<int>(layout.count(plan_.evaluator.shape.row_axis + 1, layout.rank));
     for_each_step(plan_.blocks, plan_.tasks[task], nullptr, [&](const Walker& block) {
-      evaluator_.evaluate_and_store(block.offsets(), block.extent(), plan_.spanned_columns);
+      evaluator_.evaluate_and_store(block.offsets(), block.extent(), columns);
     });
   }
   void finish() { evaluator_.finish(); }
@@ -225,7 +227,6 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
                         choose_cache_policy(target, computation, {computation.work})},
           .blocks = blocks.nest,
           .is_tiled = blocks.is_tiled,
-          .spanned_columns = 0,
           .tasks = tasks,
           .launch = plan_launch(target, tasks.count(), computation.work)};
 }

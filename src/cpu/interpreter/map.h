@@ -56,8 +56,7 @@ struct MapPlan {
   EvaluatorPlan evaluator;
   LoopNest blocks;
   bool is_tiled;
-  int spanned_columns;  // of a block, if they span several axes; or 0
-  Partition tasks;      // of the blocks
+  Partition tasks;  // of the blocks
   Launch launch;
 };
 

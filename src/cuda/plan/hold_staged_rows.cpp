@@ -20,7 +20,7 @@ int64_t interleaved_columns(const LoopNest& nest, int primary) {
 }
 
 // Whether the rows are too short or too odd for vectors.
-bool are_awkward(const RowWork& work) {
+bool has_awkward_rows(const RowWork& work) {
   const LoopNest& nest = work.nest;
   if (!rows_are_columns(nest, work.primary)) {
     // The more passes there are, the more a peeled row's edges cost. Batch invariance rules peeling
@@ -65,10 +65,10 @@ int elements_per_lane(int64_t length, int lanes) {
 
 // A tile of whole rows, or nothing if its runs of memory would be too short. Few large tiles fit an
 // SM, so it takes more shared memory than usual only for lack of rows or of long runs.
-std::optional<Tiling> tile_rows(const RowWork& work, int lanes) {
+std::optional<Tiling> tile_rows(const RowWork& work, int lanes, bool are_awkward) {
   const LoopNest& nest = work.nest;
   const int teams = kRowsTuning.staging_threads / lanes;
-  Tiling one_row(nest, slots_to_stage(nest, lanes, are_awkward(work)));
+  Tiling one_row(nest, slots_to_stage(nest, lanes, are_awkward));
   one_row.take_whole_rows();
   const int largest = std::min(kRowsTuning.largest_staged_bytes, nest.device().shared_per_block);
   if (one_row.shared_bytes() > largest) return std::nullopt;
@@ -91,7 +91,7 @@ std::optional<Tiling> tile_rows(const RowWork& work, int lanes) {
   Tiling tiling = grown_to(largest);
   const bool is_usable = tiling.shortest_piece() >= kVectorBytes &&
                          tiling.shortest_piece(~nest.memory_inputs()) >= 2 * kSectorBytes;
-  return is_usable || are_awkward(work) ? std::optional(tiling) : std::nullopt;
+  return is_usable || are_awkward ? std::optional(tiling) : std::nullopt;
 }
 
 // The block's teams take the tile's rows in rounds. This picks the threads that leave the fewest
@@ -111,8 +111,8 @@ int choose_threads(const RowWork& work, const Tiling& tiling, int lanes) {
 
 std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const LoopNest& nest = work.nest;
-  const bool gains =
-      are_awkward(work) || transposed_operand(nest, work.primary, kSectorBytes) != kNoSlot;
+  const bool are_awkward = has_awkward_rows(work);
+  const bool gains = are_awkward || transposed_operand(nest, work.primary, kSectorBytes) != kNoSlot;
   if (!gains || !Tiling::is_possible(nest)) return std::nullopt;
   RowVectors vectors = vectors_along_rows(nest, work.primary, 1);
   const RowFitter fitter(work, vectors);
@@ -130,7 +130,7 @@ std::optional<HeldRows> hold_staged_rows(const RowWork& work) {
   const int most_per_lane =
       std::max(per_lane + per_lane / 2, nest.is_batch_invariant() ? 0 : filling_registers);
   if (divide_up(length, lanes) > most_per_lane) return std::nullopt;
-  const std::optional<Tiling> tiling = tile_rows(work, lanes);
+  const std::optional<Tiling> tiling = tile_rows(work, lanes, are_awkward);
   if (!tiling) return std::nullopt;
   const int threads = choose_threads(work, *tiling, lanes);
 

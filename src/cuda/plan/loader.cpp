@@ -151,14 +151,15 @@ FlatLoader flat_loader(const LoopNest& nest, int vector, int primary) {
   // Flat operands never look at the rows, so kernels that have no others need not differ by them.
   const bool is_specialized = crosses_rows && row_length < vector && uses_rows;
   const tw::OperandConfig& output = loader.operands.at[nest.first_output()];
-  return {
-      loader,
-      {.peeled = head != 0,
-       .crosses_rows = crosses_rows,
-       .short_row_length = is_specialized ? static_cast<int>(row_length) : 0},
-      head,
+  const bool scatters_stores =
       output.access == Access::strided || (output.access == Access::misaligned && !output.is_flat &&
-                                           nest.element_size(nest.first_output()) <= 2)};
+                                           nest.element_size(nest.first_output()) <= 2);
+  return {loader,
+          {.peeled = head != 0,
+           .crosses_rows = crosses_rows,
+           .short_row_length = is_specialized ? static_cast<int>(row_length) : 0},
+          head,
+          scatters_stores};
 }
 
 }  // namespace tadwise::cuda

@@ -43,6 +43,7 @@ inline tw::ReducersConfig reducers_of(const Program& program, std::span<const Re
       if (ops[other] == ReduceOp::sum_exp && &program.result(other) == &result) shares_with = other;
     }
     reducers.outputs.at[reducers.outputs.size++] = {op, is_narrow(result), shares_with};
+    // An output that shares another's state has an empty struct, which padding may make 8 bytes.
     reducers.state_bytes += shares_with < 0 ? reducer_bytes(op, result.type) : 8;
   }
   return reducers;

@@ -44,8 +44,8 @@ TW_FN u32 own_block_count(const P& p) {
   }
 }
 
-// The block's number, counted from the end if the kernel follows a reduction. The end of the input
-// is what that read last, so the cache still has it.
+// The block's number, counted from the end if the kernel follows a reduction. The reduction has
+// just read the end of the input, so the first blocks then find their elements in the cache.
 template <bool FollowsReduction, class P>
 TW_FN Index block_in_cache_order(const P& p) {
   return static_cast<Index>(FollowsReduction ? own_block_count(p) - 1 - own_block(p)

@@ -82,8 +82,8 @@ TW_FN void run_rows(const P& p, ThreadCoordinates& thread, Index group, HeldWeig
 }
 
 // Runs a program that also sums over the rows. The blocks, or the clusters, take the groups of
-// rows in rotation. The planner makes the distance between a team's rows a whole
-// number of vectors, so peeling gives a thread the same columns in each of them.
+// rows in rotation. The planner makes the distance between a team's rows a whole number of vectors,
+// so peeling gives a thread the same columns in each of them.
 TW_FN void run_and_sum_rows(const RowsParameters& p, ThreadCoordinates& thread) {
   const RowsGeometry& g = p.geometry;
   const auto rows_per_block = static_cast<Index>(g.rows_per_block);

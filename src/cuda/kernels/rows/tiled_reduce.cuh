@@ -60,7 +60,9 @@ TW_FN void add_strip(const TiledReduceParameters& p, const ReducedTile& tile, In
 TW_FN void add_row(const TiledReduceParameters& p, const ReducedTile& tile,
                    const ThreadCoordinates& thread, Cursor row, Reducers& reducers) {
   if constexpr (kReduce.fixed_length > 0) {
-    add_elements<kReduce.fixed_length + (kReduce.fixed_length == 0)>(p, tile, 1, row, reducers);
+    // This function is no template, so the branch must compile even where the length is 0.
+    constexpr int kLength = kReduce.fixed_length > 0 ? kReduce.fixed_length : 1;
+    add_elements<kLength>(p, tile, 1, row, reducers);
     reducers.end_batch();
   } else if constexpr ((kRowTileAxes & ~(1 << kVectorAxis)) == 0) {
     row.along = static_cast<Index>(thread.lane);
