@@ -80,9 +80,7 @@ class RepeatWorker {
   }
 
   void map_each_copy(const int64_t* origin, int64_t index, std::span<const int64_t> counts) {
-    const Walker first_block(plan_.blocks, 0);
-    const int rows = first_block.extent(1);
-    const int columns = first_block.extent();
+    const auto [rows, columns] = enter_block(evaluator_, Walker(plan_.blocks, 0));
     for (const int64_t count : counts) {
       const void* values = nullptr;
       for (int64_t copy = 0; copy < count; ++copy) {
@@ -97,7 +95,7 @@ class RepeatWorker {
           evaluator_.evaluate(offsets, rows, columns);
           values = evaluator_.result(0);
         }
-        evaluator_.storer().store_block(kOutput, offsets, rows, columns, values,
+        evaluator_.store_block(kOutput, offsets, rows, columns, values,
                                         plan_.evaluator.result_type(0));
       }
       ++index;

@@ -1,8 +1,10 @@
 // What loads and stores both ask about a block's place in memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "cpu/simd/interface/block.h"
 
@@ -34,6 +36,12 @@ inline RunTable table_of_rows(const Grid& grid, int64_t element_size) {
           .run_bytes = static_cast<int>(grid.columns * element_size),
           .rows = grid.rows,
           .row_bytes = grid.row_stride * element_size};
+}
+
+// Fills a dense block with copies of its first row, which double at each step.
+inline void repeat_row(std::byte* block, int64_t row_bytes, int rows) {
+  for (int done = 1; done < rows; done *= 2)
+    std::memcpy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
 }
 
 // Prefetches `bytes`, from `ahead` bytes past `start`. The interpreter touches memory in bursts,

@@ -19,14 +19,23 @@ Evaluator::Evaluator(const EvaluatorPlan& plan, Arena& arena, const Route* route
       staging_(arena.take((plan.shape.capacity + kChunk) * sizeof(uint64_t))),
       values_(arena.take<Argument>(code_.value_sizes.size())),
       loaded_(arena.take<Loaded>(code_.loads.size())),
-      loader_(plan, runs_, staging_),
+      counts_(problem_.layout, plan.shape.spanned),
+      loader_(plan, runs_, counts_, staging_),
       storer_(plan, staging_, arena) {}
 
 void Evaluator::start() {
   for (size_t index = 0; index < code_.literals.size(); ++index)
     values_[index] = {&code_.literals[index], 0};
-  for (size_t index = 0; index < code_.loads.size(); ++index) loaded_[index] = {0, 0, 0};
+  forget_loads();
   storer_.start();
+}
+
+void Evaluator::forget_loads() { std::fill_n(loaded_, code_.loads.size(), Loaded{0, 0, 0}); }
+
+std::optional<Grid> Evaluator::grid_in(int slot) const {
+  if (plan_.shape.spanned.empty()) return plan_.grid_of(slot, runs_.rows, runs_.columns);
+  const BlockPlace place = counts_.place_in(slot);
+  return place.is_grid() ? std::optional(place.as_grid()) : std::nullopt;
 }
 
 void Evaluator::finish() const {
@@ -107,9 +116,10 @@ void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& cha
     value.sink_size = code_.value_sizes[made.value];
   } else if (sinks == Sinks::outputs && route.output != Route::kNone) {
     const int slot = problem_.input_count + route.output;
-    const Grid grid = plan_.grid_of(slot, runs_.rows, runs_.columns);
-    if (made.is_only_use) storer_.offer_sink(value, chain, slot, offsets[slot], grid, runs_.length);
-    if (value.sink != nullptr || !can_save_in_place(made, chain, slot, grid)) return;
+    const std::optional<Grid> grid = grid_in(slot);
+    if (!grid) return;
+    if (made.is_only_use) storer_.offer_sink(value, chain, slot, offsets[slot], *grid, runs_.length);
+    if (value.sink != nullptr || !can_save_in_place(made, chain, slot, *grid)) return;
     value.data =
         problem_.operands[slot].data + offsets[slot] * size_of(problem_.operands[slot].dtype);
     saved_in_place_ |= uint64_t{1} << made.result;
@@ -122,7 +132,7 @@ bool Evaluator::can_save_in_place(const Bytecode::Definition& made, const ChainL
                                   int slot, const Grid& grid) const {
   const Operand& output = problem_.operands[slot];
   if (!plan_.computation.is_in_place || runs_.length % chain.group != 0 || !is_one_run(grid) ||
-      output.dtype != code_.results[made.result].type || plan_.needs_several_grids(slot))
+      output.dtype != code_.results[made.result].type)
     return false;
   for (uint64_t left = made.slots_read_later; left != 0; left &= left - 1) {
     if (problem_.operands[std::countr_zero(left)].data == output.data) return false;
@@ -215,8 +225,29 @@ void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns
     const int slot = problem_.input_count + output;
     const Argument& value = values_[code_.results[index].value];
     if (value.sink != nullptr || (saved_in_place_ >> index & 1) != 0) continue;
-    storer_.store_block(slot, offsets, rows, columns, result(index), plan_.result_type(index));
+    store_block(slot, offsets, rows, columns, result(index), plan_.result_type(index));
   }
+}
+
+void Evaluator::store_block(int slot, const int64_t* offsets, int rows, int columns,
+                            const void* values, DType type) const {
+  if (plan_.shape.spanned.empty())
+    return storer_.store(slot, offsets[slot], plan_.grid_of(slot, rows, columns), values, type);
+  const BlockPlace place = counts_.place_in(slot);
+  place.is_grid() ? storer_.store(slot, offsets[slot], place.as_grid(), values, type)
+                  : storer_.store(slot, offsets[slot], place.whole(), values, type);
+}
+
+void Evaluator::store_along(bool along_rows, int slot, int64_t offset, int count,
+                            const void* values, DType type) const {
+  const BlockShape& shape = plan_.shape;
+  if (shape.spanned.empty()) {
+    const int axis = along_rows ? shape.row_axis : shape.column_axis;
+    return storer_.store(slot, offset, {1, count, 0, plan_.computation.stride(axis, slot)}, values,
+                         type);
+  }
+  const BlockPlace place = counts_.place_in(slot);
+  storer_.store(slot, offset, along_rows ? place.rows : place.columns, values, type);
 }
 
 Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_number) const {

@@ -48,6 +48,18 @@ class Evaluator {
   // evaluation reads and writes.
   void set_block_number(int64_t number) { block_number_ = number; }
 
+  // If the plan's shape has spanned axes, this must be told of each walker's step, since a block's
+  // rows and columns do not say how many indices it has along each.
+  void enter(const Walker& step) {
+    if (!plan_.shape.spanned.empty() && counts_.enter(step)) forget_loads();
+  }
+  // Tells it of the next block's indices along one axis, where no walker goes along that.
+  void set_count(int axis, int count) {
+    if (!plan_.shape.spanned.empty() && counts_.set(axis, count)) forget_loads();
+  }
+  [[nodiscard]] const BlockShape& shape() const { return plan_.shape; }
+  [[nodiscard]] const SpannedCounts& spanned_counts() const { return counts_; }
+
   void evaluate(const int64_t* offsets, int rows, int columns) {
     run(offsets, rows, columns, Sinks::none);
   }
@@ -74,6 +86,12 @@ class Evaluator {
   // first input whose columns are consecutive.
   [[nodiscard]] NextBlock next_block(const int64_t* offsets, int64_t rows, int64_t columns) const;
 
+  // Stores dense values of `type` over a block.
+  void store_block(int slot, const int64_t* offsets, int rows, int columns, const void* values,
+                   DType type) const;
+  // Stores `count` values of `type`, one for each of a block's rows or else for each of its columns.
+  void store_along(bool along_rows, int slot, int64_t offset, int count, const void* values,
+                   DType type) const;
   [[nodiscard]] const Storer& storer() const { return storer_; }
 
  private:
@@ -105,6 +123,9 @@ class Evaluator {
   [[nodiscard]] bool is_dense(const Argument& value) const {
     return value.mask != 0 && (runs_.count == 1 || value.pitch == runs_.length);
   }
+  // Where the last block lies in a slot, unless that takes more than two strides.
+  [[nodiscard]] std::optional<Grid> grid_in(int slot) const;
+  void forget_loads();
   void run(const int64_t* offsets, int rows, int columns, Sinks sinks);
   void load_inputs(const int64_t* offsets);
   void run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
@@ -134,6 +155,7 @@ class Evaluator {
   BlockRuns runs_{};             // of the last block
   uint64_t saved_in_place_ = 0;  // a bit for each of the last block's results
   int64_t block_number_ = 0;
+  SpannedCounts counts_;
   Loader loader_;
   Storer storer_;
 };

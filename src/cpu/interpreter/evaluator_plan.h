@@ -2,32 +2,10 @@
 // results: a map, a reduction, a scan, a softmax or a repeat.
 #pragma once
 
-#include <utility>
-
+#include "cpu/interpreter/block_shape.h"
 #include "cpu/interpreter/cache_policy.h"
-#include "cpu/interpreter/column_runs.h"
 
 namespace tadwise::cpu {
-
-// The interpreter evaluates a *block* at a time: rows along one axis of the layout, and columns
-// along another. A block's values are dense and row-major.
-struct BlockShape {
-  int row_axis;  // or kNoAxis, if a block is one row
-  int column_axis;
-  int capacity;  // the most elements that an evaluated block has
-  // The block's rows, if the next block lies beside it and continues them. Otherwise 1.
-  int continued_rows = 1;
-  // False if a block must be evaluated as one run, whatever its width. See `goes_by_rows`.
-  bool may_go_by_rows = true;
-  // If `column_axis` is too short to fill a block, the columns span all of it and some indices of
-  // this axis too. This axis then varies fastest, so that a dense input is loaded by one transpose.
-  // A program with gathers cannot have such blocks. For x[n, 2, 3] along axis 1, the rows run along
-  // axis 1, `column_axis` is x's axis 2, and this is axis 0. With p indices of it, a block is:
-  //
-  //   x[0..p, 0, 0]   x[0..p, 0, 1]   x[0..p, 0, 2]
-  //   x[0..p, 1, 0]   x[0..p, 1, 1]   x[0..p, 1, 2]
-  int second_column_axis = kNoAxis;
-};
 
 // How far past a result's last element the consumer's loops read.
 enum class Overread : uint8_t {
@@ -82,41 +60,15 @@ struct EvaluatorPlan {
   const BlockShape shape;
   const ConsumerNeeds needs;
   const CachePolicy cache;
-  // One for each slot, if a block's columns span all the axes after its row axis. A program with
-  // gathers cannot have such blocks.
-  const std::vector<ColumnRuns> column_runs = {};
 
   [[nodiscard]] DType result_type(int result) const {
     return cpu::result_type(computation, needs, result);
   }
 
-  // Where a block's elements lie in a slot.
+  // Where a block's elements lie in a slot, unless the shape has spanned axes.
   [[nodiscard]] Grid grid_of(int slot, int rows, int columns) const {
     return {rows, columns, computation.stride(shape.row_axis, slot),
             computation.stride(shape.column_axis, slot)};
-  }
-
-  // Whether the slot's elements in a block take more than two strides, and so are not one grid.
-  [[nodiscard]] bool needs_several_grids(int slot) const {
-    if (!column_runs.empty()) return !column_runs[slot].has_one_stride();
-    return shape.second_column_axis != kNoAxis &&
-           (computation.stride(shape.column_axis, slot) != 0 ||
-            computation.stride(shape.second_column_axis, slot) != 0);
-  }
-
-  // Cuts a block that has a `second_column_axis` into a grid for each of its rows, or into a single
-  // grid if the strides allow. A grid's rows run along `column_axis`, and its columns along
-  // `second_column_axis`. It calls `visit(first, offset, grid)` for each in order. `first` is the
-  // position of the grid's first element in the dense block, and `offset` is that element's
-  // distance from the block's first element in the slot.
-  template <class Visit>
-  void for_each_grid(int slot, int rows, int columns, const Visit& visit) const {
-    const auto length = static_cast<int>(computation.problem.layout.extent[shape.column_axis]);
-    const int64_t row_stride = computation.stride(shape.row_axis, slot);
-    Grid grid{length, columns / length, computation.stride(shape.column_axis, slot),
-              computation.stride(shape.second_column_axis, slot)};
-    if (row_stride == length * grid.row_stride) grid.rows *= std::exchange(rows, 1);
-    for (int row = 0; row < rows; ++row) visit(row * columns, row * row_stride, grid);
   }
 
   // Whether blocks of so many columns are evaluated *by rows*: a row at a time, and not as one run.

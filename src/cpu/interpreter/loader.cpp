@@ -1,7 +1,5 @@
 #include "cpu/interpreter/loader.h"
 
-#include <cstring>
-
 #include "cpu/interpreter/access.h"
 
 namespace tadwise::cpu {
@@ -10,26 +8,14 @@ namespace {
 // A block of fewer elements is not worth prefetching for.
 constexpr int kLeastPrefetchedElements = 128;
 
-// Fills a dense block with copies of its first row, which double at each step.
-void repeat_row(std::byte* block, int64_t row_bytes, int rows) {
-  for (int done = 1; done < rows; done *= 2)
-    std::memcpy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
-}
-
-// Fills a dense block with the table's offsets, counted from `first`.
-void write_table_indices(int64_t* block, int64_t first, const RunTable& table) {
-  for (int row = 0; row < table.rows; ++row, first += table.row_bytes) {
-    for (const int64_t offset : std::span(table.offsets, table.runs)) *block++ = first + offset;
-  }
-}
-
 }  // namespace
 
-Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, std::byte* staging)
+Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts, std::byte* staging)
     : plan_(plan),
       problem_(plan.computation.problem),
       kernels_(plan.computation.kernels),
       runs_(runs),
+      counts_(counts),
       staging_(staging) {}
 
 void Loader::finish() const {
@@ -38,9 +24,13 @@ void Loader::finish() const {
 
 void Loader::load(Argument& value, std::byte* target, const Bytecode::Load& load,
                   int64_t offset) const {
-  if (plan_.needs_several_grids(load.slot)) return load_grids(value, target, load, offset);
   const Operand& operand = problem_.operands[load.slot];
   Grid grid = grid_of(load.slot);
+  if (!plan_.shape.spanned.empty()) {
+    const BlockPlace place = counts_.place_in(load.slot);
+    if (!place.is_grid()) return load_box(value, target, load, offset, place);
+    grid = place.as_grid();
+  }
   if (operand.source == Source::value)
     return read(value, target, load, reinterpret_cast<const std::byte*>(&operand.bits), grid, 0);
   if (operand.source == Source::memory) {
@@ -52,28 +42,21 @@ void Loader::load(Argument& value, std::byte* target, const Bytecode::Load& load
                          static_cast<int64_t>(operand.bits) + offset, grid);
 }
 
-void Loader::load_grids(Argument& value, std::byte* target, const Bytecode::Load& load,
-                        int64_t offset) const {
+void Loader::load_box(Argument& value, std::byte* target, const Bytecode::Load& load,
+                      int64_t offset, const BlockPlace& place) const {
+  Grid written{runs_.rows, runs_.columns, 0, 0};
+  lay_out(value, target, written, place.rows.varies(), place.columns.varies());
+  Box box = written.rows == runs_.rows ? place.rows : Box();
+  place.columns.varies() ? box.add(place.columns) : box.add(written.columns, 0);
+
   const Operand& operand = problem_.operands[load.slot];
-  const int size = size_of(load.dtype);
-  const bool is_index = operand.source == Source::index;
-  std::byte* packed = converts(load) && !is_index ? staging_ : target;
-  auto* indices = reinterpret_cast<int64_t*>(packed);
-  const int64_t first_index = static_cast<int64_t>(operand.bits) + offset;
-  if (plan_.column_runs.empty()) {
-    plan_.for_each_grid(
-        load.slot, runs_.rows, runs_.columns, [&](int64_t first, int64_t moved, const Grid& grid) {
-          is_index ? kernels_.write_indices(indices + first, first_index + moved, grid)
-                   : kernels_.pack(size)(packed + first * size,
-                                         operand.data + (offset + moved) * size, grid);
-        });
-  } else {
-    const RunTable table = plan_.column_runs[load.slot].table(runs_.rows);
-    is_index ? write_table_indices(indices, first_index, table)
-             : kernels_.pack_runs(packed, operand.data + offset * size, table);
+  if (operand.source == Source::index) {
+    return write_box_indices(kernels_, reinterpret_cast<int64_t*>(target),
+                             static_cast<int64_t>(operand.bits) + offset, box);
   }
-  if (packed != target) copy(load, target, packed, runs_.rows * runs_.columns);
-  value = {target, kEveryChunk, runs_.length};
+  const int size = size_of(load.dtype);
+  pack_box(kernels_, converts(load) ? staging_ : target, operand.data + offset * size, box, size);
+  if (converts(load)) copy(load, target, staging_, written.rows * written.columns);
 }
 
 void Loader::load_kept(Argument& value, std::byte* target, const Bytecode::Load& load,

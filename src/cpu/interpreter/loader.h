@@ -49,7 +49,7 @@ struct KeptValues {
 class Loader {
  public:
   // `staging` has room for a block of 8-byte values, and is used only during a load.
-  Loader(const EvaluatorPlan& plan, const BlockRuns& runs, std::byte* staging);
+  Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts, std::byte* staging);
   // Reports the indices that were out of range.
   void finish() const;
 
@@ -63,9 +63,9 @@ class Loader {
   [[nodiscard]] Grid grid_of(int slot) const {
     return plan_.grid_of(slot, runs_.rows, runs_.columns);
   }
-  // For an input that `needs_several_grids`.
-  void load_grids(Argument& value, std::byte* target, const Bytecode::Load& load,
-                  int64_t offset) const;
+  // For a block that is not a grid in this input.
+  void load_box(Argument& value, std::byte* target, const Bytecode::Load& load, int64_t offset,
+                const BlockPlace& place) const;
   // Points `value` at the register `target`, with the mask and pitch for the ways in which it is
   // broadcast. It also shrinks `grid` to the elements that must be written there: one chunk, a
   // chunk for each row, one row, or the whole block.
@@ -95,6 +95,7 @@ class Loader {
   const Problem& problem_;
   const Kernels& kernels_;
   const BlockRuns& runs_;
+  const SpannedCounts& counts_;
   std::byte* staging_;
   std::optional<BadIndex> lowest_bad_index_;
 };

@@ -1,102 +1,93 @@
 #include "cpu/interpreter/map.h"
 
 #include <cstdlib>
+#include <numeric>
+
+#include "cpu/interpreter/compact_block.h"
 
 namespace tadwise::cpu {
 namespace {
 
-// An axis along which an input is consecutive, while it is strided along the last; or kNoAxis.
-int transposed_axis(const Problem& problem, int first_axis) {
-  const Layout& layout = problem.layout;
-  const int last = layout.rank - 1;
-  for (int slot = 0; slot < problem.input_count; ++slot) {
-    if (std::abs(layout.stride[last][slot]) <= 1) continue;
-    for (int axis = first_axis; axis < last; ++axis) {
-      if (layout.stride[axis][slot] == 1) return axis;
-    }
-  }
-  return kNoAxis;
-}
-
-struct MapExtents {
-  int64_t rows;
-  int64_t columns;
-};
-
-// For a plane of `height` rows and `width` columns. `scale` says how many elements stand for one
-// 4-byte value.
-MapExtents tile_extents(int capacity, int scale, int64_t height, int64_t width) {
-  const int wanted_rows = MapTuning::kTileRows * std::min(scale, 2);
-  int64_t columns = std::min<int64_t>(width, capacity);
-  // Rows are cut only if whole ones would leave a tile less than half as high as wanted.
-  if (width * std::min<int64_t>(height, wanted_rows / 2) > capacity) {
-    const int64_t fitting = capacity / std::min<int64_t>(height, wanted_rows);
-    columns =
-        std::clamp<int64_t>(fitting / MapTuning::kTileRows * MapTuning::kTileRows, kChunk, width);
-  }
-  return {rows_that_fit(capacity, columns, height), columns};
-}
-
-MapExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
+BlockExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
   if (has_row_axis && width <= MapTuning::kLongestShortRow) {
-    const int64_t columns = std::min<int64_t>(width, capacity);
+    const auto columns = static_cast<int>(std::min<int64_t>(width, capacity));
     return {rows_that_fit(capacity, columns, height), columns};
   }
   // A row that is a little too long is not worth a second block.
-  return {1, 2 * width <= 3 * capacity ? width : capacity};
+  return {1, 2 * width <= 3 * capacity ? static_cast<int>(width) : capacity};
 }
 
-// If the blocks are small because their axes are short, this gives the outer axis along which their
-// rows should run instead. Their columns then span all the axes after it. Otherwise it gives
-// kNoAxis.
-int outer_row_axis(const Computation& computation, const MapBlocks& blocks) {
-  const Layout& layout = computation.problem.layout;
-  if (blocks.shape.capacity >= MapTuning::kSmallBlockElements ||
-      blocks.nest.steps() < MapTuning::kManySmallBlocks || computation.code.has_gather)
-    return kNoAxis;
-  const int longest = computation.code.block_capacity(MapTuning::kBlockElements) / 2;
-  int axis = layout.rank - 1;
-  while (axis > 0 && layout.count(axis, layout.rank) <= longest) --axis;
-  return axis < layout.rank - 2 ? axis : kNoAxis;
+// How many elements a block may have, given how many 4-byte values are wanted.
+int capacity_for(const Computation& computation, const ConsumerNeeds& needs, int wanted) {
+  const int size = size_of(computation.problem.output(0).dtype);
+  const bool keeps_size = needs.keeps_stored_dtype || computation.code.has_narrow_lanes;
+  return computation.code.block_capacity(wanted * (keeps_size ? std::max(4 / size, 1) : 1));
 }
 
-// A map whose blocks have their rows along that outer axis.
-MapPlan plan_spanning_blocks(const Target& target, const Computation& computation,
-                             const ConsumerNeeds& needs, int row_axis) {
-  const Problem& problem = computation.problem;
-  const Layout& layout = problem.layout;
-  const int64_t columns = layout.count(row_axis + 1, layout.rank);
-  const int rows = rows_that_fit(computation.code.block_capacity(MapTuning::kBlockElements),
-                                 columns, layout.extent[row_axis]);
-  LoopNest nest(layout);
-  nest.add_each(0, row_axis);
-  nest.add(row_axis, rows);
-  std::vector<ColumnRuns> column_runs;
-  column_runs.reserve(layout.slot_count);
-  for (int slot = 0; slot < layout.slot_count; ++slot) {
-    const bool is_index = problem.operands[slot].source == Source::index;
-    column_runs.emplace_back(layout, row_axis + 1, slot,
-                             is_index ? 1 : size_of(problem.operands[slot].dtype), !is_index);
+// The operand whose order of axes a block should have, and whether any other has it transposed.
+struct BlockOrder {
+  int slot;
+  bool is_transposed;
+};
+
+// It is the first output's order, unless more operands are densest along one other axis.
+BlockOrder choose_order(const Problem& problem, const BlockCounts& counts) {
+  const auto sharing = [&](int slot) {
+    double total = 0;
+    for (int other = 0; other < problem.layout.slot_count; ++other) {
+      if (counts.densest_axis(other) == counts.densest_axis(slot)) total += counts.share_of(other);
+    }
+    return total;
+  };
+  BlockOrder order{problem.input_count, false};
+  for (int slot = 0; slot < problem.input_count; ++slot) {
+    if (counts.share_of(slot) < 1) continue;
+    order.is_transposed |= counts.densest_axis(slot) != problem.layout.rank - 1;
+    if (sharing(slot) > sharing(order.slot)) order.slot = slot;
   }
-  const BlockShape shape{.row_axis = row_axis,
-                         .column_axis = layout.rank - 1,
-                         .capacity = static_cast<int>(rows * columns),
-                         .may_go_by_rows = false};
-  const Partition tasks = cut_into_tasks(nest.steps(), computation.work);
-  return {.evaluator = {computation, shape, needs,
-                        choose_cache_policy(target, computation, {computation.work}),
-                        std::move(column_runs)},
-          .blocks = nest,
-          .is_tiled = false,
-          .tasks = tasks,
-          .launch = plan_launch(target, tasks.count(), computation.work)};
+  return order;
+}
+
+MapBlocks cut_into_compact_blocks(const Computation& computation, const ConsumerNeeds& needs,
+                                  int first_axis) {
+  const Layout& layout = computation.problem.layout;
+  BlockCounts counts(computation.problem, first_axis);
+  const BlockOrder order = choose_order(computation.problem, counts);
+  counts.make_compact(capacity_for(computation, needs,
+                                   !order.is_transposed       ? MapTuning::kBlockElements
+                                   : needs.keeps_stored_dtype ? MapTuning::kCopiedTileElements
+                                                              : MapTuning::kTileElements));
+  int all_axes[kMaxAxes];
+  const std::span axes(all_axes, layout.rank - first_axis);
+  std::iota(axes.begin(), axes.end(), first_axis);
+  std::ranges::sort(axes, std::greater(), [&](int axis) {
+    return std::pair(std::abs(layout.stride[axis][order.slot]), -axis);
+  });
+
+  // The columns are the last axis, and as many before it as it takes to fill a chunk.
+  LoopNest nest(layout);
+  SpannedAxes spanned;
+  int inner = counts.count(first_axis, layout.rank);
+  for (const int axis : axes) {
+    nest.add(axis, counts[axis]);
+    inner /= counts[axis];
+    if (counts[axis] == 1) continue;
+    inner >= kChunk || (spanned.empty() && inner > 1) ? spanned.add_to_rows(axis, counts[axis])
+                                                      : spanned.add_to_columns(axis, counts[axis]);
+  }
+  BlockShape shape = shape_spanning(spanned);
+  const int width = counts[shape.column_axis];
+  if (width < layout.extent[shape.column_axis]) shape.continued_rows = shape.capacity / width;
+  shape.may_go_by_rows = spanned.all().size() <= 2;
+  if (shape.may_go_by_rows && shape.column_axis == axes.back()) shape.spanned = {};
+  return {shape, nest, order.is_transposed};
 }
 
 // Whether each operand of a block is one run, or is the same for every block and so is loaded only
 // once. Evaluating such blocks by rows would spare no copying.
 bool is_flat(const Computation& computation, const BlockShape& shape) {
   const Layout& layout = computation.problem.layout;
-  if (shape.row_axis == kNoAxis || computation.code.has_gather) return false;
+  if (shape.row_axis == kNoAxis || shape.row_axis > shape.column_axis || computation.code.has_gather) return false;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const bool is_run = layout.stride[shape.column_axis][slot] == 1 &&
                         layout.stride[shape.row_axis][slot] == layout.extent[shape.column_axis];
@@ -110,7 +101,7 @@ bool is_flat(const Computation& computation, const BlockShape& shape) {
 // The bytecode that suits the inputs which these blocks broadcast. A small call takes the plain
 // bytecode, and is spared the search.
 const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
-  if (computation.work < ThreadTuning::kWorkPerThread || computation.code.has_narrow_lanes)
+  if (computation.work < ThreadTuning::kWorkPerThread || computation.code.has_narrow_lanes || !blocks.shape.may_go_by_rows)
     return computation.code;
   const bool has_one_row =
       blocks.shape.capacity <= computation.problem.layout.extent[blocks.shape.column_axis] &&
@@ -145,16 +136,7 @@ class MapWorker {
  public:
   MapWorker(const MapPlan& plan, Arena& arena) : plan_(plan), evaluator_(plan.evaluator, arena) {}
   void start() { evaluator_.start(); }
-  void run(int64_t task) {
-    if (plan_.evaluator.column_runs.empty())
-      return map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr);
-    const Layout& layout = plan_.evaluator.computation.problem.layout;
-    const auto columns =
-        static_cast<int>(layout.count(plan_.evaluator.shape.row_axis + 1, layout.rank));
-    for_each_step(plan_.blocks, plan_.tasks[task], nullptr, [&](const Walker& block) {
-      evaluator_.evaluate_and_store(block.offsets(), block.extent(), columns);
-    });
-  }
+  void run(int64_t task) { map_blocks(evaluator_, plan_.blocks, plan_.tasks[task], nullptr); }
   void finish() { evaluator_.finish(); }
 
  private:
@@ -178,22 +160,15 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
                           int first_axis) {
   const Layout& layout = computation.problem.layout;
   const int last = layout.rank - 1;
-  const int transposed = transposed_axis(computation.problem, first_axis);
-  const bool is_tiled = transposed != kNoAxis;
-  const int row_axis = is_tiled ? transposed : last > first_axis ? last - 1 : kNoAxis;
+  const int row_axis = last > first_axis ? last - 1 : kNoAxis;
   const int64_t height = row_axis == kNoAxis ? 1 : layout.extent[row_axis];
   const int64_t width = layout.extent[last];
-
-  const bool is_copy = needs.keeps_stored_dtype;
-  const int size = size_of(computation.problem.output(0).dtype);
-  const bool keeps_size = is_copy || computation.code.has_narrow_lanes;
-  const int scale = keeps_size ? std::max(4 / size, 1) : 1;
-  const int wanted = !is_tiled ? MapTuning::kBlockElements
-                     : is_copy ? MapTuning::kCopiedTileElements
-                               : MapTuning::kTileElements;
-  const int capacity = computation.code.block_capacity(wanted * scale);
-  const auto [rows, columns] = is_tiled ? tile_extents(capacity, scale, height, width)
-                                        : row_extents(capacity, row_axis != kNoAxis, height, width);
+  const auto [rows, columns] =
+      row_extents(capacity_for(computation, needs, MapTuning::kBlockElements), row_axis != kNoAxis,
+                  height, width);
+  if (row_axis != kNoAxis &&
+      BlockCounts::should_replace(computation.problem, row_axis, rows, last, columns, first_axis))
+    return cut_into_compact_blocks(computation, needs, first_axis);
 
   LoopNest nest(layout);
   nest.add_each(first_axis, last, row_axis);
@@ -201,14 +176,23 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
   nest.add(last, columns);
   const BlockShape shape{.row_axis = row_axis,
                          .column_axis = last,
-                         .capacity = static_cast<int>(rows * columns),
-                         .continued_rows = columns < width ? static_cast<int>(rows) : 1};
-  return {shape, nest, is_tiled};
+                         .capacity = rows * columns,
+                         .continued_rows = columns < width ? rows : 1};
+  return {shape, nest, false};
+}
+
+BlockExtents enter_block(Evaluator& evaluator, const Walker& block) {
+  const BlockShape& shape = evaluator.shape();
+  if (shape.spanned.empty())
+    return {shape.row_axis == kNoAxis ? 1 : block.extent_along(shape.row_axis), block.extent()};
+  evaluator.enter(block);
+  return {evaluator.spanned_counts().rows(), evaluator.spanned_counts().columns()};
 }
 
 void map_blocks(Evaluator& evaluator, const LoopNest& blocks, Range range, const int64_t* origin) {
   for_each_step(blocks, range, origin, [&](const Walker& block) {
-    evaluator.evaluate_and_store(block.offsets(), block.extent(1), block.extent());
+    const auto [rows, columns] = enter_block(evaluator, block);
+    evaluator.evaluate_and_store(block.offsets(), rows, columns);
   });
 }
 
@@ -216,10 +200,8 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
   const Computation computation(target, problem, narrowest_bytecode(problem));
   const ConsumerNeeds needs = needs_of_map(computation);
   MapBlocks blocks = cut_into_blocks(computation, needs, 0);
-  if (const int row_axis = outer_row_axis(computation, blocks); row_axis != kNoAxis)
-    return plan_spanning_blocks(target, computation, needs, row_axis);
   const Bytecode& code = bytecode_for(computation, blocks);
-  blocks.shape.may_go_by_rows = &code != &computation.code || !is_flat(computation, blocks.shape);
+  blocks.shape.may_go_by_rows &= &code != &computation.code || !is_flat(computation, blocks.shape);
   const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
   return {.evaluator = {{computation, code},
                         blocks.shape,

@@ -3,9 +3,8 @@
 //
 //   a piece of one long row
 //   many short rows, so that the cost of a block is shared
-//   many rows whose columns span several short axes (column_runs.h)
-//   a tile, if an input is consecutive along another axis than the output is. Its rows run along
-//   that axis, so that both the input and the output are touched in whole cache lines.
+//   a compact block (compact_block.h), if the last axes are all short, or if some operand is
+//   consecutive along other axes than the output is
 #pragma once
 
 #include <string_view>
@@ -23,15 +22,11 @@ struct MapTuning {
   static constexpr int kBlockElements = 2048;
   // A block takes several rows if they have at most this many elements.
   static constexpr int kLongestShortRow = kBlockElements / 4;
-  // Blocks of fewer elements than this span more axes, if there are enough of them to repay the
-  // tables.
-  static constexpr int kSmallBlockElements = kBlockElements / 4;
-  static constexpr int kManySmallBlocks = 32;
-  // A tile is gathered from many rows that lie far apart, and so is larger.
+  // A *tile* is a block that some operand has transposed. It is gathered from many rows that lie far
+  // apart, and so is larger.
   static constexpr int kTileElements = 4096;
   // A tile that is only copied needs no other registers, and so is larger still.
   static constexpr int kCopiedTileElements = 8192;
-  static constexpr int kTileRows = 64;
 };
 
 // Blocks that cover some of a layout's axes.
@@ -50,6 +45,8 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
 // Evaluates and stores a range of the blocks. `origin` has the offsets of the first block of all,
 // or is null if those are 0.
 void map_blocks(Evaluator& evaluator, const LoopNest& blocks, Range range, const int64_t* origin);
+// Tells the evaluator of a step of such blocks, and gives the block's extents.
+BlockExtents enter_block(Evaluator& evaluator, const Walker& block);
 
 // Like every plan, it refers to its problem, which must outlive it.
 struct MapPlan {

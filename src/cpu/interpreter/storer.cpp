@@ -71,18 +71,11 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
   kernels_.unpack_runs(address, stored, table_of_rows(grid, size_of(dtype)));
 }
 
-void Storer::store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
-                         DType type) const {
-  if (!plan_.column_runs.empty()) {
-    const std::byte* stored =
-        as_stored(values, type, problem_.operands[slot].dtype, rows * columns);
-    return kernels_.unpack_runs(address_of(slot, offset), stored,
-                                plan_.column_runs[slot].table(rows));
-  }
-  plan_.for_each_grid(slot, rows, columns, [&](int64_t first, int64_t moved, const Grid& grid) {
-    store(slot, offset + moved, grid,
-          static_cast<const std::byte*>(values) + first * value_size(type), type);
-  });
+void Storer::store(int slot, int64_t offset, const Box& box, const void* values, DType type) const {
+  if (box.rank() <= 2) return store(slot, offset, box.as_grid(), values, type);
+  const DType dtype = problem_.operands[slot].dtype;
+  unpack_box(kernels_, address_of(slot, offset), as_stored(values, type, dtype, box.count()), box,
+             size_of(dtype));
 }
 
 void Storer::store_run(const Destination& to, DType dtype, const void* values, DType type,
@@ -134,8 +127,7 @@ void Storer::offer_sink(Argument& value, const ChainLoops& chain, int slot, int6
   const Computation& computation = plan_.computation;
   const bool is_dense = is_one_run(grid);
   const bool has_rows_apart = !is_dense && run_length == grid.columns && grid.column_stride == 1;
-  if (run_length < chain.group || !(is_dense || has_rows_apart) || plan_.needs_several_grids(slot))
-    return;
+  if (run_length < chain.group || !(is_dense || has_rows_apart)) return;
   // In place, later links or a last group that overlaps would read what had been overwritten.
   if (computation.is_in_place &&
       (computation.code.results.size() > 1 || run_length % chain.group != 0))

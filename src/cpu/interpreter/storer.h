@@ -17,15 +17,9 @@ class Storer {
   // Must come before another thread reads the outputs.
   void finish() const;
 
-  // Stores dense values of `type` over a grid that starts at `offset` in the slot.
+  // Stores dense values of `type` over a grid or a box that starts at `offset` in the slot.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
-  // Stores dense values of `type` over a block of the plan's shape.
-  void store_block(int slot, const int64_t* offsets, int rows, int columns, const void* values,
-                   DType type) const {
-    if (plan_.needs_several_grids(slot))
-      return store_grids(slot, offsets[slot], rows, columns, values, type);
-    store(slot, offsets[slot], plan_.grid_of(slot, rows, columns), values, type);
-  }
+  void store(int slot, int64_t offset, const Box& box, const void* values, DType type) const;
   // Multiplies floats by a factor and stores them along a row, if one loop can do both. Otherwise
   // it stores nothing, and returns false.
   [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,
@@ -41,8 +35,6 @@ class Storer {
   // `mode` is the policy's `run_mode` or `row_mode`.
   [[nodiscard]] Destination destination(int slot, int row, std::byte* address,
                                         StoreMode mode) const;
-  void store_grids(int slot, int64_t offset, int rows, int columns, const void* values,
-                   DType type) const;
   const std::byte* as_stored(const void* values, DType type, DType dtype, int count) const;
   void store_run(const Destination& to, DType dtype, const void* values, DType type,
                  int count) const;

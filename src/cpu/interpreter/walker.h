@@ -85,14 +85,20 @@ class Walker {
   // For each slot, the offset of this step's first element.
   [[nodiscard]] const int64_t* offsets() const { return offsets_; }
 
-  // How many indices this step has in the innermost loop, or in the one so many levels further out.
-  [[nodiscard]] int extent(int levels_out = 0) const {
-    const int level = nest_.depth_ - 1 - levels_out;
-    if (level < 0) return 1;
-    const LoopNest::Loop& loop = nest_.loops_[level];
-    return static_cast<int>(
-        std::min(loop.indices_per_step,
-                 nest_.layout_.extent[loop.axis] - taken_[level] * loop.indices_per_step));
+  // How many indices this step has in the innermost loop.
+  [[nodiscard]] int extent() const { return nest_.depth_ == 0 ? 1 : extent_at(nest_.depth_ - 1); }
+  // How many indices this step has along an axis, or 0 if the nest has no loop over it.
+  [[nodiscard]] int extent_along(int axis) const {
+    for (int level = nest_.depth_ - 1; level >= 0; --level) {
+      if (nest_.loops_[level].axis == axis) return extent_at(level);
+    }
+    return 0;
+  }
+  // How many elements this step has, along all the nest's axes.
+  [[nodiscard]] int count() const {
+    int product = 1;
+    for (int level = 0; level < nest_.depth_; ++level) product *= extent_at(level);
+    return product;
   }
 
   // The row-major position of this step's first element, among the nest's axes.
@@ -106,6 +112,13 @@ class Walker {
   }
 
  private:
+  [[nodiscard]] int extent_at(int level) const {
+    const LoopNest::Loop& loop = nest_.loops_[level];
+    return static_cast<int>(
+        std::min(loop.indices_per_step,
+                 nest_.layout_.extent[loop.axis] - taken_[level] * loop.indices_per_step));
+  }
+
   void move(int level, int64_t steps) {
     taken_[level] += steps;
     const LoopNest::Loop& loop = nest_.loops_[level];

@@ -45,6 +45,7 @@ class ReduceWorker {
  private:
   void reduce_strips(Range strips) {
     for_each_step(plan_.strips.kept, strips, nullptr, [&](const Walker& strip) {
+      evaluator_.enter(strip);
       if (reduce_without_states(strip)) return;
       reducer_.compute_states(strip, plan_.parts[0], states_);
       store_states(strip, states_);
@@ -59,10 +60,11 @@ class ReduceWorker {
 
   void merge_parts(int64_t strip_number) {
     const Walker strip(plan_.strips.kept, strip_number);
+    evaluator_.enter(strip);
     const int64_t parts = plan_.parts.count();
     std::byte* first = pass_.partials + strip_number * parts * reductions_.bytes();
     for (int64_t part = 1; part < parts; ++part)
-      reductions_.merge(first, first + part * reductions_.bytes(), strip.extent());
+      reductions_.merge(first, first + part * reductions_.bytes(), strip.count());
     store_states(strip, first);
   }
 
@@ -71,13 +73,13 @@ class ReduceWorker {
   bool reduce_without_states(const Walker& strip) {
     const Reducer& reducer = reductions_.reducer(0);
     if (plan_.strips.reduced.steps() > 1 || problem_.output_count > 1 ||
-        reducer.finish_lanes == nullptr || blocks_.output_takes == OutputTakes::the_block ||
+        reducer.finish_lanes == nullptr ||
         (problem_.is_batch_invariant && !plan_.strips.has_columns()))
       return false;
     const bool by_column = plan_.strips.has_columns();
     const auto length = static_cast<int>(problem_.layout.reduced_count());
-    const int rows = by_column ? length : strip.extent();
-    const int columns = by_column ? strip.extent() : length;
+    const int rows = by_column ? length : strip.count();
+    const int columns = by_column ? strip.count() : length;
     if (!blocks_.is_viewed) {
       by_column ? evaluator_.evaluate(strip.offsets(), rows, columns)
                 : evaluator_.evaluate_for_sums(strip.offsets(), rows, columns);
@@ -86,14 +88,14 @@ class ReduceWorker {
                                           : evaluator_.result_block(0);
     if (!(by_column ? reduce_whole_columns : reduce_whole_rows)(reducer, results_, block))
       return false;
-    store_results(strip, 0, 0, strip.extent(), reducer.result_type);
+    store_results(strip, 0, 0, strip.count(), reducer.result_type);
     return true;
   }
 
   void store_states(const Walker& strip, std::byte* states) {
     for (int output = 0; output < problem_.output_count; ++output) {
-      for (int index = 0; index < strip.extent(); index += blocks_.outputs_per_block) {
-        const int count = std::min(strip.extent() - index, blocks_.outputs_per_block);
+      for (int index = 0; index < strip.count(); index += blocks_.outputs_per_block) {
+        const int count = std::min(strip.count() - index, blocks_.outputs_per_block);
         const DType type = finish_for(reductions_.reducer(output), problem_.output(output).dtype,
                                       results_, reductions_.state_at(states, output, index), count,
                                       problem_.layout.reduced_count());
@@ -106,7 +108,7 @@ class ReduceWorker {
   void store_results(const Walker& strip, int output, int index, int count, DType type) {
     const int slot = problem_.input_count + output;
     const int64_t stride = problem_.layout.stride[problem_.layout.kept_rank - 1][slot];
-    evaluator_.storer().store(slot, strip.offsets()[slot] + index * stride, {1, count, 0, stride},
+    evaluator_.store_along(!plan_.strips.has_columns(), slot, strip.offsets()[slot] + index * stride, count,
                               results_, type);
   }
 

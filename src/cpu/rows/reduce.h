@@ -24,6 +24,8 @@ struct ReduceTuning {
   static constexpr int kRereadElements = 1 << 14;
   // The most outputs in a strip of columns.
   static constexpr int kStripColumns = 4096;
+  // In a compact block, rows of up to this many elements are turned into columns.
+  static constexpr int kLongestColumn = 8;
   // If each output reduces at most this many elements, the outputs may be stored past the cache.
   static constexpr int kLongestWithLargeOutput = 16;
   // A reduction with fewer strips than kFewStrips is cut into parts, to make up to kWantedTasks.

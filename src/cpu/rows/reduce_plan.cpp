@@ -39,6 +39,16 @@ std::array<Route, kMaxOperands> routes_of(std::span<const ReduceOp> ops) {
   return routes;
 }
 
+StripBlocks choose_blocks(const ReduceProblem& problem, const Computation& computation,
+                          const ConsumerNeeds& needs) {
+  const StripBlocks blocks = suits_columns(problem.layout, problem.primary_input)
+                                 ? choose_reduced_columns(computation, needs)
+                                 : choose_reduced_rows(computation, needs);
+  return choose_compact_blocks(problem, blocks,
+                           computation.code.block_capacity(ReduceTuning::kBlockElements),
+                           ReduceTuning::kLongestColumn).value_or(blocks);
+}
+
 }  // namespace
 
 StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs) {
@@ -62,10 +72,9 @@ StripBlocks choose_reduced_columns(const Computation& computation, const Consume
 StripBlocks choose_reduced_rows(const Computation& computation, const ConsumerNeeds& needs) {
   const Problem& problem = computation.problem;
   const StripBlocks evaluated =
-      blocks_of_rows(problem, computation.code.block_capacity(ReduceTuning::kBlockElements));
+      blocks_of_kept_rows(problem.layout, computation.code.block_capacity(ReduceTuning::kBlockElements));
   const BlockShape& shape = evaluated.shape;
-  const bool is_viewed = evaluated.output_takes == OutputTakes::a_row &&
-                         can_view(computation, needs, shape.row_axis, shape.column_axis,
+  const bool is_viewed = can_view(computation, needs, shape.row_axis, shape.column_axis,
                                   problem.layout.extent[shape.column_axis]);
   return is_viewed ? as_viewed(blocks_of_kept_rows(problem.layout, viewed_elements(problem)))
                    : evaluated;
@@ -77,9 +86,7 @@ ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem) {
   const int64_t work = computation.work;
   const std::span<const ReduceOp> ops(problem.ops, problem.output_count);
   const ConsumerNeeds needs{.keeps_stored_dtype = reduces_as_stored(computation, ops)};
-  const Strips strips(layout, suits_columns(layout, problem.primary_input)
-                                  ? choose_reduced_columns(computation, needs)
-                                  : choose_reduced_rows(computation, needs));
+  const Strips strips(layout, choose_blocks(problem, computation, needs));
   const Traffic traffic{
       .work = work,
       .may_bypass_cache = layout.reduced_count() <= ReduceTuning::kLongestWithLargeOutput};

@@ -60,8 +60,10 @@ class RowsWorker {
     for_each_step(strips_.kept, plan_.tasks[task], nullptr, [&](const Walker& strip) {
       for (size_t number = 0; number < stage_count_; ++number) {
         StageWorker& stage = stages_[number];
-        if (stage.rows)
-          stage.rows->evaluate_and_store(strip.offsets(), 1, strips_.outputs_at(strip));
+        if (stage.rows) {
+          stage.rows->enter(strip);
+          stage.rows->evaluate_and_store(strip.offsets(), 1, strip.count());
+        }
         if (stage.reducer) {
           reduce(plan_.stages[number], stage, strip);
         } else if (stage.elements) {
@@ -86,7 +88,7 @@ class RowsWorker {
     stage.reducer->compute_states(strip, {0, strips_.reduced.steps()}, stage.states);
     for (int result = 0; const int kept : plan.code->destinations) {
       plan.reductions->finish(kept_.data(kept), plan_.code.kept[kept].type, stage.states, result++,
-                              strips_.outputs_at(strip), spare_);
+                              strip.count(), spare_);
     }
   }
 
@@ -94,10 +96,12 @@ class RowsWorker {
   // it also adds each block to the task's `totals`, which are otherwise null.
   void store(Evaluator& evaluator, const Walker& strip, std::byte* totals) {
     int64_t block_number = 0;
+    evaluator.enter(strip);
     for_each_step(
         strips_.reduced, {0, strips_.reduced.steps()}, strip.offsets(), [&](const Walker& step) {
-          const auto [rows, columns] = strips_.extents_at(step, strips_.outputs_at(strip));
+          const auto [rows, columns] = strips_.extents_at(step, strip.count());
           evaluator.set_block_number(block_number++);
+          evaluator.enter(step);
           evaluator.evaluate_and_store(step.offsets(), rows, columns);
           for (int sum = 0; totals != nullptr && sum < pass_.sums().count(); ++sum) {
             add_columns_in_range(pass_.sums().reducer(sum),
@@ -160,8 +164,9 @@ class TotalsWorker {
       const Reducer& reducer = sums.reducer(sum);
       reducer.finish(results_, sums.state_at(pass_.totals, sum, step.position()), step.extent(),
                      problem.layout.kept_count());
-      storer_.store_block(problem.input_count + last_.code->destinations[sum], step.offsets(), 1,
-                          step.extent(), results_, reducer.result_type);
+      const int slot = problem.input_count + last_.code->destinations[sum];
+      storer_.store(slot, step.offsets()[slot], plan_.grid_of(slot, 1, step.extent()), results_,
+                    reducer.result_type);
     }
   }
 

@@ -46,11 +46,8 @@ struct RowsTuning {
   static constexpr int kLeastColumns = 128;
   static constexpr int kWantedColumns = 512;
   static constexpr int64_t kMostStripBytes = 2 << 20;
-  // Several planes share a strip if each has at most this many elements. For larger ones,
-  // transposing them would cost more than a strip for each. A strip takes all the planes along an
-  // axis, or a multiple of kPlanesUnit, which suits the transposes.
-  static constexpr int64_t kLargestSmallPlane = 192;
-  static constexpr int kPlanesUnit = 8;
+  // In a compact block, rows of up to this many elements are turned into columns.
+  static constexpr int kLongestColumn = 32;
 
   // With sums over the rows, a block is narrow enough to have room for this many rows. The totals
   // are touched once for a batch of a block's rows, and so less often than once for each row.

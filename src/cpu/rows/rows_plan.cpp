@@ -28,8 +28,9 @@ class StripChoice {
         has_columns_(suits_columns(layout_, problem.primary)),
         capacity_(code_.holding->block_capacity(wanted_elements(*code_.holding))) {
     if (code_.recomputing != nullptr) capacity_ = code_.recomputing->block_capacity(capacity_);
-    planes_ = planes_in_strip();
-    has_columns_ |= planes_ > 1;
+    if (has_columns_ && strip_width() == 0) return;
+    blocks_ = choose_blocks();
+    has_columns_ = blocks_->output_takes == OutputTakes::a_column;
   }
 
   // False if the program is past a worker's limits, if its sums over the rows or its columns do not
@@ -43,7 +44,7 @@ class StripChoice {
       return false;
     if (sum_count_ > 0 && (has_columns_ || most_tasks_for_sums() < ThreadTuning::kLeastTasks))
       return false;
-    if (has_columns_ && strip_width() == 0) return false;
+    if (!blocks_) return false;
 
     const int64_t row_work = work_of(problem_, length_);
     if (problem_.is_batch_invariant && !has_columns_)
@@ -53,21 +54,15 @@ class StripChoice {
            layout_.kept_count() >= RowsTuning::kFewStrips * outputs;
   }
 
-  [[nodiscard]] StripBlocks blocks() const {
-    if (planes_ > 1) return blocks_of_two_column_axes(layout_, capacity_, planes_);
-    if (has_columns_) return blocks_of_columns(layout_, capacity_, strip_width());
-    if (sum_count_ == 0) return blocks_of_rows(problem_, capacity_);
-    return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
-  }
+  // Only for a problem that `is_worthwhile`.
+  [[nodiscard]] const StripBlocks& blocks() const { return *blocks_; }
 
   // Picks the code that holds values if a strip's held values fit in kMostHeldBytes, and otherwise
   // the code that computes them again. For a strip of rows, it counts as many rows as a block has
   // room for, even if the problem has fewer. So the choice does not depend on the number of rows,
   // as batch invariance requires.
   [[nodiscard]] const StagedCode& code_for(const StripBlocks& blocks) const {
-    const int64_t rows = has_columns_                                    ? blocks.outputs_per_strip
-                         : blocks.output_takes == OutputTakes::the_block ? 1
-                                                                         : capacity_ / blocks.step;
+    const int64_t rows = has_columns_ ? blocks.outputs_per_strip : capacity_ / blocks.step;
     const bool can_hold =
         code_.recomputing == nullptr ||
         length_ <= RowsTuning::kMostHeldBytes / (rows * code_.holding->held_bytes);
@@ -100,19 +95,14 @@ class StripChoice {
   }
 
  private:
-  // How many planes a strip takes, where a *plane* is the rows along the last kept axis. Small
-  // planes cannot each pay for the overhead of a strip, so they share one, in which each row is a
-  // column of the blocks. The result is 1 if the layout or the program does not suit that.
-  [[nodiscard]] int planes_in_strip() const {
-    const int last_kept = layout_.kept_rank - 1;
-    const int64_t rows = layout_.extent[last_kept];
-    if (last_kept == 0 || length_ > RowsTuning::kLargestSmallPlane / rows || sum_count_ > 0 ||
-        problem_.is_batch_invariant || problem_.program->has_tables())
-      return 1;
-    constexpr int kUnit = RowsTuning::kPlanesUnit;
-    const int64_t fitting = std::min(capacity_, RowsTuning::kWantedColumns) / rows / kUnit * kUnit;
-    const int64_t planes = std::min(fitting, layout_.extent[last_kept - 1]);
-    return planes >= kUnit ? static_cast<int>(planes) : 1;
+  [[nodiscard]] StripBlocks choose_blocks() const {
+    if (sum_count_ > 0 && !has_columns_)
+      return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
+    const StripBlocks blocks = has_columns_ ? blocks_of_columns(layout_, capacity_, strip_width())
+                                            : blocks_of_kept_rows(layout_, capacity_);
+    return sum_count_ > 0 ? blocks
+                          : choose_compact_blocks(problem_, blocks, capacity_,
+                                              RowsTuning::kLongestColumn).value_or(blocks);
   }
 
   // The number of columns in a strip. It is 0 if they are so tall that even the narrowest strip
@@ -147,7 +137,7 @@ class StripChoice {
   int64_t sum_count_;
   bool has_columns_;
   int capacity_;
-  int planes_;
+  std::optional<StripBlocks> blocks_;  // none if the columns are too tall
 };
 
 // What a stage's element code prefetches. A strip of rows prefetches the next strip. If the two
@@ -155,7 +145,7 @@ class StripChoice {
 ConsumerNeeds prefetches_of(const RowsPlan& plan, const StripChoice& choice,
                             const RoutedCode& code) {
   const int outputs = plan.strips.blocks.outputs_per_strip;
-  if (plan.strips.has_columns() ||
+  if (plan.strips.has_columns() || !plan.strips.blocks.shape.spanned.empty() ||
       plan.problem.layout.reduced_count() >
           RowsTuning::kMostPrefetchedBytes / (outputs * choice.element_bytes()))
     return {};
@@ -172,7 +162,7 @@ bool can_align_stores(const RowsPlan& plan) {
   return plan.cache.run_mode == StoreMode::non_temporal && slot >= plan.problem.input_count &&
          layout.rank == layout.kept_rank + 1 && layout.stride[layout.kept_rank][slot] == 1 &&
          layout.reduced_count() >= RowsTuning::kLeastAlignedRow &&
-         plan.strips.blocks.output_takes == OutputTakes::a_row && plan.code.held_bytes == 0 &&
+         plan.strips.blocks.output_takes == OutputTakes::a_row && plan.strips.blocks.outputs_per_strip == 1 && plan.code.held_bytes == 0 &&
          plan.code.stages.back().reducers.empty();
 }
 
@@ -184,10 +174,7 @@ void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choi
   stage.code = &code;
   if (code.rows != nullptr) {
     stage.rows.emplace(EvaluatorPlan{{whole, code.rows->bytecode},
-                                     {.row_axis = kNoAxis,
-                                      .column_axis = layout.kept_rank - 1,
-                                      .capacity = blocks.outputs_per_strip,
-                                      .second_column_axis = blocks.shape.second_column_axis},
+shape_of_outputs(blocks),
                                      {},
                                      {}});
   }
@@ -225,7 +212,7 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
                 .code = code,
                 .cache = choose_cache_policy(target, whole, {whole.work}),
                 .strips = strips,
-                .kept = {code, layout, strips.blocks, strips.reduced.steps()},
+                .kept = {code, strips.blocks, strips.reduced.steps()},
                 .aligns_stores = false,
                 .tasks = tasks,
                 .launch = plan_launch(target, tasks.count(), whole.work),
@@ -239,7 +226,6 @@ RowsPlan plan_rows(const Target& target, const RowsProblem& problem) {
 }
 
 std::string_view method_of(const RowsPlan& plan) {
-  if (plan.strips.blocks.outer_kept_step > 1) return "small planes in stages";
   if (plan.strips.has_columns()) return "columns in stages";
   return plan.last_stage().reductions ? "rows in stages, with sums over the rows"
                                       : "rows in stages";

@@ -167,7 +167,7 @@ ScanPlan plan_scan(const Target& target, const ScanProblem& problem) {
                 .arguments = {arguments, shape, {.overread = Overread::rows}, {}},
                 .evaluator = {outputs, shape, {}, choose_cache_policy(target, outputs, {work})},
                 .strips = strips,
-                .kept = {code, problem.layout, strips.blocks, 1},
+                .kept = {code, strips.blocks, 1},
                 .scans = {},
                 .parts = choose_parts(problem, strips, first.reducers.size()),
                 .totals = {},

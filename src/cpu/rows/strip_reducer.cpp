@@ -76,12 +76,14 @@ StripReducer::StripReducer(const Layout& layout, const Strips& strips, const Red
       fallback_states_(arena.take(reductions.bytes())) {}
 
 void StripReducer::compute_states(const Walker& strip, Range steps, std::byte* states) {
-  const int outputs = strips_.outputs_at(strip);
+  const int outputs = strip.count();
+  evaluator_.enter(strip);
   const int per_block = strips_.blocks.outputs_per_block;
   reductions_.compute(states, fallback_states_, outputs, [&](const Reductions::Pass& pass) {
     int64_t block_number = steps.first;
     for_each_step(strips_.reduced, steps, strip.offsets(), [&](const Walker& step) {
       evaluator_.set_block_number(block_number++);
+      evaluator_.enter(step);
       add_block(step, step.offsets(), pass, 0, std::min(outputs, per_block));
       for (int first = per_block; first < outputs; first += per_block) {
         const MovedOffsets moved(layout_, step.offsets(), layout_.kept_rank - 1, first);
@@ -104,10 +106,8 @@ void StripReducer::add_block(const Walker& step, const int64_t* offsets,
                        : evaluator_.evaluate(offsets, rows, columns);
   }
   pass.for_each([&](int result, const Reducer& reducer, std::byte* states) {
-    const Block block = blocks.is_viewed ? evaluator_.view(offsets, rows, columns)
-                        : blocks.output_takes == OutputTakes::the_block
-                            ? Block{evaluator_.result(result), 1, rows * columns, 0}
-                            : evaluator_.result_block(result);
+    const Block block =
+        blocks.is_viewed ? evaluator_.view(offsets, rows, columns) : evaluator_.result_block(result);
     (strips_.has_columns() ? add_columns : add_rows)(
         reducer, states + int64_t{first} * reducer.state_size, block, step.position());
   });

@@ -2,11 +2,36 @@
 
 #include <cstdlib>
 
+#include "cpu/interpreter/compact_block.h"
+
 namespace tadwise::cpu {
 namespace {
 
 // The most outputs in a strip, if each has a row of a block.
 constexpr int kMostStripRows = 512;
+// The fewest outputs that make a block of columns worth its vectors.
+constexpr int kLeastColumns = 8;
+
+StripBlocks blocks_spanning(const Layout& layout, const BlockCounts& counts, bool has_columns) {
+  SpannedAxes axes;
+  const auto add_group = [&](bool is_kept, bool to_rows) {
+    const int end = is_kept ? layout.kept_rank : layout.rank;
+    for (int axis = is_kept ? 0 : layout.kept_rank; axis < end; ++axis) {
+      if (counts[axis] == 1 && axis + 1 < end) continue;
+      to_rows ? axes.add_to_rows(axis, counts[axis]) : axes.add_to_columns(axis, counts[axis]);
+    }
+  };
+  add_group(!has_columns, true);
+  add_group(has_columns, false);
+  BlockShape shape = shape_spanning(axes);
+  const int outputs = counts.count(0, layout.kept_rank);
+  if (axes.all().size() == 2) shape.spanned = {};
+  return {.output_takes = has_columns ? OutputTakes::a_column : OutputTakes::a_row,
+          .shape = shape,
+          .outputs_per_block = outputs,
+          .outputs_per_strip = outputs,
+          .step = shape.capacity / outputs};
+}
 
 }  // namespace
 
@@ -33,23 +58,6 @@ StripBlocks blocks_of_kept_rows(const Layout& layout, int capacity, int most_col
           .step = columns};
 }
 
-StripBlocks blocks_of_rows(const Problem& problem, int capacity) {
-  const Layout& layout = problem.layout;
-  const int last = layout.rank - 1;
-  const int64_t length = layout.extent[last];
-  const int64_t neighbours = problem.is_batch_invariant ? 1 : layout.extent[layout.kept_rank - 1];
-  if (last == layout.kept_rank || 2 * length > capacity ||
-      std::min(capacity / length, layout.extent[last - 1]) <= 4 * neighbours)
-    return blocks_of_kept_rows(layout, capacity);
-  const int rows = rows_that_fit(capacity, length, layout.extent[last - 1]);
-  return {.output_takes = OutputTakes::the_block,
-          .shape = {last - 1, last, static_cast<int>(rows * length)},
-          .outputs_per_block = 1,
-          .outputs_per_strip = 1,
-          .step = length,
-          .outer_step = rows};
-}
-
 StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns) {
   const int last = layout.rank - 1;
   const int rows = rows_that_fit(capacity, columns, layout.extent[last]);
@@ -60,24 +68,52 @@ StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns) {
           .step = rows};
 }
 
-StripBlocks blocks_of_two_column_axes(const Layout& layout, int capacity, int count) {
-  const int last_kept = layout.kept_rank - 1;
-  StripBlocks blocks =
-      blocks_of_columns(layout, capacity, count * static_cast<int>(layout.extent[last_kept]));
-  blocks.shape.second_column_axis = last_kept - 1;
-  blocks.outer_kept_step = count;
-  return blocks;
+std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const StripBlocks& plain,
+                                                 int capacity, int longest_column) {
+  const Layout& layout = problem.layout;
+  const int kept_rank = layout.kept_rank;
+  BlockCounts counts(problem);
+  // With batch invariance, a row is cut as if it were alone, so only the reduced axes are spanned.
+  if (problem.is_batch_invariant && plain.output_takes == OutputTakes::a_row) {
+    if (layout.rank == kept_rank + 1 || problem.program->has_tables()) return std::nullopt;
+    counts.grow_reduced(capacity);
+    counts.fill(kept_rank - 1, capacity);
+    return blocks_spanning(layout, counts, false);
+  }
+  if (!BlockCounts::should_replace(problem, kept_rank - 1, plain.outputs_per_strip, layout.rank - 1,
+                                   plain.step))
+    return std::nullopt;
+  counts.make_compact(capacity);
+  const int outputs = counts.count(0, kept_rank);
+  const int length = counts.count(kept_rank, layout.rank);
+  double lead_of_columns = 0;
+  for (int slot = 0; slot < layout.slot_count; ++slot)
+    lead_of_columns += counts.share_of(slot) * (counts.densest_axis(slot) < kept_rank ? 1 : -1);
+  return blocks_spanning(layout, counts,
+                         outputs >= kLeastColumns && (length <= longest_column || lead_of_columns >= 0));
+}
+
+LoopNest nest_over(const Layout& layout, int first, int end, int64_t indices,
+                   const SpannedAxes& spanned) {
+  LoopNest nest(layout);
+  for (int axis = first; axis < end; ++axis)
+    nest.add(axis, !spanned.empty() ? spanned.count_along(axis) : axis + 1 == end ? indices : 1);
+  return nest;
+}
+
+BlockShape shape_of_outputs(const StripBlocks& blocks) {
+  const BlockShape& shape = blocks.shape;
+  const bool has_columns = blocks.output_takes == OutputTakes::a_column;
+  BlockShape outputs{kNoAxis, has_columns ? shape.column_axis : shape.row_axis,
+                     blocks.outputs_per_strip};
+  for (const auto [axis, count] : has_columns ? shape.spanned.of_columns() : shape.spanned.of_rows())
+    outputs.spanned.add_to_columns(axis, count);
+  return outputs;
 }
 
 Strips::Strips(const Layout& layout, const StripBlocks& blocks)
-    : blocks(blocks), kept(layout), reduced(layout) {
-  const int last = layout.rank - 1;
-  kept.add_each(0, layout.kept_rank - 2);
-  if (layout.kept_rank > 1) kept.add(layout.kept_rank - 2, blocks.outer_kept_step);
-  kept.add(layout.kept_rank - 1, blocks.outputs_per_strip);
-  reduced.add_each(layout.kept_rank, last - 1);
-  if (last > layout.kept_rank) reduced.add(last - 1, blocks.outer_step);
-  reduced.add(last, blocks.step);
-}
+    : blocks(blocks),
+      kept(nest_over(layout, 0, layout.kept_rank, blocks.outputs_per_strip, blocks.shape.spanned)),
+      reduced(nest_over(layout, layout.kept_rank, layout.rank, blocks.step, blocks.shape.spanned)) {}
 
 }  // namespace tadwise::cpu

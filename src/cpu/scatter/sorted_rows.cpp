@@ -103,8 +103,8 @@ class RowGroupWorker {
  private:
   void set_strip(const Walker& strip) {
     origin_ = strip.offsets();
-    rows_ = strip.extent(1);
     columns_ = strip.extent();
+    rows_ = strip.count() / columns_;
     const int64_t bytes = int64_t{rows_} * columns_ * size_of(plan_.problem.output(0).dtype);
     ahead_ = std::clamp<int64_t>(kPrefetchedRowsBytes / bytes, 1, kMostPrefetchedRows);
   }

@@ -43,7 +43,7 @@ class LogitRow {
 
  private:
   static bool should_hold(const SelectPlan& plan) {
-    const auto& [computation, shape, needs, cache, column_runs] = plan.evaluator;
+    const auto& [computation, shape, needs, cache] = plan.evaluator;
     return plan.length() <= kMostHeld &&
            !can_view(computation, needs, shape.row_axis, shape.column_axis, plan.length());
   }

@@ -54,16 +54,26 @@ template <class T>
   });
 }
 
-// Sets out[i][j] = in[j][i], for i below `height` and j below `width`. It touches nothing else.
 template <class T>
-[[gnu::noinline]] void transpose(T* __restrict out, int64_t out_pitch, const T* __restrict in,
+TADWISE_FLATTEN void transpose_matrix_of_lines(void* out, Lines out_rows, const void* in, Lines in_rows) {
+  transpose_by_squares<T>([=](int64_t i) { return static_cast<T*>(out) + out_rows.offsets[i]; },
+                          [=](int64_t j) { return static_cast<const T*>(in) + in_rows.offsets[j]; },
+                          out_rows.count, in_rows.count);
+}
+
+template <class T>
+[[gnu::noinline]] TADWISE_FLATTEN void transpose_matrix(void* target, int64_t out_pitch, const void* source,
                                  int64_t in_pitch, int height, int width) {
+  T* __restrict out = static_cast<T*>(target);
+  const T* __restrict in = static_cast<const T*>(source);
   const auto split = [&](auto channels) { split_channels<channels>(out, out_pitch, in, width); };
   const auto join = [&](auto channels) { join_channels<channels>(out, in, in_pitch, height); };
   if (height == in_pitch && width >= kLanes<T> && with_small_constant(height, split)) return;
   if (width == out_pitch && height >= kLanes<T> && with_small_constant(width, join)) return;
-  if (height >= kSquareSide<T> && width >= kSquareSide<T>)
-    return transpose_by_squares(out, out_pitch, in, in_pitch, height, width);
+  if (height >= kSquareSide<T> && width >= kSquareSide<T>) {
+    return transpose_by_squares<T>([=](int64_t i) { return out + i * out_pitch; },
+                                   [=](int64_t j) { return in + j * in_pitch; }, height, width);
+  }
   if (width >= kSquareSide<T> && copy_by_shuffles(out, out_pitch, in, height, width, 1, in_pitch))
     return;
   // The inner loop should be the longer one.
@@ -117,7 +127,7 @@ void pack_grid(void* dense, const void* strided, const Grid& grid) {
         prefetch(in, column * column_stride * kSize + line);
     }
   }
-  transpose(out, columns, in, column_stride, rows, columns);
+  transpose_matrix<T>(out, columns, in, column_stride, rows, columns);
 }
 
 template <class T>
@@ -125,7 +135,7 @@ void unpack_grid(void* strided, const void* dense, const Grid& grid) {
   T* __restrict out = static_cast<T*>(strided);
   const T* __restrict in = static_cast<const T*>(dense);
   const auto [rows, columns, row_stride, column_stride] = grid;
-  if (row_stride == 1) return transpose(out, column_stride, in, columns, columns, rows);
+  if (row_stride == 1) return transpose_matrix<T>(out, column_stride, in, columns, columns, rows);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column)
       out[row * row_stride + column * column_stride] = *in++;
@@ -174,6 +184,15 @@ Pack pack(int element_size) {
 
 Unpack unpack(int element_size) {
   return with_size(element_size, []<class T>(T) -> Unpack { return unpack_grid<T>; });
+}
+
+Transpose transpose(int element_size) {
+  return with_size(element_size, []<class T>(T) -> Transpose { return transpose_matrix<T>; });
+}
+
+TransposeLines transpose_lines(int element_size) {
+  return with_size(element_size,
+                   []<class T>(T) -> TransposeLines { return transpose_matrix_of_lines<T>; });
 }
 
 Expand expand(int element_size) {

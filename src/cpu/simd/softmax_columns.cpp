@@ -203,11 +203,9 @@ struct DownColumns {
     int column = 0;
     for (; column + 4 * kStep <= x.columns; column += 4 * kStep)
       all_passes_of<4>(static_cast<T*>(out), x, column, zero_masked, next);
-    // The columns are whole chunks, so nothing remains if four vectors are at most a chunk.
-    if constexpr (4 * kStep > kChunk) {
-      for (; column < x.columns; column += kStep)
-        all_passes_of<1>(static_cast<T*>(out), x, column, zero_masked, next);
-    }
+    // The last vector overlaps the one before it.
+    for (; column < x.columns; column += kStep)
+      all_passes_of<1>(static_cast<T*>(out), x, min(column, x.columns - kStep), zero_masked, next);
   }
 
   static constexpr ColumnLoops kLoops = {.raise_maxima = raise_column_maxima<T, Stored>,

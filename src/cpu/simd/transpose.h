@@ -8,7 +8,8 @@
 //   c0 c1 c2 c3        b0 d0 b1 d1        a2 b2 c2 d2
 //   d0 d1 d2 d3        b2 d2 b3 d3        a3 b3 c3 d3
 //
-// A side of 2 to 4, such as the channels of pixels, is too short for squares. It is split or joined
+// A wider vector holds the rows of two squares, one in each half, and no shuffle crosses between the
+// halves. A side of 2 to 4, such as the channels of pixels, is too short for squares. It is split or joined
 // by Highway's interleaved loads and stores.
 #pragma once
 
@@ -17,52 +18,67 @@
 namespace tadwise::cpu::TADWISE_ISA {
 
 template <class T>
-inline constexpr int kSquareSide = 16 / sizeof(T);
+inline constexpr int kSquareSide = kSquareBytes / sizeof(T);
 
-// The lanes of `a` and `b` in turn, from lane First of each.
-template <int First, class V>
+// The lanes of `a` and `b` in turn, from lane First of each. If Side is given, each run of so many
+// lanes is interleaved by itself.
+template <int First, int Side = 0, class V>
 TADWISE_INLINE V interleave(V a, V b) {
+  constexpr size_t kSide = Side != 0 ? Side : kLanesOf<V>;
   return [&]<size_t... Lane>(std::index_sequence<Lane...>) {
-    return __builtin_shufflevector(a, b, (First + Lane / 2 + Lane % 2 * kLanesOf<V>)...);
+    return __builtin_shufflevector(
+        a, b, (Lane / kSide * kSide + First + Lane % kSide / 2 + Lane % 2 * kLanesOf<V>)...);
   }
   (std::make_index_sequence<kLanesOf<V>>());
 }
 
-template <class T>
-TADWISE_INLINE void transpose_square(T* out, int64_t out_pitch, const T* in, int64_t in_pitch) {
+// Transposes one square or two. `in(j)` and `out(i)` give the address of a row, and the second
+// square's rows follow the first one's in the input.
+template <class T, int Squares, class OutRow, class InRow>
+TADWISE_INLINE void transpose_squares(const OutRow& out, const InRow& in) {
   constexpr int kSide = kSquareSide<T>;
-  Vector<T, kSide> rows[kSide];
-  Vector<T, kSide> mixed[kSide];
+  using Bits = Vector<T, Squares * kSide>;
+  Bits rows[kSide];
+  Bits mixed[kSide];
   TADWISE_UNROLL
-  for (int i = 0; i < kSide; ++i) rows[i] = load<T, kSide>(in + i * in_pitch);
+  for (int j = 0; j < kSide; ++j) {
+    if constexpr (Squares == 1) {
+      rows[j] = load<T, kSide>(in(j));
+    } else {
+      rows[j] = join_halves(load<T, kSide>(in(j)), load<T, kSide>(in(j + kSide)));
+    }
+  }
   constexpr int kRounds = __builtin_ctz(kSide);
   TADWISE_UNROLL
   for (int round = 0; round < kRounds; ++round) {
     TADWISE_UNROLL
     for (int i = 0; i < kSide / 2; ++i) {
-      mixed[2 * i] = interleave<0>(rows[i], rows[i + kSide / 2]);
-      mixed[2 * i + 1] = interleave<kSide / 2>(rows[i], rows[i + kSide / 2]);
+      mixed[2 * i] = interleave<0, kSide>(rows[i], rows[i + kSide / 2]);
+      mixed[2 * i + 1] = interleave<kSide / 2, kSide>(rows[i], rows[i + kSide / 2]);
     }
     TADWISE_UNROLL
     for (int i = 0; i < kSide; ++i) rows[i] = mixed[i];
   }
   TADWISE_UNROLL
-  for (int i = 0; i < kSide; ++i) store(out + i * out_pitch, rows[i]);
+  for (int i = 0; i < kSide; ++i) store(out(i), rows[i]);
 }
 
-// Sets out[i][j] = in[j][i], for i below `height` and j below `width`. Both must be at least a
+// Sets out(i)[j] = in(j)[i], for i below `height` and j below `width`. Both must be at least a
 // square's side. The last square of a row or of a column overlaps the one before it.
-template <class T>
-TADWISE_FLATTEN void transpose_by_squares(T* __restrict out, int64_t out_pitch,
-                                          const T* __restrict in, int64_t in_pitch, int64_t height,
-                                          int64_t width) {
+template <class T, int Squares = (kVectorBytes > kSquareBytes ? 2 : 1), class OutRow, class InRow>
+TADWISE_INLINE void transpose_by_squares(const OutRow& out, const InRow& in, int64_t height,
+                                         int64_t width) {
   constexpr int kSide = kSquareSide<T>;
-  for (int64_t j = 0; j < width; j += kSide) {
-    const int64_t left = min(j, width - kSide);
+  constexpr int kWidth = Squares * kSide;
+  if constexpr (Squares > 1) {
+    if (width < kWidth) return transpose_by_squares<T, 1>(out, in, height, width);
+  }
+  for (int64_t j = 0; j < width; j += kWidth) {
+    const int64_t left = min(j, width - kWidth);
     for (int64_t i = 0; i < height; i += kSide) {
       const int64_t top = min(i, height - kSide);
-      transpose_square(out + top * out_pitch + left, out_pitch, in + left * in_pitch + top,
-                       in_pitch);
+      transpose_squares<T, Squares>([&](int row) { return out(top + row) + left; },
+                                    [&](int row) { return in(left + row) + top; });
     }
   }
 }

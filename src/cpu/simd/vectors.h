@@ -96,6 +96,18 @@ TADWISE_INLINE V from_highway(HighwayVector vector) {
 }
 #endif
 
+// The vector that has the lanes of `low` and then those of `high`.
+template <class V>
+TADWISE_INLINE auto join_halves(V low, V high) {
+  using Joined = Vector<LaneOf<V>, 2 * kLanesOf<V>>;
+#if TADWISE_HAS_HIGHWAY
+  return from_highway<Joined>(hn::Combine(TagOf<Joined>(), to_highway(high), to_highway(low)));
+#else
+  const V halves[] = {low, high};
+  return __builtin_bit_cast(Joined, halves);
+#endif
+}
+
 // Converts each lane as static_cast does.
 template <class To, class V>
 TADWISE_INLINE auto convert_lanes(V vector) {

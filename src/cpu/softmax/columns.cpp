@@ -47,9 +47,10 @@ class ColumnsWorker {
     for (int64_t row = 0; row < plan_.length; row += columns_.height) {
       const MovedOffsets start(plan_.problem.layout, strip.offsets(), plan_.axis, row);
       const auto rows = static_cast<int>(std::min<int64_t>(columns_.height, plan_.length - row));
+      io_.evaluator().set_count(plan_.axis, rows);
       visit(start.offsets(),
             Block{columns_.is_saved ? saved_ + row * saved_pitch_ * size_ : nullptr, rows,
-                  strip.extent(), saved_pitch_});
+                  strip.count(), saved_pitch_});
     }
   }
 
@@ -70,7 +71,7 @@ class ColumnsWorker {
       x.row_bias = has_bias ? evaluator.column(offsets, rows, 1) : zero_bias_.data();
       return x;
     }
-    if (can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
+    if (plan.shape.spanned.empty() && can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
       return evaluator.view(offsets, rows, width);
     return {io_.logits(offsets, rows, width), rows, width, width};
   }
@@ -91,7 +92,7 @@ class ColumnsWorker {
   }
 
   void save_and_sum(const Walker& strip) {
-    const int width = strip.extent();
+    const int width = strip.count();
     for_each_block(strip, [&](const int64_t* offsets, const Block& saved) {
       loops_for(width).raise_maxima(saved, maxima_, read(offsets, saved.rows, width));
     });
@@ -103,7 +104,7 @@ class ColumnsWorker {
   // rescaled, and the errors of that do not add up.
   void sum_in_one_pass(const Walker& strip) {
     constexpr double kMargin = 16;
-    const int width = strip.extent();
+    const int width = strip.count();
     const ColumnLoops& loops = loops_for(width);
     std::byte* bases = factors_;  // the factors are not made until the bases are done with
     fill_lowest(bases, round_up(width, kChunk));
@@ -117,10 +118,11 @@ class ColumnsWorker {
   }
 
   void run_strip(const Walker& strip) {
-    const int width = strip.extent();
+    const int width = strip.count();
     const ColumnLoops& loops = loops_for(width);
     const bool zero_masked = plan_.zero_masked;
-    if (columns_.is_short && width % kChunk == 0) {
+    io_.evaluator().enter(strip);
+    if (columns_.is_short && width >= kChunk) {
       const Block x = read(strip.offsets(), columns_.height, width);
       loops.all_passes(io_.results(), x, zero_masked, next_strip(strip));
       return io_.store_results(strip.offsets(), columns_.height, width);

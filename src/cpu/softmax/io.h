@@ -19,7 +19,10 @@ class SoftmaxIo {
       : plan_(plan),
         evaluator_(plan.evaluator, arena),
         results_(
-            arena.take(static_cast<size_t>(plan.evaluator.shape.capacity) * size_of(plan.type))) {}
+            arena.take(static_cast<size_t>(plan.evaluator.shape.capacity) * size_of(plan.type))),
+        log_(plan.evaluator.computation.kernels.primitive(Op::log, DType::f64)),
+        maxima_(arena.take<double>(log_sum_exps_in_block())),
+        sums_(arena.take<double>(log_sum_exps_in_block())) {}
 
   Evaluator& evaluator() { return evaluator_; }
   // A buffer for one block, from which `store_results` stores.
@@ -31,7 +34,7 @@ class SoftmaxIo {
   }
 
   void store_results(const int64_t* offsets, int rows, int columns) const {
-    evaluator_.storer().store_block(plan_.problem.input_count, offsets, rows, columns, results_,
+    evaluator_.store_block(plan_.problem.input_count, offsets, rows, columns, results_,
                                     plan_.type);
   }
 
@@ -42,19 +45,25 @@ class SoftmaxIo {
                                             plan_.type, factor);
   }
 
-  // If the call wants them, stores the log-sum-exps of `count` softmaxes along the last kept axis.
+  // If the call wants them, stores the log-sum-exps of a block's `count` softmaxes.
   // `summary_at(index)` gives each one's RowSummary.
   template <class SummaryAt>
   void store_log_sum_exp(const int64_t* offsets, int count, const SummaryAt& summary_at) const {
     if (plan_.problem.output_count < 2) return;
-    const int slot = plan_.problem.input_count + 1;
-    const int64_t stride = plan_.problem.layout.stride[plan_.axis - 1][slot];
+    // A row with +inf has a sum of NaN, but a log-sum-exp of +inf.
     for (int index = 0; index < count; ++index) {
       const RowSummary row = summary_at(index);
-      const double value = row.max == HUGE_VAL ? row.max : row.max + std::log(row.sum);
-      evaluator_.storer().store(slot, offsets[slot] + index * stride, {1, 1, 0, 0}, &value,
-                                DType::f64);
+      maxima_[index] = row.max;
+      sums_[index] = row.max == HUGE_VAL ? 1 : row.sum;
     }
+    const auto padded = round_up(count, kChunk);
+    std::fill(sums_ + count, sums_ + padded, 1);
+    const Chunks sums{sums_, kEveryChunk};
+    log_(sums_, sums, sums, sums, padded);
+    for (int index = 0; index < count; ++index) maxima_[index] += sums_[index];
+    const int slot = plan_.problem.input_count + 1;
+    evaluator_.store_along(plan_.method != SoftmaxMethod::columns, slot, offsets[slot], count,
+                           maxima_, DType::f64);
   }
 
   // These read and write an array of the type in which the softmax is computed.
@@ -68,9 +77,17 @@ class SoftmaxIo {
   }
 
  private:
+  [[nodiscard]] int log_sum_exps_in_block() const {
+    return plan_.problem.output_count < 2 ? 0 : std::max(plan_.rows.rows_per_block, plan_.columns.width);
+  }
+
   const SoftmaxPlan& plan_;
   Evaluator evaluator_;
   std::byte* results_;
+  // These three are for the log-sum-exps.
+  Primitive log_;
+  double* maxima_;
+  double* sums_;
 };
 
 }  // namespace tadwise::cpu

@@ -1,6 +1,7 @@
 // Plans a softmax: along rows or down columns, the size of its blocks, and the loops that it uses.
 #include <numeric>
 
+#include "cpu/rows/strips.h"
 #include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
@@ -21,6 +22,21 @@ class SoftmaxPlanner {
         work_(2 *
               work_of(softmax.logits, problem.output_count, problem.layout.count(0, axis_ + 1))) {}
 
+  [[nodiscard]] SoftmaxPlan plan() const {
+    const Layout& layout = problem_.layout;
+    const SoftmaxColumns columns = suits_columns() ? choose_strips() : SoftmaxColumns{};
+    const StripBlocks plain = columns.width > 0
+                                  ? blocks_of_columns(layout, columns.width * columns.height, columns.width)
+                                  : blocks_of_rows();
+    const std::optional<StripBlocks> compact = choose_compact_blocks(
+        problem_, plain, capacity_for(SoftmaxTuning::kColumnBlockElements), SoftmaxTuning::kLongestColumn);
+    if (compact && compact->output_takes == OutputTakes::a_column)
+      return plan_columns(strips_of(*compact), compact->shape.spanned);
+    if (compact && compact->step == length_ && 2 * length_ <= compact->shape.capacity) return plan_rows(*compact);
+    return columns.width > 0 ? plan_columns(columns, {}) : plan_rows(plain);
+  }
+
+ private:
   // Whether the output is denser along the last kept axis, and that axis is long enough for lanes.
   [[nodiscard]] bool suits_columns() const {
     const int output = problem_.input_count;
@@ -29,42 +45,57 @@ class SoftmaxPlanner {
            computation_.stride(kept_axis_, output) < computation_.stride(axis_, output);
   }
 
-  [[nodiscard]] SoftmaxPlan plan_rows() const {
-    const int capacity =
-        computation_.code.block_capacity(type_ == DType::f64 ? SoftmaxTuning::kRowBlockElements / 2
-                                         : has_narrow_output() ? SoftmaxTuning::kRowBlockHalves
-                                                               : SoftmaxTuning::kRowBlockElements);
-    const int rows_per_block = rows_that_fit(capacity, length_, problem_.layout.extent[kept_axis_]);
+  // How many elements a block may have, given how many of f32 are wanted.
+  [[nodiscard]] int capacity_for(int wanted) const {
+    return computation_.code.block_capacity(wanted * 4 / size_of(type_));
+  }
+
+  [[nodiscard]] StripBlocks blocks_of_rows() const {
+    const int capacity = capacity_for(has_narrow_output() ? SoftmaxTuning::kRowBlockHalves
+                                                          : SoftmaxTuning::kRowBlockElements);
+    const int rows = rows_that_fit(capacity, length_, problem_.layout.extent[kept_axis_]);
+    return {.output_takes = OutputTakes::a_row,
+            .shape = {kept_axis_, axis_, capacity},
+            .outputs_per_block = rows,
+            .outputs_per_strip = rows,
+            .step = std::min<int64_t>(capacity, length_)};
+  }
+
+  [[nodiscard]] SoftmaxPlan plan_rows(const StripBlocks& blocks) const {
+    const int capacity = blocks.shape.capacity;
+    const int rows_per_block = blocks.outputs_per_block;
     const bool is_flattened = flattens(rows_per_block, length_);
-    const LoopNest kept = kept_axes(rows_per_block);
+    const LoopNest kept = kept_axes(rows_per_block, blocks.shape.spanned);
     const SoftmaxMethod method = method_for_rows(capacity, kept.steps());
     const Partition tasks = cut_into_tasks(kept.steps(), work_);
 
+    const bool reads_stored = !is_flattened && blocks.shape.spanned.empty();
     SoftmaxRows rows{.loops = &computation_.kernels.softmax_rows(type_),
                      .find_maxima = computation_.kernels.softmax_row_max(type_),
-                     .stored = is_flattened ? StoredRowLoops{} : stored_row_loops(rows_per_block),
+                     .stored = reads_stored ? stored_row_loops(rows_per_block) : StoredRowLoops{},
                      .rows_per_block = rows_per_block,
                      .blocks_per_row = divide_up(length_, capacity)};
     const Launch launch = method == SoftmaxMethod::shared_rows
                               ? share_rows(rows, kept.steps())
                               : plan_launch(target_, tasks.count(), work_);
-    const EvaluatorPlan evaluator = plan_evaluator({kept_axis_, axis_, capacity},
-                                                   is_flattened ? Overread::block : Overread::none,
-                                                   !rows.saves_terms_in_output);
+    const EvaluatorPlan evaluator = plan_evaluator(
+        blocks.shape, is_flattened ? Overread::block : Overread::none, !rows.saves_terms_in_output);
     return {problem_,  method, softmax_.zero_masked,
             type_,     axis_,  length_,
             evaluator, kept,   tasks,
             launch,    rows,   {}};
   }
 
-  [[nodiscard]] SoftmaxPlan plan_columns() const {
-    SoftmaxColumns columns = choose_strips();
+  [[nodiscard]] SoftmaxPlan plan_columns(SoftmaxColumns columns, const SpannedAxes& spanned) const {
     const bool continues_rows =
         columns.is_short && columns.width < problem_.layout.extent[kept_axis_];
-    if (!columns.is_short) columns.width = width_for_threads(columns.width);
-    const BlockShape shape{axis_, kept_axis_, columns.width * columns.height,
-                           continues_rows ? columns.height : 1};
-    const LoopNest kept = kept_axes(columns.width);
+    if (!columns.is_short && spanned.empty()) columns.width = width_for_threads(columns.width);
+    const BlockShape shape{.row_axis = axis_,
+                           .column_axis = kept_axis_,
+                           .capacity = columns.width * columns.height,
+                           .continued_rows = continues_rows || !spanned.empty() ? columns.height : 1,
+                           .spanned = spanned};
+    const LoopNest kept = kept_axes(columns.width, spanned);
     const Partition tasks = cut_into_tasks(kept.steps(), work_);
     return {problem_,
             SoftmaxMethod::columns,
@@ -80,7 +111,6 @@ class SoftmaxPlanner {
             columns};
   }
 
- private:
   [[nodiscard]] bool has_narrow_output() const {
     return type_ == DType::f32 && size_of(problem_.output(0).dtype) < 4;
   }
@@ -94,11 +124,8 @@ class SoftmaxPlanner {
            problem_.operands[loads_.back().slot].source == Source::memory;
   }
 
-  [[nodiscard]] LoopNest kept_axes(int indices_per_step) const {
-    LoopNest nest(problem_.layout);
-    nest.add_each(0, kept_axis_);
-    nest.add(kept_axis_, indices_per_step);
-    return nest;
+  [[nodiscard]] LoopNest kept_axes(int outputs, const SpannedAxes& spanned) const {
+    return nest_over(problem_.layout, 0, axis_, outputs, spanned);
   }
 
   [[nodiscard]] EvaluatorPlan plan_evaluator(const BlockShape& shape, Overread overread,
@@ -182,7 +209,7 @@ class SoftmaxPlanner {
         is_low ? std::clamp<int>(length_ * Tuning::kShortStrip, Tuning::kColumnBlockElements, most)
         : is_viewed && !is_saved ? most
                                  : Tuning::kColumnBlockElements;
-    const int capacity = computation_.code.block_capacity(elements * 4 / size_of(type_));
+    const int capacity = capacity_for(elements);
     const bool is_short = is_low && length_ * kChunk <= capacity;
     const int64_t wanted = is_short   ? capacity / length_
                            : is_saved ? std::min<int64_t>(savable, Tuning::kMostSavedColumns)
@@ -194,6 +221,18 @@ class SoftmaxPlanner {
             .height = static_cast<int>(std::min<int64_t>(capacity / width, length_)),
             .is_saved = is_saved,
             .is_short = is_short};
+  }
+
+  // The strips that compact blocks make.
+  [[nodiscard]] SoftmaxColumns strips_of(const StripBlocks& blocks) const {
+    const int width = blocks.outputs_per_strip;
+    return {.loops = &computation_.kernels.softmax_columns(type_),
+            .stored_loops = blocks.shape.spanned.empty() ? stored_column_loops() : nullptr,
+            .width = width,
+            .height = static_cast<int>(blocks.step),
+            .is_saved = length_ <= SoftmaxTuning::kSavedBytes / (round_up(width, kChunk) * size_of(type_)),
+            .is_short = blocks.step == length_ && length_ <= SoftmaxTuning::kShortColumn &&
+                        problem_.output_count == 1};
   }
 
   // A few strips are made narrower, so that the threads get equal numbers of them. A block's height
@@ -242,8 +281,7 @@ bool suits_softmax(const RowsProblem& problem) {
 
 SoftmaxPlan plan_softmax(const Target& target, const RowsProblem& problem,
                          const PlainSoftmax& softmax) {
-  const SoftmaxPlanner planner(target, problem, softmax);
-  return planner.suits_columns() ? planner.plan_columns() : planner.plan_rows();
+  return SoftmaxPlanner(target, problem, softmax).plan();
 }
 
 std::string_view method_of(const SoftmaxPlan& plan) {

@@ -14,7 +14,7 @@ class ShortRowsWorker {
 
   void run(int64_t task) {
     for_each_step(plan_.kept, plan_.tasks[task], nullptr,
-                  [&](const Walker& block) { run_block(block.offsets(), block.extent()); });
+                  [&](const Walker& block) { io_.evaluator().enter(block); run_block(block.offsets(), block.count()); });
   }
 
  private:
@@ -30,6 +30,7 @@ class ShortRowsWorker {
 
   // Joins the last pass to the store. It works for all of the rows or for none.
   bool store_scaled_terms(const int64_t* offsets, int rows) {
+    if (!plan_.evaluator.shape.spanned.empty()) return false;
     const int slot = plan_.problem.input_count;
     const int64_t pitch = plan_.problem.layout.stride[plan_.axis - 1][slot];
     for (int row = 0; row < rows; ++row) {

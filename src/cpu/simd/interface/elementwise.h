@@ -46,6 +46,18 @@ using Conversion = void (*)(void* out, const void* in, size_t count);
 using Pack = void (*)(void* dense, const void* strided, const Grid& grid);
 // Exact. Copies a dense array to the grid's elements.
 using Unpack = void (*)(void* strided, const void* dense, const Grid& grid);
+// Exact. Sets out[i][j] = in[j][i], for i below `height` and j below `width`.
+using Transpose = void (*)(void* out, int64_t out_pitch, const void* in, int64_t in_pitch,
+                           int height, int width);
+// The rows of a matrix, which start at any offsets. Those are counted in elements.
+struct Lines {
+  const int64_t* offsets;
+  int count;
+};
+// Transposes work on squares whose rows have this many bytes.
+inline constexpr int kSquareBytes = 16;
+// Exact. A Transpose of such matrices, which must each have the rows of at least one square.
+using TransposeLines = void (*)(void* out, Lines out_rows, const void* in, Lines in_rows);
 // A block's elements in a table: each is at its place in the grid, plus its index times `stride`.
 struct TableBlock {
   const void* table;

@@ -19,6 +19,8 @@ TADWISE_KERNEL(Conversion, to_values, (DType dtype, DType type))
 // moves.cpp
 TADWISE_KERNEL(Pack, pack, (int element_size))
 TADWISE_KERNEL(Unpack, unpack, (int element_size))
+TADWISE_KERNEL(Transpose, transpose, (int element_size))
+TADWISE_KERNEL(TransposeLines, transpose_lines, (int element_size))
 TADWISE_KERNEL(Expand, expand, (int element_size))
 // Fills a dense array with the offset of each of the grid's elements, counted from `first`.
 TADWISE_KERNEL(void, write_indices, (int64_t* out, int64_t first, const Grid& grid))

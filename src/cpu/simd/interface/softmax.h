@@ -61,8 +61,8 @@ struct ColumnLoops {
   void (*factors)(void* factors, const double* sums, int count, bool zero_masked);
   void (*finish)(void* out, const Block& x, bool is_saved, const void* maxima, const void* factors,
                  NextBlock next);
-  // All the passes, for a block that holds its columns from top to bottom. The number of columns
-  // must be a multiple of kChunk.
+  // All the passes, for a block that holds its columns from top to bottom. It must have at least
+  // kChunk columns.
   void (*all_passes)(void* out, const Block& x, bool zero_masked, NextBlock next);
 };
 
