@@ -55,7 +55,7 @@ class CpuDevice final : public Device {
   }
 
   [[nodiscard]] Target target(BadIndices& bad_indices) const {
-    return {isa_, threads(), cache_bytes_, has_fast_non_temporal_stores_, bad_indices};
+    return {isa_, threads(), memory_, bad_indices};
   }
   LazyThreadPool& pool() { return pool_; }
 
@@ -76,8 +76,7 @@ class CpuDevice final : public Device {
   [[nodiscard]] int64_t kernels_compiled() const override { return 0; }
 
   int cores_ = usable_cores();
-  int64_t cache_bytes_ = last_level_cache_bytes();
-  bool has_fast_non_temporal_stores_ = has_fast_non_temporal_stores();
+  MemorySystem memory_ = find_memory_system();
   std::atomic<Isa> isa_{best_isa()};
   LazyThreadPool pool_;
 };

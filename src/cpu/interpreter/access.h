@@ -23,7 +23,7 @@ inline bool has_long_runs(const Grid& grid) {
 
 // Whether each row is a run so short that a call for each would take longer than its copy.
 inline bool has_short_runs(const Grid& grid, int64_t element_size) {
-  constexpr int kLongestShortRun = 4 * kCacheLineBytes;
+  constexpr int kLongestShortRun = 8 * kCacheLineBytes;
   return grid.column_stride == 1 && grid.row_stride != 0 &&
          grid.columns * element_size <= kLongestShortRun;
 }

@@ -27,22 +27,23 @@ double bytes_of_slots(const Problem& problem, int first, int end) {
 CachePolicy choose_cache_policy(const Target& target, const Computation& computation,
                                 const Traffic& traffic) {
   // So little work cannot fill the cache, and a small call is spared the counting.
-  if (traffic.work < target.cache_bytes / 64) return {};
+  if (traffic.work < target.memory.cache_bytes / 64) return {};
   const Problem& problem = computation.problem;
   const double read = traffic.other_bytes_read +
                       traffic.read_fraction * bytes_of_slots(problem, 0, problem.input_count);
   const double written = traffic.other_bytes_written +
                          bytes_of_slots(problem, problem.input_count, problem.layout.slot_count);
   const auto cached = static_cast<double>(
-      std::min(target.cache_bytes / 2, CacheTuning::kCachedBytesPerThread * target.threads));
+      std::min(target.memory.cache_bytes / 2, CacheTuning::kCachedBytesPerThread * target.threads));
 
-  CachePolicy policy{.from_memory = read + written > cached * 1.5,
-                     .is_large = read > CacheTuning::kLargeBytes};
+  CachePolicy policy{.from_memory = read + written > CacheTuning::kLargeBytes,
+                     .is_large = read > CacheTuning::kLargeBytes,
+ .prefetches_in_bursts = target.memory.gains_from_prefetch_bursts};
   // In place, a line is in the cache by the time it is written.
   if (computation.is_in_place || read + written <= cached) return policy;
 
   policy.row_mode = traffic.may_bypass_cache ? StoreMode::non_temporal : StoreMode::cached;
-  policy.run_mode = target.has_fast_non_temporal_stores ? policy.row_mode : StoreMode::prefetched;
+  policy.run_mode = target.memory.has_fast_non_temporal_stores ? policy.row_mode : StoreMode::prefetched;
   // Stores that stay in the cache are the faster kind. So an output that is most of the traffic
   // gets whatever room the inputs leave.
   const double room = cached - read;

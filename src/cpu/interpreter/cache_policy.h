@@ -9,8 +9,9 @@ namespace tadwise::cpu {
 struct CacheTuning {
   // What a thread may count on keeping in a cache that it shares.
   static constexpr int64_t kCachedBytesPerThread = 8 << 20;
-  // Inputs of more are taken to come from memory, where a choice must not depend on the threads.
-  static constexpr int64_t kLargeBytes = 24 << 20;
+  // Inputs of more are read as if from memory. They may be in the last cache instead, but the loops
+  // for memory lose nothing there.
+  static constexpr int64_t kLargeBytes = 6 << 20;
   // An output is left in the cache, or stored past it, in regions of this size.
   static constexpr int kRegionBytes = 32 << 10;
 };
@@ -29,6 +30,8 @@ struct Traffic {
 struct CachePolicy {
   bool from_memory = false;  // as in Block
   bool is_large = false;     // as in Block
+  // Whether the next block of an input is prefetched even if no loop can do that as it goes.
+  bool prefetches_in_bursts = true;
   // For a block that is one run of consecutive elements in its output.
   StoreMode run_mode = StoreMode::cached;
   // For a block whose rows lie apart in its output.

@@ -43,6 +43,15 @@ void Evaluator::finish() const {
   storer_.finish();
 }
 
+Box Evaluator::box_in(int slot) const {
+  if (!plan_.shape.spanned.empty()) return counts_.place_in(slot).whole();
+  const Grid grid = plan_.grid_of(slot, runs_.rows, runs_.columns);
+  Box box;
+  box.add(grid.rows, grid.row_stride);
+  box.add(grid.columns, grid.column_stride);
+  return box;
+}
+
 void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) {
   const bool by_rows = plan_.goes_by_rows(columns);
   runs_ = {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns};
@@ -56,7 +65,7 @@ void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) 
       loader_.gather(values_[step.table.value], register_at(step.definitions[0].register_number),
                      step.table, offsets[step.table.slot], values_[step.arguments[0]]);
     } else {
-      run_loop(step);
+      run_loop(step, offsets, sinks);
     }
   }
   if (kept_.places != nullptr) keep_results();
@@ -122,7 +131,7 @@ void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& cha
     if (value.sink != nullptr || !can_save_in_place(made, chain, slot, *grid)) return;
     value.data =
         problem_.operands[slot].data + offsets[slot] * size_of(problem_.operands[slot].dtype);
-    saved_in_place_ |= uint64_t{1} << made.result;
+    saved_in_output_ |= uint64_t{1} << made.result;
   }
 }
 
@@ -140,10 +149,24 @@ bool Evaluator::can_save_in_place(const Bytecode::Definition& made, const ChainL
   return true;
 }
 
+// If a result's block can be made where it is to be stored, this notes that and gives the place.
+// Otherwise it gives `usual`.
+std::byte* Evaluator::output_as_register(int result, const int64_t* offsets, std::byte* usual) {
+  const int output = route_of(result).output;
+  if (output == Route::kNone) return usual;
+  const int slot = problem_.input_count + output;
+  const std::optional<Grid> grid = grid_in(slot);
+  std::byte* place =
+      grid ? storer_.place_for_values(slot, offsets[slot], *grid, plan_.result_type(result)) : nullptr;
+  if (place == nullptr) return usual;
+  saved_in_output_ |= uint64_t{1} << result;
+  return place;
+}
+
 // Runs a primitive or a conversion. If every argument is dense or is a single value, one call does
 // the whole block. Otherwise there is a call for each run, in rising order, since a call rounds its
 // count up to whole chunks and so may write over the start of the next run.
-void Evaluator::run_loop(const Bytecode::Step& step) {
+void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
     const Argument& argument = values_[step.arguments[at]];
@@ -153,6 +176,9 @@ void Evaluator::run_loop(const Bytecode::Step& step) {
   const Bytecode::Definition& made = step.definitions[0];
   std::byte* target = register_at(made.register_number);
   const int64_t length = mask == 0 ? kChunk : runs_.length;
+  const bool is_exact = mask != 0 && rows == runs_.count && length % kChunk == 0;
+  if (sinks == Sinks::outputs && is_exact && made.result >= 0 && !plan_.computation.is_in_place)
+    target = output_as_register(made.result, offsets, target);
   values_[made.value] = {target, mask, rows == runs_.count && (mask != 0 || rows > 1) ? length : 0};
 
   const size_t count = round_up(is_one_run ? rows * length : length, kChunk);
@@ -215,8 +241,25 @@ Block Evaluator::result_block(int index) {
   return block;
 }
 
+// Packs a block of a plain copy straight into its output, and returns whether it could.
+bool Evaluator::copy_to_output(const int64_t* offsets, int rows, int columns) {
+  if (!code_.only_loads() || problem_.output_count != 1 || routes_ != nullptr) return false;
+  const int slot = code_.loads[0].slot;
+  const Operand& input = problem_.operands[slot];
+  runs_ = {rows, columns, 1, rows * columns};
+  const Box box = box_in(slot);
+  // Packing a broadcast element would write past the block's end, and one run needs no packing.
+  const bool is_one_run = box.rank() == 1 && box.last_stride() == 1;
+  if (input.source != Source::memory || box.last_stride() == 0 || is_one_run) return false;
+  std::byte* target = output_as_register(0, offsets, nullptr);
+  const int size = size_of(input.dtype);
+  if (target != nullptr) pack_box(kernels_, target, input.data + offsets[slot] * size, box, size);
+  return target != nullptr;
+}
+
 void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
-  saved_in_place_ = 0;
+  saved_in_output_ = 0;
+  if (plan_.needs.keeps_stored_dtype && copy_to_output(offsets, rows, columns)) return;
   run(offsets, rows, columns, Sinks::outputs);
   for (int index = 0; index < std::ssize(code_.results); ++index) {
     const int output = route_of(index).output;
@@ -224,7 +267,7 @@ void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns
     // Its chain may have stored it, through a sink or in place.
     const int slot = problem_.input_count + output;
     const Argument& value = values_[code_.results[index].value];
-    if (value.sink != nullptr || (saved_in_place_ >> index & 1) != 0) continue;
+    if (value.sink != nullptr || (saved_in_output_ >> index & 1) != 0) continue;
     store_block(slot, offsets, rows, columns, result(index), plan_.result_type(index));
   }
 }

@@ -125,6 +125,7 @@ class Evaluator {
   }
   // Where the last block lies in a slot, unless that takes more than two strides.
   [[nodiscard]] std::optional<Grid> grid_in(int slot) const;
+  [[nodiscard]] Box box_in(int slot) const;
   void forget_loads();
   void run(const int64_t* offsets, int rows, int columns, Sinks sinks);
   void load_inputs(const int64_t* offsets);
@@ -135,7 +136,9 @@ class Evaluator {
   [[nodiscard]] bool can_save_in_place(const Bytecode::Definition& made, const ChainLoops& chain,
                                        int slot, const Grid& grid) const;
   [[nodiscard]] Span span_of(const Bytecode::Step& step) const;
-  void run_loop(const Bytecode::Step& step);
+  [[nodiscard]] std::byte* output_as_register(int result, const int64_t* offsets, std::byte* usual);
+  [[nodiscard]] bool copy_to_output(const int64_t* offsets, int rows, int columns);
+  void run_loop(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
   void keep_results();
   // Writes every element of a result.
   void write_dense(std::byte* target, int result) const;
@@ -153,7 +156,7 @@ class Evaluator {
   Argument* values_;
   Loaded* loaded_;
   BlockRuns runs_{};             // of the last block
-  uint64_t saved_in_place_ = 0;  // a bit for each of the last block's results
+  uint64_t saved_in_output_ = 0;  // a bit for each of the last block's results
   int64_t block_number_ = 0;
   SpannedCounts counts_;
   Loader loader_;

@@ -110,12 +110,13 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
     return;
   }
 
+  const bool prefetches = ahead != 0 && plan_.cache.prefetches_in_bursts;
   if (in_place) {
     value.data = source;
     if (!is_dense) value.pitch = grid.row_stride;
     // A chain prefetches as it goes, which is smoother than a burst here.
     if (load.feeds_chain) value.prefetch_bytes = ahead * size;
-    if (load.feeds_chain || ahead == 0) return;
+    if (load.feeds_chain || !prefetches) return;
   }
   const int length = is_dense ? grid.rows * grid.columns : grid.columns;
   if (!in_place && !is_dense && grid.row_stride == 0) {
@@ -124,7 +125,7 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
   }
   for (int64_t run = 0; run < (is_dense ? 1 : grid.rows); ++run) {
     const std::byte* from = source + run * grid.row_stride * size;
-    if (ahead != 0) prefetch_run(from, ahead * size, length * size);
+    if (prefetches) prefetch_run(from, ahead * size, length * size);
     if (!in_place) copy(load, target + run * length * loaded_size(load), from, length);
   }
 }

@@ -8,13 +8,10 @@
 namespace tadwise::cpu {
 namespace {
 
-BlockExtents row_extents(int capacity, bool has_row_axis, int64_t height, int64_t width) {
-  if (has_row_axis && width <= MapTuning::kLongestShortRow) {
-    const auto columns = static_cast<int>(std::min<int64_t>(width, capacity));
-    return {rows_that_fit(capacity, columns, height), columns};
-  }
+BlockExtents row_extents(int capacity, int64_t height, int64_t width) {
   // A row that is a little too long is not worth a second block.
-  return {1, 2 * width <= 3 * capacity ? static_cast<int>(width) : capacity};
+  const int columns = 2 * width <= 3 * capacity ? static_cast<int>(width) : capacity;
+  return {rows_that_fit(capacity, columns, height), columns};
 }
 
 // How many elements a block may have, given how many 4-byte values are wanted.
@@ -164,8 +161,7 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
   const int64_t height = row_axis == kNoAxis ? 1 : layout.extent[row_axis];
   const int64_t width = layout.extent[last];
   const auto [rows, columns] =
-      row_extents(capacity_for(computation, needs, MapTuning::kBlockElements), row_axis != kNoAxis,
-                  height, width);
+      row_extents(capacity_for(computation, needs, MapTuning::kBlockElements), height, width);
   if (row_axis != kNoAxis &&
       BlockCounts::should_replace(computation.problem, row_axis, rows, last, columns, first_axis))
     return cut_into_compact_blocks(computation, needs, first_axis);

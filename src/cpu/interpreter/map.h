@@ -20,8 +20,6 @@ struct MapTuning {
   // A block has few enough elements that memory accesses overlap the arithmetic, and enough to pay
   // for the dispatch.
   static constexpr int kBlockElements = 2048;
-  // A block takes several rows if they have at most this many elements.
-  static constexpr int kLongestShortRow = kBlockElements / 4;
   // A *tile* is a block that some operand has transposed. It is gathered from many rows that lie far
   // apart, and so is larger.
   static constexpr int kTileElements = 4096;

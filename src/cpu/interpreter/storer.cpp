@@ -112,6 +112,13 @@ void Storer::store_rows(int slot, std::byte* address, const Grid& grid, const st
   }
 }
 
+std::byte* Storer::place_for_values(int slot, int64_t offset, const Grid& grid, DType type) const {
+  std::byte* address = address_of(slot, offset);
+  const bool is_plain = is_one_run(grid) && !needs_conversion(type, problem_.operands[slot].dtype) &&
+                        plan_.cache.mode_at(plan_.cache.run_mode, address) == StoreMode::cached;
+  return is_plain ? address : nullptr;
+}
+
 bool Storer::store_scaled(int slot, int64_t offset, int count, const void* values, DType type,
                           double factor) const {
   const Writer write = kernels_.writer(type, problem_.operands[slot].dtype);

@@ -20,6 +20,8 @@ class Storer {
   // Stores dense values of `type` over a grid or a box that starts at `offset` in the slot.
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
   void store(int slot, int64_t offset, const Box& box, const void* values, DType type) const;
+  // The grid's address, if dense values of `type` may simply be written there. Otherwise null.
+  [[nodiscard]] std::byte* place_for_values(int slot, int64_t offset, const Grid& grid, DType type) const;
   // Multiplies floats by a factor and stores them along a row, if one loop can do both. Otherwise
   // it stores nothing, and returns false.
   [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,

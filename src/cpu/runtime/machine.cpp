@@ -30,19 +30,17 @@ int usable_cores() {
   return static_cast<int>(std::max<int64_t>(std::min(cores, cores_in_cgroups()), 1));
 }
 
-int64_t last_level_cache_bytes() {
+MemorySystem find_memory_system() {
   const int64_t kibibytes =
       std::atoll(read_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
-  return kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20;
-}
-
-bool has_fast_non_temporal_stores() {
+  MemorySystem memory{.cache_bytes = kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20};
 #if defined(__x86_64__)
-  return !__builtin_cpu_is("skylake-avx512") && !__builtin_cpu_is("cascadelake") &&
-         !__builtin_cpu_is("cooperlake");
-#else
-  return true;
+  memory.has_fast_non_temporal_stores = !__builtin_cpu_is("skylake-avx512") &&
+                                        !__builtin_cpu_is("cascadelake") &&
+                                        !__builtin_cpu_is("cooperlake");
+  memory.gains_from_prefetch_bursts = !__builtin_cpu_is("amd");
 #endif
+  return memory;
 }
 
 std::string processor_name() {

@@ -8,14 +8,14 @@
 #include "core/rounding.h"
 #include "cpu/runtime/bad_indices.h"
 #include "cpu/runtime/isa.h"
+#include "cpu/runtime/machine.h"
 
 namespace tadwise::cpu {
 
 struct Target {
   Isa isa;
   int threads;
-  int64_t cache_bytes;  // of the last level
-  bool has_fast_non_temporal_stores;
+  MemorySystem memory;
   BadIndices& bad_indices;  // where the call's threads report them
 };
 

@@ -94,39 +94,70 @@ Primitive integer_primitive(Op op) {
   }
 }
 
+// A chunk of narrow lanes may be less than a vector. So this takes whole vectors, with a broadcast
+// argument's chunk repeated to fill one, and then the chunks that remain.
+template <class T, class Function>
+TADWISE_INLINE void for_narrow_elements(void* out, Chunks a, Chunks b, Chunks c, size_t count,
+                                        const Function& function) {
+  constexpr int kStep = kLanes<T>;
+  size_t done = 0;
+  if constexpr (kStep > kChunk) {
+    const auto vector_at = [](const Chunks& argument, size_t index) {
+      const T* elements = static_cast<const T*>(argument.data);
+      return argument.mask == 0 ? splat(*elements) : load(elements + index);
+    };
+    for (; done + kStep <= count; done += kStep) {
+      store(static_cast<T*>(out) + done,
+            function(vector_at(a, done), vector_at(b, done), vector_at(c, done)));
+    }
+  }
+  constexpr int kRest = kStep < kChunk ? kStep : kChunk;
+  for (; done < count; done += kRest) {
+    const auto at = [done](const Chunks& argument) {
+      return load<T, kRest>(static_cast<const T*>(argument.data) + (done & argument.mask));
+    };
+    store(static_cast<T*>(out) + done, function(at(a), at(b), at(c)));
+  }
+}
+
 // Every value is a T, even a bool. The count of a shift is a literal that is less than T's width.
 template <class T>
 Primitive narrow_primitive(Op op) {
-#define TADWISE_NARROW_CASE(name, formula) TADWISE_CASE(name, static_cast<T>(formula))
-#define TADWISE_NARROW_SHIFT(name, formula)                                               \
-  case Op::name:                                                                          \
-    return [](void* out, const Chunks& x, const Chunks& y, const Chunks&, size_t count) { \
-      const int places = *static_cast<const tw::u8*>(y.data) & (8 * sizeof(T) - 1);       \
-      for_elements<T, T>(out, x, x, x, count,                                             \
-                         [places](T a, T, T) { return static_cast<T>(formula); });        \
+  using Bits = tw::BitsOf<T>;
+#define TADWISE_NARROW_CASE(name, formula)                                            \
+  case Op::name:                                                                            \
+    return [](void* out, const Chunks& x, const Chunks& y, const Chunks& z, size_t count) { \
+      [[maybe_unused]] const int places = *static_cast<const tw::u8*>(y.data) & (8 * sizeof(T) - 1); \
+      for_narrow_elements<T>(out, x, y, z, count,                                        \
+                                [&](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return formula; }); \
     };
+  // Signed and unsigned lanes share these loops.
+  if constexpr (tw::kSame<T, Bits>) {
+    switch (op) {
+      TADWISE_NARROW_CASE(add, a + b)
+      TADWISE_NARROW_CASE(subtract, a - b)
+      TADWISE_NARROW_CASE(multiply, a * b)
+      TADWISE_NARROW_CASE(bit_and, a & b)
+      TADWISE_NARROW_CASE(bit_or, a | b)
+      TADWISE_NARROW_CASE(bit_xor, a ^ b)
+      TADWISE_NARROW_CASE(equal, (a == b) & 1)
+      TADWISE_NARROW_CASE(not_equal, (a != b) & 1)
+      TADWISE_NARROW_CASE(where, a != 0 ? b : c)
+      TADWISE_NARROW_CASE(shift_left, a << places)
+      default: break;
+    }
+  }
   switch (op) {
-    TADWISE_NARROW_CASE(add, a + b)
-    TADWISE_NARROW_CASE(subtract, a - b)
-    TADWISE_NARROW_CASE(multiply, static_cast<tw::u32>(a) * static_cast<tw::u32>(b))
-    TADWISE_NARROW_CASE(bit_and, a & b)
-    TADWISE_NARROW_CASE(bit_or, a | b)
-    TADWISE_NARROW_CASE(bit_xor, a ^ b)
-    TADWISE_NARROW_CASE(min, a < b ? a : b)
-    TADWISE_NARROW_CASE(max, a < b ? b : a)
-    TADWISE_NARROW_CASE(less, a < b)
-    TADWISE_NARROW_CASE(less_equal, a <= b)
-    TADWISE_NARROW_CASE(greater, a > b)
-    TADWISE_NARROW_CASE(greater_equal, a >= b)
-    TADWISE_NARROW_CASE(equal, a == b)
-    TADWISE_NARROW_CASE(not_equal, a != b)
-    TADWISE_NARROW_CASE(where, a != 0 ? b : c)
-    TADWISE_NARROW_SHIFT(shift_left, static_cast<tw::u32>(a) << places)
-    TADWISE_NARROW_SHIFT(shift_right, a >> places)
-    default: return nullptr;
+    TADWISE_NARROW_CASE(min, min(a, b))
+    TADWISE_NARROW_CASE(max, max(a, b))
+    TADWISE_NARROW_CASE(less, (a < b) & 1)
+    TADWISE_NARROW_CASE(less_equal, (a <= b) & 1)
+    TADWISE_NARROW_CASE(greater, (a > b) & 1)
+    TADWISE_NARROW_CASE(greater_equal, (a >= b) & 1)
+    TADWISE_NARROW_CASE(shift_right, a >> places)
+    default: return tw::kSame<T, Bits> ? nullptr : narrow_primitive<Bits>(op);
   }
 #undef TADWISE_NARROW_CASE
-#undef TADWISE_NARROW_SHIFT
 }
 
 // Among floats of one sign, neighbours have neighbouring bits.
