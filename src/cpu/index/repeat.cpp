@@ -137,7 +137,7 @@ class RepeatWorker {
         const int copies = kernels.expand(sizeof(int64_t))(
             sources, most_rows, starts + at, &counts[first + at], rows - at, finished);
         if (copies == 0) continue;
-        kernels.pack_runs(expanded_, values, {sources, copies, row_bytes, 1, 0});
+        kernels.copy_runs(expanded_, values, {{starts, 0}, {sources, 0}, 1, copies, row_bytes});
         evaluator_.storer().store(
             kOutput, origin[kOutput] + position_ * output_stride_,
             {copies, columns, output_stride_, plan_.problem.layout.stride[axis][kOutput]},

@@ -28,14 +28,15 @@ inline bool has_short_runs(const Grid& grid, int64_t element_size) {
          grid.columns * element_size <= kLongestShortRun;
 }
 
-// A grid whose rows are runs, as a table with one run in each row.
-inline RunTable table_of_rows(const Grid& grid, int64_t element_size) {
+// The table that copies rows of consecutive elements from one pitch to another.
+inline RunTable table_of_rows(const Grid& grid, int64_t to_pitch, int64_t from_pitch,
+                              int64_t element_size) {
   static constexpr int64_t kAtStart = 0;
-  return {.offsets = &kAtStart,
-          .runs = 1,
-          .run_bytes = static_cast<int>(grid.columns * element_size),
+  return {.to = {&kAtStart, to_pitch * element_size},
+          .from = {&kAtStart, from_pitch * element_size},
           .rows = grid.rows,
-          .row_bytes = grid.row_stride * element_size};
+          .runs = 1,
+          .run_bytes = static_cast<int>(grid.columns * element_size)};
 }
 
 // Fills a dense block with copies of its first row, which double at each step.

@@ -1,6 +1,7 @@
 #include "cpu/interpreter/box.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "cpu/interpreter/access.h"
 
@@ -46,10 +47,14 @@ class CopiedSides {
     std::copy(sides_ + at + 1, sides_ + rank_--, sides_ + at);
     return taken;
   }
+  void sort_by_stride() {
+    std::ranges::sort(sides_, sides_ + rank_, std::greater(),
+                      [](const CopiedSide& side) { return std::abs(side.stride); });
+  }
   // With no side left, it gives one of count 1.
   CopiedSide take_last() { return rank_ > 0 ? sides_[--rank_] : CopiedSide{1, 0, 0}; }
 
-  // Calls `visit(offset, dense_offset)` for each of their places, in rising dense order.
+  // Calls `visit(offset, dense_offset)` for each of their places, with the last side varying fastest.
   template <class Visit>
   void for_each_place(const Visit& visit) const {
     int taken[kMostBoxSides + 1] = {};
@@ -118,20 +123,28 @@ struct BoxCopy {
     });
   }
 
-  // Each place along the sides has a run of so many elements.
+  // Each place along the sides has a run of so many elements. They are taken in the order in which
+  // they lie in the operand, which the processor's prefetcher can follow.
   void by_runs(CopiedSides& sides, int length) const {
-    OffsetTable runs;
-    while (sides.rank() > 1 && runs.count() < BoxTuning::kWantedRuns &&
-           runs.has_room_for(sides.last())) {
+    sides.sort_by_stride();
+    OffsetTable in_strided;
+    OffsetTable in_dense;
+    while (sides.rank() > 1 && in_dense.count() < BoxTuning::kWantedRuns &&
+           in_dense.has_room_for(sides.last())) {
       const CopiedSide side = sides.take_last();
-      runs.add(side.count, side.stride * size);
+      in_strided.add(side.count, side.stride * size);
+      in_dense.add(side.count, side.dense_stride * size);
     }
     const CopiedSide rows = sides.take_last();
-    const RunTable table{runs.offsets(), runs.count(), length * size, rows.count,
-                         rows.stride * size};
+    RunTable table{.to = {in_dense.offsets(), rows.dense_stride * size},
+                   .from = {in_strided.offsets(), rows.stride * size},
+                   .rows = rows.count,
+                   .runs = in_dense.count(),
+                   .run_bytes = length * size};
+    if (!packs) std::swap(table.to, table.from);
     sides.for_each_place([&](int64_t offset, int64_t dense_offset) {
-      packs ? kernels.pack_runs(dense + dense_offset * size, strided + offset * size, table)
-            : kernels.unpack_runs(strided + offset * size, dense + dense_offset * size, table);
+      packs ? kernels.copy_runs(dense + dense_offset * size, strided + offset * size, table)
+            : kernels.copy_runs(strided + offset * size, dense + dense_offset * size, table);
     });
   }
 

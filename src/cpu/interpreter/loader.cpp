@@ -104,7 +104,7 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
   const bool has_short_rows = has_short_runs(grid, size);
   if (!is_dense && !in_place && (has_short_rows || !has_long_runs(grid))) {
     std::byte* packed = converts(load) ? staging_ : target;
-    has_short_rows ? kernels_.pack_runs(packed, source, table_of_rows(grid, size))
+    has_short_rows ? kernels_.copy_runs(packed, source, table_of_rows(grid, grid.columns, grid.row_stride, size))
                    : kernels_.pack(static_cast<int>(size))(packed, source, grid);
     if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
     return;

@@ -51,6 +51,13 @@ Holds holding_of(const Program& program, const Node& node, DType lanes,
         return Holds::nothing;
       return node.op == Op::shift_left ? std::max(worst, Holds::low_bits) : if_exact;
     }
+    case Op::floor_divide:
+    case Op::modulo: {
+      const Node& divisor = program.nodes[node.arguments[1]];
+      const bool has_loop = divisor.op == Op::literal && static_cast<int32_t>(divisor.bits) >= 2 &&
+                            lanes != DType::u16;
+      return has_loop ? if_exact : Holds::nothing;
+    }
     default: return Holds::nothing;
   }
 }

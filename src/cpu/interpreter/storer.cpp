@@ -68,7 +68,7 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
     return store_rows(slot, address, grid, static_cast<const std::byte*>(values), type);
   const std::byte* stored = as_stored(values, type, dtype, count);
   if (!has_short_rows) return kernels_.unpack(size_of(dtype))(address, stored, grid);
-  kernels_.unpack_runs(address, stored, table_of_rows(grid, size_of(dtype)));
+  kernels_.copy_runs(address, stored, table_of_rows(grid, grid.row_stride, grid.columns, size_of(dtype)));
 }
 
 void Storer::store(int slot, int64_t offset, const Box& box, const void* values, DType type) const {

@@ -192,15 +192,16 @@ class Fold {
     // The loop needs a whole vector, so the elements are first copied together, and padded.
     ShortRowBuffer elements;
     std::memset(elements.bytes, 0, kLargestVectorBytes);
-    copy_rows(elements.bytes, x.columns, x);
+    copy_rows(elements.bytes, x);
     loops_.load_lanes(lanes, elements.bytes, std::max(count, lanes_), 0);
   }
 
-  void copy_rows(std::byte* to, int pitch, const Block& x) const {
-    for (int row = 0; row < x.rows; ++row) {
-      std::memcpy(to + row * pitch * loops_.element_size, element_at(x, row, 0),
-                  static_cast<size_t>(x.columns) * loops_.element_size);
-    }
+  // Makes a dense copy of a block.
+  void copy_rows(std::byte* to, const Block& x) const {
+    const size_t row_bytes = static_cast<size_t>(x.columns) * loops_.element_size;
+    const int runs = x.pitch == x.columns ? 1 : x.rows;
+    for (int run = 0; run < runs; ++run)
+      std::memcpy(to + run * row_bytes, element_at(x, run, 0), row_bytes * (x.rows / runs));
   }
 
   // Adds the columns from `first` on, of a row that has at least a vector. A batch has kBatch steps
@@ -300,15 +301,16 @@ class Fold {
     return wide.rows * joined;
   }
 
-  // For less than a vector of columns. Each row is copied, and padded to a vector.
+  // For less than a vector of columns. The rows are copied together, so that a whole vector can be
+  // read at each. Its surplus lanes have the next rows' elements, and are dropped.
   void add_padded_columns(void* totals, const Block& x) const {
     for (int row = 0; row < x.rows; row += FoldTuning::kBatch) {
       const Block batch = rows_of(x, row, FoldTuning::kBatch);
-      VectorBuffer<FoldTuning::kBatch> padded;
-      std::memset(padded.bytes, 0, static_cast<size_t>(batch.rows) * lanes_ * loops_.element_size);
-      copy_rows(padded.bytes, lanes_, batch);
+      VectorBuffer<FoldTuning::kBatch + 1> padded;
+      copy_rows(padded.bytes, batch);
+      std::memset(padded.bytes + batch.rows * x.columns * loops_.element_size, 0, kLargestVectorBytes);
       VectorBuffer<1> lanes;
-      loops_.down_columns(lanes.bytes, padded.bytes, batch.rows, lanes_, lanes_, 0);
+      loops_.down_columns(lanes.bytes, padded.bytes, batch.rows, lanes_, x.columns, 0);
       loops_.add_lanes(totals, lanes.bytes, x.columns);
     }
   }
@@ -356,8 +358,9 @@ void add_rows(const Reducer& reducer, void* states, const Block& x, int64_t posi
 }
 
 void add_columns(const Reducer& reducer, void* states, const Block& x, int64_t position) {
+  if (reducer.find_keys != nullptr && x.columns < reducer.fold->lanes)
+    return search(reducer, states, x, true, position);
   if (reducer.add_columns != nullptr) return reducer.add_columns(states, x, position);
-  if (reducer.find_keys != nullptr) return search(reducer, states, x, true, position);
   Fold(*reducer.fold).add_columns(states, x);
 }
 
@@ -378,6 +381,7 @@ void add_columns_in_range(const Reducer& reducer, void* states, const Block& x) 
 }
 
 bool reduce_whole_rows(const Reducer& reducer, void* results, const Block& x) {
+  if (reducer.finish_lanes == nullptr) return false;
   const Fold fold(*reducer.fold);
   bool succeeded = fold.rows_fit_in_lanes(x);
   if (succeeded) fold.rows_to_lanes(x, LaneFinisher{reducer, results, succeeded});
@@ -385,6 +389,9 @@ bool reduce_whole_rows(const Reducer& reducer, void* results, const Block& x) {
 }
 
 bool reduce_whole_columns(const Reducer& reducer, void* results, const Block& x) {
+  if (reducer.of_columns != nullptr)
+    return x.columns >= kChunk && x.rows <= kTallestWholeColumn && reducer.of_columns(results, x);
+  if (reducer.finish_lanes == nullptr) return false;
   const Fold fold(*reducer.fold);
   bool succeeded = fold.columns_fit_in_lanes(x);
   if (succeeded) fold.columns_to_lanes(x, LaneFinisher{reducer, results, succeeded});

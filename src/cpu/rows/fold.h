@@ -27,8 +27,7 @@ void add_columns(const Reducer& reducer, void* states, const Block& x, int64_t p
 void add_columns_in_range(const Reducer& reducer, void* states, const Block& x);
 
 // These make the results of a block that holds all of each row or column, without states. They
-// return false if they cannot, and the block must then be added to states as usual. The reducer
-// must have `finish_lanes`.
+// return false if they cannot, and the block must then be added to states as usual.
 bool reduce_whole_rows(const Reducer& reducer, void* results, const Block& x);
 bool reduce_whole_columns(const Reducer& reducer, void* results, const Block& x);
 

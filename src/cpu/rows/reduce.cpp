@@ -46,9 +46,10 @@ class ReduceWorker {
   void reduce_strips(Range strips) {
     for_each_step(plan_.strips.kept, strips, nullptr, [&](const Walker& strip) {
       evaluator_.enter(strip);
-      if (reduce_without_states(strip)) return;
+      const int done = reduce_in_one_block(strip);
+      if (done == problem_.output_count) return;
       reducer_.compute_states(strip, plan_.parts[0], states_);
-      store_states(strip, states_);
+      store_states(strip, states_, done);
     });
   }
 
@@ -69,31 +70,37 @@ class ReduceWorker {
   }
 
   // If one block holds all that a strip reduces, the results may come straight from it. Whether
-  // they can depends on all its rows, which batch invariance does not allow.
-  bool reduce_without_states(const Walker& strip) {
-    const Reducer& reducer = reductions_.reducer(0);
-    if (plan_.strips.reduced.steps() > 1 || problem_.output_count > 1 ||
-        reducer.finish_lanes == nullptr ||
-        (problem_.is_batch_invariant && !plan_.strips.has_columns()))
-      return false;
+  // they can depends on all its rows, which batch invariance does not allow. Returns how many
+  // outputs it has stored, since it stops at one that needs its reducer's fallback.
+  int reduce_in_one_block(const Walker& strip) {
     const bool by_column = plan_.strips.has_columns();
+    if (plan_.strips.reduced.steps() > 1 || (problem_.is_batch_invariant && !by_column)) return 0;
+    const int outputs = strip.count();
     const auto length = static_cast<int>(problem_.layout.reduced_count());
-    const int rows = by_column ? length : strip.count();
-    const int columns = by_column ? strip.count() : length;
+    const int rows = by_column ? length : outputs;
+    const int columns = by_column ? outputs : length;
     if (!blocks_.is_viewed) {
       by_column ? evaluator_.evaluate(strip.offsets(), rows, columns)
                 : evaluator_.evaluate_for_sums(strip.offsets(), rows, columns);
     }
-    const Block block = blocks_.is_viewed ? evaluator_.view(strip.offsets(), rows, columns)
-                                          : evaluator_.result_block(0);
-    if (!(by_column ? reduce_whole_columns : reduce_whole_rows)(reducer, results_, block))
-      return false;
-    store_results(strip, 0, 0, strip.count(), reducer.result_type);
-    return true;
+    for (int output = 0; output < problem_.output_count; ++output) {
+      const Reducer& reducer = reductions_.reducer(output);
+      const Block block = blocks_.is_viewed ? evaluator_.view(strip.offsets(), rows, columns)
+                                            : evaluator_.result_block(output);
+      DType type = reducer.result_type;
+      if (!(by_column ? reduce_whole_columns : reduce_whole_rows)(reducer, results_, block)) {
+        reducer.reset(states_, outputs);
+        (by_column ? add_columns : add_rows)(reducer, states_, block, 0);
+        if (reducer.fallback != nullptr && reducer.is_out_of_range(states_, outputs)) return output;
+        type = finish_for(reducer, problem_.output(output).dtype, results_, states_, outputs, length);
+      }
+      store_results(strip, output, 0, outputs, type);
+    }
+    return problem_.output_count;
   }
 
-  void store_states(const Walker& strip, std::byte* states) {
-    for (int output = 0; output < problem_.output_count; ++output) {
+  void store_states(const Walker& strip, std::byte* states, int first_output = 0) {
+    for (int output = first_output; output < problem_.output_count; ++output) {
       for (int index = 0; index < strip.count(); index += blocks_.outputs_per_block) {
         const int count = std::min(strip.count() - index, blocks_.outputs_per_block);
         const DType type = finish_for(reductions_.reducer(output), problem_.output(output).dtype,

@@ -48,7 +48,9 @@ struct ReducePlan {
 };
 
 // The blocks of a reduction whose outputs each take a column of a block, or a row.
-StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs);
+// Blocks of columns are narrow enough to have `least_rows`: by default, a row for each stream.
+StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs,
+                                   int least_rows = kReadStreams);
 StripBlocks choose_reduced_rows(const Computation& computation, const ConsumerNeeds& needs);
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem);

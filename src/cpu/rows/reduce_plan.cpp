@@ -41,17 +41,30 @@ std::array<Route, kMaxOperands> routes_of(std::span<const ReduceOp> ops) {
 
 StripBlocks choose_blocks(const ReduceProblem& problem, const Computation& computation,
                           const ConsumerNeeds& needs) {
-  const StripBlocks blocks = suits_columns(problem.layout, problem.primary_input)
-                                 ? choose_reduced_columns(computation, needs)
-                                 : choose_reduced_rows(computation, needs);
+  const Layout& layout = problem.layout;
+  int longest_transposed = 0;
+  bool has_costly_states = false;
+  for (int output = 0; output < problem.output_count; ++output) {
+    const Reducer& reducer =
+        *computation.kernels.reducer(problem.ops[output], result_type(computation, needs, output));
+    longest_transposed = std::max(longest_transposed, reducer.longest_transposed_row);
+    has_costly_states |= reducer.of_columns != nullptr;
+  }
+  const bool is_transposed = layout.reduced_count() <= longest_transposed && !problem.is_batch_invariant &&
+                             layout.kept_count() >= kChunk;
+  const StripBlocks blocks =
+      is_transposed || suits_columns(layout, problem.primary_input)
+          ? choose_reduced_columns(computation, needs, has_costly_states ? kTallestWholeColumn : kReadStreams)
+          : choose_reduced_rows(computation, needs);
   return choose_compact_blocks(problem, blocks,
-                           computation.code.block_capacity(ReduceTuning::kBlockElements),
-                           ReduceTuning::kLongestColumn).value_or(blocks);
+                               computation.code.block_capacity(ReduceTuning::kBlockElements),
+                               std::max(longest_transposed, ReduceTuning::kLongestColumn))
+      .value_or(blocks);
 }
 
 }  // namespace
 
-StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs) {
+StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs, int least_rows) {
   const Layout& layout = computation.problem.layout;
   const int kept_axis = layout.kept_rank - 1;
   const int last = layout.rank - 1;
@@ -61,9 +74,9 @@ StripBlocks choose_reduced_columns(const Computation& computation, const Consume
                                  : computation.code.block_capacity(ReduceTuning::kBlockElements);
   const auto strip_columns =
       static_cast<int>(std::min<int64_t>(outputs, ReduceTuning::kStripColumns));
-  // A block is narrow enough to have a row for each stream.
-  StripBlocks blocks =
-      blocks_of_columns(layout, elements, std::min(strip_columns, elements / kReadStreams));
+  const auto rows = static_cast<int>(std::min<int64_t>(least_rows, std::max<int64_t>(layout.extent[last], kReadStreams)));
+  const int widest = std::max(elements / rows / kChunk, 1) * kChunk;
+  StripBlocks blocks = blocks_of_columns(layout, elements, std::min(strip_columns, widest));
   // A strip of several blocks reads longer runs, which pays only if it has rows to go on to.
   if (layout.extent[last] > blocks.step) blocks.outputs_per_strip = strip_columns;
   return is_viewed ? as_viewed(blocks) : blocks;

@@ -9,9 +9,9 @@ namespace {
 template <class T>
 [[maybe_unused]] constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
 
-// Converts as many whole vectors as it has instructions for, and returns how many elements that is.
+// Converts as many whole vectors as compilers would do poorly, and returns how many elements that is.
 template <class To, class From>
-TADWISE_INLINE size_t convert_halves([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
+TADWISE_INLINE size_t convert_vectors([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
                                      [[maybe_unused]] size_t count) {
   size_t done = 0;
 #if TADWISE_HAS_HALF_CONVERSIONS
@@ -23,6 +23,10 @@ TADWISE_INLINE size_t convert_halves([[maybe_unused]] To* out, [[maybe_unused]] 
       store(out + done, narrow_pair<To>(load(in + done), load(in + done + kLanes<float>)));
   }
 #endif
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(To) > sizeof(From) && TADWISE_HAS_HIGHWAY) {
+    for (; done + kLanes<To> <= count; done += kLanes<To>)
+      store(out + done, convert_lanes<To>(load<From, kLanes<To>>(in + done)));
+  }
   return done;
 }
 
@@ -32,7 +36,7 @@ template <class To, class From>
 [[gnu::noinline]] TADWISE_FLATTEN void convert_run(void* out, const void* in, size_t count) {
   using Source = tw::Either<std::is_class_v<From>, tw::BitsOf<From>, From>;
   using Target = tw::Either<std::is_class_v<To>, tw::BitsOf<To>, To>;
-  const size_t done = convert_halves(static_cast<To*>(out), static_cast<const From*>(in), count);
+  const size_t done = convert_vectors(static_cast<To*>(out), static_cast<const From*>(in), count);
 #pragma omp simd
   for (size_t i = done; i < count; ++i) {
     const To converted = tw::convert<To>(From{static_cast<const Source*>(in)[i]});
@@ -56,6 +60,38 @@ void truncate_to_i64(void* out, const void* in, size_t count) {
 #pragma omp simd
   for (size_t i = 0; i < count; ++i)
     static_cast<tw::i64*>(out)[i] = static_cast<tw::i32>(values[i]);
+}
+
+// Nor has it one for the other direction.
+template <class To>
+void convert_from_i64(void* out, const void* in, size_t count) {
+  const auto* values = static_cast<const tw::u64*>(in);
+  tw::u64 bits_used = 0;
+#pragma omp simd reduction(| : bits_used)
+  for (size_t i = 0; i < count; ++i) bits_used |= values[i] + (tw::u64{1} << 31);
+  if (bits_used >> 32 != 0) return convert_run<To, tw::i64>(out, in, count);
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i)
+    static_cast<To*>(out)[i] = static_cast<To>(static_cast<tw::i32>(values[i]));
+}
+
+// Floats hold the limits of an integer of up to 16 bits exactly, so they can be clamped first.
+template <class To, class From>
+TADWISE_FLATTEN void truncate_to_narrow(void* out, const void* in, size_t count) {
+  constexpr size_t kPiece = 256;
+  tw::i32 whole[kPiece];
+  for (size_t done = 0; done < count; done += kPiece) {
+    const From* values = static_cast<const From*>(in) + done;
+    const size_t length = min(count - done, kPiece);
+    size_t i = 0;
+    for (; i + kLanes<From> <= length; i += kLanes<From>) {
+      const Vector<From> x = load(values + i);
+      const Vector<From> clamped = at_most(at_least(x, tw::kLowest<To>), tw::kHighest<To>);
+      store(whole + i, convert_lanes<tw::i32>(x == x ? clamped : 0));  // NOLINT(misc-redundant-expression)
+    }
+    for (; i < length; ++i) whole[i] = tw::saturate<To>(values[i]);
+    to_stored(DType::i32, sizeof(To) == 1 ? DType::u8 : DType::u16)(static_cast<To*>(out) + done, whole, length);
+  }
 }
 
 // This gives what tw::narrow does, in fewer instructions. Adding a power of two whose last place is
@@ -86,22 +122,8 @@ void narrow_to_bytes(void* out, const void* in, size_t count) {
 // Converts to f32 in such a way that narrowing the result rounds only once in all.
 template <class From>
 [[gnu::noinline]] void round_run_to_odd(void* out, const void* in, size_t count) {
-  size_t done = 0;
-  // This is tw::round_to_odd, whose comparisons of two widths GCC would turn into branches.
-  if constexpr (tw::kSame<From, double>) {
-    for (; done + kLanes<double> <= count; done += kLanes<double>) {
-      const Vector<double> x = load(static_cast<const double*>(in) + done);
-      const auto nearest = convert_lanes<float>(x);
-      const Vector<double> back = abs(convert_lanes<double>(nearest));
-      const auto above = convert_lanes<tw::i32>(back > abs(x));
-      const auto below = convert_lanes<tw::i32>(back < abs(x));
-      store(static_cast<float*>(out) + done,
-            (as_lanes_of<tw::i32>(nearest) + above) | -(above | below));
-    }
-  }
   // Integers are mostly small enough for f32 to hold them exactly. The bias makes small negative
   // ones positive, so that one test of the high bits serves both signs.
-  if constexpr (std::is_integral_v<From>) {
     using Bits = tw::BitsOf<From>;
     constexpr Bits kBias = tw::kIsSigned<From> ? 1 << 23 : 0;
     Bits bits_used = 0;
@@ -112,10 +134,26 @@ template <class From>
       static_cast<float*>(out)[i] = static_cast<float>(static_cast<tw::i32>(x));
     }
     if (bits_used >> 24 == 0) return;
-  }
 #pragma omp simd
-  for (size_t i = done; i < count; ++i)
+  for (size_t i = 0; i < count; ++i)
     static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const From*>(in)[i]);
+}
+
+// An f64 keeps only 12 bits of its mantissa, of which the last says whether any was dropped. That is
+// two more than any narrow float has, and so few that f32 holds them even where it is subnormal.
+// Finite values past f32's range stay finite, since an fp8 saturates them.
+template <>
+[[gnu::noinline]] void round_run_to_odd<double>(void* out, const void* in, size_t count) {
+  constexpr tw::u64 kDropped = (tw::u64{1} << 40) - 1;
+  size_t i = 0;
+  for (; i + kLanes<double> <= count; i += kLanes<double>) {
+    const Vector<double> x = load(static_cast<const double*>(in) + i);
+    const Vector<double> clamped = at_most(at_least(x, -0x1.fffp127), 0x1.fffp127);
+    const auto bits = as_lanes_of<tw::u64>(abs(x) == tw::real::infinity<double>() ? x : clamped);
+    const auto odd = (bits | ((bits & kDropped) + kDropped)) & ~kDropped;
+    store(static_cast<float*>(out) + i, convert_lanes<float>(as_lanes_of<double>(odd)));
+  }
+  for (; i < count; ++i) static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const double*>(in)[i]);
 }
 
 // Converts to f32 by `first`, and from there by `second`, a piece at a time.
@@ -153,6 +191,10 @@ constexpr Conversion conversion() {
     };
   } else if constexpr (tw::kSame<To, tw::i64> && tw::kIsReal<From> && !TADWISE_HAS_AVX512) {
     return truncate_to_i64<From>;
+  } else if constexpr (tw::kIsReal<To> && tw::kSame<From, tw::i64> && !TADWISE_HAS_AVX512) {
+    return convert_from_i64<To>;
+  } else if constexpr (std::is_integral_v<To> && sizeof(To) < 4 && tw::kIsReal<From>) {
+    return truncate_to_narrow<To, From>;
   } else {
     return convert_run<To, From>;
   }

@@ -254,6 +254,7 @@ constexpr Reducer fold_reducer() {
           .reset = TotalLoops<Totals>::reset,
           .merge = TotalLoops<Totals>::merge,
           .finish = finish_totals<Total, ResultOf>,
+          .longest_transposed_row = Reader::Monoid::kIsCommon ? 0 : 8,
           .fold = &kFoldLoops<Reader, Totals>};
 }
 

@@ -7,7 +7,8 @@ namespace tadwise::cpu::TADWISE_ISA {
 // The loop for a float function that needs a math library, or null if `op` is not such a function.
 Primitive math_primitive(Op op, DType type);
 
-// The loop for Op::floor_divide or Op::modulo of integers.
+// The loop for Op::floor_divide or Op::modulo of integers. In narrow lanes, which may not be u16,
+// the divisor must be a literal of 2 or more.
 Primitive integer_division(Op op, DType type);
 
 // The loop for Op::uniform.

@@ -14,7 +14,7 @@ template <class T>
 struct Add {
   using Lane = T;
   static constexpr bool kIsIdempotent = false;
-  static constexpr bool kIsCommon = tw::kIsReal<T>;
+  static constexpr bool kIsCommon = !tw::kSame<T, tw::u64>;
 
   TADWISE_INLINE static T identity() { return 0; }
   template <class V>

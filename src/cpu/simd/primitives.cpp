@@ -88,8 +88,6 @@ Primitive integer_primitive(Op op) {
     TADWISE_INTEGER_CASE(min, a, b)
     TADWISE_INTEGER_CASE(max, a, b)
     TADWISE_INTEGER_CASE(shift_right, a, b)
-    case Op::floor_divide:
-    case Op::modulo: return integer_division(op, kTypeOf<T>);
     default: return sign_blind_primitive<tw::BitsOf<T>>(op);
   }
 }
@@ -218,6 +216,7 @@ Primitive primitive_for(Op op) {
 
 Primitive primitive(Op op, DType type) {
   if (op == Op::uniform) return draw_uniform;
+  if ((op == Op::floor_divide || op == Op::modulo) && !is_float(type)) return integer_division(op, type);
   if (type == DType::i8) return narrow_primitive<tw::i8>(op);
   if (type == DType::u8) return narrow_primitive<tw::u8>(op);
   if (type == DType::i16) return narrow_primitive<tw::i16>(op);

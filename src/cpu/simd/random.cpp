@@ -19,15 +19,6 @@ constexpr int kBlocksInVector = kLanes<uint64_t>;
 constexpr int kVectorsTogether = 2;
 constexpr int kBlocksTogether = kVectorsTogether * kBlocksInVector;
 
-TADWISE_INLINE Words multiply_words(Words words, uint32_t multiplier) {
-#if TADWISE_HAS_HIGHWAY
-  return from_highway<Words>(
-      hn::MulEven(to_highway(as_lanes_of<uint32_t>(words)), to_highway(splat(multiplier))));
-#else
-  return (words & 0xFFFFFFFF) * multiplier;
-#endif
-}
-
 // The keys of every round, for a vector of seeds.
 struct RoundKeys {
   Words low[tw::kPhiloxRounds];

@@ -6,6 +6,7 @@
 // at every step. It is always finite, and the exponential's argument is clamped, so only a NaN
 // makes a term that is not finite.
 #include "cpu/simd/exp.h"
+#include "cpu/simd/math.h"
 #include "cpu/simd/monoids.h"
 #include "cpu/simd/reducers.h"
 #include "cpu/simd/state_reducer.h"
@@ -21,6 +22,7 @@ struct ExponentialSum {
   static constexpr int kPiece = tw::kBatchLength * 4 * kStep;
   // How far above the origin an element may be before the origin moves.
   static constexpr T kMargin = 8;
+  static constexpr T kMasked = -__builtin_inf();  // its term is 0
 
   T origin = Max<T>::identity();
   T highest = Max<T>::identity();  // it may miss a NaN, which then shows in the sum
@@ -32,8 +34,8 @@ struct ExponentialSum {
     highest = max(candidate, highest);
     if (highest - origin > kMargin) move_origin(min(highest, tw::real::largest<T>()));
   }
-  [[gnu::noinline]] void move_origin(T higher) {
-    sum = sum.times(__builtin_exp(static_cast<double>(origin) - higher));
+  TADWISE_INLINE void move_origin(T higher) {
+    if (sum.total != 0) sum = sum.times(__builtin_exp(static_cast<double>(origin) - higher));
     origin = higher;
   }
   TADWISE_INLINE void add_terms(double terms) {
@@ -66,7 +68,10 @@ struct ExponentialSum {
     for (; count > 0; count -= kPiece, x += kPiece) {
       const int length = min(count, kPiece);
       const int whole = length / kStep * kStep;
-      const V rest = load_padded(x + whole, length - whole, -tw::real::infinity<T>());
+      const V rest = whole == 0 ? load_padded(x, length, kMasked)
+                     : lane_numbers<T, kStep>() < static_cast<T>(kStep - (length - whole))
+                         ? splat(kMasked)
+                         : load(x + length - kStep);
       raise(fold_piece<Max<T>>(x, whole, rest, [](V values) { return values; }));
       const V origins = splat(origin);
       add_terms(
@@ -102,13 +107,17 @@ struct ExponentialSum {
     add_terms(later.sum.result() * __builtin_exp(static_cast<double>(later.origin) - origin));
   }
 
+  // What is added to the logarithm of the sum.
+  [[nodiscard]] double shift() const { return highest == tw::real::infinity<T>() ? highest : origin; }
+  // The sum of exp(x - max). Adding highest * 0 makes it NaN if the maximum is +inf, as
+  // exp(inf - inf) would.
   [[nodiscard]] double result(int64_t /*length*/) const {
-    const double logarithm = __builtin_log(sum.result());
-    return (highest == tw::real::infinity<T>() ? highest : origin) + logarithm;
+    const double wide = highest;
+    return sum.result() * __builtin_exp(origin - wide) + wide * 0;
   }
 };
 
-template <class T, ReduceOp Which>
+template <class T>
 struct ExponentialLoops : StateLoops<T, ExponentialSum<T>> {
   using State = ExponentialSum<T>;
 
@@ -122,26 +131,81 @@ struct ExponentialLoops : StateLoops<T, ExponentialSum<T>> {
       }
     }
   }
+};
 
-  static void finish(void* results, const void* states, int count, int64_t length) {
-    for (int i = 0; i < count; ++i) {
-      const State& state = static_cast<const State*>(states)[i];
-      // Adding highest * 0 makes the sum NaN if the maximum is +inf, as exp(inf - inf) would.
-      const double highest = state.highest;
-      static_cast<double*>(results)[i] =
-          Which == ReduceOp::logsumexp
-              ? state.result(length)
-              : state.sum.result() * __builtin_exp(state.origin - highest) + highest * 0;
+template <class T>
+struct LogSumExpLoops : ExponentialLoops<T> {
+  using State = ExponentialSum<T>;
+  using V = Vector<T>;
+  static constexpr int kLongestTransposedRow = kTallestWholeColumn;
+  // The logarithms of so many sums are taken by one call.
+  static constexpr int kAtOnce = 16 * kChunk;
+
+  // Replaces each sum by its logarithm. The array must have room for whole chunks.
+  template <class Sum>
+  static void take_logarithms(Sum* sums, int count) {
+    for (; count % kChunk != 0; ++count) sums[count] = 1;
+    const Chunks all{sums, kEveryChunk};
+    math_primitive(Op::log, kTypeOf<Sum>)(sums, all, all, all, count);
+  }
+
+  static void finish(void* results, const void* all_states, int count, int64_t /*length*/) {
+    for (int first = 0; first < count; first += kAtOnce) {
+      const State* states = static_cast<const State*>(all_states) + first;
+      const int taken = min(count - first, kAtOnce);
+      double sums[kAtOnce];
+      for (int i = 0; i < taken; ++i) sums[i] = states[i].sum.result();
+      take_logarithms(sums, taken);
+      for (int i = 0; i < taken; ++i)
+        static_cast<double*>(results)[first + i] = states[i].shift() + sums[i];
     }
+  }
+
+  // Stores the maxima of a vector of columns, and the sums of their terms. Two partial sums keep
+  // each within a batch.
+  TADWISE_INLINE static void sum_columns(T* maxima, T* sums, const T* top, int rows, int64_t pitch) {
+    V highest = splat(Max<T>::identity());
+    for (int row = 0; row < rows; ++row) {
+      prefetch(top + row * pitch, 4 * kCacheLineBytes);
+      highest = max(load(top + row * pitch), highest);
+    }
+    const V origins = at_most(highest, tw::real::largest<T>());
+    const auto term = [&](int row) { return State::term(load(top + row * pitch), origins); };
+    V even = rows % 2 != 0 ? term(rows - 1) : V{};
+    V odd = {};
+    for (int row = 1; row < rows; row += 2) {
+      even += term(row - 1);
+      odd += term(row);
+    }
+    store(maxima, highest);
+    store(sums, even + odd);
+  }
+
+  // The last piece, and the last vector of a piece, may overlap the one before it.
+  TADWISE_FLATTEN static bool of_columns(void* results, const Block& block) {
+    const Block x = block;
+    for (int next = 0; next < x.columns; next += kAtOnce) {
+      const int first = min(next, x.columns - kChunk);
+      const int count = min(x.columns - first, kAtOnce);
+      T maxima[kAtOnce];
+      T sums[kAtOnce];
+      for (int i = 0; i < count; i += kLanes<T>) {
+        const int at = min(i, count - kLanes<T>);
+        sum_columns(maxima + at, sums + at, static_cast<const T*>(x.data) + first + at, x.rows, x.pitch);
+      }
+      take_logarithms(sums, count);
+      for (int i = 0; i < count; ++i)
+        static_cast<double*>(results)[first + i] = static_cast<double>(maxima[i]) + sums[i];
+    }
+    return true;
   }
 };
 
 template <class T>
 const Reducer* exponential_reducer_of(ReduceOp op) {
   using State = ExponentialSum<T>;
-  return op == ReduceOp::logsumexp
-             ? &kStateReducer<T, State, ExponentialLoops<T, ReduceOp::logsumexp>>
-             : &kStateReducer<T, State, ExponentialLoops<T, ReduceOp::sum_exp>>;
+  return op == ReduceOp::logsumexp ? &kStateReducer<T, State, LogSumExpLoops<T>>
+                                   : &kStateReducer<T, State, ExponentialLoops<T>>;
 }
 
 }  // namespace

@@ -115,7 +115,7 @@ struct KeyReader {
     } else if constexpr (By == Order::magnitudes) {
       return tw::u64{bits};
     } else {
-      return tw::Either<sizeof(T) == 1, tw::i32, T>{static_cast<T>(bits)};
+      return tw::Either<(sizeof(T) < 4), tw::i32, T>{static_cast<T>(bits)};
     }
   }
 };
@@ -148,7 +148,8 @@ struct BestKey {
 };
 
 // A fold finds the best key of each row or column of a block. Only where that key beats the state
-// is it looked for, which soon becomes rare.
+// is it looked for, which soon becomes rare. But a vector or more of columns is read only once, with
+// each lane's best row kept beside its best key.
 template <class Reader>
 struct PositionLoops {
   using Element = typename Reader::Element;
@@ -181,6 +182,53 @@ struct PositionLoops {
     return row;
   }
 
+  // Calls `take(first column, keys, rows)` for each vector of columns. The last overlaps the one
+  // before it.
+  template <class Take>
+  TADWISE_INLINE static void best_of_columns(const Block x, const Take& take) {
+    for (int next = 0; next < x.columns; next += kStep) {
+      const int column = min(next, x.columns - kStep);
+      const Element* from = static_cast<const Element*>(x.data) + column;
+      Vector<Key> best = splat(tw::kLowest<Key>);
+      Vector<Key> best_rows = {};
+      Vector<Key> rows = {};
+      for (int row = 0; row < x.rows; ++row, from += x.pitch, rows += 1) {
+        prefetch(from, 4 * kCacheLineBytes);
+        const Vector<Key> keys = Reader::load(from);
+        best_rows = keys > best ? rows : best_rows;
+        best = max(keys, best);
+      }
+      take(column, best, best_rows);
+    }
+  }
+
+  TADWISE_FLATTEN static void add_columns(void* states, const Block& x, int64_t position) {
+    best_of_columns(x, [&](int column, Vector<Key> keys, Vector<Key> rows) {
+      auto* best = static_cast<BestKey<Key>*>(states) + column;
+      Key lanes[2][kStep];
+      store(lanes[0], keys);
+      store(lanes[1], rows);
+      for (int lane = 0; lane < kStep; ++lane) {
+        // Early on, a branch here would often be mispredicted.
+        const int64_t wins = lanes[0][lane] > best[lane].key ? -1 : 0;
+        best[lane].position += wins & (position + lanes[1][lane] - best[lane].position);
+        best[lane].key = max(lanes[0][lane], best[lane].key);
+      }
+    });
+  }
+
+  TADWISE_FLATTEN static bool of_columns(void* results, const Block& x) {
+    best_of_columns(x, [&](int column, Vector<Key> /*keys*/, Vector<Key> rows) {
+      Vector<Key, kLanes<tw::i64>> parts[sizeof(tw::i64) / sizeof(Key)];
+      store(parts, rows);
+      for (const auto& part : parts) {
+        store(static_cast<tw::i64*>(results) + column, convert_lanes<tw::i64>(part));
+        column += kLanes<tw::i64>;
+      }
+    });
+    return true;
+  }
+
   static void find_keys(void* states, const void* keys, const Block& block, bool by_column,
                         int64_t position) {
     const Block x = block;
@@ -205,6 +253,9 @@ constexpr Reducer kPosition = [] {
                  .reset = States::reset,
                  .merge = States::merge,
                  .finish = States::finish,
+                 .add_columns = PositionLoops<Reader>::add_columns,
+                 .of_columns = PositionLoops<Reader>::of_columns,
+                 .longest_transposed_row = kTallestWholeColumn,
                  .fold = &kFoldLoops<Reader, PlainTotals<Max<Key>>>,
                  .find_keys = PositionLoops<Reader>::find_keys};
 }();
@@ -227,6 +278,7 @@ const Reducer* extreme_reducer(Direction direction, DType type) {
   switch (type) {
     case DType::i8: return extreme_of<tw::i8>(direction);
     case DType::u8: return extreme_of<tw::u8>(direction);
+    case DType::i16: return extreme_of<tw::i16>(direction);
     case DType::i32: return extreme_of<tw::i32>(direction);
     case DType::i64: return extreme_of<tw::i64>(direction);
     case DType::u64: return extreme_of<tw::u64>(direction);

@@ -4,12 +4,14 @@
 //   reduction                       lane   total
 //   sum, mean, asum of f32 or less  f32    f64
 //   sum, mean, asum of f64          f64    a compensated sum
+//   norm of f16 or bf16             f32    f64
 //   norm of f32                     f64    f64
 //   norm of f64                     f64    a compensated sum, with a scale
 //   product of floats               f64    f64
-//   any of integers                 u64    u64, which wraps
+//   sum of 8-bit or 16-bit integers i32    u64
+//   any other of integers           u64    u64, which wraps
 //
-// An f32 lane can overflow although the sum is in range, and the square of an f64 can overflow or
+// An f32 lane can overflow although the sum is in range, and the square of a bf16 or an f64 can overflow or
 // underflow although the norm is in range. Those reducers have a slower fallback.
 #include "cpu/simd/fold.h"
 #include "cpu/simd/narrow_floats.h"
@@ -31,7 +33,8 @@ struct TermReader {
 
   TADWISE_INLINE static Vector<Lane> load(const T* from) {
     if constexpr (tw::kIsNarrow<T>) {
-      return load_widened<Lane>(from);
+      const Vector<Lane> lanes = load_widened<Lane>(from);
+      return Which == Term::square ? lanes * lanes : lanes;
     } else {
       const auto values = TADWISE_ISA::load<T, kLanes<Lane>>(from);
       if constexpr (Which == Term::magnitude && tw::kIsReal<T>) {
@@ -102,18 +105,22 @@ bool copy_finished_lanes(void* __restrict results, const void* __restrict lanes,
   return overflows == 0;
 }
 
-// The fallback of a sum of f32 or bf16. It adds in f64, which cannot overflow.
-template <class Element>
+// The fallback of a sum of f32 or bf16, or of their squares. It adds in f64, which cannot overflow.
+template <class Element, Term Which = Term::itself>
 struct WideSum {
   double total = 0;
 
+  TADWISE_INLINE static double term(Element x) {
+    const auto wide = tw::convert<double>(x);
+    return Which == Term::square ? wide * wide : wide;
+  }
   void add_row(const Element* x, int count, int64_t /*position*/) {
     double sum = 0;
 #pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < count; ++i) sum += tw::convert<double>(x[i]);
+    for (int i = 0; i < count; ++i) sum += term(x[i]);
     total += sum;
   }
-  void add(Element x, int64_t /*position*/) { total += tw::convert<double>(x); }
+  void add(Element x, int64_t /*position*/) { total += term(x); }
   void end_batch() {}
   void merge(const WideSum& later) { total += later.total; }
   [[nodiscard]] double result(int64_t /*length*/) const { return total; }
@@ -129,6 +136,15 @@ bool are_finite(const void* values, int count) {
 
 bool has_overflowed_sum(const void* totals, int count) {
   return !are_finite<double>(totals, count);
+}
+
+// Above this limit, no square that counts has underflowed in an f32 lane.
+bool has_squares_out_of_range(const void* totals, int count) {
+  for (int i = 0; i < count; ++i) {
+    const double squares = static_cast<const double*>(totals)[i];
+    if (squares < 0x1p-80 || squares > tw::real::largest<double>()) return true;
+  }
+  return false;
 }
 
 // Inside these limits, no square that counts has underflowed, and merging cannot overflow.
@@ -177,6 +193,17 @@ constexpr Reducer kNorm = [] {
   }
 }();
 
+// The square of every f16 is a normal f32.
+template <class Half>
+constexpr Reducer kNormOfHalves = [] {
+  Reducer reducer = fold_reducer<TermReader<Half, Add<float>, Term::square>, SumTotals<float>, root_of>();
+  if constexpr (tw::kSame<Half, tw::bf16>) {
+    reducer.is_out_of_range = has_squares_out_of_range;
+    reducer.fallback = &kStateReducer<Half, WideSum<Half, Term::square>>;
+  }
+  return reducer;
+}();
+
 template <class T>
 constexpr Reducer kFloatProduct = fold_reducer<
     TermReader<T, Multiply<double>>, PlainTotals<Multiply<double>>, total_as<double, double>>();
@@ -192,6 +219,20 @@ constexpr Reducer kIntegerFold = [] {
   return reducer;
 }();
 
+struct NarrowIntegerTotals {
+  using Monoid = Add<tw::i32>;
+  using Total = tw::i64;
+
+  TADWISE_INLINE static Total start() { return 0; }
+  TADWISE_INLINE static void add(Total& total, tw::i64 lane) { total = tw::integer::add(total, lane); }
+  TADWISE_INLINE static void merge(Total& total, Total later) { add(total, later); }
+};
+
+// A lane, or all the lanes of a vector, take fewer than 2^15 elements, and so cannot overflow.
+template <class T>
+constexpr Reducer kNarrowIntegerSum =
+    fold_reducer<TermReader<T, Add<tw::i32>>, NarrowIntegerTotals, total_as<tw::i64, tw::i64>>();
+
 template <class T, class Element>
 const Reducer* sum_or_mean(ReduceOp op) {
   if (op == ReduceOp::sum) return &kFloatSum<T, Element, false>;
@@ -203,6 +244,11 @@ const Reducer* of_floats(ReduceOp op) {
   if (op == ReduceOp::asum) return &kFloatMagnitudeSum<T>;
   if (op == ReduceOp::norm2) return &kNorm<T>;
   return op == ReduceOp::prod ? &kFloatProduct<T> : sum_or_mean<T, T>(op);
+}
+
+template <class Half>
+const Reducer* of_halves(ReduceOp op) {
+  return op == ReduceOp::norm2 ? &kNormOfHalves<Half> : sum_or_mean<float, Half>(op);
 }
 
 template <class T>
@@ -217,8 +263,11 @@ const Reducer* of_integers(ReduceOp op) {
 
 const Reducer* arithmetic_reducer(ReduceOp op, DType type) {
   switch (type) {
-    case DType::f16: return sum_or_mean<float, tw::f16>(op);
-    case DType::bf16: return sum_or_mean<float, tw::bf16>(op);
+    case DType::f16: return of_halves<tw::f16>(op);
+    case DType::bf16: return of_halves<tw::bf16>(op);
+    case DType::i8: return op == ReduceOp::sum ? &kNarrowIntegerSum<tw::i8> : nullptr;
+    case DType::u8: return op == ReduceOp::sum ? &kNarrowIntegerSum<tw::u8> : nullptr;
+    case DType::i16: return op == ReduceOp::sum ? &kNarrowIntegerSum<tw::i16> : nullptr;
     case DType::f32: return of_floats<float>(op);
     case DType::f64: return of_floats<double>(op);
     case DType::i32: return of_integers<tw::i32>(op);

@@ -42,7 +42,60 @@ struct LaneMoments {
       squares[k] = mul_add(distances, distances, squares[k]);
     }
   }
+
+  // The moments of each lane, if each has taken `count` elements.
+  TADWISE_INLINE void split(tw::Moments (&moments)[kMomentsStep], int count) const {
+    double values[3][kMomentsStep];
+    std::memcpy(values, this, sizeof values);
+    for (int lane = 0; lane < kMomentsStep; ++lane)
+      moments[lane] = {values[0][lane], values[1][lane], values[2][lane], count};
+  }
 };
+
+// The sums down kMomentsStep columns, from their first elements. f64 has no digits to spare, so its
+// sums are then taken again from the means.
+template <class T>
+TADWISE_INLINE LaneMoments moments_of_columns(const T* top, int rows, int64_t pitch) {
+  LaneMoments lanes;
+  LaneMoments::widen(lanes.origins, top);
+  for (int64_t row = 0; row < rows; ++row) {
+    prefetch(top + row * pitch, 4 * kCacheLineBytes);
+    lanes.add(top + row * pitch);
+  }
+  if constexpr (tw::kSame<T, double>) {
+    const double share = 1.0 / rows;
+    lanes = {{lanes.origins[0] + lanes.sums[0] * share, lanes.origins[1] + lanes.sums[1] * share}};
+    for (int64_t row = 0; row < rows; ++row) lanes.add(top + row * pitch);
+  }
+  return lanes;
+}
+
+// Whether values of f64 are small enough to need no scaling, and their sums too. NaNs are not.
+TADWISE_INLINE bool need_no_scale(const LaneMoments& lanes) {
+  const auto fits = [&](int k) {
+    return (abs(lanes.origins[k]) < tw::kLargestScaled) &
+           (lanes.squares[k] < tw::kLargestScaled * tw::kLargestScaled);
+  };
+  return !any_true(~(fits(0) & fits(1)));
+}
+
+// The variances of a block's whole columns. The last vector overlaps the one before it.
+template <class T>
+TADWISE_FLATTEN bool variances_of_columns(void* results, const Block& block) {
+  const Block x = block;
+  const double share = 1.0 / x.rows;
+  for (int next = 0; next < x.columns; next += kMomentsStep) {
+    const int column = min(next, x.columns - kMomentsStep);
+    const LaneMoments lanes = moments_of_columns(static_cast<const T*>(x.data) + column, x.rows, x.pitch);
+    if (tw::kSame<T, double> && !need_no_scale(lanes)) return false;
+    TADWISE_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      const Vector<double> centered = lanes.squares[k] - lanes.sums[k] * (lanes.sums[k] * share);
+      store(static_cast<double*>(results) + column + k * kLanes<double>, at_least(centered * share, 0));
+    }
+  }
+  return true;
+}
 
 template <class T>
 TADWISE_INLINE void add_one(tw::Moments& moments, T x) {
@@ -114,40 +167,6 @@ struct VarianceOfFloats : AccumulatorState<tw::Moments> {
   }
 };
 
-template <class T>
-struct VarianceOfFloatsLoops : StateLoops<T, VarianceOfFloats<T>> {
-  // Goes down each whole vector of columns with its sums in registers, and then down each of the
-  // remaining columns by itself.
-  static void add_columns(void* all_states, const Block& block, int64_t /*position*/) {
-    const Block x = block;
-    auto* states = static_cast<VarianceOfFloats<T>*>(all_states);
-    const T* top = static_cast<const T*>(x.data);
-    int column = 0;
-    for (; column + kMomentsStep <= x.columns; column += kMomentsStep) {
-      LaneMoments lanes;
-      LaneMoments::widen(lanes.origins, top + column);
-      for (int64_t row = 1; row < x.rows; ++row) {
-        prefetch(top + row * x.pitch + column, 4 * kCacheLineBytes);
-        lanes.add(top + row * x.pitch + column);
-      }
-      double values[3][kMomentsStep];
-      std::memcpy(values, &lanes, sizeof values);
-      for (int lane = 0; lane < kMomentsStep; ++lane)
-        states[column + lane].add_piece(
-            {values[0][lane], values[1][lane], values[2][lane], x.rows});
-    }
-    for (; column < x.columns; ++column) {
-      tw::Moments piece{tw::convert<double>(top[column]), 0, 0, x.rows};
-      for (int64_t row = 1; row < x.rows; ++row) add_one(piece, top[row * x.pitch + column]);
-      states[column].add_piece(piece);
-    }
-  }
-};
-
-template <class T>
-constexpr const Reducer& kVarianceOfFloats =
-    kStateReducer<T, VarianceOfFloats<T>, VarianceOfFloatsLoops<T>>;
-
 // f64 has no digits to spare, so a piece gives each lane only one batch. If a piece's first element
 // is an outlier, the piece is done again about its mean. A piece with huge values goes an element
 // at a time, through the accumulator that scales them.
@@ -164,21 +183,72 @@ struct VarianceOfDoubles : AccumulatorState<tw::PreciseMoments> {
       }
       const bool cancels = piece.sum * piece.sum > 0.875 * length * piece.squares;
       if (cancels) piece = moments_of(x, length, piece.mean());
-      const tw::PreciseMoments precise{{piece.origin, piece.sum, 0, length}, piece.squares};
-      accumulator = accumulator.recent.count == 0 ? precise : accumulator.merged(precise);
+      add_piece(piece);
+    }
+  }
+  void add_piece(tw::Moments piece) {
+    const tw::PreciseMoments precise{{piece.origin, piece.sum, 0, piece.count}, piece.squares};
+    accumulator = accumulator.recent.count == 0 ? precise : accumulator.merged(precise);
+  }
+};
+
+template <class T, class State>
+struct VarianceLoops : StateLoops<T, State> {
+  static constexpr int kLongestTransposedRow = kTallestWholeColumn;
+  static constexpr auto of_columns = variances_of_columns<T>;
+
+  // Goes down each vector of columns with its sums in registers. The last one overlaps the one
+  // before it, and only its new lanes are kept.
+  static void add_columns(void* all_states, const Block& block, int64_t position) {
+    const Block x = block;
+    auto* states = static_cast<State*>(all_states);
+    if (x.columns < kMomentsStep) return add_narrow_columns(states, x, position);
+    const int height = tw::kSame<T, double> ? kTallestWholeColumn : x.rows;
+    for (int row = 0; row < x.rows; row += height) {
+      const int rows = min(x.rows - row, height);
+      const T* top = static_cast<const T*>(x.data) + row * x.pitch;
+      for (int next = 0; next < x.columns; next += kMomentsStep) {
+        const int column = min(next, x.columns - kMomentsStep);
+        const LaneMoments lanes = moments_of_columns(top + column, rows, x.pitch);
+        if (tw::kSame<T, double> && !need_no_scale(lanes)) {
+          add_narrow_columns(states + next, {top + next, rows, column + kMomentsStep - next, x.pitch}, position);
+          continue;
+        }
+        tw::Moments pieces[kMomentsStep];
+        lanes.split(pieces, rows);
+        for (int lane = next - column; lane < kMomentsStep; ++lane)
+          states[column + lane].add_piece(pieces[lane]);
+      }
+    }
+  }
+
+  // Goes down each column by itself.
+  [[gnu::noinline]] static void add_narrow_columns(State* states, const Block& x, int64_t position) {
+    if constexpr (tw::kSame<T, double>) {
+      StateLoops<T, State>::add_columns(states, x, position);
+    } else {
+      const T* top = static_cast<const T*>(x.data);
+      for (int column = 0; column < x.columns; ++column) {
+        tw::Moments piece{tw::convert<double>(top[column]), 0, 0, x.rows};
+        for (int64_t row = 1; row < x.rows; ++row) add_one(piece, top[row * x.pitch + column]);
+        states[column].add_piece(piece);
+      }
     }
   }
 };
+
+template <class T, class State = VarianceOfFloats<T>>
+constexpr const Reducer& kVariance = kStateReducer<T, State, VarianceLoops<T, State>>;
 
 }  // namespace
 
 const Reducer* variance_reducer(DType type) {
 #if TADWISE_HAS_HALF_CONVERSIONS
-  if (type == DType::f16) return &kVarianceOfFloats<tw::f16>;
-  if (type == DType::bf16) return &kVarianceOfFloats<tw::bf16>;
+  if (type == DType::f16) return &kVariance<tw::f16>;
+  if (type == DType::bf16) return &kVariance<tw::bf16>;
 #endif
-  if (type == DType::f32) return &kVarianceOfFloats<float>;
-  return type == DType::f64 ? &kStateReducer<double, VarianceOfDoubles> : nullptr;
+  if (type == DType::f32) return &kVariance<float>;
+  return type == DType::f64 ? &kVariance<double, VarianceOfDoubles> : nullptr;
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,5 +1,5 @@
-// Loops that move many short runs of bytes, which all have one length, between a dense array and
-// the places that a table gives. Each run takes a few whole moves, of which the last may overlap
+// The loop that copies many short runs of bytes, which all have one length, between the places that
+// a table gives. Each run takes a few whole moves, of which the last may overlap
 // the one before it. So nothing outside a run is touched, and no branch depends on where it lies.
 #include "cpu/simd/vectors.h"
 
@@ -25,34 +25,24 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
   });
 }
 
-// Calls `visit(in_dense, in_strided)` with the byte offsets of each run.
-template <class Visit>
-TADWISE_INLINE void for_each_run(const RunTable table, const Visit& visit) {
-  int64_t in_dense = 0;
-  if (table.runs == 1) {
-    const int64_t offset = table.offsets[0];
-    for (int64_t row = 0; row < table.rows; ++row)
-      visit(row * table.run_bytes, row * table.row_bytes + offset);
-    return;
-  }
-  for (int64_t row = 0; row < table.rows; ++row) {
-    for (int run = 0; run < table.runs; ++run, in_dense += table.run_bytes)
-      visit(in_dense, row * table.row_bytes + table.offsets[run]);
-  }
-}
-
 }  // namespace
 
-TADWISE_FLATTEN void pack_runs(std::byte* dense, const std::byte* strided, const RunTable& table) {
+TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTable& runs) {
+  const RunTable table = runs;
   with_move(table.run_bytes, [&](auto move) {
-    for_each_run(table, [=](int64_t to, int64_t from) { move(dense + to, strided + from); });
-  });
-}
-
-TADWISE_FLATTEN void unpack_runs(std::byte* strided, const std::byte* dense,
-                                 const RunTable& table) {
-  with_move(table.run_bytes, [&](auto move) {
-    for_each_run(table, [=](int64_t from, int64_t to) { move(strided + to, dense + from); });
+    if (table.runs == 1) {
+      to += table.to.offsets[0];
+      from += table.from.offsets[0];
+      for (int64_t row = 0; row < table.rows; ++row)
+        move(to + row * table.to.row_bytes, from + row * table.from.row_bytes);
+      return;
+    }
+    for (int64_t row = 0; row < table.rows; ++row) {
+      std::byte* row_to = to + row * table.to.row_bytes;
+      const std::byte* row_from = from + row * table.from.row_bytes;
+      for (int run = 0; run < table.runs; ++run)
+        move(row_to + table.to.offsets[run], row_from + table.from.offsets[run]);
+    }
   });
 }
 

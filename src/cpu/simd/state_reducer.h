@@ -50,15 +50,22 @@ struct StateLoops {
   }
 };
 
-// The reducer of a State. `Loops` may derive from StateLoops, to replace one of them.
+// The reducer of a State. `Loops` may derive from StateLoops, to replace one of them or to add `of_columns`.
 template <class Element, class State, class Loops = StateLoops<Element, State>>
-inline constexpr Reducer kStateReducer = {.state_size = sizeof(State),
-                                          .result_type = kTypeOf<typename Loops::Result>,
-                                          .reset = Loops::reset,
-                                          .merge = Loops::merge,
-                                          .finish = Loops::finish,
-                                          .add_rows = Loops::add_rows,
-                                          .add_columns = Loops::add_columns};
+inline constexpr Reducer kStateReducer = [] {
+  Reducer reducer = {.state_size = sizeof(State),
+                     .result_type = kTypeOf<typename Loops::Result>,
+                     .reset = Loops::reset,
+                     .merge = Loops::merge,
+                     .finish = Loops::finish,
+                     .add_rows = Loops::add_rows,
+                     .add_columns = Loops::add_columns};
+  if constexpr (requires { Loops::of_columns; }) {
+    reducer.of_columns = Loops::of_columns;
+    reducer.longest_transposed_row = Loops::kLongestTransposedRow;
+  }
+  return reducer;
+}();
 
 // A State made of an accumulator of core/accumulators.h. It takes a row an element at a time.
 template <class Accumulator>

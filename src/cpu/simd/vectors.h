@@ -116,6 +116,15 @@ TADWISE_INLINE auto convert_lanes(V vector) {
   // GCC would widen floats half a vector at a time.
   if constexpr (tw::kSame<To, double> && tw::kSame<LaneOf<V>, float> && sizeof(V) >= 16)
     return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
+  // It would widen integers in several steps. Highway widens only to a type that holds every value.
+  using From = LaneOf<V>;
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(Converted) == kVectorBytes &&
+                sizeof(To) > sizeof(From) && (sizeof(To) < 8 || sizeof(From) == 4)) {
+    using Wide = tw::Either<tw::kIsSigned<From>, hwy::SignedFromSize<sizeof(To)>, hwy::UnsignedFromSize<sizeof(To)>>;
+    From lanes[kLanesOf<V>];
+    store(lanes, vector);
+    return from_highway<Converted>(hn::PromoteTo(hn::FixedTag<Wide, kLanesOf<V>>(), hn::LoadU(TagOf<V>(), lanes)));
+  }
 #endif
   return __builtin_convertvector(vector, Converted);
 }
@@ -208,6 +217,26 @@ template <class V>
   return a;
 }
 #endif
+
+// The lower 32 bits of each lane, times `multiplier`.
+TADWISE_INLINE Vector<uint64_t> multiply_words(Vector<uint64_t> words, uint32_t multiplier) {
+#if TADWISE_HAS_HIGHWAY
+  return from_highway<Vector<uint64_t>>(
+      hn::MulEven(to_highway(as_lanes_of<uint32_t>(words)), to_highway(splat(multiplier))));
+#else
+  return (words & 0xFFFFFFFF) * multiplier;
+#endif
+}
+
+// The upper half of each lane's product with `multiplier`.
+template <class V>
+TADWISE_INLINE V multiply_high(V lanes, uint16_t multiplier) {
+#if TADWISE_HAS_HIGHWAY
+  return from_highway<V>(hn::MulHigh(to_highway(lanes), to_highway(splat<uint16_t, kLanesOf<V>>(multiplier))));
+#else
+  return convert_lanes<uint16_t>(convert_lanes<uint32_t>(lanes) * uint32_t{multiplier} >> 16);
+#endif
+}
 
 template <class V>
 TADWISE_INLINE V square_root(V x) {

@@ -28,13 +28,19 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
-// Rows that each have the same runs of memory, at any offsets from the row's start.
-struct RunTable {
-  const int64_t* offsets;  // in bytes
-  int runs;
-  int run_bytes;
-  int rows;
+// Where runs of memory start, in bytes. Every row has the same runs, at any offsets from its start.
+struct RunPlaces {
+  const int64_t* offsets;
   int64_t row_bytes;  // from one row to the next
+};
+
+// Runs of one length that are to be copied.
+struct RunTable {
+  RunPlaces to;
+  RunPlaces from;
+  int rows;
+  int runs;  // in each row
+  int run_bytes;
 };
 
 // Rows of consecutive elements.

@@ -25,9 +25,8 @@ TADWISE_KERNEL(Expand, expand, (int element_size))
 // Fills a dense array with the offset of each of the grid's elements, counted from `first`.
 TADWISE_KERNEL(void, write_indices, (int64_t* out, int64_t first, const Grid& grid))
 
-// runs.cpp. Both are exact.
-TADWISE_KERNEL(void, pack_runs, (std::byte* dense, const std::byte* strided, const RunTable& table))
-TADWISE_KERNEL(void, unpack_runs, (std::byte* strided, const std::byte* dense, const RunTable& table))
+// runs.cpp. Exact.
+TADWISE_KERNEL(void, copy_runs, (std::byte* to, const std::byte* from, const RunTable& table))
 
 // gather.cpp
 TADWISE_KERNEL(Gather, gather, (int element_size))

@@ -11,6 +11,9 @@ namespace tadwise::cpu {
 // How many runs of memory a thread reads side by side. One run keeps too few loads in flight.
 inline constexpr int kReadStreams = 8;
 
+// The most rows from which a reducer makes the results of columns without states.
+inline constexpr int kTallestWholeColumn = 64;
+
 // The inner loops of a *fold*: a reduction by one associative operator, such as a sum or a maximum.
 // rows/fold.cpp cuts a block into calls of these. A fold's data passes through three types:
 //
@@ -65,8 +68,8 @@ struct FoldLoops {
 // One reduction of one type. It works on arrays of states, with a state for each output. Blocks
 // come in rising order, and `position` is that of a block's first element among those reduced.
 //
-// A reducer has either `add_rows` and `add_columns`, or a `fold`. The functions of rows/fold.h add
-// blocks to the states of both kinds.
+// A reducer has `add_rows` and `add_columns`, or a `fold`; only argmax and argmin mix the two. The
+// functions of rows/fold.h add blocks to the states of every kind.
 struct Reducer {
   int state_size;
   DType result_type;
@@ -81,13 +84,20 @@ struct Reducer {
 
   void (*add_rows)(void* states, const Block& x, int64_t position) = nullptr;
   void (*add_columns)(void* states, const Block& x, int64_t position) = nullptr;
+  // Set if the states cost much more than an element does. It makes the results of a block that
+  // holds its columns from top to bottom, and has at least kChunk of them. It returns false if they
+  // need states after all.
+  bool (*of_columns)(void* results, const Block& x) = nullptr;
+  // Rows of up to this many elements are reduced faster if they are first transposed into columns.
+  int longest_transposed_row = 0;
 
   const FoldLoops* fold = nullptr;
   // If set, a row or column that fits in one lane needs no state, and this makes its result. It
   // returns false if a lane may have overflowed.
   bool (*finish_lanes)(void* results, const void* lanes, int count) = nullptr;
   // Set for argmax and argmin, whose `fold` only finds the best key of each row or column. This
-  // looks for the position of each key that beats its state.
+  // looks for the position of each key that beats its state. Their `add_columns` needs at least a
+  // vector of columns.
   void (*find_keys)(void* states, const void* keys, const Block& x, bool by_column,
                     int64_t position) = nullptr;
 
