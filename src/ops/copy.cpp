@@ -1,6 +1,7 @@
 // Copies within a device, and between the host and a GPU.
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "core/error.h"
@@ -21,6 +22,13 @@ bool is_plain_transfer(const View& from, const View& to) {
   View moved = from;
   moved.data = to.data;
   return from.dtype == to.dtype && is_in_place(moved, to) && !has_gaps(to);
+}
+
+// Whether a copy only moves a run of bytes over part of itself, and so needs no temporary.
+bool is_shift(const View& from, const View& to) {
+  const auto distance = std::abs(reinterpret_cast<intptr_t>(from.data) - reinterpret_cast<intptr_t>(to.data));
+  return distance != 0 && static_cast<size_t>(distance) < to.span_bytes() &&
+         is_plain_transfer(from, to) && self_overlap(to) == Overlap::none;
 }
 
 // A view with the dtype and the strides of `model`, whose lowest byte is at `memory`.
@@ -153,6 +161,12 @@ void copy(Call& call, const tadwise_tensor* x, const tadwise_tensor* out) {
   if (from_host && to_host) {
     const auto on_host = std::make_unique<Call>(as_gpu(stream).host_stream());
     return copy(*on_host, x, out);
+  }
+  if (!on_gpu && is_shift(from, to) && !stream.is_capturing()) {
+    if (call.report().is_verbose) call.report().note_method("shift in place");
+    ++call.report().launches;
+    std::memmove(to.data + to.lowest, from.data + from.lowest, to.span_bytes());
+    return;
   }
   call.resolve_overlap(1);
   if (!crosses) return run_copy(call, from, to);

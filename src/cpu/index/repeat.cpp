@@ -1,6 +1,7 @@
 // Runs a repeat's plan. repeat.h describes the method.
 #include "cpu/index/repeat.h"
 
+#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -34,7 +35,9 @@ class RepeatWorker {
         segment_ends_(run.segment_ends),
         evaluator_(plan_.evaluator, arena),
         expanded_(arena.take(
-            plan_.method == RepeatMethod::sub_tensors ? 0 : kCapacity * sizeof(uint64_t))),
+            plan_.method == RepeatMethod::sub_tensors ? 0 : static_cast<size_t>(plan_.evaluator.shape.capacity) * value_size(plan_.evaluator.result_type(0)))),
+        columns_(plan_.method == RepeatMethod::short_rows ? static_cast<int>(plan_.problem.layout.extent[plan_.problem.axis + 1]) : 1),
+        room_(plan_.evaluator.shape.capacity / columns_),
         input_stride_(plan_.problem.layout.stride[plan_.problem.axis][kInput]),
         output_stride_(plan_.problem.layout.stride[plan_.problem.axis][kOutput]) {}
   void start() { evaluator_.start(); }
@@ -50,7 +53,6 @@ class RepeatWorker {
  private:
   static constexpr int kInput = 0;
   static constexpr int kOutput = 1;
-  static constexpr int kCapacity = RepeatTuning::kExpandedElements;
 
   // Writes a range of output positions, at one step of the other axes.
   void repeat(const int64_t* origin, Range positions) {
@@ -70,11 +72,8 @@ class RepeatWorker {
       if (end <= positions.first) continue;
       if (first < positions.first || end > positions.end)
         clip_counts(counts, {positions.first - first, positions.end - first});
-      switch (plan_.method) {
-        case RepeatMethod::elements: expand(origin, index, counts); break;
-        case RepeatMethod::short_rows: expand_rows(origin, index, counts); break;
-        case RepeatMethod::sub_tensors: map_each_copy(origin, index, counts); break;
-      }
+      plan_.method == RepeatMethod::sub_tensors ? map_each_copy(origin, index, counts)
+                                                : expand(origin, index, counts);
     }
     store_expanded(origin);
   }
@@ -102,55 +101,34 @@ class RepeatWorker {
     }
   }
 
+  // Evaluates the elements or the short rows behind some indices, and collects their copies.
   void expand(const int64_t* origin, int64_t index, std::span<int64_t> counts) {
-    const auto count = static_cast<int>(counts.size());
-    const int64_t offsets[] = {origin[kInput] + index * input_stride_, 0};
-    evaluator_.evaluate(offsets, 1, count);
-    const auto* values = static_cast<const std::byte*>(evaluator_.result(0));
-    const ptrdiff_t size = value_size(plan_.evaluator.result_type(0));
-    const Expand expand_into = plan_.evaluator.computation.kernels.expand(static_cast<int>(size));
-    for (int at = 0, finished = 0; at < count; at += finished) {
-      waiting_ += expand_into(expanded_ + waiting_ * size, kCapacity - waiting_, values + at * size,
-                              counts.data() + at, count - at, finished);
-      if (waiting_ == kCapacity) store_expanded(origin);
-    }
-  }
-
-  // Evaluates a block of rows at a time. It expands their offsets in that block by the counts, and
-  // then copies the rows from those offsets.
-  void expand_rows(const int64_t* origin, int64_t index, std::span<int64_t> counts) {
     const Kernels& kernels = plan_.evaluator.computation.kernels;
-    const DType type = plan_.evaluator.result_type(0);
-    const int axis = plan_.evaluator.shape.column_axis;
-    const auto columns = static_cast<int>(plan_.problem.layout.extent[axis]);
-    const int row_bytes = columns * value_size(type);
-    const int most_rows = std::min(kCapacity / columns, RepeatTuning::kCountsAtOnce);
-    int64_t starts[RepeatTuning::kCountsAtOnce + kChunk];
-    int64_t sources[RepeatTuning::kCountsAtOnce + kChunk];
-    kernels.write_indices(starts, 0, {1, most_rows, 0, row_bytes});
-    for (int first = 0; first < std::ssize(counts); first += most_rows) {
-      const int rows = std::min(static_cast<int>(counts.size()) - first, most_rows);
+    const ptrdiff_t row_bytes = ptrdiff_t{columns_} * value_size(plan_.evaluator.result_type(0));
+    const Expand expand_elements = kernels.expand(static_cast<int>(row_bytes));
+    for (int first = 0; first < std::ssize(counts); first += room_) {
+      const int count = std::min(static_cast<int>(counts.size()) - first, room_);
       const int64_t offsets[] = {origin[kInput] + (index + first) * input_stride_, 0};
-      evaluator_.evaluate(offsets, rows, columns);
+      columns_ == 1 ? evaluator_.evaluate(offsets, 1, count) : evaluator_.evaluate(offsets, count, columns_);
       const auto* values = static_cast<const std::byte*>(evaluator_.result(0));
-      for (int at = 0, finished = 0; at < rows; at += finished) {
-        const int copies = kernels.expand(sizeof(int64_t))(
-            sources, most_rows, starts + at, &counts[first + at], rows - at, finished);
-        if (copies == 0) continue;
-        kernels.copy_runs(expanded_, values, {{starts, 0}, {sources, 0}, 1, copies, row_bytes});
-        evaluator_.storer().store(
-            kOutput, origin[kOutput] + position_ * output_stride_,
-            {copies, columns, output_stride_, plan_.problem.layout.stride[axis][kOutput]},
-            expanded_, type);
-        position_ += copies;
+      for (int at = 0, finished = 0; at < count; at += finished) {
+        std::byte* to = expanded_ + waiting_ * row_bytes;
+        const std::byte* from = values + at * row_bytes;
+        int64_t* copies = &counts[first + at];
+        waiting_ += row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
+                        ? expand_elements(to, room_ - waiting_, from, copies, count - at, finished)
+                        : kernels.expand_runs(to, room_ - waiting_, from, static_cast<int>(row_bytes), copies, count - at, finished);
+        if (waiting_ == room_) store_expanded(origin);
       }
     }
   }
 
   void store_expanded(const int64_t* origin) {
     if (waiting_ == 0) return;
-    evaluator_.storer().store(kOutput, origin[kOutput] + position_ * output_stride_,
-                              {1, waiting_, 0, output_stride_}, expanded_,
+    Box box;
+    box.add(waiting_, output_stride_);
+    box.add(columns_, plan_.problem.layout.stride[plan_.evaluator.shape.column_axis][kOutput]);
+    evaluator_.storer().store(kOutput, origin[kOutput] + position_ * output_stride_, box, expanded_,
                               plan_.evaluator.result_type(0));
     position_ += waiting_;
     waiting_ = 0;
@@ -160,15 +138,18 @@ class RepeatWorker {
   std::span<const int64_t> segment_ends_;
   Evaluator evaluator_;
   std::byte* expanded_;
+  int columns_;  // of a short row, or 1
+  int room_;  // for copies in `expanded_`
   int64_t input_stride_;   // along the repeated axis
   int64_t output_stride_;  // along the repeated axis
   int64_t position_ = 0;   // the next output position to store
-  int waiting_ = 0;        // the elements in `expanded_`
+  int waiting_ = 0;        // the copies in `expanded_`
 };
 
 }  // namespace
 
 void run_plan(const Runner& runner, const RepeatPlan& plan) {
+  if (plan.method == RepeatMethod::short_axis) return run_short_axis(runner, plan);
   std::vector<int64_t> segment_ends(plan.summing_launch.tasks);
   const RepeatRun run{plan, segment_ends};
   if (!segment_ends.empty()) {

@@ -12,6 +12,7 @@
 // If the sub-tensor behind each index is one short row, many of those are evaluated at once, and
 // their copies are collected before they are stored. Any other wide sub-tensor is a small map for
 // each copy. In any other narrow one, each element is expanded along the axis by itself.
+// A short axis with others before it is not cut at all (repeat_short_axis.cpp).
 #pragma once
 
 #include "cpu/interpreter/map.h"
@@ -25,17 +26,20 @@ struct RepeatTuning {
   static constexpr int kCountsAtOnce = 512;
   // A sub-tensor of this many elements is wide.
   static constexpr int kLeastWideElements = 8;
-  // A sub-tensor of one axis and up to this many elements is a short row.
-  static constexpr int kLongestShortRow = 128;
-  // Expanded elements are collected until there are this many to store.
-  static constexpr int kExpandedElements = MapTuning::kBlockElements;
+  // A sub-tensor of one axis and up to this many bytes is a short row.
+  static constexpr int kLongestShortRowBytes = 1024;
+  // Copies are collected until there are this many bytes to store.
+  static constexpr int kExpandedBytes = 8192;
+  // An axis is short if it has up to this many indices before and after it is repeated, and if a
+  // block has room for two of it.
+  static constexpr int kLongestShortAxis = 128;
   // Tasks that expand start at multiples of this, so that they seldom write to one cache line.
   static constexpr int kPieceAlignment = 64;
   // Each piece of the axis must first find its start, so it gets more work than other tasks.
   static constexpr int64_t kWorkPerPiece = 2 * ThreadTuning::kWorkPerTask;
 };
 
-enum class RepeatMethod : uint8_t { elements, short_rows, sub_tensors };
+enum class RepeatMethod : uint8_t { elements, short_rows, sub_tensors, short_axis };
 
 struct RepeatPlan {
   const RepeatProblem& problem;
@@ -53,6 +57,7 @@ struct RepeatPlan {
 
 RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem);
 void run_plan(const Runner& runner, const RepeatPlan& plan);
+void run_short_axis(const Runner& runner, const RepeatPlan& plan);
 std::string_view method_of(const RepeatPlan& plan);
 
 }  // namespace tadwise::cpu

@@ -43,6 +43,13 @@ class ReduceWorker {
   }
 
  private:
+  // The output's reducer, in the form whose results need no conversion if it has one.
+  [[nodiscard]] const Reducer& reducer_for(int output) const {
+    const Reducer& reducer = reductions_.reducer(output);
+    const Reducer* unwidened = reducer.unwidened;
+    return unwidened != nullptr && unwidened->result_type == problem_.output(output).dtype ? *unwidened : reducer;
+  }
+
   void reduce_strips(Range strips) {
     for_each_step(plan_.strips.kept, strips, nullptr, [&](const Walker& strip) {
       evaluator_.enter(strip);
@@ -84,7 +91,7 @@ class ReduceWorker {
                 : evaluator_.evaluate_for_sums(strip.offsets(), rows, columns);
     }
     for (int output = 0; output < problem_.output_count; ++output) {
-      const Reducer& reducer = reductions_.reducer(output);
+      const Reducer& reducer = reducer_for(output);
       const Block block = blocks_.is_viewed ? evaluator_.view(strip.offsets(), rows, columns)
                                             : evaluator_.result_block(output);
       DType type = reducer.result_type;
@@ -103,7 +110,7 @@ class ReduceWorker {
     for (int output = first_output; output < problem_.output_count; ++output) {
       for (int index = 0; index < strip.count(); index += blocks_.outputs_per_block) {
         const int count = std::min(strip.count() - index, blocks_.outputs_per_block);
-        const DType type = finish_for(reductions_.reducer(output), problem_.output(output).dtype,
+        const DType type = finish_for(reducer_for(output), problem_.output(output).dtype,
                                       results_, reductions_.state_at(states, output, index), count,
                                       problem_.layout.reduced_count());
         store_results(strip, output, index, count, type);

@@ -9,24 +9,18 @@ namespace {
 
 // The most outputs in a strip, if each has a row of a block.
 constexpr int kMostStripRows = 512;
-// The fewest outputs that make a block of columns worth its vectors.
-constexpr int kLeastColumns = 8;
 
-StripBlocks blocks_spanning(const Layout& layout, const BlockCounts& counts, bool has_columns) {
+// Blocks whose rows span the kept axes, and whose columns the reduced ones.
+StripBlocks blocks_spanning(const Layout& layout, const BlockCounts& counts) {
   SpannedAxes axes;
-  const auto add_group = [&](bool is_kept, bool to_rows) {
-    const int end = is_kept ? layout.kept_rank : layout.rank;
-    for (int axis = is_kept ? 0 : layout.kept_rank; axis < end; ++axis) {
-      if (counts[axis] == 1 && axis + 1 < end) continue;
-      to_rows ? axes.add_to_rows(axis, counts[axis]) : axes.add_to_columns(axis, counts[axis]);
-    }
-  };
-  add_group(!has_columns, true);
-  add_group(has_columns, false);
+  for (int axis = 0; axis < layout.rank; ++axis) {
+    if (counts[axis] == 1 && axis + 1 != layout.kept_rank && axis + 1 != layout.rank) continue;
+    axis < layout.kept_rank ? axes.add_to_rows(axis, counts[axis]) : axes.add_to_columns(axis, counts[axis]);
+  }
   BlockShape shape = shape_spanning(axes);
   const int outputs = counts.count(0, layout.kept_rank);
   if (axes.all().size() == 2) shape.spanned = {};
-  return {.output_takes = has_columns ? OutputTakes::a_column : OutputTakes::a_row,
+  return {.output_takes = OutputTakes::a_row,
           .shape = shape,
           .outputs_per_block = outputs,
           .outputs_per_strip = outputs,
@@ -78,7 +72,7 @@ std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const S
     if (layout.rank == kept_rank + 1 || problem.program->has_tables()) return std::nullopt;
     counts.grow_reduced(capacity);
     counts.fill(kept_rank - 1, capacity);
-    return blocks_spanning(layout, counts, false);
+    return blocks_spanning(layout, counts);
   }
   if (!BlockCounts::should_replace(problem, kept_rank - 1, plain.outputs_per_strip, layout.rank - 1,
                                    plain.step))
@@ -89,8 +83,19 @@ std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const S
   double lead_of_columns = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot)
     lead_of_columns += counts.share_of(slot) * (counts.densest_axis(slot) < kept_rank ? 1 : -1);
-  return blocks_spanning(layout, counts,
-                         outputs >= kLeastColumns && (length <= longest_column || lead_of_columns >= 0));
+  const bool has_columns = outputs >= kLeastCompactColumns && (length <= longest_column || lead_of_columns >= 0);
+  const StripBlocks blocks = blocks_spanning(layout, counts);
+  return has_columns ? as_columns(blocks) : blocks;
+}
+
+StripBlocks as_columns(StripBlocks blocks) {
+  if (blocks.output_takes == OutputTakes::a_column) return blocks;
+  blocks.output_takes = OutputTakes::a_column;
+  std::swap(blocks.shape.row_axis, blocks.shape.column_axis);
+  const SpannedAxes before = std::exchange(blocks.shape.spanned, {});
+  for (const auto [axis, count] : before.of_columns()) blocks.shape.spanned.add_to_rows(axis, count);
+  for (const auto [axis, count] : before.of_rows()) blocks.shape.spanned.add_to_columns(axis, count);
+  return blocks;
 }
 
 LoopNest nest_over(const Layout& layout, int first, int end, int64_t indices,

@@ -68,12 +68,13 @@ class InvariantDivisor {
   using Bits = tw::BitsOf<T>;
   // A byte is multiplied as 16 bits.
   using Word = tw::Either<sizeof(T) == 1, uint16_t, Bits>;
+  using Wide = tw::Either<sizeof(T) == 8, unsigned __int128, uint64_t>;
 
   explicit InvariantDivisor(T divisor)
       : divisor_(divisor),
         shift_(63 - __builtin_clzll(divisor_ - uint64_t{1})),
         reciprocal_(static_cast<Word>(
-            ((static_cast<unsigned __int128>(1) << (8 * sizeof(Word) + shift_)) - 1) / divisor_ + 1)) {}
+            ((Wide{1} << (8 * sizeof(Word) + shift_)) - 1) / divisor_ + 1)) {}
 
   template <bool IsRemainder>
   TADWISE_INLINE void divide(T* out, const T* a, size_t count) const {
@@ -103,7 +104,7 @@ class InvariantDivisor {
   template <class V>
   [[nodiscard]] TADWISE_INLINE V quotients_of(V x) const {
     if constexpr (sizeof(T) == 8) {
-      return static_cast<V>(static_cast<unsigned __int128>(x) * reciprocal_ >> 64) >> shift_;
+      return static_cast<V>(Wide{x} * reciprocal_ >> 64) >> shift_;
     } else if constexpr (sizeof(T) == 4) {
       const auto pairs = as_lanes_of<uint64_t>(x);
       const auto upper = multiply_words(pairs >> 32, reciprocal_) & 0xFFFFFFFF00000000;

@@ -41,15 +41,6 @@ class Exponential {
     return mul_add(mul_add(high, squared, middle), squared, r + 1) * power_of_two(reduced.rounded);
   }
 
-  // For any x: within 8e-6 in f32 from -87 to 88, and at least e^88 above that.
-  TADWISE_INLINE static V rough_exp(V x) {
-#if TADWISE_HAS_AVX512
-    if constexpr (kIsF32)
-      return by_fraction(x, {0.0134266855F, 0.0522424722F, 0.241280206F, 0.693044845F});
-#endif
-    return fast_exp(at_most(x, 88));
-  }
-
   TADWISE_INLINE static V tanh(V x) {
     const V grown = exp_minus_one(at_most(abs(x), 20) * 2);
     return copy_sign(grown / (grown + 2), x);

@@ -182,6 +182,14 @@ struct MathLoops {
     return power;
   }
 
+  // One exponent for all the elements is looked at only once.
+  TADWISE_FLATTEN static void powers(void* out, const Chunks& a, const Chunks& b, const Chunks& c, size_t count) {
+    const T exponent = b.mask == 0 ? *static_cast<const T*>(b.data) : 0;
+    if (exponent == 2) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return x * x; });
+    if (exponent == -1) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return 1 / x; });
+    for_vectors<T>(out, a, b, c, count, pow);
+  }
+
   // It takes two passes, since one vector's exponential and logarithm together are too long a chain
   // for the processor to overlap with the next vector's.
   TADWISE_FLATTEN static void logaddexp(void* out, const Chunks& a, const Chunks& b,
@@ -258,7 +266,7 @@ struct MathLoops {
       TADWISE_LIBM_CASE(Unary, cbrt)
       TADWISE_LIBM_CASE(Binary, hypot)
       TADWISE_LIBM_CASE(Binary, atan2)
-      case Op::pow: return loop_of<pow>;
+      case Op::pow: return powers;
       case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;

@@ -106,10 +106,15 @@ struct KeyReader {
   }
 #endif
 
-  // The element, or the magnitude, that has this key, as a value.
-  TADWISE_INLINE static auto value_of(Key key, int64_t /*length*/) {
+  // The bits of the element, or of the magnitude, that has this key.
+  TADWISE_INLINE static Bits bits_of(Key key, int64_t /*length*/) {
     auto bits = static_cast<Bits>(static_cast<Bits>(static_cast<Bits>(key) + kLowNans) ^ kFlipped);
     if (kReversesNegatives && bits >= kSignBit) bits ^= kSignBit - 1;
+    return bits;
+  }
+
+  TADWISE_INLINE static auto value_of(Key key, int64_t length) {
+    const Bits bits = bits_of(key, length);
     if constexpr (kIsFloat<T>) {
       return tw::convert<tw::Either<tw::kIsReal<T>, T, tw::f32>>(tw::bit_cast<T>(bits));
     } else if constexpr (By == Order::magnitudes) {
@@ -127,11 +132,30 @@ bool finish_keys(void* results, const void* lanes, int count) {
   return true;
 }
 
+template <class Reader, auto ResultOf>
+constexpr Reducer key_reducer() {
+  Reducer reducer = fold_reducer<Reader, PlainTotals<typename Reader::Monoid>, ResultOf>();
+  reducer.finish_lanes = finish_keys<finish_totals<typename Reader::Key, ResultOf>>;
+  return reducer;
+}
+
+template <class Reader, DType Stored>
+constexpr Reducer kUnwidenedExtreme = [] {
+  Reducer reducer = key_reducer<Reader, Reader::bits_of>();
+  reducer.result_type = Stored;
+  return reducer;
+}();
+
 template <class T, Direction Which, Order By>
 constexpr Reducer kExtreme = [] {
   using Reader = KeyReader<T, Which, By>;
-  Reducer reducer = fold_reducer<Reader, PlainTotals<typename Reader::Monoid>, Reader::value_of>();
-  reducer.finish_lanes = finish_keys<finish_totals<typename Reader::Key, Reader::value_of>>;
+  constexpr DType kIfNarrow = tw::kSame<T, tw::f16>    ? DType::f16
+                              : tw::kSame<T, tw::bf16> ? DType::bf16
+                              : tw::kSame<T, tw::i16>  ? DType::i16
+                              : tw::kSame<T, tw::i8>   ? DType::i8
+                                                       : DType::u8;
+  Reducer reducer = key_reducer<Reader, Reader::value_of>();
+  if constexpr (sizeof(T) < 4) reducer.unwidened = &kUnwidenedExtreme<Reader, kIfNarrow>;
   return reducer;
 }();
 

@@ -140,11 +140,12 @@ bool has_overflowed_sum(const void* totals, int count) {
 
 // Above this limit, no square that counts has underflowed in an f32 lane.
 bool has_squares_out_of_range(const void* totals, int count) {
+  int64_t any = 0;
   for (int i = 0; i < count; ++i) {
     const double squares = static_cast<const double*>(totals)[i];
-    if (squares < 0x1p-80 || squares > tw::real::largest<double>()) return true;
+    any |= (squares < 0x1p-80 ? 1 : 0) | (squares > tw::real::largest<double>() ? 1 : 0);
   }
-  return false;
+  return any != 0;
 }
 
 // Inside these limits, no square that counts has underflowed, and merging cannot overflow.

@@ -1,10 +1,13 @@
-// The loop that copies many short runs of bytes, which all have one length, between the places that
-// a table gives. Each run takes a few whole moves, of which the last may overlap
+// Loops that copy many short runs of bytes, which all have one length: between the places that a
+// table gives, or as often as their counts say. Each run takes a few whole moves, of which the last may overlap
 // the one before it. So nothing outside a run is touched, and no branch depends on where it lies.
 #include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
+
+constexpr int kBlindCopies = 4;
+constexpr int kLongestBlindRun = 32;  // in bytes; the blind copies must fit a buffer's slack
 
 // Calls `move_runs(move)`, where `move(to, from)` copies one run of that many bytes.
 template <int Piece = kVectorBytes, class MoveRuns>
@@ -30,20 +33,52 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
 TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTable& runs) {
   const RunTable table = runs;
   with_move(table.run_bytes, [&](auto move) {
-    if (table.runs == 1) {
-      to += table.to.offsets[0];
-      from += table.from.offsets[0];
-      for (int64_t row = 0; row < table.rows; ++row)
-        move(to + row * table.to.row_bytes, from + row * table.from.row_bytes);
+    // With only a few runs in a row, the rows are the inner loop.
+    if (table.runs <= 4) {
+      for (int run = 0; run < table.runs; ++run) {
+        std::byte* run_to = to + table.to.offsets[run];
+        const std::byte* run_from = from + table.from.offsets[run];
+        TADWISE_UNROLL_TWICE
+        for (int64_t row = 0; row < table.rows; ++row)
+          move(run_to + row * table.to.row_bytes, run_from + row * table.from.row_bytes);
+      }
       return;
     }
     for (int64_t row = 0; row < table.rows; ++row) {
       std::byte* row_to = to + row * table.to.row_bytes;
       const std::byte* row_from = from + row * table.from.row_bytes;
+      TADWISE_UNROLL_TWICE
       for (int run = 0; run < table.runs; ++run)
         move(row_to + table.to.offsets[run], row_from + table.from.offsets[run]);
     }
   });
+}
+
+TADWISE_FLATTEN int expand_runs(std::byte* out, int room, const std::byte* runs, int run_bytes,
+                                int64_t* counts, int count, int& finished) {
+  int64_t written = 0;
+  int index = 0;
+  with_move(run_bytes, [&](auto move) {
+    // Most counts are small. So short runs are first copied a few times whatever their count,
+    // which leaves no branch to mispredict.
+    const int64_t blind = run_bytes <= kLongestBlindRun ? kBlindCopies : 0;
+    for (const std::byte* from = runs; index < count; ++index, from += run_bytes) {
+      const int64_t copies = min<int64_t>(counts[index], room - written);
+      std::byte* to = out + written * run_bytes;
+      if (blind > 0) {
+        TADWISE_UNROLL
+        for (int64_t copy = 0; copy < kBlindCopies; ++copy) move(to + copy * run_bytes, from);
+      }
+      for (int64_t copy = blind; copy < copies; ++copy) move(to + copy * run_bytes, from);
+      written += copies;
+      if (copies < counts[index]) {
+        counts[index] -= copies;
+        return;
+      }
+    }
+  });
+  finished = index;
+  return static_cast<int>(written);
 }
 
 }  // namespace tadwise::cpu::TADWISE_ISA

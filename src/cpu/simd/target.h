@@ -38,12 +38,15 @@
 #define TADWISE_INLINE inline
 #define TADWISE_FLATTEN
 #define TADWISE_UNROLL
+#define TADWISE_UNROLL_TWICE
 #else
 #define TADWISE_INLINE [[gnu::always_inline]] inline
 // Inlines everything that a function calls, its lambdas included.
 #define TADWISE_FLATTEN [[gnu::flatten]]
 // Unrolls a loop completely. The loop must have a constant count of at most 16.
 #define TADWISE_UNROLL _Pragma("GCC unroll 16")
+// For a loop of any count whose body is only a few instructions.
+#define TADWISE_UNROLL_TWICE _Pragma("GCC unroll 2")
 #endif
 // Stops clang from unrolling a loop that runs only a few times, or that is unrolled by hand.
 #ifdef __clang__

@@ -30,9 +30,9 @@ class ColumnsWorker {
 
   void start() {
     std::ranges::fill(zero_bias_, 0.0F);
-    io_.evaluator().start();
+    io_.start();
   }
-  void finish() { io_.evaluator().finish(); }
+  void finish() { io_.finish(); }
 
   void run(int64_t task) {
     for_each_step(plan_.kept, plan_.tasks[task], nullptr,

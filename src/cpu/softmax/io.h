@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "cpu/softmax/flush_to_zero.h"
 #include "cpu/softmax/softmax.h"
 
 namespace tadwise::cpu {
@@ -24,12 +25,25 @@ class SoftmaxIo {
         maxima_(arena.take<double>(log_sum_exps_in_block())),
         sums_(arena.take<double>(log_sum_exps_in_block())) {}
 
+  // Between these two, subnormal results are 0, except in the expression of the logits.
+  void start() {
+    evaluator_.start();
+    set_flush_to_zero(true);
+  }
+  void finish() {
+    set_flush_to_zero(false);
+    evaluator_.finish();
+  }
+
   Evaluator& evaluator() { return evaluator_; }
   // A buffer for one block, from which `store_results` stores.
   [[nodiscard]] std::byte* results() const { return results_; }
 
   const void* logits(const int64_t* offsets, int rows, int columns) {
+    const bool computes = !plan_.evaluator.computation.code.only_loads();
+    if (computes) set_flush_to_zero(false);
     evaluator_.evaluate(offsets, rows, columns);
+    if (computes) set_flush_to_zero(true);
     return evaluator_.result(0);
   }
 

@@ -5,7 +5,6 @@
 //
 // So blocks need not wait for one another. Whether one thread saves a row's terms, or several
 // threads compute them twice, the arithmetic is the same, and so are the bits.
-#include <cfloat>
 #include <optional>
 
 #include "core/accumulators.h"
@@ -43,8 +42,8 @@ class LongRowBlocks {
         saves_terms_(plan.method == SoftmaxMethod::long_rows),
         block_bytes_(static_cast<size_t>(capacity_) * size_of(plan.type)),
         terms_(arena.take(block_bytes_ * (saves_terms_ ? plan.rows.blocks_per_row : 1))) {}
-  void start() { io_.evaluator().start(); }
-  void finish() { io_.evaluator().finish(); }
+  void start() { io_.start(); }
+  void finish() { io_.finish(); }
 
   void summarize(const int64_t* row, Range blocks, RowSummary* summaries) {
     for (int64_t block = blocks.first; block < blocks.end; ++block) {
@@ -84,14 +83,7 @@ class LongRowBlocks {
     if (!saves_terms_ && !plan_.rows.saves_terms_in_output)
       passes_.sum(terms_, start.offsets(), 1, length);
     const void* terms = terms_of(start, block);
-    double factor = (own.max == whole.max ? 1 : std::exp(own.max - whole.max)) / whole.sum;
-    // Terms that are taken from a base may be far above 1, and need a factor that is too small for
-    // a float. It is then applied in two steps.
-    if (plan_.rows.stored.terms != nullptr && factor < FLT_MIN && factor * own.sum >= FLT_MIN) {
-      passes_.finish_piece(terms, length, 1 / kHighestSum);
-      terms = io_.results();
-      factor *= kHighestSum;
-    }
+    const double factor = (own.max == whole.max ? 1 : std::exp(own.max - whole.max)) / whole.sum;
     if (io_.store_scaled(output_offset(start), length, terms, factor)) return;
     passes_.finish_piece(terms, length, factor);
     io_.store_results(start.offsets(), 1, length);

@@ -30,9 +30,14 @@ class SoftmaxPlanner {
                                   : blocks_of_rows();
     const std::optional<StripBlocks> compact = choose_compact_blocks(
         problem_, plain, capacity_for(SoftmaxTuning::kColumnBlockElements), SoftmaxTuning::kLongestColumn);
-    if (compact && compact->output_takes == OutputTakes::a_column)
-      return plan_columns(strips_of(*compact), compact->shape.spanned);
-    if (compact && compact->step == length_ && 2 * length_ <= compact->shape.capacity) return plan_rows(*compact);
+    if (compact && compact->output_takes == OutputTakes::a_row && compact->step == length_ &&
+        2 * length_ <= compact->shape.capacity)
+      return plan_rows(*compact);
+    // Only the columns' method takes several softmaxes at once if a block cannot hold them whole.
+    if (compact && compact->outputs_per_strip >= kLeastCompactColumns) {
+      const StripBlocks blocks = as_columns(*compact);
+      return plan_columns(strips_of(blocks), blocks.shape.spanned);
+    }
     return columns.width > 0 ? plan_columns(columns, {}) : plan_rows(plain);
   }
 
@@ -72,7 +77,7 @@ class SoftmaxPlanner {
     const bool reads_stored = !is_flattened && blocks.shape.spanned.empty();
     SoftmaxRows rows{.loops = &computation_.kernels.softmax_rows(type_),
                      .find_maxima = computation_.kernels.softmax_row_max(type_),
-                     .stored = reads_stored ? stored_row_loops(rows_per_block) : StoredRowLoops{},
+                     .stored_logits = reads_stored ? stored_logits_loop(rows_per_block) : nullptr,
                      .rows_per_block = rows_per_block,
                      .blocks_per_row = divide_up(length_, capacity)};
     const Launch launch = method == SoftmaxMethod::shared_rows
@@ -160,26 +165,20 @@ class SoftmaxPlanner {
                        rows.rows_per_launch * row_work);
   }
 
-  // The loops that read rows in their stored dtypes, without the interpreter. They exist for `x`
-  // and `x + bias`, if the elements of a row are consecutive.
-  [[nodiscard]] StoredRowLoops stored_row_loops(int rows_per_block) const {
-    if (!only_adds_bias()) return {};
+  // The loop that reads rows in their stored dtypes, without the interpreter, or null. It exists for
+  // `x` and `x + bias`, if the elements of a row are consecutive.
+  [[nodiscard]] LogitsLoop stored_logits_loop(int rows_per_block) const {
+    if (!only_adds_bias()) return nullptr;
     for (const Bytecode::Load& load : loads_) {
-      if (computation_.stride(axis_, load.slot) != 1) return {};
+      if (computation_.stride(axis_, load.slot) != 1) return nullptr;
     }
-    const Kernels& kernels = computation_.kernels;
     const DType dtype = loads_[0].dtype;
-    StoredRowLoops loops;
     const DType* bias = loads_.size() == 2 ? &loads_[1].dtype : nullptr;
-    // A base that is not the maximum may change the last bits, which a narrow result hides.
-    if (has_narrow_output() && problem_.output_count == 1)
-      loops.terms = kernels.softmax_terms(dtype, bias);
     // The interpreter reads dense logits where they lie, with no copy.
     const bool are_logits_dense =
         bias == nullptr && dtype == type_ &&
         (rows_per_block == 1 || computation_.stride(kept_axis_, loads_[0].slot) == length_);
-    if (!are_logits_dense) loops.logits = kernels.softmax_logits(type_, dtype, bias);
-    return loops;
+    return are_logits_dense ? nullptr : computation_.kernels.softmax_logits(type_, dtype, bias);
   }
 
   // The loops that read columns in their stored dtype, without the interpreter, or null. They exist

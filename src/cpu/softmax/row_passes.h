@@ -36,11 +36,6 @@ class RowPasses {
   }
 
  private:
-  // The bias where it lies, or x again if there is none.
-  Block view_last_input(const int64_t* offsets, int rows, int columns);
-  void sum_from_maxima(std::byte* terms, const int64_t* offsets, int first_row, int rows,
-                       int columns, const NextBlock& next);
-
   const SoftmaxPlan& plan_;
   SoftmaxIo& io_;
   // Each has a value of the softmax's type for each row.

@@ -9,8 +9,8 @@ class ShortRowsWorker {
  public:
   ShortRowsWorker(const SoftmaxPlan& plan, Arena& arena)
       : plan_(plan), io_(plan, arena), passes_(plan, io_, arena) {}
-  void start() { io_.evaluator().start(); }
-  void finish() { io_.evaluator().finish(); }
+  void start() { io_.start(); }
+  void finish() { io_.finish(); }
 
   void run(int64_t task) {
     for_each_step(plan_.kept, plan_.tasks[task], nullptr,

@@ -32,7 +32,7 @@ struct SoftmaxTuning {
   // Fewer softmaxes side by side than this are turned into rows.
   static constexpr int kLeastColumns = 4;
   // In a compact block, rows of up to this many elements are turned into columns.
-  static constexpr int kLongestColumn = 16;
+  static constexpr int kLongestColumn = 7;
   // A block of columns is gathered from many rows that lie far apart, and so is larger.
   static constexpr int kColumnBlockElements = 4096;
   // The widest and the narrowest strip of columns that is saved between the passes.
@@ -50,16 +50,10 @@ struct SoftmaxTuning {
 
 enum class SoftmaxMethod : uint8_t { short_rows, long_rows, shared_rows, columns };
 
-// Loops that read the inputs in their stored dtypes, in place of the interpreter. Any may be null.
-struct StoredRowLoops {
-  TermsLoop terms = nullptr;  // it is tried before `logits`
-  LogitsLoop logits = nullptr;
-};
-
 struct SoftmaxRows {
   const RowLoops* loops = nullptr;
   RowMaxLoop find_maxima = nullptr;
-  StoredRowLoops stored{};
+  LogitsLoop stored_logits = nullptr;  // if set, it reads the inputs in place of the interpreter
   int rows_per_block = 1;
   int64_t blocks_per_row = 1;
 

@@ -25,8 +25,12 @@ TADWISE_KERNEL(Expand, expand, (int element_size))
 // Fills a dense array with the offset of each of the grid's elements, counted from `first`.
 TADWISE_KERNEL(void, write_indices, (int64_t* out, int64_t first, const Grid& grid))
 
-// runs.cpp. Exact.
+// runs.cpp
+// Exact.
 TADWISE_KERNEL(void, copy_runs, (std::byte* to, const std::byte* from, const RunTable& table))
+// An Expand whose values are runs of bytes. It may write up to 128 bytes past the room.
+TADWISE_KERNEL(int, expand_runs, (std::byte* out, int room, const std::byte* runs, int run_bytes,
+                                  int64_t* counts, int count, int& finished))
 
 // gather.cpp
 TADWISE_KERNEL(Gather, gather, (int element_size))
@@ -67,7 +71,6 @@ TADWISE_KERNEL(const Reducer*, reducer, (ReduceOp op, DType type))
 TADWISE_KERNEL(RowMaxLoop, softmax_row_max, (DType type))
 TADWISE_KERNEL(const RowLoops&, softmax_rows, (DType type))
 TADWISE_KERNEL(LogitsLoop, softmax_logits, (DType type, DType dtype, const DType* bias))
-TADWISE_KERNEL(TermsLoop, softmax_terms, (DType dtype, const DType* bias))
 TADWISE_KERNEL(const ColumnLoops&, softmax_columns, (DType type))
 // In f32, for logits that are an x of `dtype` plus a Block's `row_bias`. These loops never write to
 // x, and the number of columns must be a multiple of kChunk.

@@ -33,14 +33,6 @@ struct RowLoops {
 // A row must have at least kChunk elements.
 using LogitsLoop = void (*)(void* logits, void* maxima, const Block& x, const Block& bias);
 
-// Exact. Makes the terms and sums in one pass, from x and a bias in their stored dtypes. A row must
-// have at least kChunk elements. What it subtracts from a row is a *base*: one of the logits, but
-// not always the maximum. So a row whose sum is above kHighestSum, or is NaN, must be done again
-// from its maximum.
-using TermsLoop = void (*)(float* terms, float* bases, float* sums, const Block& x,
-                           const Block& bias, NextBlock next);
-inline constexpr float kHighestSum = 0x1p100F;
-
 // A sum for each column. When the terms are f64, `left_out` holds the rounding error that Kahan's
 // summation has yet to add to `total`.
 struct ColumnSums {
