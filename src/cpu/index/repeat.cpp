@@ -34,7 +34,7 @@ class RepeatWorker {
       : plan_(run.plan),
         segment_ends_(run.segment_ends),
         evaluator_(plan_.evaluator, arena),
-        expanded_(arena.take(
+        buffer_(arena.take(
             plan_.method == RepeatMethod::sub_tensors ? 0 : static_cast<size_t>(plan_.evaluator.shape.capacity) * value_size(plan_.evaluator.result_type(0)))),
         columns_(plan_.method == RepeatMethod::short_rows ? static_cast<int>(plan_.problem.layout.extent[plan_.problem.axis + 1]) : 1),
         room_(plan_.evaluator.shape.capacity / columns_),
@@ -61,6 +61,7 @@ class RepeatWorker {
         std::ranges::upper_bound(segment_ends_, positions.first) - segment_ends_.begin();
     int64_t end = segment == 0 ? 0 : segment_ends_[segment - 1];
     position_ = positions.first;
+    end_position_ = positions.end;
     int64_t buffer[RepeatTuning::kCountsAtOnce];
     for (int64_t index = segment * RepeatTuning::kSegmentCounts;
          end < positions.end && index < all_counts.length; index += std::ssize(buffer)) {
@@ -112,7 +113,8 @@ class RepeatWorker {
       columns_ == 1 ? evaluator_.evaluate(offsets, 1, count) : evaluator_.evaluate(offsets, count, columns_);
       const auto* values = static_cast<const std::byte*>(evaluator_.result(0));
       for (int at = 0, finished = 0; at < count; at += finished) {
-        std::byte* to = expanded_ + waiting_ * row_bytes;
+        if (waiting_ == 0) collected_ = place_to_collect(origin, row_bytes);
+        std::byte* to = collected_ + waiting_ * row_bytes;
         const std::byte* from = values + at * row_bytes;
         int64_t* copies = &counts[first + at];
         waiting_ += row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
@@ -123,13 +125,29 @@ class RepeatWorker {
     }
   }
 
-  void store_expanded(const int64_t* origin) {
-    if (waiting_ == 0) return;
+  // Where so many of the next copies lie in the output.
+  [[nodiscard]] Box box_of(int copies) const {
     Box box;
-    box.add(waiting_, output_stride_);
+    box.add(copies, output_stride_);
     box.add(columns_, plan_.problem.layout.stride[plan_.evaluator.shape.column_axis][kOutput]);
-    evaluator_.storer().store(kOutput, origin[kOutput] + position_ * output_stride_, box, expanded_,
-                              plan_.evaluator.result_type(0));
+    return box;
+  }
+
+  // The next copies are collected in the output itself, if they may simply be written there, and if
+  // what the loops write past them still belongs to this task.
+  [[nodiscard]] std::byte* place_to_collect(const int64_t* origin, int64_t row_bytes) const {
+    if ((end_position_ - position_ - room_) * row_bytes < kChunk * int{sizeof(uint64_t)}) return buffer_;
+    std::byte* place = evaluator_.storer().place_for_values(
+        kOutput, origin[kOutput] + position_ * output_stride_, box_of(room_).as_grid(),
+        plan_.evaluator.result_type(0));
+    return place != nullptr ? place : buffer_;
+  }
+
+  void store_expanded(const int64_t* origin) {
+    if (waiting_ > 0 && collected_ == buffer_) {
+      evaluator_.storer().store(kOutput, origin[kOutput] + position_ * output_stride_,
+                                box_of(waiting_), buffer_, plan_.evaluator.result_type(0));
+    }
     position_ += waiting_;
     waiting_ = 0;
   }
@@ -137,13 +155,15 @@ class RepeatWorker {
   const RepeatPlan& plan_;
   std::span<const int64_t> segment_ends_;
   Evaluator evaluator_;
-  std::byte* expanded_;
+  std::byte* buffer_;
   int columns_;  // of a short row, or 1
-  int room_;  // for copies in `expanded_`
+  int room_;  // for copies in `buffer_`
   int64_t input_stride_;   // along the repeated axis
   int64_t output_stride_;  // along the repeated axis
   int64_t position_ = 0;   // the next output position to store
-  int waiting_ = 0;        // the copies in `expanded_`
+  int64_t end_position_ = 0;  // of the task
+  int waiting_ = 0;        // the copies that have been collected, and not yet stored
+  std::byte* collected_ = nullptr;  // where those are
 };
 
 }  // namespace

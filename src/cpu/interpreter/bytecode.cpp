@@ -18,21 +18,27 @@
 namespace tadwise::cpu {
 namespace {
 
-// The *span* of a node has one bit if its value may differ between a block's rows, and another if
-// it may between its columns.
-constexpr int kWholeBlock = 3;
+// The *span* of a node has one bit if its value may differ between a block's rows, another if it may
+// between its columns, and a third if it may between blocks.
+constexpr int kBetweenBlocks = 4;
+constexpr int kEverywhere = 7;
 
-// If nothing is known to be broadcast, every node counts as spanning the whole block.
+// If nothing is known to be broadcast, every node counts as differing everywhere. A gather and a
+// result are never hoisted, since they do more than make a value.
 std::vector<int> spans_of(const Program& program, Broadcasts broadcasts) {
-  std::vector<int> spans;
-  for (const Node& node : program.nodes) {
-    int span = (broadcasts.across_rows | broadcasts.across_columns) == 0 ? kWholeBlock : 0;
-    if (span == 0 && (node.op == Op::load || node.op == Op::gather)) {
-      span = static_cast<int>((~broadcasts.across_rows >> node.bits & 1) |
-                              (~broadcasts.across_columns >> node.bits & 1) << 1);
+  const auto [across_rows, across_columns, across_blocks] = broadcasts;
+  std::vector<int> spans(program.nodes.size(),
+                         (across_rows | across_columns | across_blocks) == 0 ? kEverywhere : 0);
+  for (const uint16_t result : program.results) spans[result] |= kBetweenBlocks;
+  for (size_t index = 0; index < spans.size(); ++index) {
+    const Node& node = program.nodes[index];
+    int& span = spans[index];
+    if (span != kEverywhere && (node.op == Op::load || node.op == Op::gather)) {
+      const auto varies = [&](uint64_t slots) { return static_cast<int>(~slots >> node.bits & 1); };
+      span |= varies(across_rows) | varies(across_columns) << 1 | varies(across_blocks) << 2;
     }
+    if (node.op == Op::gather) span |= kBetweenBlocks;
     for (const uint16_t argument : arguments_of(node)) span |= spans[argument];
-    spans.push_back(span);
   }
   return spans;
 }
@@ -44,7 +50,9 @@ class Assembler {
         code_(code),
         nodes_(std::move(nodes)),
         facts_(nodes_.size()),
-        spans_(spans_of(program, broadcasts)) {}
+        spans_(spans_of(program, broadcasts)) {
+    code.hoisted_slots = broadcasts.across_blocks;
+  }
 
   void run() {
     skip_casts_of_sign();
@@ -60,7 +68,8 @@ class Assembler {
     }
     // Nodes are added in order of their span, so that each chain has nodes of only one span. A
     // node's span includes those of its arguments, so the arguments still come before it.
-    for (int span = 0; span <= kWholeBlock; ++span) {
+    for (int span = 0; span <= kEverywhere; ++span) {
+      if (span == kBetweenBlocks) code_.hoisted_steps = static_cast<int>(code_.steps.size());
       for (int index = 0; index < std::ssize(nodes_); ++index) {
         if (spans_[index] == span && !arguments_of(nodes_[index]).empty() && facts_[index].uses > 0)
           add_node(index);
@@ -332,10 +341,14 @@ class Assembler {
   }
 
   // A register is free again after its value's last use, so a step never writes one that it reads.
+  // Results and hoisted values keep theirs.
   void assign_registers() {
     std::vector<int> uses_left(code_.value_sizes.size());
     for (const Step& step : code_.steps) {
       for (const int argument : step.arguments) ++uses_left[argument];
+    }
+    for (const Step& step : std::span(code_.steps).first(code_.hoisted_steps)) {
+      for (const Bytecode::Definition& made : step.definitions) ++uses_left[made.value];
     }
     for (const Bytecode::Result& result : code_.results) ++uses_left[result.value];
 
@@ -410,6 +423,17 @@ const Bytecode* narrow_bytecode_of(const Program& program) {
   return bytecodes_of(program).narrow.get();
 }
 
+// Only floats count within a block, since other operators are not in chains anyway.
+int cost_of_broadcast_operators(const Program& program, Broadcasts broadcasts) {
+  int cost = 0;
+  for (int index = 0; const int span : spans_of(program, broadcasts)) {
+    const Node& node = program.nodes[index++];
+    if (!arguments_of(node).empty() && (span < kBetweenBlocks || (span != kEverywhere && is_float(node.type))))
+      cost += info_of(node.op).cost;
+  }
+  return cost;
+}
+
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {
   // An extra chain costs about this much for each element if the rows are short, so a variant must
   // save at least as much. The units are those of OperatorInfo::cost.
@@ -418,13 +442,8 @@ const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {
   std::unique_ptr<Bytecodes::Variants::Entry> uncached;
   const auto& variant =
       known.variants.get(broadcasts, uncached, [&](std::unique_ptr<Bytecode>& made) {
-        int saved = 0;
-        for (int index = 0; const int span : spans_of(program, broadcasts)) {
-          const Node& node = program.nodes[index++];
-          if (span != kWholeBlock && is_float(node.type) && !arguments_of(node).empty())
-            saved += info_of(node.op).cost;
-        }
-        if (saved >= kLeastSavedCost) made = std::make_unique<Bytecode>(program, broadcasts);
+        if (cost_of_broadcast_operators(program, broadcasts) >= kLeastSavedCost)
+          made = std::make_unique<Bytecode>(program, broadcasts);
       });
   return uncached == nullptr && variant != nullptr ? *variant : known.plain;
 }

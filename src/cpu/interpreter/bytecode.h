@@ -15,11 +15,12 @@ namespace tadwise::cpu {
 // A load from this slot, or from a later one, reads a value that an earlier stage has kept.
 inline constexpr int kFirstKeptSlot = kMaxSlots;
 
-// A bit for each input that is the same in all of a block's rows, and for each that is the same in
-// all of its columns.
+// A bit for each input that is the same in all of a block's rows, for each that is the same in all
+// of its columns, and for each that is mostly the same from one block to the next.
 struct Broadcasts {
   uint64_t across_rows = 0;
   uint64_t across_columns = 0;
+  uint64_t across_blocks = 0;
 };
 
 // Values are numbered: the literals first, and then those that loads and steps make.
@@ -72,7 +73,7 @@ struct Bytecode {
   };
 
   // Operators that depend only on the inputs in `broadcasts` are put in chains of their own, so
-  // that they are not computed again for every element of a block.
+  // that they are not computed again for every element of a block, or for every block.
   explicit Bytecode(const Program& program, Broadcasts broadcasts = {});
   // For the nodes that `in_narrow_lanes` gives.
   Bytecode(const Program& program, std::vector<Node> narrow_nodes);
@@ -95,6 +96,10 @@ struct Bytecode {
   std::vector<Step> steps;
   std::vector<Result> results;
   std::vector<int> value_sizes;  // in bytes, for each value
+  // The first steps are *hoisted*: they depend only on the inputs in `hoisted_slots`, and their
+  // values last until one of those is loaded again.
+  int hoisted_steps = 0;
+  uint64_t hoisted_slots = 0;
   int register_count = 0;
   int widest_value = 4;  // in bytes
   bool has_gather = false;
@@ -108,6 +113,9 @@ const Bytecode& bytecode_of(const Program& program);
 // inputs, it is a variant that does that arithmetic in chains of its own. Otherwise it is the
 // program's plain bytecode.
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts);
+// The cost for each element of the operators that depend only on broadcast inputs, in the units of
+// OperatorInfo::cost.
+int cost_of_broadcast_operators(const Program& program, Broadcasts broadcasts);
 // The bytecode that computes in narrow lanes (narrow_lanes.h), or null if the program has none.
 const Bytecode* narrow_bytecode_of(const Program& program);
 

@@ -8,7 +8,7 @@ namespace tadwise::cpu {
 
 struct CacheTuning {
   // What a thread may count on keeping in a cache that it shares.
-  static constexpr int64_t kCachedBytesPerThread = 8 << 20;
+  static constexpr int64_t kCachedBytesPerThread = 16 << 20;
   // Inputs of more are read as if from memory. They may be in the last cache instead, but the loops
   // for memory lose nothing there.
   static constexpr int64_t kLargeBytes = 6 << 20;

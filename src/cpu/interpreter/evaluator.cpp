@@ -54,11 +54,11 @@ Box Evaluator::box_in(int slot) const {
 
 void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) {
   const bool by_rows = plan_.goes_by_rows(columns);
-  runs_ = {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns};
+  const BlockRuns before = std::exchange(runs_, {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns});
   // In one run, a group could span two rows, whose elements must not be added together.
   if (sinks == Sinks::partial_sums && !by_rows) sinks = Sinks::none;
-  load_inputs(offsets);
-  for (const Bytecode::Step& step : code_.steps) {
+  const bool is_stale = (load_inputs(offsets) & code_.hoisted_slots) != 0 || runs_ != before;
+  for (const Bytecode::Step& step : std::span(code_.steps).subspan(is_stale ? 0 : code_.hoisted_steps)) {
     if (step.kind == Bytecode::Step::Kind::chain) {
       run_chain(step, offsets, sinks);
     } else if (step.kind == Bytecode::Step::Kind::gather) {
@@ -71,7 +71,9 @@ void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) 
   if (kept_.places != nullptr) keep_results();
 }
 
-void Evaluator::load_inputs(const int64_t* offsets) {
+// Returns a bit for each slot that it has loaded anew.
+uint64_t Evaluator::load_inputs(const int64_t* offsets) {
+  uint64_t slots = 0;
   for (int number = 0; number < std::ssize(code_.loads); ++number) {
     const Bytecode::Load& load = code_.loads[number];
     if (load.slot >= kFirstKeptSlot) {
@@ -83,7 +85,9 @@ void Evaluator::load_inputs(const int64_t* offsets) {
     if (loaded_[number] == wanted) continue;
     loaded_[number] = wanted;
     loader_.load(values_[load.value], register_at(number), load, wanted.offset);
+    slots |= uint64_t{1} << load.slot;
   }
+  return slots;
 }
 
 void Evaluator::run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {

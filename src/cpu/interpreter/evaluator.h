@@ -128,7 +128,7 @@ class Evaluator {
   [[nodiscard]] Box box_in(int slot) const;
   void forget_loads();
   void run(const int64_t* offsets, int rows, int columns, Sinks sinks);
-  void load_inputs(const int64_t* offsets);
+  uint64_t load_inputs(const int64_t* offsets);
   void run_chain(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks);
   // Has a chain save a result where it is going, and not in its register, if that is possible.
   void redirect(const Bytecode::Definition& made, const ChainLoops& chain, const int64_t* offsets,

@@ -22,6 +22,8 @@ struct BlockRuns {
   int columns;
   int count;
   int length;
+
+  bool operator==(const BlockRuns&) const = default;
 };
 
 // Where one stage of a program keeps a value for later ones.

@@ -18,6 +18,7 @@ BlockExtents row_extents(int capacity, int64_t height, int64_t width) {
 int capacity_for(const Computation& computation, const ConsumerNeeds& needs, int wanted) {
   const int size = size_of(computation.problem.output(0).dtype);
   const bool keeps_size = needs.keeps_stored_dtype || computation.code.has_narrow_lanes;
+  if (needs.keeps_stored_dtype && !computation.code.has_gather) wanted *= MapTuning::kScaleOfCopies;
   return computation.code.block_capacity(wanted * (keeps_size ? std::max(4 / size, 1) : 1));
 }
 
@@ -51,9 +52,7 @@ MapBlocks cut_into_compact_blocks(const Computation& computation, const Consumer
   BlockCounts counts(computation.problem, first_axis);
   const BlockOrder order = choose_order(computation.problem, counts);
   counts.make_compact(capacity_for(computation, needs,
-                                   !order.is_transposed       ? MapTuning::kBlockElements
-                                   : needs.keeps_stored_dtype ? MapTuning::kCopiedTileElements
-                                                              : MapTuning::kTileElements));
+order.is_transposed ? MapTuning::kTileElements : MapTuning::kBlockElements));
   int all_axes[kMaxAxes];
   const std::span axes(all_axes, layout.rank - first_axis);
   std::iota(axes.begin(), axes.end(), first_axis);
@@ -95,22 +94,41 @@ bool is_flat(const Computation& computation, const BlockShape& shape) {
   return true;
 }
 
-// The bytecode that suits the inputs which these blocks broadcast. A small call takes the plain
-// bytecode, and is spared the search.
-const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
-  if (computation.work < ThreadTuning::kWorkPerThread || computation.code.has_narrow_lanes || !blocks.shape.may_go_by_rows)
-    return computation.code;
-  const bool has_one_row =
-      blocks.shape.capacity <= computation.problem.layout.extent[blocks.shape.column_axis] &&
-      !blocks.is_tiled;
-  Broadcasts broadcasts;
-  for (int slot = 0; slot < computation.problem.input_count; ++slot) {
-    const auto bit_if = [slot](bool holds) { return holds ? uint64_t{1} << slot : 0; };
-    broadcasts.across_rows |= bit_if(computation.stride(blocks.shape.row_axis, slot) == 0);
-    broadcasts.across_columns |= bit_if(computation.stride(blocks.shape.column_axis, slot) == 0);
+// A bit for each input that is broadcast along an axis.
+uint64_t broadcast_along(const Computation& computation, int axis) {
+  uint64_t slots = 0;
+  for (int slot = 0; slot < computation.problem.input_count; ++slot)
+    slots |= computation.stride(axis, slot) == 0 ? uint64_t{1} << slot : 0;
+  return slots;
+}
+
+// In a * cos(b), the cosine is hoisted out of the innermost loop if b is broadcast along that. So
+// this makes such a loop the innermost, if it saves enough to pay for jumping about in memory.
+void order_loops_for_hoisting(const Computation& computation, LoopNest& nest) {
+  const auto saved_along = [&](int axis) {
+    return cost_of_broadcast_operators(*computation.problem.program,
+                                       {.across_blocks = broadcast_along(computation, axis)});
+  };
+  int wanted = saved_along(nest.fastest_axis()) + MapTuning::kLeastCostForReordering;
+  for (int axis = 0; axis < computation.problem.layout.rank; ++axis) {
+    const int saved = nest.steps_along(axis) ? saved_along(axis) : 0;
+    if (saved < wanted) continue;
+    nest.move_inwards(axis);
+    wanted = saved;
   }
-  // In a block of one row, only the columns can differ.
-  if (has_one_row) broadcasts.across_rows = broadcasts.across_columns;
+}
+
+// The bytecode that suits the inputs which these blocks broadcast.
+const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& blocks) {
+  const BlockShape& shape = blocks.shape;
+  Broadcasts broadcasts{.across_blocks = broadcast_along(computation, blocks.nest.fastest_axis())};
+  if (shape.spanned.empty()) {
+    // In a block of one row, only the columns can differ.
+    const bool has_one_row =
+        shape.capacity <= computation.problem.layout.extent[shape.column_axis] && !blocks.is_tiled;
+    broadcasts.across_columns = broadcast_along(computation, shape.column_axis);
+    broadcasts.across_rows = broadcast_along(computation, has_one_row ? shape.column_axis : shape.row_axis);
+  }
   return bytecode_of(*computation.problem.program, broadcasts);
 }
 
@@ -180,7 +198,7 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
 BlockExtents enter_block(Evaluator& evaluator, const Walker& block) {
   const BlockShape& shape = evaluator.shape();
   if (shape.spanned.empty())
-    return {shape.row_axis == kNoAxis ? 1 : block.extent_along(shape.row_axis), block.extent()};
+    return {shape.row_axis == kNoAxis ? 1 : block.extent_along(shape.row_axis), block.extent_along(shape.column_axis)};
   evaluator.enter(block);
   return {evaluator.spanned_counts().rows(), evaluator.spanned_counts().columns()};
 }
@@ -196,8 +214,11 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
   const Computation computation(target, problem, narrowest_bytecode(problem));
   const ConsumerNeeds needs = needs_of_map(computation);
   MapBlocks blocks = cut_into_blocks(computation, needs, 0);
-  const Bytecode& code = bytecode_for(computation, blocks);
-  blocks.shape.may_go_by_rows &= &code != &computation.code || !is_flat(computation, blocks.shape);
+  // A small call takes the plain bytecode, and is spared the search.
+  const bool may_gain = computation.work >= ThreadTuning::kWorkPerThread && !computation.code.has_narrow_lanes;
+  if (may_gain) order_loops_for_hoisting(computation, blocks.nest);
+  const Bytecode& code = may_gain ? bytecode_for(computation, blocks) : computation.code;
+  blocks.shape.may_go_by_rows &= !is_flat(computation, blocks.shape) || &code != &computation.code;
   const Partition tasks = cut_into_tasks(blocks.nest.steps(), computation.work);
   return {.evaluator = {{computation, code},
                         blocks.shape,

@@ -35,6 +35,23 @@ class LoopNest {
     }
   }
 
+  // Makes the loop over an axis the innermost one.
+  void move_inwards(int axis) {
+    Loop* found = std::ranges::find(loops_, loops_ + depth_, axis, &Loop::axis);
+    std::rotate(found, found + 1, loops_ + depth_);
+  }
+  // Whether the loop over an axis takes more than one step.
+  [[nodiscard]] bool steps_along(int axis) const {
+    return std::ranges::any_of(loops_, loops_ + depth_, [axis](const Loop& loop) { return loop.axis == axis && loop.steps > 1; });
+  }
+  // The innermost axis whose loop takes more than one step, or kNoAxis.
+  [[nodiscard]] int fastest_axis() const {
+    for (int level = depth_ - 1; level >= 0; --level) {
+      if (loops_[level].steps > 1) return loops_[level].axis;
+    }
+    return kNoAxis;
+  }
+
   // How many steps the innermost loop takes in all.
   [[nodiscard]] int64_t steps() const { return steps_; }
 

@@ -79,7 +79,13 @@ class InvariantDivisor {
   template <bool IsRemainder>
   TADWISE_INLINE void divide(T* out, const T* a, size_t count) const {
     if constexpr (sizeof(T) == 8) {
-      for (size_t i = 0; i < count; ++i) out[i] = result_of<IsRemainder>(static_cast<Bits>(a[i]), static_cast<Bits>(a[i] >> 63));
+      for (const T* end = a + count; a != end; a += kChunk, out += kChunk) {
+        // So slow a loop keeps few loads in flight by itself.
+        prefetch_elements<kChunk>(a, kPrefetchBytes);
+        TADWISE_UNROLL
+        for (int i = 0; i < kChunk; ++i)
+          out[i] = result_of<IsRemainder>(static_cast<Bits>(a[i]), static_cast<Bits>(a[i] >> 63));
+      }
     } else {
       const auto step = [&]<int Count>(size_t i) {
         const auto x = load<T, Count>(a + i);
