@@ -10,8 +10,6 @@ namespace {
 
 struct BoxTuning {
   static constexpr int kLongestTable = 512;
-  // A table of runs takes no more sides once it has this many runs.
-  static constexpr int kWantedRuns = 16;
   // A grid or a transpose of this many elements pays for its call.
   static constexpr int kLeastGridElements = 48;
 };
@@ -50,6 +48,10 @@ class CopiedSides {
   void sort_by_stride() {
     std::ranges::sort(sides_, sides_ + rank_, std::greater(),
                       [](const CopiedSide& side) { return std::abs(side.stride); });
+  }
+  void move_longest_outwards() {
+    auto* longest = std::ranges::max_element(sides_, sides_ + rank_, {}, &CopiedSide::count);
+    if (rank_ > 0) std::rotate(sides_, longest, longest + 1);
   }
   // With no side left, it gives one of count 1.
   CopiedSide take_last() { return rank_ > 0 ? sides_[--rank_] : CopiedSide{1, 0, 0}; }
@@ -124,13 +126,14 @@ struct BoxCopy {
   }
 
   // Each place along the sides has a run of so many elements. They are taken in the order in which
-  // they lie in the operand, which the processor's prefetcher can follow.
+  // they lie in the operand, which the processor's prefetcher can follow. But very short
+  // runs are bound by the loop, which is fastest along the longest side.
   void by_runs(CopiedSides& sides, int length) const {
     sides.sort_by_stride();
+    if (length * size <= kSquareBytes) sides.move_longest_outwards();
     OffsetTable in_strided;
     OffsetTable in_dense;
-    while (sides.rank() > 1 && in_dense.count() < BoxTuning::kWantedRuns &&
-           in_dense.has_room_for(sides.last())) {
+    while (sides.rank() > 1 && in_dense.has_room_for(sides.last())) {
       const CopiedSide side = sides.take_last();
       in_strided.add(side.count, side.stride * size);
       in_dense.add(side.count, side.dense_stride * size);

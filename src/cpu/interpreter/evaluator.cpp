@@ -167,9 +167,9 @@ std::byte* Evaluator::output_as_register(int result, const int64_t* offsets, std
   return place;
 }
 
-// Runs a primitive or a conversion. If every argument is dense or is a single value, one call does
-// the whole block. Otherwise there is a call for each run, in rising order, since a call rounds its
-// count up to whole chunks and so may write over the start of the next run.
+// Runs a primitive or a conversion. If every argument is dense or is a single value, the whole block
+// is one run. A primitive takes whole chunks, so a run's last chunk overlaps the one before it. Only
+// a run of less than a chunk is read and written past its end.
 void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
@@ -180,22 +180,28 @@ void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sin
   const Bytecode::Definition& made = step.definitions[0];
   std::byte* target = register_at(made.register_number);
   const int64_t length = mask == 0 ? kChunk : runs_.length;
-  const bool is_exact = mask != 0 && rows == runs_.count && length % kChunk == 0;
+  const bool is_exact = mask != 0 && rows == runs_.count && length >= kChunk;
   if (sinks == Sinks::outputs && is_exact && made.result >= 0 && !plan_.computation.is_in_place)
     target = output_as_register(made.result, offsets, target);
   values_[made.value] = {target, mask, rows == runs_.count && (mask != 0 || rows > 1) ? length : 0};
 
-  const size_t count = round_up(is_one_run ? rows * length : length, kChunk);
+  const int64_t count = std::max<int64_t>(is_one_run ? rows * length : length, kChunk);
   for (int64_t row = 0; row < (is_one_run ? 1 : rows); ++row) {
-    const auto argument = [&](int at) {
+    const auto argument = [&](int at, int64_t first) {
       const Argument& all = values_[step.arguments[at]];
-      const int64_t skipped = row * all.pitch * code_.value_sizes[step.arguments[at]];
-      return Chunks{static_cast<const std::byte*>(all.data) + skipped, all.mask};
+      const int64_t skipped = row * all.pitch + (all.mask != 0 ? first : 0);
+      return Chunks{static_cast<const std::byte*>(all.data) + skipped * code_.value_sizes[step.arguments[at]], all.mask};
     };
-    std::byte* out = target + row * length * code_.value_sizes[made.value];
-    step.kind == Bytecode::Step::Kind::primitive
-        ? step.primitive[isa_](out, argument(0), argument(1), argument(2), count)
-        : step.convert[isa_](out, argument(0).data, count);
+    const auto out = [&](int64_t first) { return target + (row * length + first) * code_.value_sizes[made.value]; };
+    const auto apply = [&](int64_t first, int64_t elements) {
+      step.primitive[isa_](out(first), argument(0, first), argument(1, first), argument(2, first), elements);
+    };
+    if (step.kind == Bytecode::Step::Kind::conversion) {
+      step.convert[isa_](out(0), argument(0, 0).data, count);
+      continue;
+    }
+    apply(0, count / kChunk * kChunk);
+    if (count % kChunk != 0) apply(count - kChunk, kChunk);
   }
 }
 

@@ -136,7 +136,7 @@ void Loader::copy(const Bytecode::Load& load, std::byte* to, const void* from, i
 }
 
 // An input can be read where it lies only if it needs no conversion, and none of its readers runs
-// past its end. A chain reads at least a group of each run, a primitive reads whole chunks, and the
+// past its end. A chain reads at least a group of each run, a primitive at least a chunk, and the
 // consumer says how far it reads.
 bool Loader::can_read_in_place(const Bytecode::Load& load) const {
   const Computation& computation = plan_.computation;
@@ -148,7 +148,8 @@ bool Loader::can_read_in_place(const Bytecode::Load& load) const {
     return false;
   const Overread overread = load.is_result ? plan_.needs.overread : Overread::none;
   if (overread == Overread::rows) return runs_.columns % kChunk == 0;
-  return runs_.length % kChunk == 0 || (!load.feeds_primitive && overread == Overread::none);
+  if (overread == Overread::block) return runs_.length % kChunk == 0;
+  return !load.feeds_primitive || runs_.length >= kChunk;
 }
 
 int64_t Loader::prefetch_distance(const Bytecode::Load& load, const Grid& grid) const {

@@ -22,11 +22,11 @@ struct MapTuning {
   static constexpr int kBlockElements = 2048;
   // A *tile* is a block that some operand has transposed. It is gathered from many rows that lie far
   // apart, and so is larger.
-  static constexpr int kTileElements = 4096;
+  static constexpr int kTileElements = 8192;
   // A block that is only copied needs no other registers, and so is larger still.
   static constexpr int kScaleOfCopies = 2;
   // Blocks are taken out of the order of memory if that spares this much arithmetic for each element.
-  static constexpr int kLeastCostForReordering = 8;
+  static constexpr int kLeastCostForReordering = 5;
 };
 
 // Blocks that cover some of a layout's axes.

@@ -137,6 +137,7 @@ void unpack_grid(void* strided, const void* dense, const Grid& grid) {
   const auto [rows, columns, row_stride, column_stride] = grid;
   if (row_stride == 1) return transpose_matrix<T>(out, column_stride, in, columns, columns, rows);
   for (int64_t row = 0; row < rows; ++row) {
+    TADWISE_UNROLL_TWICE
     for (int64_t column = 0; column < columns; ++column)
       out[row * row_stride + column * column_stride] = *in++;
   }

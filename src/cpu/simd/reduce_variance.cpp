@@ -203,7 +203,8 @@ struct VarianceLoops : StateLoops<T, State> {
     const Block x = block;
     auto* states = static_cast<State*>(all_states);
     if (x.columns < kMomentsStep) return add_narrow_columns(states, x, position);
-    const int height = tw::kSame<T, double> ? kTallestWholeColumn : x.rows;
+    // The roundings of so many additions stay well within the bound for f64.
+    const int height = tw::kSame<T, double> ? 256 : x.rows;
     for (int row = 0; row < x.rows; row += height) {
       const int rows = min(x.rows - row, height);
       const T* top = static_cast<const T*>(x.data) + row * x.pitch;

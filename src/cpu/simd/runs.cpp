@@ -33,8 +33,9 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
 TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTable& runs) {
   const RunTable table = runs;
   with_move(table.run_bytes, [&](auto move) {
-    // With only a few runs in a row, the rows are the inner loop.
-    if (table.runs <= 4) {
+    // The rows make the faster inner loop, since it reads no table. But several passes over long runs
+    // would jump about in memory.
+    if (table.runs <= 4 || (table.run_bytes <= 16 && table.rows >= 16)) {
       for (int run = 0; run < table.runs; ++run) {
         std::byte* run_to = to + table.to.offsets[run];
         const std::byte* run_from = from + table.from.offsets[run];
@@ -47,9 +48,15 @@ TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTa
     for (int64_t row = 0; row < table.rows; ++row) {
       std::byte* row_to = to + row * table.to.row_bytes;
       const std::byte* row_from = from + row * table.from.row_bytes;
-      TADWISE_UNROLL_TWICE
-      for (int run = 0; run < table.runs; ++run)
-        move(row_to + table.to.offsets[run], row_from + table.from.offsets[run]);
+      // Four places are read before any is written, since a processor may hold a load back until it
+      // knows where the stores before it go. The last four may overlap those before them.
+      for (int next = 0; next < table.runs; next += 4) {
+        const int first = min(next, table.runs - 4);
+        int64_t places[4];
+        std::memcpy(places, table.to.offsets + first, sizeof places);
+        TADWISE_UNROLL
+        for (int k = 0; k < 4; ++k) move(row_to + places[k], row_from + table.from.offsets[first + k]);
+      }
     }
   });
 }
