@@ -4,9 +4,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
-#include "cpu/simd/interface/block.h"
+#include "cpu/simd/interface/kernels.h"
 
 namespace tadwise::cpu {
 
@@ -40,9 +39,9 @@ inline RunTable table_of_rows(const Grid& grid, int64_t to_pitch, int64_t from_p
 }
 
 // Fills a dense block with copies of its first row, which double at each step.
-inline void repeat_row(std::byte* block, int64_t row_bytes, int rows) {
+inline void repeat_row(const Kernels& kernels, std::byte* block, int64_t row_bytes, int rows) {
   for (int done = 1; done < rows; done *= 2)
-    std::memcpy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
+    kernels.copy(block + done * row_bytes, block, std::min(done, rows - done) * row_bytes);
 }
 
 // Prefetches `bytes`, from `ahead` bytes past `start`. The interpreter touches memory in bursts,

@@ -215,7 +215,7 @@ void pack_box(const Kernels& kernels, std::byte* dense, const std::byte* strided
   if (box.rank() > 1 && box.sides()[0].stride == 0) {
     const Box inner = inner_box(box);
     pack_box(kernels, dense, strided, inner, element_size);
-    return repeat_row(dense, int64_t{inner.count()} * element_size, box.sides()[0].count);
+    return repeat_row(kernels, dense, int64_t{inner.count()} * element_size, box.sides()[0].count);
   }
   if (box.rank() < 3 && box.last_stride() != 1)
     return kernels.pack(element_size)(dense, strided, box.as_grid());

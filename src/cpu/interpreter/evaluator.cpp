@@ -251,25 +251,30 @@ Block Evaluator::result_block(int index) {
   return block;
 }
 
-// Packs a block of a plain copy straight into its output, and returns whether it could.
+// Loads a block of a plain copy straight into its output, and returns whether it could.
 bool Evaluator::copy_to_output(const int64_t* offsets, int rows, int columns) {
-  if (!code_.only_loads() || problem_.output_count != 1 || routes_ != nullptr) return false;
-  const int slot = code_.loads[0].slot;
-  const Operand& input = problem_.operands[slot];
+  if (!code_.only_loads() || problem_.output_count != 1 || routes_ != nullptr || plan_.computation.is_in_place) return false;
+  const Bytecode::Load& load = code_.loads[0];
+  const Operand& input = problem_.operands[load.slot];
+  const bool converts = load.converts && !plan_.needs.keeps_stored_dtype;
   runs_ = {rows, columns, 1, rows * columns};
-  const Box box = box_in(slot);
-  // Packing a broadcast element would write past the block's end, and one run needs no packing.
+  const Box box = box_in(load.slot);
   const bool is_one_run = box.rank() == 1 && box.last_stride() == 1;
-  if (input.source != Source::memory || box.last_stride() == 0 || is_one_run) return false;
+  // Packing a broadcast element would write past the block's end. A run that needs no conversion is
+  // stored from where it lies.
+  if (input.source != Source::memory || box.last_stride() == 0 || (is_one_run && !converts)) return false;
   std::byte* target = output_as_register(0, offsets, nullptr);
+  if (target == nullptr) return false;
   const int size = size_of(input.dtype);
-  if (target != nullptr) pack_box(kernels_, target, input.data + offsets[slot] * size, box, size);
-  return target != nullptr;
+  const std::byte* source = input.data + offsets[load.slot] * size;
+  if (!is_one_run) pack_box(kernels_, converts ? staging_ : target, source, box, size);
+  if (converts) load.convert[isa_](target, is_one_run ? source : staging_, runs_.length);
+  return true;
 }
 
 void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns) {
   saved_in_output_ = 0;
-  if (plan_.needs.keeps_stored_dtype && copy_to_output(offsets, rows, columns)) return;
+  if (copy_to_output(offsets, rows, columns)) return;
   run(offsets, rows, columns, Sinks::outputs);
   for (int index = 0; index < std::ssize(code_.results); ++index) {
     const int output = route_of(index).output;
@@ -309,6 +314,7 @@ Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_nu
           .rows = rows,
           .columns = columns,
           .pitch = plan_.computation.stride(plan_.shape.row_axis, load.slot),
+          .has_rows_below = plan_.shape.row_axis != kNoAxis && rows < problem_.layout.extent[plan_.shape.row_axis],
           .from_memory = plan_.cache.from_memory,
           .is_large = plan_.cache.is_large,
           .is_batch_invariant = problem_.is_batch_invariant};

@@ -121,7 +121,7 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
   const int length = is_dense ? grid.rows * grid.columns : grid.columns;
   if (!in_place && !is_dense && grid.row_stride == 0) {
     copy(load, target, source, length);
-    return repeat_row(target, length * loaded_size(load), grid.rows);
+    return repeat_row(kernels_, target, length * loaded_size(load), grid.rows);
   }
   for (int64_t run = 0; run < (is_dense ? 1 : grid.rows); ++run) {
     const std::byte* from = source + run * grid.row_stride * size;

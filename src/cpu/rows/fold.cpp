@@ -24,7 +24,8 @@ struct FoldTuning {
   static constexpr int kLongestRowPrefetchedWhole = 128 << 10;
   // Down columns, rows of this many bytes act as streams, so a batch has only kReadStreams of them.
   static constexpr int kLeastWideRowBytes = 1024;
-  // A row that is longer than a page prefetches within itself, and a shorter one in the next batch.
+  // A row that is longer than a page prefetches within itself, as does one that the next block
+  // continues. Any other prefetches in the next batch.
   static constexpr int kPageBytes = 4096;
   static constexpr int kColumnPrefetchBytes = 512;
   // Narrow columns are taken several rows at a time, if that still leaves this many rows.
@@ -92,7 +93,9 @@ class Fold {
   template <class Take>
   void columns_to_lanes(const Block& x, const Take& take) const {
     const int64_t row_bytes = int64_t{x.columns} * loops_.element_size;
-    const int64_t prefetch_bytes = row_bytes > FoldTuning::kPageBytes
+    const bool goes_sideways = row_bytes > FoldTuning::kPageBytes ||
+                               (!x.has_rows_below && x.pitch * loops_.element_size > FoldTuning::kPageBytes);
+    const int64_t prefetch_bytes = goes_sideways
                                        ? FoldTuning::kColumnPrefetchBytes
                                        : x.rows * x.pitch * loops_.element_size;
     VectorBuffer<FoldTuning::kVectorsAtOnce + 1> lanes;

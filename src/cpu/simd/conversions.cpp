@@ -85,6 +85,7 @@ TADWISE_FLATTEN void truncate_to_narrow(void* out, const void* in, size_t count)
     const size_t length = min(count - done, kPiece);
     size_t i = 0;
     for (; i + kLanes<From> <= length; i += kLanes<From>) {
+      prefetch(values + i, kPrefetchBytes);
       const Vector<From> x = load(values + i);
       const Vector<From> clamped = at_most(at_least(x, tw::kLowest<To>), tw::kHighest<To>);
       store(whole + i, convert_lanes<tw::i32>(x == x ? clamped : 0));  // NOLINT(misc-redundant-expression)
@@ -147,6 +148,7 @@ template <>
   constexpr tw::u64 kDropped = (tw::u64{1} << 40) - 1;
   size_t i = 0;
   for (; i + kLanes<double> <= count; i += kLanes<double>) {
+    prefetch(static_cast<const double*>(in) + i, kPrefetchBytes);
     const Vector<double> x = load(static_cast<const double*>(in) + i);
     const Vector<double> clamped = at_most(at_least(x, -0x1.fffp127), 0x1.fffp127);
     const auto bits = as_lanes_of<tw::u64>(abs(x) == tw::real::infinity<double>() ? x : clamped);

@@ -61,6 +61,29 @@ TADWISE_FLATTEN void transpose_matrix_of_lines(void* out, Lines out_rows, const 
                           out_rows.count, in_rows.count);
 }
 
+// Transposes a matrix that has one side of 5 or more, but shorter than a square's, if its short
+// rows are dense. Squares then reach into the three rows before or after, and the surplus that they
+// write is overwritten in turn. So three rows at one end are left to a plain loop.
+template <class T>
+[[gnu::noinline]] TADWISE_FLATTEN bool transpose_short_rows(T* out, int64_t out_pitch, const T* in,
+                                                            int64_t in_pitch, int height, int width) {
+  constexpr int kSide = kSquareSide<T>;
+  constexpr int kLeft = 3;
+  const bool reads_short = height < kSide && height == in_pitch && width >= kSide + kLeft;
+  const bool writes_short = width < kSide && width == out_pitch && height >= kSide + kLeft;
+  if (min(height, width) < 5 || !(reads_short || writes_short)) return false;
+  const int64_t early = reads_short ? kSide - height : 0;
+  const int64_t skipped = reads_short ? kLeft : 0;
+  transpose_by_squares<T>(
+      [=](int64_t i) { return out + max<int64_t>(i - early, 0) * out_pitch + skipped; },
+      [=](int64_t j) { return in + min<int64_t>(j + skipped, width - 1) * in_pitch - early; },
+      reads_short ? kSide : height - kLeft, reads_short ? width - kLeft : kSide);
+  const int64_t first = reads_short ? 0 : height - kLeft;
+  copy_rows(out + first * out_pitch, out_pitch, in + first,
+            {reads_short ? height : kLeft, reads_short ? kLeft : width, 1, in_pitch}, in_pitch);
+  return true;
+}
+
 template <class T>
 [[gnu::noinline]] TADWISE_FLATTEN void transpose_matrix(void* target, int64_t out_pitch, const void* source,
                                  int64_t in_pitch, int height, int width) {
@@ -73,6 +96,9 @@ template <class T>
   if (height >= kSquareSide<T> && width >= kSquareSide<T>) {
     return transpose_by_squares<T>([=](int64_t i) { return out + i * out_pitch; },
                                    [=](int64_t j) { return in + j * in_pitch; }, height, width);
+  }
+  if constexpr (sizeof(T) <= 2) {
+    if (transpose_short_rows(out, out_pitch, in, in_pitch, height, width)) return;
   }
   if (width >= kSquareSide<T> && copy_by_shuffles(out, out_pitch, in, height, width, 1, in_pitch))
     return;

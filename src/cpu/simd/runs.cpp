@@ -6,6 +6,10 @@
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
+// Runs mostly go on where the last ones ended, but too briefly for the processor to notice.
+constexpr int kRunPrefetchBytes = 2048;
+// So many rows stay in the first-level cache while each of their runs is copied in turn.
+constexpr int kRowsAtOnce = 64;
 constexpr int kBlindCopies = 4;
 constexpr int kLongestBlindRun = 32;  // in bytes; the blind copies must fit a buffer's slack
 
@@ -18,9 +22,11 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
   if (bytes == Piece)
     return move_runs([](std::byte* to, const std::byte* from) { std::memcpy(to, from, Piece); });
   move_runs([last = bytes - Piece](std::byte* to, const std::byte* from) {
+    if (Piece >= 32) prefetch(from, kRunPrefetchBytes);
     std::memcpy(to, from, Piece);
     TADWISE_NO_UNROLL
     for (int at = Piece; Piece == kVectorBytes && at < last; at += Piece) {
+      prefetch(from + at, kRunPrefetchBytes);
       std::memcpy(to + at, from + at, Piece);
       asm("");  // keeps the compiler from turning the loop into a call of memcpy
     }
@@ -36,12 +42,15 @@ TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTa
     // The rows make the faster inner loop, since it reads no table. But several passes over long runs
     // would jump about in memory.
     if (table.runs <= 4 || (table.run_bytes <= 16 && table.rows >= 16)) {
-      for (int run = 0; run < table.runs; ++run) {
-        std::byte* run_to = to + table.to.offsets[run];
-        const std::byte* run_from = from + table.from.offsets[run];
-        TADWISE_UNROLL_TWICE
-        for (int64_t row = 0; row < table.rows; ++row)
-          move(run_to + row * table.to.row_bytes, run_from + row * table.from.row_bytes);
+      for (int first = 0; first < table.rows; first += kRowsAtOnce) {
+        const int64_t end = min(table.rows, first + kRowsAtOnce);
+        for (int run = 0; run < table.runs; ++run) {
+          std::byte* run_to = to + table.to.offsets[run];
+          const std::byte* run_from = from + table.from.offsets[run];
+          TADWISE_UNROLL_TWICE
+          for (int64_t row = first; row < end; ++row)
+            move(run_to + row * table.to.row_bytes, run_from + row * table.from.row_bytes);
+        }
       }
       return;
     }

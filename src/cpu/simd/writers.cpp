@@ -16,6 +16,8 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 constexpr size_t kLineBytes = kCacheLineBytes;
+constexpr size_t kVectorsInLine = kLineBytes / kVectorBytes;
+constexpr size_t kLeastBytesForStreams = 8192;
 
 TADWISE_INLINE size_t offset_in_line(const void* address) {
   return reinterpret_cast<uintptr_t>(address) % kLineBytes;
@@ -144,8 +146,20 @@ TADWISE_INLINE void copy_vectors(void* target, const void* source, size_t bytes)
     return;
   }
   store(out, load(in));
-  for (size_t at = kVectorBytes - reinterpret_cast<uintptr_t>(out) % kVectorBytes;
-       at + kVectorBytes < bytes; at += kVectorBytes) {
+  size_t at = kVectorBytes - reinterpret_cast<uintptr_t>(out) % kVectorBytes;
+  // A long copy goes as four streams, which keep more lines in flight than one does.
+  if (!Prefetches && bytes >= kLeastBytesForStreams) {
+    const size_t part = (bytes - at) / 4 / kLineBytes * kLineBytes;
+    for (const size_t end = at + part; at < end; at += kLineBytes) {
+      TADWISE_UNROLL
+      for (size_t vector = 0; vector < 4 * kVectorsInLine; ++vector) {
+        const size_t place = at + vector / kVectorsInLine * part + vector % kVectorsInLine * kVectorBytes;
+        store(out + place, load(in + place));
+      }
+    }
+    at += 3 * part;
+  }
+  for (; at + kVectorBytes < bytes; at += kVectorBytes) {
     if (Prefetches) prefetch_to_write(out + at, kStorePrefetchBytes);
     store(out + at, load(in + at));
   }

@@ -49,6 +49,7 @@ struct Block {
   int rows;
   int columns;
   int64_t pitch;  // from one row to the next, in elements
+  bool has_rows_below = true;  // if not, the next block lies beside this one, or after it
   // The data is unlikely to be in a cache, so prefetching gains more than it costs.
   bool from_memory = false;
   // The input is too large for a cache. Unlike `from_memory`, this depends on the shapes alone and
