@@ -26,7 +26,8 @@ bool is_plain_transfer(const View& from, const View& to) {
 
 // Whether a copy only moves a run of bytes over part of itself, and so needs no temporary.
 bool is_shift(const View& from, const View& to) {
-  const auto distance = std::abs(reinterpret_cast<intptr_t>(from.data) - reinterpret_cast<intptr_t>(to.data));
+  const auto distance =
+      std::abs(reinterpret_cast<intptr_t>(from.data) - reinterpret_cast<intptr_t>(to.data));
   return distance != 0 && static_cast<size_t>(distance) < to.span_bytes() &&
          is_plain_transfer(from, to) && self_overlap(to) == Overlap::none;
 }

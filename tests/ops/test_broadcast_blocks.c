@@ -2,6 +2,7 @@
  * changes between taking a block as one run and taking it by rows. Each call is large enough for
  * such work to be set apart. */
 #include "support/apply.h"
+#include "support/reference.h"
 
 static const struct {
   const char* inputs;
@@ -37,6 +38,29 @@ TEST(every_formula_at_every_width) {
   }
 }
 
+/* What depends only on `u` and `v` stays the same for many blocks, and then changes. */
+TEST(work_that_is_the_same_for_many_blocks) {
+  static const char* const kBodies[] = {"y = x * cos(u) + exp(v); z = cos(u)",
+                                        "t = tanh(u * v); y = x * t + t; z = x - sqrt(t + 2)",
+                                        "y = x if exp(u) > index(-1) % 3 else v; z = -y"};
+  FOR_CASES(number, by_device(72, 12)) {
+    const Shape shape = SHAPE(2 + random_below(4), 3 + random_below(9), 2 + random_extent(400),
+                              3 + random_below(9));
+    Call* call = new_call(kBodies[number % COUNT_OF(kBodies)]);
+    const int arrangement = number % 2 == 0 ? DENSE : random_arrangement();
+    Array* x =
+        add_operand(&call->in, "x", randomized(output(TADWISE_F32, shape, arrangement), -2, 2));
+    add_operand(
+        &call->in, "u",
+        randomized(input(TADWISE_F32, with_extent(shape, number / 3 % 3, 1), DENSE), -2, 2));
+    add_operand(&call->in, "v",
+                randomized(input(TADWISE_F16, random_broadcast(shape), DENSE), -2, 2));
+    add_operand(&call->out, "y", number % 5 == 0 ? x : output(TADWISE_F32, shape, arrangement));
+    add_operand(&call->out, "z", output(TADWISE_F32, shape, DENSE));
+    expect_formula(call);
+  }
+}
+
 TEST(fma_with_each_argument_broadcast_in_each_way) {
   enum { kRows = 5, kColumns = 128 };
   static const char* const kShapes[] = {"5,128", "5,1", "1,128", "1,1"};
@@ -57,4 +81,5 @@ TEST(fma_with_each_argument_broadcast_in_each_way) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(every_formula_at_every_width),
+                    ENTRY(work_that_is_the_same_for_many_blocks),
                     ENTRY(fma_with_each_argument_broadcast_in_each_way))

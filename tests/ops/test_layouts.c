@@ -8,7 +8,16 @@ static const tadwise_dtype kFloats[] = {TADWISE_BF16, TADWISE_F16, TADWISE_F32, 
 static const tadwise_dtype kSizes[] = {TADWISE_U8,   TADWISE_I8,  TADWISE_I16,
                                        TADWISE_BF16, TADWISE_F32, TADWISE_I64};
 
+/* One axis is long, and no two of the others fill a block of the CPU's. */
+static Shape shape_of_short_axes(int rank) {
+  Shape shape = {.rank = rank};
+  for (int axis = 0; axis < rank; ++axis) shape.extent[axis] = 2 + random_below(rank > 3 ? 5 : 19);
+  shape.extent[random_below(2) == 0 ? 0 : random_below(rank)] *= 1 + 6000 / count_of(shape);
+  return shape;
+}
+
 static Shape large_shape(int rank) {
+  if (random_below(3) == 0) return shape_of_short_axes(rank);
   const int64_t most = by_device(20000, 90000);
   Shape shape;
   do shape = random_shape(rank, most);
@@ -71,8 +80,8 @@ TEST(copies_between_any_orders) {
 }
 
 TEST(ragged_repeats_of_operands_in_any_order) {
-  FOR_CASES(number, 60) {
-    const Shape shape = large_shape(2 + number % 3);
+  FOR_CASES(number, by_device(180, 60)) {
+    const Shape shape = large_shape(2 + number % 4);
     const int axis = (int)random_below(shape.rank);
     int64_t* counts = allocated(shape.extent[axis], sizeof *counts);
     Array* given = input(TADWISE_I32, SHAPE(shape.extent[axis]), DENSE);
@@ -91,11 +100,12 @@ TEST(ragged_repeats_of_operands_in_any_order) {
 
 TEST(reductions_of_operands_in_any_order) {
   static const tadwise_reduce_op kOps[] = {TADWISE_SUM,    TADWISE_MAX,      TADWISE_ARGMAX,
-                                           TADWISE_ARGMIN, TADWISE_VARIANCE, TADWISE_LOGSUMEXP};
-  FOR_CASES(number, by_device(240, 120)) {
+                                           TADWISE_ARGMIN, TADWISE_VARIANCE, TADWISE_LOGSUMEXP,
+                                           TADWISE_MIN,    TADWISE_NORM2};
+  FOR_CASES(number, by_device(480, 120)) {
     const Shape shape = large_shape(2 + number % 4);
     const tadwise_reduce_op op = PICK(kOps);
-    const bool is_real = op == TADWISE_VARIANCE || op == TADWISE_LOGSUMEXP;
+    const bool is_real = op == TADWISE_VARIANCE || op == TADWISE_LOGSUMEXP || op == TADWISE_NORM2;
     const tadwise_dtype dtype = is_real ? PICK(kFloats) : PICK(kSizes);
     const uint32_t set =
         number % 3 == 0 ? 1 + random_below((1 << shape.rank) - 1) : 1U << random_below(shape.rank);
@@ -111,7 +121,9 @@ TEST(reductions_of_operands_in_any_order) {
                                : is_float(dtype)                            ? TADWISE_F32
                                                                             : TADWISE_I32;
     const bool is_position = op == TADWISE_ARGMAX || op == TADWISE_ARGMIN;
-    Array* out = output(is_position || !is_float(dtype) ? TADWISE_I64 : type,
+    Array* out = output(op == TADWISE_MIN                 ? dtype
+                        : is_position || !is_float(dtype) ? TADWISE_I64
+                                                          : type,
                         reduced_shape(shape, set, false), random_arrangement());
     describe("reduction %d of %s and %s, axes %x", op, text_of(operands[0]), text_of(operands[1]),
              set);
@@ -136,10 +148,10 @@ TEST(many_odd_columns_of_bytes) {
 
 TEST(fused_rows_of_operands_in_any_order) {
   static const char* const kBodies[] = {
-      "y = softmax(x + w); s = max(x)",
+      "y = softmax(x + w); s = max(x)", "y = softmax(x + w); s = logsumexp(x + w)",
       "s = mean(x); y = (x - s) * rsqrt(mean(square(x - s)) + 1) * w"};
-  FOR_CASES(number, by_device(120, 60)) {
-    const Shape shape = large_shape(2 + number % 3);
+  FOR_CASES(number, by_device(240, 60)) {
+    const Shape shape = large_shape(2 + number % 4);
     Call* call = new_call(PICK(kBodies));
     call->axes[0] = (int32_t)random_below(shape.rank);
     const tadwise_dtype dtype = PICK(kFloats);
@@ -149,6 +161,21 @@ TEST(fused_rows_of_operands_in_any_order) {
     add_operand(&call->out, "y", number % 5 == 0 ? x : output(dtype, shape, any_order()));
     add_operand(&call->out, "s",
                 output(TADWISE_F32, with_extent(shape, call->axes[0], 1), any_order()));
+    expect_formula(call);
+  }
+}
+
+TEST(softmaxes_of_operands_in_any_order) {
+  FOR_CASES(number, by_device(160, 30)) {
+    const Shape shape = large_shape(2 + number % 4);
+    Call* call =
+        new_call(number % 2 == 0 ? "y = softmax(x + w)"
+                                 : "y = softmax(x + w if index(-1) <= index(0) + 30 else -9)");
+    call->axes[0] = (int32_t)random_below(shape.rank);
+    const tadwise_dtype dtype = PICK(kFloats);
+    Array* x = add_operand(&call->in, "x", randomized(output(dtype, shape, any_order()), -2, 2));
+    add_operand(&call->in, "w", random_input(dtype, random_broadcast(shape)));
+    add_operand(&call->out, "y", number % 5 == 0 ? x : output(dtype, shape, any_order()));
     expect_formula(call);
   }
 }
@@ -238,5 +265,6 @@ RUN_ON_EVERY_TARGET(ENTRY(maps_of_operands_in_any_order), ENTRY(maps_over_many_s
                     ENTRY(ragged_repeats_of_operands_in_any_order),
                     ENTRY(reductions_of_operands_in_any_order),
                     ENTRY(fused_rows_of_operands_in_any_order),
-                    ENTRY(large_maps_of_narrow_elements), ENTRY(operands_too_large_for_the_chip),
-                    ENTRY(many_odd_columns_of_bytes), ENTRY(inputs_and_outputs_that_interleave))
+                    ENTRY(softmaxes_of_operands_in_any_order), ENTRY(large_maps_of_narrow_elements),
+                    ENTRY(operands_too_large_for_the_chip), ENTRY(many_odd_columns_of_bytes),
+                    ENTRY(inputs_and_outputs_that_interleave))

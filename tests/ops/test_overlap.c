@@ -31,6 +31,23 @@ TEST(adding_its_own_transpose) {
   }
 }
 
+TEST(shifting_a_run_either_way) {
+  enum { kCount = 100000 };
+  FOR_CASES(number, 4) {
+    const int64_t distance = number < 2 ? 1 : 3001;
+    const int64_t from = number % 2 == 0 ? distance : 0;
+    const int64_t to = distance - from;
+    Array* x = ramp(kCount);
+    const int64_t shape[] = {kCount - distance};
+    const tadwise_tensor views[] = {view_of(x, from, 1, shape, NULL),
+                                    view_of(x, to, 1, shape, NULL)};
+    OK(tadwise_copy(stream, views, views + 1, &error));
+    fetch(x);
+    for (int64_t index = 0; index < kCount; ++index)
+      expect_same(x, index, index >= to && index < to + shape[0] ? index - to + from : index);
+  }
+}
+
 TEST(swapping_in_place) {
   Array* a = ramp(4096);
   Array* b = filled(output(TADWISE_F32, SHAPE(4096), DENSE), -1);
@@ -152,7 +169,8 @@ TEST(every_operation_reads_before_it_writes) {
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(adding_its_own_transpose), ENTRY(swapping_in_place),
-                    ENTRY(updates_in_place), ENTRY(any_two_views_of_one_buffer),
+                    ENTRY(shifting_a_run_either_way), ENTRY(updates_in_place),
+                    ENTRY(any_two_views_of_one_buffer),
                     ENTRY(views_that_are_apart_need_no_temporary),
                     ENTRY(outputs_that_overlap_each_other_are_refused),
                     ENTRY(every_operation_reads_before_it_writes))

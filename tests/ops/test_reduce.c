@@ -211,6 +211,18 @@ TEST(integers_are_summed_wide) {
   EXPECT(reduce_same(TADWISE_SUM, filled(input(TADWISE_BOOL, SHAPE(256), DENSE), 1), 1, DENSE), 1);
 }
 
+/* Each total is past the range of i32, in which batches of narrow integers are added. */
+TEST(long_sums_of_the_largest_narrow_integers) {
+  FOR_CASES(number, 4) {
+    const Number value = number % 2 == 0 ? INT16_MIN : INT16_MAX;
+    const bool is_along_rows = number < 2;
+    Array* x = filled(input(TADWISE_I16, is_along_rows ? SHAPE(3, 70001) : SHAPE(70001, 19), DENSE),
+                      value);
+    const Array* sums = reduce_into(TADWISE_SUM, x, is_along_rows ? 2 : 1, TADWISE_I64);
+    for (int64_t index = 0; index < sums->count; ++index) expect_same(sums, index, value * 70001);
+  }
+}
+
 TEST(empty_reductions_give_the_identity) {
   static const Number kIdentities[] = {0,        -INFINITY, INFINITY, 1,         0,  0,
                                        INFINITY, NAN,       0,        -INFINITY, NAN};
@@ -287,6 +299,8 @@ RUN_ON_EVERY_TARGET(ENTRY(every_op_and_dtype), ENTRY(extremes_pass_on_any_nan),
                     ENTRY(non_finite_values_stay_in_their_own_row),
                     ENTRY(the_first_of_equal_winners_wins), ENTRY(extremes_at_the_limits),
                     ENTRY(extremes_order_the_zeros_anywhere_in_a_row),
-                    ENTRY(integers_are_summed_wide), ENTRY(empty_reductions_give_the_identity),
-                    ENTRY(all_axes_and_none), ENTRY(long_sums_of_constant_data_do_not_drift),
+                    ENTRY(integers_are_summed_wide),
+                    ENTRY(long_sums_of_the_largest_narrow_integers),
+                    ENTRY(empty_reductions_give_the_identity), ENTRY(all_axes_and_none),
+                    ENTRY(long_sums_of_constant_data_do_not_drift),
                     ENTRY(variance_does_not_cancel_and_norms_do_not_overflow))

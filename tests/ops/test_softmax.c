@@ -336,6 +336,17 @@ TEST(logits_from_an_expression) {
   }
 }
 
+/* A result may be 0 in place of a subnormal, but a value on the way to a logit may not. */
+TEST(logits_that_pass_through_subnormals) {
+  Array* x = ARRAY(TADWISE_F32, 0, 0x1p-100);
+  Array* out = output(TADWISE_F32, SHAPE(2), DENSE);
+  const tadwise_tensor inputs[] = {tensor(x), tensor(host_scalar(TADWISE_F32, 0x1p-40)),
+                                   tensor(host_scalar(TADWISE_F32, 0x1p70))};
+  OK(tadwise_softmax_expr(stream, compile("x, down, up", NULL, "x * down * up * up"), inputs, 3, 0,
+                          0, T(out), NULL, &error));
+  expect_near(fetch(out), 0, 1 / (1 + expl(1)), 1e-5);
+}
+
 TEST(logits_with_no_inputs) {
   Array* out = output(TADWISE_F32, SHAPE(1, 4), DENSE);
   OK(tadwise_softmax_expr(stream, compile(NULL, NULL, "-index(1)"), NULL, 0, 1, 0, T(out), NULL,
@@ -363,4 +374,5 @@ RUN_ON_EVERY_TARGET(ENTRY(every_row_length), ENTRY(every_column_length),
                     ENTRY(the_bias_is_added_in_f32), ENTRY(equal_values_share_exactly),
                     ENTRY(every_misalignment), ENTRY(gradient), ENTRY(gradient_of_halves_in_place),
                     ENTRY(logits_from_an_expression), ENTRY(logits_with_no_inputs),
+                    ENTRY(logits_that_pass_through_subnormals),
                     ENTRY(empty_rows_have_a_log_sum_exp_of_minus_infinity))

@@ -34,9 +34,13 @@ class RepeatWorker {
       : plan_(run.plan),
         segment_ends_(run.segment_ends),
         evaluator_(plan_.evaluator, arena),
-        buffer_(arena.take(
-            plan_.method == RepeatMethod::sub_tensors ? 0 : static_cast<size_t>(plan_.evaluator.shape.capacity) * value_size(plan_.evaluator.result_type(0)))),
-        columns_(plan_.method == RepeatMethod::short_rows ? static_cast<int>(plan_.problem.layout.extent[plan_.problem.axis + 1]) : 1),
+        buffer_(arena.take(plan_.method == RepeatMethod::sub_tensors
+                               ? 0
+                               : static_cast<size_t>(plan_.evaluator.shape.capacity) *
+                                     value_size(plan_.evaluator.result_type(0)))),
+        columns_(plan_.method == RepeatMethod::short_rows
+                     ? static_cast<int>(plan_.problem.layout.extent[plan_.problem.axis + 1])
+                     : 1),
         room_(plan_.evaluator.shape.capacity / columns_),
         input_stride_(plan_.problem.layout.stride[plan_.problem.axis][kInput]),
         output_stride_(plan_.problem.layout.stride[plan_.problem.axis][kOutput]) {}
@@ -96,7 +100,7 @@ class RepeatWorker {
           values = evaluator_.result(0);
         }
         evaluator_.store_block(kOutput, offsets, rows, columns, values,
-                                        plan_.evaluator.result_type(0));
+                               plan_.evaluator.result_type(0));
       }
       ++index;
     }
@@ -110,16 +114,19 @@ class RepeatWorker {
     for (int first = 0; first < std::ssize(counts); first += room_) {
       const int count = std::min(static_cast<int>(counts.size()) - first, room_);
       const int64_t offsets[] = {origin[kInput] + (index + first) * input_stride_, 0};
-      columns_ == 1 ? evaluator_.evaluate(offsets, 1, count) : evaluator_.evaluate(offsets, count, columns_);
+      columns_ == 1 ? evaluator_.evaluate(offsets, 1, count)
+                    : evaluator_.evaluate(offsets, count, columns_);
       const auto* values = static_cast<const std::byte*>(evaluator_.result(0));
       for (int at = 0, finished = 0; at < count; at += finished) {
         if (waiting_ == 0) collected_ = place_to_collect(origin, row_bytes);
         std::byte* to = collected_ + waiting_ * row_bytes;
         const std::byte* from = values + at * row_bytes;
         int64_t* copies = &counts[first + at];
-        waiting_ += row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
-                        ? expand_elements(to, room_ - waiting_, from, copies, count - at, finished)
-                        : kernels.expand_runs(to, room_ - waiting_, from, static_cast<int>(row_bytes), copies, count - at, finished);
+        waiting_ +=
+            row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
+                ? expand_elements(to, room_ - waiting_, from, copies, count - at, finished)
+                : kernels.expand_runs(to, room_ - waiting_, from, static_cast<int>(row_bytes),
+                                      copies, count - at, finished);
         if (waiting_ == room_) store_expanded(origin);
       }
     }
@@ -136,7 +143,8 @@ class RepeatWorker {
   // The next copies are collected in the output itself, if they may simply be written there, and if
   // what the loops write past them still belongs to this task.
   [[nodiscard]] std::byte* place_to_collect(const int64_t* origin, int64_t row_bytes) const {
-    if ((end_position_ - position_ - room_) * row_bytes < kChunk * int{sizeof(uint64_t)}) return buffer_;
+    if ((end_position_ - position_ - room_) * row_bytes < kChunk * int{sizeof(uint64_t)})
+      return buffer_;
     std::byte* place = evaluator_.storer().place_for_values(
         kOutput, origin[kOutput] + position_ * output_stride_, box_of(room_).as_grid(),
         plan_.evaluator.result_type(0));
@@ -156,13 +164,13 @@ class RepeatWorker {
   std::span<const int64_t> segment_ends_;
   Evaluator evaluator_;
   std::byte* buffer_;
-  int columns_;  // of a short row, or 1
-  int room_;  // for copies in `buffer_`
-  int64_t input_stride_;   // along the repeated axis
-  int64_t output_stride_;  // along the repeated axis
-  int64_t position_ = 0;   // the next output position to store
-  int64_t end_position_ = 0;  // of the task
-  int waiting_ = 0;        // the copies that have been collected, and not yet stored
+  int columns_;                     // of a short row, or 1
+  int room_;                        // for copies in `buffer_`
+  int64_t input_stride_;            // along the repeated axis
+  int64_t output_stride_;           // along the repeated axis
+  int64_t position_ = 0;            // the next output position to store
+  int64_t end_position_ = 0;        // of the task
+  int waiting_ = 0;                 // the copies that have been collected, and not yet stored
   std::byte* collected_ = nullptr;  // where those are
 };
 

@@ -9,10 +9,12 @@ RepeatMethod choose_method(const RepeatProblem& problem, int size) {
   const Layout& layout = problem.layout;
   const int64_t inner = layout.count(problem.axis + 1, layout.rank);
   const int64_t length = std::max(problem.counts.length, problem.counts.total);
-  if (problem.axis > 0 && layout.rank <= kMostBoxSides && length <= RepeatTuning::kLongestShortAxis &&
+  if (problem.axis > 0 && layout.rank <= kMostBoxSides &&
+      length <= RepeatTuning::kLongestShortAxis &&
       inner <= RepeatTuning::kExpandedBytes / (2 * length * size))
     return RepeatMethod::short_axis;
-  if (problem.axis + 2 == layout.rank && inner > 1 && inner <= RepeatTuning::kLongestShortRowBytes / size)
+  if (problem.axis + 2 == layout.rank && inner > 1 &&
+      inner <= RepeatTuning::kLongestShortRowBytes / size)
     return RepeatMethod::short_rows;
   return inner >= RepeatTuning::kLeastWideElements ? RepeatMethod::sub_tensors
                                                    : RepeatMethod::elements;
@@ -55,9 +57,11 @@ RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
                              .column_axis = has_short_rows ? problem.axis + 1 : problem.axis,
                              .capacity = capacity,
                              .may_go_by_rows = !has_short_rows};
-  const MapBlocks blocks = method == RepeatMethod::sub_tensors
-                               ? cut_into_blocks(computation, needs, problem.axis + 1)
-                               : MapBlocks{has_short_axis ? shape_for_short_axis(problem, capacity) : collected, LoopNest(layout), false};
+  const MapBlocks blocks =
+      method == RepeatMethod::sub_tensors
+          ? cut_into_blocks(computation, needs, problem.axis + 1)
+          : MapBlocks{has_short_axis ? shape_for_short_axis(problem, capacity) : collected,
+                      LoopNest(layout), false};
   const auto length = static_cast<double>(counts.length);
   const Traffic traffic{.work = computation.work,
                         .read_fraction = length / static_cast<double>(counts.total),
@@ -65,13 +69,16 @@ RepeatPlan plan_repeat(const Target& target, const RepeatProblem& problem) {
 
   LoopNest others(layout);
   for (int axis = 0; axis < (is_wide ? problem.axis : layout.rank); ++axis) {
-    if (axis != problem.axis) others.add(axis, has_short_axis ? blocks.shape.spanned.count_along(axis) : 1);
+    if (axis != problem.axis)
+      others.add(axis, has_short_axis ? blocks.shape.spanned.count_along(axis) : 1);
   }
   // The counts are read again for each step of the other axes.
   const int64_t work = computation.work + others.steps() * counts.length;
   const Partition other_ranges = cut_into_tasks(others.steps(), work);
-  const int64_t wanted_pieces = has_short_axis ? 1 :
-      std::clamp<int64_t>(work / others.steps() / RepeatTuning::kWorkPerPiece, 1, counts.total);
+  const int64_t wanted_pieces =
+      has_short_axis ? 1
+                     : std::clamp<int64_t>(work / others.steps() / RepeatTuning::kWorkPerPiece, 1,
+                                           counts.total);
   const Partition pieces{counts.total, round_up(divide_up(counts.total, wanted_pieces),
                                                 is_wide ? 1 : RepeatTuning::kPieceAlignment)};
   return {.problem = problem,

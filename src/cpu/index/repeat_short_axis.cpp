@@ -17,7 +17,8 @@ class ShortAxisWorker {
         run_bytes_(inner_ * value_size(type_)),
         sources_(arena.take<int64_t>(problem_.counts.total)),
         targets_(arena.take<int64_t>(problem_.counts.total)),
-        repeated_(arena.take(static_cast<size_t>(plan.evaluator.shape.capacity) * value_size(type_))) {}
+        repeated_(
+            arena.take(static_cast<size_t>(plan.evaluator.shape.capacity) * value_size(type_))) {}
 
   void start() {
     evaluator_.start();

@@ -56,7 +56,8 @@ class CopiedSides {
   // With no side left, it gives one of count 1.
   CopiedSide take_last() { return rank_ > 0 ? sides_[--rank_] : CopiedSide{1, 0, 0}; }
 
-  // Calls `visit(offset, dense_offset)` for each of their places, with the last side varying fastest.
+  // Calls `visit(offset, dense_offset)` for each of their places, with the last side varying
+  // fastest.
   template <class Visit>
   void for_each_place(const Visit& visit) const {
     int taken[kMostBoxSides + 1] = {};
@@ -219,7 +220,8 @@ void pack_box(const Kernels& kernels, std::byte* dense, const std::byte* strided
   }
   if (box.rank() < 3 && box.last_stride() != 1)
     return kernels.pack(element_size)(dense, strided, box.as_grid());
-  BoxCopy{kernels, dense, const_cast<std::byte*>(strided), element_size, true}.run(CopiedSides(box));
+  BoxCopy{kernels, dense, const_cast<std::byte*>(strided), element_size, true}.run(
+      CopiedSides(box));
 }
 
 void unpack_box(const Kernels& kernels, std::byte* strided, const std::byte* dense, const Box& box,

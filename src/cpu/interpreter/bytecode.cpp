@@ -18,8 +18,8 @@
 namespace tadwise::cpu {
 namespace {
 
-// The *span* of a node has one bit if its value may differ between a block's rows, another if it may
-// between its columns, and a third if it may between blocks.
+// The *span* of a node has one bit if its value may differ between a block's rows, another if it
+// may between its columns, and a third if it may between blocks.
 constexpr int kBetweenBlocks = 4;
 constexpr int kEverywhere = 7;
 
@@ -428,7 +428,8 @@ int cost_of_broadcast_operators(const Program& program, Broadcasts broadcasts) {
   int cost = 0;
   for (int index = 0; const int span : spans_of(program, broadcasts)) {
     const Node& node = program.nodes[index++];
-    if (!arguments_of(node).empty() && (span < kBetweenBlocks || (span != kEverywhere && is_float(node.type))))
+    if (!arguments_of(node).empty() &&
+        (span < kBetweenBlocks || (span != kEverywhere && is_float(node.type))))
       cost += info_of(node.op).cost;
   }
   return cost;

@@ -38,12 +38,13 @@ CachePolicy choose_cache_policy(const Target& target, const Computation& computa
 
   CachePolicy policy{.from_memory = read + written > CacheTuning::kLargeBytes,
                      .is_large = read > CacheTuning::kLargeBytes,
- .prefetches_in_bursts = target.memory.gains_from_prefetch_bursts};
+                     .prefetches_in_bursts = target.memory.gains_from_prefetch_bursts};
   // In place, a line is in the cache by the time it is written.
   if (computation.is_in_place || read + written <= cached) return policy;
 
   policy.row_mode = traffic.may_bypass_cache ? StoreMode::non_temporal : StoreMode::cached;
-  policy.run_mode = target.memory.has_fast_non_temporal_stores ? policy.row_mode : StoreMode::prefetched;
+  policy.run_mode =
+      target.memory.has_fast_non_temporal_stores ? policy.row_mode : StoreMode::prefetched;
   // Stores that stay in the cache are the faster kind. So an output that is most of the traffic
   // gets whatever room the inputs leave.
   const double room = cached - read;

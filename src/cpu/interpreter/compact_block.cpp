@@ -76,7 +76,8 @@ bool BlockCounts::grow(int axis, int64_t wanted, int capacity) {
       std::count_if(counts_, counts_ + layout_.rank, is_spanned) + 2 >= kMostBoxSides)
     return false;
   const int64_t extent = layout_.extent[axis];
-  const int fitting = std::min<int>(capacity / (count(first_axis_, layout_.rank) / counts_[axis]), UINT16_MAX);
+  const int fitting =
+      std::min<int>(capacity / (count(first_axis_, layout_.rank) / counts_[axis]), UINT16_MAX);
   int64_t taken = std::min<int64_t>(wanted, fitting);
   if (taken > kChunk) taken = taken / kChunk * kChunk;
   if (extent <= std::min<int64_t>(fitting, wanted + wanted / 2)) taken = extent;

@@ -54,11 +54,13 @@ Box Evaluator::box_in(int slot) const {
 
 void Evaluator::run(const int64_t* offsets, int rows, int columns, Sinks sinks) {
   const bool by_rows = plan_.goes_by_rows(columns);
-  const BlockRuns before = std::exchange(runs_, {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns});
+  const BlockRuns before =
+      std::exchange(runs_, {rows, columns, by_rows ? rows : 1, by_rows ? columns : rows * columns});
   // In one run, a group could span two rows, whose elements must not be added together.
   if (sinks == Sinks::partial_sums && !by_rows) sinks = Sinks::none;
   const bool is_stale = (load_inputs(offsets) & code_.hoisted_slots) != 0 || runs_ != before;
-  for (const Bytecode::Step& step : std::span(code_.steps).subspan(is_stale ? 0 : code_.hoisted_steps)) {
+  for (const Bytecode::Step& step :
+       std::span(code_.steps).subspan(is_stale ? 0 : code_.hoisted_steps)) {
     if (step.kind == Bytecode::Step::Kind::chain) {
       run_chain(step, offsets, sinks);
     } else if (step.kind == Bytecode::Step::Kind::gather) {
@@ -131,7 +133,8 @@ void Evaluator::redirect(const Bytecode::Definition& made, const ChainLoops& cha
     const int slot = problem_.input_count + route.output;
     const std::optional<Grid> grid = grid_in(slot);
     if (!grid) return;
-    if (made.is_only_use) storer_.offer_sink(value, chain, slot, offsets[slot], *grid, runs_.length);
+    if (made.is_only_use)
+      storer_.offer_sink(value, chain, slot, offsets[slot], *grid, runs_.length);
     if (value.sink != nullptr || !can_save_in_place(made, chain, slot, *grid)) return;
     value.data =
         problem_.operands[slot].data + offsets[slot] * size_of(problem_.operands[slot].dtype);
@@ -161,15 +164,16 @@ std::byte* Evaluator::output_as_register(int result, const int64_t* offsets, std
   const int slot = problem_.input_count + output;
   const std::optional<Grid> grid = grid_in(slot);
   std::byte* place =
-      grid ? storer_.place_for_values(slot, offsets[slot], *grid, plan_.result_type(result)) : nullptr;
+      grid ? storer_.place_for_values(slot, offsets[slot], *grid, plan_.result_type(result))
+           : nullptr;
   if (place == nullptr) return usual;
   saved_in_output_ |= uint64_t{1} << result;
   return place;
 }
 
-// Runs a primitive or a conversion. If every argument is dense or is a single value, the whole block
-// is one run. A primitive takes whole chunks, so a run's last chunk overlaps the one before it. Only
-// a run of less than a chunk is read and written past its end.
+// Runs a primitive or a conversion. If every argument is dense or is a single value, the whole
+// block is one run. A primitive takes whole chunks, so a run's last chunk overlaps the one before
+// it. Only a run of less than a chunk is read and written past its end.
 void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sinks sinks) {
   bool is_one_run = true;
   for (int at = 0; at < 3; ++at) {
@@ -190,11 +194,16 @@ void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sin
     const auto argument = [&](int at, int64_t first) {
       const Argument& all = values_[step.arguments[at]];
       const int64_t skipped = row * all.pitch + (all.mask != 0 ? first : 0);
-      return Chunks{static_cast<const std::byte*>(all.data) + skipped * code_.value_sizes[step.arguments[at]], all.mask};
+      return Chunks{
+          static_cast<const std::byte*>(all.data) + skipped * code_.value_sizes[step.arguments[at]],
+          all.mask};
     };
-    const auto out = [&](int64_t first) { return target + (row * length + first) * code_.value_sizes[made.value]; };
+    const auto out = [&](int64_t first) {
+      return target + (row * length + first) * code_.value_sizes[made.value];
+    };
     const auto apply = [&](int64_t first, int64_t elements) {
-      step.primitive[isa_](out(first), argument(0, first), argument(1, first), argument(2, first), elements);
+      step.primitive[isa_](out(first), argument(0, first), argument(1, first), argument(2, first),
+                           elements);
     };
     if (step.kind == Bytecode::Step::Kind::conversion) {
       step.convert[isa_](out(0), argument(0, 0).data, count);
@@ -253,7 +262,9 @@ Block Evaluator::result_block(int index) {
 
 // Loads a block of a plain copy straight into its output, and returns whether it could.
 bool Evaluator::copy_to_output(const int64_t* offsets, int rows, int columns) {
-  if (!code_.only_loads() || problem_.output_count != 1 || routes_ != nullptr || plan_.computation.is_in_place) return false;
+  if (!code_.only_loads() || problem_.output_count != 1 || routes_ != nullptr ||
+      plan_.computation.is_in_place)
+    return false;
   const Bytecode::Load& load = code_.loads[0];
   const Operand& input = problem_.operands[load.slot];
   const bool converts = load.converts && !plan_.needs.keeps_stored_dtype;
@@ -262,7 +273,8 @@ bool Evaluator::copy_to_output(const int64_t* offsets, int rows, int columns) {
   const bool is_one_run = box.rank() == 1 && box.last_stride() == 1;
   // Packing a broadcast element would write past the block's end. A run that needs no conversion is
   // stored from where it lies.
-  if (input.source != Source::memory || box.last_stride() == 0 || (is_one_run && !converts)) return false;
+  if (input.source != Source::memory || box.last_stride() == 0 || (is_one_run && !converts))
+    return false;
   std::byte* target = output_as_register(0, offsets, nullptr);
   if (target == nullptr) return false;
   const int size = size_of(input.dtype);
@@ -314,7 +326,8 @@ Block Evaluator::view(const int64_t* offsets, int rows, int columns, int load_nu
           .rows = rows,
           .columns = columns,
           .pitch = plan_.computation.stride(plan_.shape.row_axis, load.slot),
-          .has_rows_below = plan_.shape.row_axis != kNoAxis && rows < problem_.layout.extent[plan_.shape.row_axis],
+          .has_rows_below = plan_.shape.row_axis != kNoAxis &&
+                            rows < problem_.layout.extent[plan_.shape.row_axis],
           .from_memory = plan_.cache.from_memory,
           .is_large = plan_.cache.is_large,
           .is_batch_invariant = problem_.is_batch_invariant};

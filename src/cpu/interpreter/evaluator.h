@@ -89,7 +89,8 @@ class Evaluator {
   // Stores dense values of `type` over a block.
   void store_block(int slot, const int64_t* offsets, int rows, int columns, const void* values,
                    DType type) const;
-  // Stores `count` values of `type`, one for each of a block's rows or else for each of its columns.
+  // Stores `count` values of `type`, one for each of a block's rows or else for each of its
+  // columns.
   void store_along(bool along_rows, int slot, int64_t offset, int count, const void* values,
                    DType type) const;
   [[nodiscard]] const Storer& storer() const { return storer_; }
@@ -155,7 +156,7 @@ class Evaluator {
   std::byte* staging_;    // for elements between their packing and their conversion
   Argument* values_;
   Loaded* loaded_;
-  BlockRuns runs_{};             // of the last block
+  BlockRuns runs_{};              // of the last block
   uint64_t saved_in_output_ = 0;  // a bit for each of the last block's results
   int64_t block_number_ = 0;
   SpannedCounts counts_;

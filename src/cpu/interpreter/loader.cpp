@@ -10,7 +10,8 @@ constexpr int kLeastPrefetchedElements = 128;
 
 }  // namespace
 
-Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts, std::byte* staging)
+Loader::Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts,
+               std::byte* staging)
     : plan_(plan),
       problem_(plan.computation.problem),
       kernels_(plan.computation.kernels),
@@ -104,7 +105,8 @@ void Loader::read(Argument& value, std::byte* target, const Bytecode::Load& load
   const bool has_short_rows = has_short_runs(grid, size);
   if (!is_dense && !in_place && (has_short_rows || !has_long_runs(grid))) {
     std::byte* packed = converts(load) ? staging_ : target;
-    has_short_rows ? kernels_.copy_runs(packed, source, table_of_rows(grid, grid.columns, grid.row_stride, size))
+    has_short_rows ? kernels_.copy_runs(packed, source,
+                                        table_of_rows(grid, grid.columns, grid.row_stride, size))
                    : kernels_.pack(static_cast<int>(size))(packed, source, grid);
     if (converts(load)) copy(load, target, staging_, grid.rows * grid.columns);
     return;

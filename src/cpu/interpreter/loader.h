@@ -51,7 +51,8 @@ struct KeptValues {
 class Loader {
  public:
   // `staging` has room for a block of 8-byte values, and is used only during a load.
-  Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts, std::byte* staging);
+  Loader(const EvaluatorPlan& plan, const BlockRuns& runs, const SpannedCounts& counts,
+         std::byte* staging);
   // Reports the indices that were out of range.
   void finish() const;
 

@@ -9,9 +9,11 @@ namespace tadwise::cpu {
 namespace {
 
 BlockExtents row_extents(int capacity, int64_t height, int64_t width) {
-  // A row that is a little too long is not worth a second block.
+  // A row that is a little too long is not worth a second block, and the number of long rows is
+  // rounded to the nearest.
   const int columns = 2 * width <= 3 * capacity ? static_cast<int>(width) : capacity;
-  return {rows_that_fit(capacity, columns, height), columns};
+  return {rows_that_fit(capacity + (columns > capacity / 4 ? columns / 2 : 0), columns, height),
+          columns};
 }
 
 // How many elements a block may have, given how many 4-byte values are wanted.
@@ -51,8 +53,9 @@ MapBlocks cut_into_compact_blocks(const Computation& computation, const Consumer
   const Layout& layout = computation.problem.layout;
   BlockCounts counts(computation.problem, first_axis);
   const BlockOrder order = choose_order(computation.problem, counts);
-  counts.make_compact(capacity_for(computation, needs,
-order.is_transposed ? MapTuning::kTileElements : MapTuning::kBlockElements));
+  counts.make_compact(
+      capacity_for(computation, needs,
+                   order.is_transposed ? MapTuning::kTileElements : MapTuning::kBlockElements));
   int all_axes[kMaxAxes];
   const std::span axes(all_axes, layout.rank - first_axis);
   std::iota(axes.begin(), axes.end(), first_axis);
@@ -83,7 +86,9 @@ order.is_transposed ? MapTuning::kTileElements : MapTuning::kBlockElements));
 // once. Evaluating such blocks by rows would spare no copying.
 bool is_flat(const Computation& computation, const BlockShape& shape) {
   const Layout& layout = computation.problem.layout;
-  if (shape.row_axis == kNoAxis || shape.row_axis > shape.column_axis || computation.code.has_gather) return false;
+  if (shape.row_axis == kNoAxis || shape.row_axis > shape.column_axis ||
+      computation.code.has_gather)
+    return false;
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const bool is_run = layout.stride[shape.column_axis][slot] == 1 &&
                         layout.stride[shape.row_axis][slot] == layout.extent[shape.column_axis];
@@ -127,7 +132,8 @@ const Bytecode& bytecode_for(const Computation& computation, const MapBlocks& bl
     const bool has_one_row =
         shape.capacity <= computation.problem.layout.extent[shape.column_axis] && !blocks.is_tiled;
     broadcasts.across_columns = broadcast_along(computation, shape.column_axis);
-    broadcasts.across_rows = broadcast_along(computation, has_one_row ? shape.column_axis : shape.row_axis);
+    broadcasts.across_rows =
+        broadcast_along(computation, has_one_row ? shape.column_axis : shape.row_axis);
   }
   return bytecode_of(*computation.problem.program, broadcasts);
 }
@@ -164,11 +170,11 @@ class MapWorker {
 ConsumerNeeds needs_of_map(const Computation& computation) {
   const Problem& problem = computation.problem;
   const DType dtype = problem.output(0).dtype;
+  const DType stored = computation.code.results[0].stored_as;
   const bool only_moves = problem.program->result(0).op == Op::gather
-                              ? dtype != DType::boolean
-                              : computation.code.only_loads() && is_integer(dtype);
-  return {.keeps_stored_dtype = only_moves && problem.output_count == 1 &&
-                                computation.code.results[0].stored_as == dtype};
+                              ? dtype != DType::boolean && dtype == stored
+                              : computation.code.only_loads() && have_same_bits(stored, dtype);
+  return {.keeps_stored_dtype = only_moves && problem.output_count == 1};
 }
 
 MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,
@@ -198,7 +204,8 @@ MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& n
 BlockExtents enter_block(Evaluator& evaluator, const Walker& block) {
   const BlockShape& shape = evaluator.shape();
   if (shape.spanned.empty())
-    return {shape.row_axis == kNoAxis ? 1 : block.extent_along(shape.row_axis), block.extent_along(shape.column_axis)};
+    return {shape.row_axis == kNoAxis ? 1 : block.extent_along(shape.row_axis),
+            block.extent_along(shape.column_axis)};
   evaluator.enter(block);
   return {evaluator.spanned_counts().rows(), evaluator.spanned_counts().columns()};
 }
@@ -215,7 +222,8 @@ MapPlan plan_map(const Target& target, const Problem& problem) {
   const ConsumerNeeds needs = needs_of_map(computation);
   MapBlocks blocks = cut_into_blocks(computation, needs, 0);
   // A small call takes the plain bytecode, and is spared the search.
-  const bool may_gain = computation.work >= ThreadTuning::kWorkPerThread && !computation.code.has_narrow_lanes;
+  const bool may_gain =
+      computation.work >= ThreadTuning::kWorkPerThread && !computation.code.has_narrow_lanes;
   if (may_gain) order_loops_for_hoisting(computation, blocks.nest);
   const Bytecode& code = may_gain ? bytecode_for(computation, blocks) : computation.code;
   blocks.shape.may_go_by_rows &= !is_flat(computation, blocks.shape) || &code != &computation.code;

@@ -20,12 +20,13 @@ struct MapTuning {
   // A block has few enough elements that memory accesses overlap the arithmetic, and enough to pay
   // for the dispatch.
   static constexpr int kBlockElements = 2048;
-  // A *tile* is a block that some operand has transposed. It is gathered from many rows that lie far
-  // apart, and so is larger.
+  // A *tile* is a block that some operand has transposed. It is gathered from many rows that lie
+  // far apart, and so is larger.
   static constexpr int kTileElements = 8192;
   // A block that is only copied needs no other registers, and so is larger still.
   static constexpr int kScaleOfCopies = 2;
-  // Blocks are taken out of the order of memory if that spares this much arithmetic for each element.
+  // Blocks are taken out of the order of memory if that spares this much arithmetic for each
+  // element.
   static constexpr int kLeastCostForReordering = 5;
 };
 
@@ -36,8 +37,8 @@ struct MapBlocks {
   bool is_tiled;
 };
 
-// Asks for elements to be moved as they are stored, with no conversion, if the map is a copy within
-// one integer dtype or a gather within one dtype other than bool.
+// Asks for elements to be moved as they are stored, with no conversion, if the map is a copy
+// between integers of one size or a gather within one dtype other than bool.
 ConsumerNeeds needs_of_map(const Computation& computation);
 // Covers the axes from `first_axis` on.
 MapBlocks cut_into_blocks(const Computation& computation, const ConsumerNeeds& needs,

@@ -8,7 +8,8 @@ namespace {
 // Bools need converting even to bools, since their values are i32. But in lanes of bytes they are 0
 // or 1 already.
 bool needs_conversion(DType type, DType dtype) {
-  return type == DType::boolean || (dtype == DType::boolean ? size_of(type) != 1 : type != dtype);
+  if (dtype == DType::boolean) return type == DType::boolean || size_of(type) != 1;
+  return type != dtype && !have_same_bits(type, dtype);
 }
 
 bool is_on_line_boundary(const std::byte* address, int64_t bytes_further = 0) {
@@ -68,7 +69,8 @@ void Storer::store(int slot, int64_t offset, const Grid& grid, const void* value
     return store_rows(slot, address, grid, static_cast<const std::byte*>(values), type);
   const std::byte* stored = as_stored(values, type, dtype, count);
   if (!has_short_rows) return kernels_.unpack(size_of(dtype))(address, stored, grid);
-  kernels_.copy_runs(address, stored, table_of_rows(grid, grid.row_stride, grid.columns, size_of(dtype)));
+  kernels_.copy_runs(address, stored,
+                     table_of_rows(grid, grid.row_stride, grid.columns, size_of(dtype)));
 }
 
 void Storer::store(int slot, int64_t offset, const Box& box, const void* values, DType type) const {
@@ -114,7 +116,8 @@ void Storer::store_rows(int slot, std::byte* address, const Grid& grid, const st
 
 std::byte* Storer::place_for_values(int slot, int64_t offset, const Grid& grid, DType type) const {
   std::byte* address = address_of(slot, offset);
-  const bool is_plain = is_one_run(grid) && !needs_conversion(type, problem_.operands[slot].dtype) &&
+  const bool is_plain = is_one_run(grid) &&
+                        !needs_conversion(type, problem_.operands[slot].dtype) &&
                         plan_.cache.mode_at(plan_.cache.run_mode, address) == StoreMode::cached;
   return is_plain ? address : nullptr;
 }

@@ -9,6 +9,11 @@
 
 namespace tadwise::cpu {
 
+// Integers wrap, so a conversion between two of one size keeps the bits.
+constexpr bool have_same_bits(DType a, DType b) {
+  return is_integer(a) && is_integer(b) && size_of(a) == size_of(b);
+}
+
 class Storer {
  public:
   // `staging` has room for a block of 8-byte values, and is used only during a store.
@@ -21,7 +26,8 @@ class Storer {
   void store(int slot, int64_t offset, const Grid& grid, const void* values, DType type) const;
   void store(int slot, int64_t offset, const Box& box, const void* values, DType type) const;
   // The grid's address, if dense values of `type` may simply be written there. Otherwise null.
-  [[nodiscard]] std::byte* place_for_values(int slot, int64_t offset, const Grid& grid, DType type) const;
+  [[nodiscard]] std::byte* place_for_values(int slot, int64_t offset, const Grid& grid,
+                                            DType type) const;
   // Multiplies floats by a factor and stores them along a row, if one loop can do both. Otherwise
   // it stores nothing, and returns false.
   [[nodiscard]] bool store_scaled(int slot, int64_t offset, int count, const void* values,

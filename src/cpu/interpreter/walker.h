@@ -42,7 +42,9 @@ class LoopNest {
   }
   // Whether the loop over an axis takes more than one step.
   [[nodiscard]] bool steps_along(int axis) const {
-    return std::ranges::any_of(loops_, loops_ + depth_, [axis](const Loop& loop) { return loop.axis == axis && loop.steps > 1; });
+    return std::ranges::any_of(loops_, loops_ + depth_, [axis](const Loop& loop) {
+      return loop.axis == axis && loop.steps > 1;
+    });
   }
   // The innermost axis whose loop takes more than one step, or kNoAxis.
   [[nodiscard]] int fastest_axis() const {

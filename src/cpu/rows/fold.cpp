@@ -93,11 +93,11 @@ class Fold {
   template <class Take>
   void columns_to_lanes(const Block& x, const Take& take) const {
     const int64_t row_bytes = int64_t{x.columns} * loops_.element_size;
-    const bool goes_sideways = row_bytes > FoldTuning::kPageBytes ||
-                               (!x.has_rows_below && x.pitch * loops_.element_size > FoldTuning::kPageBytes);
-    const int64_t prefetch_bytes = goes_sideways
-                                       ? FoldTuning::kColumnPrefetchBytes
-                                       : x.rows * x.pitch * loops_.element_size;
+    const bool goes_sideways =
+        row_bytes > FoldTuning::kPageBytes ||
+        (!x.has_rows_below && x.pitch * loops_.element_size > FoldTuning::kPageBytes);
+    const int64_t prefetch_bytes =
+        goes_sideways ? FoldTuning::kColumnPrefetchBytes : x.rows * x.pitch * loops_.element_size;
     VectorBuffer<FoldTuning::kVectorsAtOnce + 1> lanes;
     const int at_once = FoldTuning::kVectorsAtOnce * lanes_;
     for (int column = 0, count = 0; column < x.columns; column += count) {
@@ -311,7 +311,8 @@ class Fold {
       const Block batch = rows_of(x, row, FoldTuning::kBatch);
       VectorBuffer<FoldTuning::kBatch + 1> padded;
       copy_rows(padded.bytes, batch);
-      std::memset(padded.bytes + batch.rows * x.columns * loops_.element_size, 0, kLargestVectorBytes);
+      std::memset(padded.bytes + batch.rows * x.columns * loops_.element_size, 0,
+                  kLargestVectorBytes);
       VectorBuffer<1> lanes;
       loops_.down_columns(lanes.bytes, padded.bytes, batch.rows, lanes_, x.columns, 0);
       loops_.add_lanes(totals, lanes.bytes, x.columns);

@@ -47,7 +47,9 @@ class ReduceWorker {
   [[nodiscard]] const Reducer& reducer_for(int output) const {
     const Reducer& reducer = reductions_.reducer(output);
     const Reducer* unwidened = reducer.unwidened;
-    return unwidened != nullptr && unwidened->result_type == problem_.output(output).dtype ? *unwidened : reducer;
+    return unwidened != nullptr && unwidened->result_type == problem_.output(output).dtype
+               ? *unwidened
+               : reducer;
   }
 
   void reduce_strips(Range strips) {
@@ -99,7 +101,8 @@ class ReduceWorker {
         reducer.reset(states_, outputs);
         (by_column ? add_columns : add_rows)(reducer, states_, block, 0);
         if (reducer.fallback != nullptr && reducer.is_out_of_range(states_, outputs)) return output;
-        type = finish_for(reducer, problem_.output(output).dtype, results_, states_, outputs, length);
+        type =
+            finish_for(reducer, problem_.output(output).dtype, results_, states_, outputs, length);
       }
       store_results(strip, output, 0, outputs, type);
     }
@@ -110,8 +113,8 @@ class ReduceWorker {
     for (int output = first_output; output < problem_.output_count; ++output) {
       for (int index = 0; index < strip.count(); index += blocks_.outputs_per_block) {
         const int count = std::min(strip.count() - index, blocks_.outputs_per_block);
-        const DType type = finish_for(reducer_for(output), problem_.output(output).dtype,
-                                      results_, reductions_.state_at(states, output, index), count,
+        const DType type = finish_for(reducer_for(output), problem_.output(output).dtype, results_,
+                                      reductions_.state_at(states, output, index), count,
                                       problem_.layout.reduced_count());
         store_results(strip, output, index, count, type);
       }
@@ -122,8 +125,8 @@ class ReduceWorker {
   void store_results(const Walker& strip, int output, int index, int count, DType type) {
     const int slot = problem_.input_count + output;
     const int64_t stride = problem_.layout.stride[problem_.layout.kept_rank - 1][slot];
-    evaluator_.store_along(!plan_.strips.has_columns(), slot, strip.offsets()[slot] + index * stride, count,
-                              results_, type);
+    evaluator_.store_along(!plan_.strips.has_columns(), slot,
+                           strip.offsets()[slot] + index * stride, count, results_, type);
   }
 
   const ReducePass& pass_;

@@ -50,11 +50,12 @@ StripBlocks choose_blocks(const ReduceProblem& problem, const Computation& compu
     longest_transposed = std::max(longest_transposed, reducer.longest_transposed_row);
     has_costly_states |= reducer.of_columns != nullptr;
   }
-  const bool is_transposed = layout.reduced_count() <= longest_transposed && !problem.is_batch_invariant &&
-                             layout.kept_count() >= kChunk;
+  const bool is_transposed = layout.reduced_count() <= longest_transposed &&
+                             !problem.is_batch_invariant && layout.kept_count() >= kChunk;
   const StripBlocks blocks =
       is_transposed || suits_columns(layout, problem.primary_input)
-          ? choose_reduced_columns(computation, needs, has_costly_states ? kTallestWholeColumn : kReadStreams)
+          ? choose_reduced_columns(computation, needs,
+                                   has_costly_states ? kTallestWholeColumn : kReadStreams)
           : choose_reduced_rows(computation, needs);
   return choose_compact_blocks(problem, blocks,
                                computation.code.block_capacity(ReduceTuning::kBlockElements),
@@ -64,7 +65,8 @@ StripBlocks choose_blocks(const ReduceProblem& problem, const Computation& compu
 
 }  // namespace
 
-StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs, int least_rows) {
+StripBlocks choose_reduced_columns(const Computation& computation, const ConsumerNeeds& needs,
+                                   int least_rows) {
   const Layout& layout = computation.problem.layout;
   const int kept_axis = layout.kept_rank - 1;
   const int last = layout.rank - 1;
@@ -74,7 +76,8 @@ StripBlocks choose_reduced_columns(const Computation& computation, const Consume
                                  : computation.code.block_capacity(ReduceTuning::kBlockElements);
   const auto strip_columns =
       static_cast<int>(std::min<int64_t>(outputs, ReduceTuning::kStripColumns));
-  const auto rows = static_cast<int>(std::min<int64_t>(least_rows, std::max<int64_t>(layout.extent[last], kReadStreams)));
+  const auto rows = static_cast<int>(
+      std::min<int64_t>(least_rows, std::max<int64_t>(layout.extent[last], kReadStreams)));
   const int widest = std::max(elements / rows / kChunk, 1) * kChunk;
   StripBlocks blocks = blocks_of_columns(layout, elements, std::min(strip_columns, widest));
   // A strip of several blocks reads longer runs, which pays only if it has rows to go on to.
@@ -84,8 +87,8 @@ StripBlocks choose_reduced_columns(const Computation& computation, const Consume
 
 StripBlocks choose_reduced_rows(const Computation& computation, const ConsumerNeeds& needs) {
   const Problem& problem = computation.problem;
-  const StripBlocks evaluated =
-      blocks_of_kept_rows(problem.layout, computation.code.block_capacity(ReduceTuning::kBlockElements));
+  const StripBlocks evaluated = blocks_of_kept_rows(
+      problem.layout, computation.code.block_capacity(ReduceTuning::kBlockElements));
   const BlockShape& shape = evaluated.shape;
   const bool is_viewed = can_view(computation, needs, shape.row_axis, shape.column_axis,
                                   problem.layout.extent[shape.column_axis]);

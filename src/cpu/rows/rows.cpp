@@ -97,18 +97,18 @@ class RowsWorker {
   void store(Evaluator& evaluator, const Walker& strip, std::byte* totals) {
     int64_t block_number = 0;
     evaluator.enter(strip);
-    for_each_step(
-        strips_.reduced, {0, strips_.reduced.steps()}, strip.offsets(), [&](const Walker& step) {
-          const auto [rows, columns] = strips_.extents_at(step, strip.count());
-          evaluator.set_block_number(block_number++);
-          evaluator.enter(step);
-          evaluator.evaluate_and_store(step.offsets(), rows, columns);
-          for (int sum = 0; totals != nullptr && sum < pass_.sums().count(); ++sum) {
-            add_columns_in_range(pass_.sums().reducer(sum),
-                                 pass_.sums().state_at(totals, sum, step.position()),
-                                 evaluator.result_block(sum));
-          }
-        });
+    for_each_step(strips_.reduced, {0, strips_.reduced.steps()}, strip.offsets(),
+                  [&](const Walker& step) {
+                    const auto [rows, columns] = strips_.extents_at(step, strip.count());
+                    evaluator.set_block_number(block_number++);
+                    evaluator.enter(step);
+                    evaluator.evaluate_and_store(step.offsets(), rows, columns);
+                    for (int sum = 0; totals != nullptr && sum < pass_.sums().count(); ++sum) {
+                      add_columns_in_range(pass_.sums().reducer(sum),
+                                           pass_.sums().state_at(totals, sum, step.position()),
+                                           evaluator.result_block(sum));
+                    }
+                  });
   }
 
   // Runs the last stage for a strip that is one long row, in blocks that are whole cache lines of

@@ -100,9 +100,10 @@ class StripChoice {
       return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
     const StripBlocks blocks = has_columns_ ? blocks_of_columns(layout_, capacity_, strip_width())
                                             : blocks_of_kept_rows(layout_, capacity_);
-    return sum_count_ > 0 ? blocks
-                          : choose_compact_blocks(problem_, blocks, capacity_,
-                                              RowsTuning::kLongestColumn).value_or(blocks);
+    return sum_count_ > 0
+               ? blocks
+               : choose_compact_blocks(problem_, blocks, capacity_, RowsTuning::kLongestColumn)
+                     .value_or(blocks);
   }
 
   // The number of columns in a strip. It is 0 if they are so tall that even the narrowest strip
@@ -162,7 +163,8 @@ bool can_align_stores(const RowsPlan& plan) {
   return plan.cache.run_mode == StoreMode::non_temporal && slot >= plan.problem.input_count &&
          layout.rank == layout.kept_rank + 1 && layout.stride[layout.kept_rank][slot] == 1 &&
          layout.reduced_count() >= RowsTuning::kLeastAlignedRow &&
-         plan.strips.blocks.output_takes == OutputTakes::a_row && plan.strips.blocks.outputs_per_strip == 1 && plan.code.held_bytes == 0 &&
+         plan.strips.blocks.output_takes == OutputTakes::a_row &&
+         plan.strips.blocks.outputs_per_strip == 1 && plan.code.held_bytes == 0 &&
          plan.code.stages.back().reducers.empty();
 }
 
@@ -173,10 +175,8 @@ void add_stage(RowsPlan& plan, const Computation& whole, const StripChoice& choi
   StagePlan& stage = plan.stages[number];
   stage.code = &code;
   if (code.rows != nullptr) {
-    stage.rows.emplace(EvaluatorPlan{{whole, code.rows->bytecode},
-shape_of_outputs(blocks),
-                                     {},
-                                     {}});
+    stage.rows.emplace(
+        EvaluatorPlan{{whole, code.rows->bytecode}, shape_of_outputs(blocks), {}, {}});
   }
   if (code.elements == nullptr) return;
   const bool is_last = number + 1 == plan.code.stages.size();

@@ -240,12 +240,12 @@ int StagedCode::block_capacity(int wanted) const {
   return wanted;
 }
 
-KeptLayout::KeptLayout(const StagedCode& code, const StripBlocks& blocks,
-                       int64_t block_count) {
+KeptLayout::KeptLayout(const StagedCode& code, const StripBlocks& blocks, int64_t block_count) {
   for (const auto [type, is_row_value] : code.kept) {
     const size_t block_bytes = register_bytes(
         is_row_value ? blocks.outputs_per_strip : blocks.shape.capacity, value_size(type));
-    places_.push_back({bytes_, is_row_value ? shape_of_outputs(blocks).column_axis : kNoAxis, block_bytes});
+    places_.push_back(
+        {bytes_, is_row_value ? shape_of_outputs(blocks).column_axis : kNoAxis, block_bytes});
     bytes_ += block_bytes * (is_row_value ? 1 : block_count);
   }
 }

@@ -69,8 +69,7 @@ struct StagedCode final : Lowered {
 // strip, and any other value has `block_count` dense blocks.
 class KeptLayout {
  public:
-  KeptLayout(const StagedCode& code, const StripBlocks& blocks,
-             int64_t block_count);
+  KeptLayout(const StagedCode& code, const StripBlocks& blocks, int64_t block_count);
 
   [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] KeptValues in(std::byte* memory) const { return {memory, places_.begin()}; }

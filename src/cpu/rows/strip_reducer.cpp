@@ -13,7 +13,8 @@ bool reduces_as_stored(const Computation& computation, std::span<const ReduceOp>
   // A half is reduced in f32, and an integer's result does not depend on how wide it is made.
   const bool is_same = is_float(load.dtype) ? load.type == DType::f32
                                             : load.type == DType::i32 || load.type == DType::i64;
-  return is_same && size_of(load.dtype) < size_of(load.type) && std::ranges::all_of(ops, [&](ReduceOp op) {
+  return is_same && size_of(load.dtype) < size_of(load.type) &&
+         std::ranges::all_of(ops, [&](ReduceOp op) {
            return computation.kernels.reducer(op, load.dtype) != nullptr;
          });
 }
@@ -108,8 +109,8 @@ void StripReducer::add_block(const Walker& step, const int64_t* offsets,
                        : evaluator_.evaluate(offsets, rows, columns);
   }
   pass.for_each([&](int result, const Reducer& reducer, std::byte* states) {
-    const Block block =
-        blocks.is_viewed ? evaluator_.view(offsets, rows, columns) : evaluator_.result_block(result);
+    const Block block = blocks.is_viewed ? evaluator_.view(offsets, rows, columns)
+                                         : evaluator_.result_block(result);
     (strips_.has_columns() ? add_columns : add_rows)(
         reducer, states + int64_t{first} * reducer.state_size, block, step.position());
   });

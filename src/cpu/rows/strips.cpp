@@ -15,7 +15,8 @@ StripBlocks blocks_spanning(const Layout& layout, const BlockCounts& counts) {
   SpannedAxes axes;
   for (int axis = 0; axis < layout.rank; ++axis) {
     if (counts[axis] == 1 && axis + 1 != layout.kept_rank && axis + 1 != layout.rank) continue;
-    axis < layout.kept_rank ? axes.add_to_rows(axis, counts[axis]) : axes.add_to_columns(axis, counts[axis]);
+    axis < layout.kept_rank ? axes.add_to_rows(axis, counts[axis])
+                            : axes.add_to_columns(axis, counts[axis]);
   }
   BlockShape shape = shape_spanning(axes);
   const int outputs = counts.count(0, layout.kept_rank);
@@ -83,7 +84,8 @@ std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const S
   double lead_of_columns = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot)
     lead_of_columns += counts.share_of(slot) * (counts.densest_axis(slot) < kept_rank ? 1 : -1);
-  const bool has_columns = outputs >= kLeastCompactColumns && (length <= longest_column || lead_of_columns >= 0);
+  const bool has_columns =
+      outputs >= kLeastCompactColumns && (length <= longest_column || lead_of_columns >= 0);
   const StripBlocks blocks = blocks_spanning(layout, counts);
   return has_columns ? as_columns(blocks) : blocks;
 }
@@ -93,8 +95,10 @@ StripBlocks as_columns(StripBlocks blocks) {
   blocks.output_takes = OutputTakes::a_column;
   std::swap(blocks.shape.row_axis, blocks.shape.column_axis);
   const SpannedAxes before = std::exchange(blocks.shape.spanned, {});
-  for (const auto [axis, count] : before.of_columns()) blocks.shape.spanned.add_to_rows(axis, count);
-  for (const auto [axis, count] : before.of_rows()) blocks.shape.spanned.add_to_columns(axis, count);
+  for (const auto [axis, count] : before.of_columns())
+    blocks.shape.spanned.add_to_rows(axis, count);
+  for (const auto [axis, count] : before.of_rows())
+    blocks.shape.spanned.add_to_columns(axis, count);
   return blocks;
 }
 
@@ -111,7 +115,8 @@ BlockShape shape_of_outputs(const StripBlocks& blocks) {
   const bool has_columns = blocks.output_takes == OutputTakes::a_column;
   BlockShape outputs{kNoAxis, has_columns ? shape.column_axis : shape.row_axis,
                      blocks.outputs_per_strip};
-  for (const auto [axis, count] : has_columns ? shape.spanned.of_columns() : shape.spanned.of_rows())
+  for (const auto [axis, count] :
+       has_columns ? shape.spanned.of_columns() : shape.spanned.of_rows())
     outputs.spanned.add_to_columns(axis, count);
   return outputs;
 }
@@ -119,6 +124,7 @@ BlockShape shape_of_outputs(const StripBlocks& blocks) {
 Strips::Strips(const Layout& layout, const StripBlocks& blocks)
     : blocks(blocks),
       kept(nest_over(layout, 0, layout.kept_rank, blocks.outputs_per_strip, blocks.shape.spanned)),
-      reduced(nest_over(layout, layout.kept_rank, layout.rank, blocks.step, blocks.shape.spanned)) {}
+      reduced(nest_over(layout, layout.kept_rank, layout.rank, blocks.step, blocks.shape.spanned)) {
+}
 
 }  // namespace tadwise::cpu

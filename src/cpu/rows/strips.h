@@ -35,8 +35,8 @@ StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns);
 // The fewest outputs that make a compact block of columns worth its vectors.
 inline constexpr int kLeastCompactColumns = 8;
 // Compact blocks (compact_block.h) of at most `capacity` elements, if the `plain` ones are tiny or
-// use memory badly. They lie as most of the operands do, but rows of up to `longest_column` elements
-// become columns in any case, if there are enough of them.
+// use memory badly. They lie as most of the operands do, but rows of up to `longest_column`
+// elements become columns in any case, if there are enough of them.
 std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const StripBlocks& plain,
                                                  int capacity, int longest_column);
 // The same compact blocks, with a column for each output.
@@ -53,7 +53,8 @@ struct Strips {
 
   // The rows and columns of the block at a step of `reduced`, if the block has that many outputs.
   [[nodiscard]] BlockExtents extents_at(const Walker& step, int outputs) const {
-    return has_columns() ? BlockExtents{step.count(), outputs} : BlockExtents{outputs, step.count()};
+    return has_columns() ? BlockExtents{step.count(), outputs}
+                         : BlockExtents{outputs, step.count()};
   }
   [[nodiscard]] bool has_columns() const { return blocks.output_takes == OutputTakes::a_column; }
 

@@ -9,10 +9,11 @@ namespace {
 template <class T>
 [[maybe_unused]] constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
 
-// Converts as many whole vectors as compilers would do poorly, and returns how many elements that is.
+// Converts as many whole vectors as compilers would do poorly, and returns how many elements that
+// is.
 template <class To, class From>
 TADWISE_INLINE size_t convert_vectors([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
-                                     [[maybe_unused]] size_t count) {
+                                      [[maybe_unused]] size_t count) {
   size_t done = 0;
 #if TADWISE_HAS_HALF_CONVERSIONS
   if constexpr (tw::kSame<To, float> && kIsHalf<From>) {
@@ -23,10 +24,25 @@ TADWISE_INLINE size_t convert_vectors([[maybe_unused]] To* out, [[maybe_unused]]
       store(out + done, narrow_pair<To>(load(in + done), load(in + done + kLanes<float>)));
   }
 #endif
-  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(To) > sizeof(From) && TADWISE_HAS_HIGHWAY) {
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(To) > sizeof(From) &&
+                TADWISE_HAS_HIGHWAY) {
     for (; done + kLanes<To> <= count; done += kLanes<To>)
       store(out + done, convert_lanes<To>(load<From, kLanes<To>>(in + done)));
   }
+#if TADWISE_HAS_HIGHWAY
+  // Floats hold the limits of an integer of up to 16 bits exactly, so they can be clamped first.
+  if constexpr (std::is_integral_v<To> && sizeof(To) < 4 && tw::kIsReal<From>) {
+    for (; done + kLanes<From> <= count; done += kLanes<From>) {
+      prefetch(in + done, kPrefetchBytes);
+      const Vector<From> x = load(in + done);
+      const Vector<From> clamped = at_most(at_least(x, tw::kLowest<To>), tw::kHighest<To>);
+      // NOLINTNEXTLINE(misc-redundant-expression)
+      const auto whole = convert_lanes<int32_t>(x == x ? clamped : 0);
+      const hn::FixedTag<To, kLanes<From>> tag;
+      hn::StoreU(hn::DemoteTo(tag, to_highway(whole)), tag, out + done);
+    }
+  }
+#endif
   return done;
 }
 
@@ -75,26 +91,6 @@ void convert_from_i64(void* out, const void* in, size_t count) {
     static_cast<To*>(out)[i] = static_cast<To>(static_cast<tw::i32>(values[i]));
 }
 
-// Floats hold the limits of an integer of up to 16 bits exactly, so they can be clamped first.
-template <class To, class From>
-TADWISE_FLATTEN void truncate_to_narrow(void* out, const void* in, size_t count) {
-  constexpr size_t kPiece = 256;
-  tw::i32 whole[kPiece];
-  for (size_t done = 0; done < count; done += kPiece) {
-    const From* values = static_cast<const From*>(in) + done;
-    const size_t length = min(count - done, kPiece);
-    size_t i = 0;
-    for (; i + kLanes<From> <= length; i += kLanes<From>) {
-      prefetch(values + i, kPrefetchBytes);
-      const Vector<From> x = load(values + i);
-      const Vector<From> clamped = at_most(at_least(x, tw::kLowest<To>), tw::kHighest<To>);
-      store(whole + i, convert_lanes<tw::i32>(x == x ? clamped : 0));  // NOLINT(misc-redundant-expression)
-    }
-    for (; i < length; ++i) whole[i] = tw::saturate<To>(values[i]);
-    to_stored(DType::i32, sizeof(To) == 1 ? DType::u8 : DType::u16)(static_cast<To*>(out) + done, whole, length);
-  }
-}
-
 // This gives what tw::narrow does, in fewer instructions. Adding a power of two whose last place is
 // the result's lets the hardware round, for normal and subnormal results alike. The sum's low bits
 // are then the mantissa, with a leading 1 that carries into the exponent.
@@ -125,6 +121,7 @@ template <class From>
 [[gnu::noinline]] void round_run_to_odd(void* out, const void* in, size_t count) {
   // Integers are mostly small enough for f32 to hold them exactly. The bias makes small negative
   // ones positive, so that one test of the high bits serves both signs.
+  if constexpr (std::is_integral_v<From>) {
     using Bits = tw::BitsOf<From>;
     constexpr Bits kBias = tw::kIsSigned<From> ? 1 << 23 : 0;
     Bits bits_used = 0;
@@ -135,27 +132,26 @@ template <class From>
       static_cast<float*>(out)[i] = static_cast<float>(static_cast<tw::i32>(x));
     }
     if (bits_used >> 24 == 0) return;
+  }
 #pragma omp simd
   for (size_t i = 0; i < count; ++i)
     static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const From*>(in)[i]);
 }
 
-// An f64 keeps only 12 bits of its mantissa, of which the last says whether any was dropped. That is
-// two more than any narrow float has, and so few that f32 holds them even where it is subnormal.
-// Finite values past f32's range stay finite, since an fp8 saturates them.
-template <>
-[[gnu::noinline]] void round_run_to_odd<double>(void* out, const void* in, size_t count) {
+// An f64 keeps only 12 bits of its mantissa, of which the last says whether any was dropped. That
+// is two more than f16 has, and so few that f32 holds them even where it is subnormal. A finite
+// value past f32's range may become infinite, so this does not suit an fp8, which saturates.
+[[gnu::noinline]] void round_f64_for_halves(void* out, const void* in, size_t count) {
   constexpr tw::u64 kDropped = (tw::u64{1} << 40) - 1;
   size_t i = 0;
   for (; i + kLanes<double> <= count; i += kLanes<double>) {
     prefetch(static_cast<const double*>(in) + i, kPrefetchBytes);
-    const Vector<double> x = load(static_cast<const double*>(in) + i);
-    const Vector<double> clamped = at_most(at_least(x, -0x1.fffp127), 0x1.fffp127);
-    const auto bits = as_lanes_of<tw::u64>(abs(x) == tw::real::infinity<double>() ? x : clamped);
+    const auto bits = load(static_cast<const tw::u64*>(in) + i);
     const auto odd = (bits | ((bits & kDropped) + kDropped)) & ~kDropped;
     store(static_cast<float*>(out) + i, convert_lanes<float>(as_lanes_of<double>(odd)));
   }
-  for (; i < count; ++i) static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const double*>(in)[i]);
+  for (; i < count; ++i)
+    static_cast<float*>(out)[i] = tw::round_to_odd(static_cast<const double*>(in)[i]);
 }
 
 // Converts to f32 by `first`, and from there by `second`, a piece at a time.
@@ -183,8 +179,10 @@ constexpr Conversion conversion() {
     return narrow_to_bytes<To>;
   } else if constexpr (tw::kIsNarrow<To> && !tw::kSame<From, float>) {
     return [](void* out, const void* in, size_t count) {
-      convert_through_f32(out, sizeof(To), in, sizeof(From), count, round_run_to_odd<From>,
-                          conversion<To, float>());
+      convert_through_f32(
+          out, sizeof(To), in, sizeof(From), count,
+          tw::kSame<From, double> && kIsHalf<To> ? round_f64_for_halves : round_run_to_odd<From>,
+          conversion<To, float>());
     };
   } else if constexpr (tw::kIsNarrow<From> && !tw::kSame<To, float>) {
     return [](void* out, const void* in, size_t count) {
@@ -195,8 +193,6 @@ constexpr Conversion conversion() {
     return truncate_to_i64<From>;
   } else if constexpr (tw::kIsReal<To> && tw::kSame<From, tw::i64> && !TADWISE_HAS_AVX512) {
     return convert_from_i64<To>;
-  } else if constexpr (std::is_integral_v<To> && sizeof(To) < 4 && tw::kIsReal<From>) {
-    return truncate_to_narrow<To, From>;
   } else {
     return convert_run<To, From>;
   }

@@ -73,8 +73,8 @@ class InvariantDivisor {
   explicit InvariantDivisor(T divisor)
       : divisor_(divisor),
         shift_(63 - __builtin_clzll(divisor_ - uint64_t{1})),
-        reciprocal_(static_cast<Word>(
-            ((Wide{1} << (8 * sizeof(Word) + shift_)) - 1) / divisor_ + 1)) {}
+        reciprocal_(
+            static_cast<Word>(((Wide{1} << (8 * sizeof(Word) + shift_)) - 1) / divisor_ + 1)) {}
 
   template <bool IsRemainder>
   TADWISE_INLINE void divide(T* out, const T* a, size_t count) const {
@@ -131,7 +131,8 @@ class InvariantDivisor {
 
 // `b` must be one divisor of 2 or more.
 template <class T, bool IsRemainder>
-TADWISE_FLATTEN void divide_by_invariant(void* out, const Chunks& a, const Chunks& b, const Chunks& /*c*/, size_t count) {
+TADWISE_FLATTEN void divide_by_invariant(void* out, const Chunks& a, const Chunks& b,
+                                         const Chunks& /*c*/, size_t count) {
   InvariantDivisor<T>(*static_cast<const T*>(b.data))
       .template divide<IsRemainder>(static_cast<T*>(out), static_cast<const T*>(a.data), count);
 }

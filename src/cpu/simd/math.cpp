@@ -183,7 +183,8 @@ struct MathLoops {
   }
 
   // One exponent for all the elements is looked at only once.
-  TADWISE_FLATTEN static void powers(void* out, const Chunks& a, const Chunks& b, const Chunks& c, size_t count) {
+  TADWISE_FLATTEN static void powers(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
+                                     size_t count) {
     const T exponent = b.mask == 0 ? *static_cast<const T*>(b.data) : 0;
     if (exponent == 2) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return x * x; });
     if (exponent == -1) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return 1 / x; });

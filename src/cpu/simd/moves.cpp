@@ -55,7 +55,8 @@ template <class T>
 }
 
 template <class T>
-TADWISE_FLATTEN void transpose_matrix_of_lines(void* out, Lines out_rows, const void* in, Lines in_rows) {
+TADWISE_FLATTEN void transpose_matrix_of_lines(void* out, Lines out_rows, const void* in,
+                                               Lines in_rows) {
   transpose_by_squares<T>([=](int64_t i) { return static_cast<T*>(out) + out_rows.offsets[i]; },
                           [=](int64_t j) { return static_cast<const T*>(in) + in_rows.offsets[j]; },
                           out_rows.count, in_rows.count);
@@ -66,7 +67,8 @@ TADWISE_FLATTEN void transpose_matrix_of_lines(void* out, Lines out_rows, const 
 // write is overwritten in turn. So three rows at one end are left to a plain loop.
 template <class T>
 [[gnu::noinline]] TADWISE_FLATTEN bool transpose_short_rows(T* out, int64_t out_pitch, const T* in,
-                                                            int64_t in_pitch, int height, int width) {
+                                                            int64_t in_pitch, int height,
+                                                            int width) {
   constexpr int kSide = kSquareSide<T>;
   constexpr int kLeft = 3;
   const bool reads_short = height < kSide && height == in_pitch && width >= kSide + kLeft;
@@ -85,8 +87,9 @@ template <class T>
 }
 
 template <class T>
-[[gnu::noinline]] TADWISE_FLATTEN void transpose_matrix(void* target, int64_t out_pitch, const void* source,
-                                 int64_t in_pitch, int height, int width) {
+[[gnu::noinline]] TADWISE_FLATTEN void transpose_matrix(void* target, int64_t out_pitch,
+                                                        const void* source, int64_t in_pitch,
+                                                        int height, int width) {
   T* __restrict out = static_cast<T*>(target);
   const T* __restrict in = static_cast<const T*>(source);
   const auto split = [&](auto channels) { split_channels<channels>(out, out_pitch, in, width); };

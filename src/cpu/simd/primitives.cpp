@@ -122,12 +122,14 @@ TADWISE_INLINE void for_narrow_elements(void* out, Chunks a, Chunks b, Chunks c,
 template <class T>
 Primitive narrow_primitive(Op op) {
   using Bits = tw::BitsOf<T>;
-#define TADWISE_NARROW_CASE(name, formula)                                            \
-  case Op::name:                                                                            \
-    return [](void* out, const Chunks& x, const Chunks& y, const Chunks& z, size_t count) { \
-      [[maybe_unused]] const int places = *static_cast<const tw::u8*>(y.data) & (8 * sizeof(T) - 1); \
-      for_narrow_elements<T>(out, x, y, z, count,                                        \
-                                [&](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return formula; }); \
+#define TADWISE_NARROW_CASE(name, formula)                                                    \
+  case Op::name:                                                                              \
+    return [](void* out, const Chunks& x, const Chunks& y, const Chunks& z, size_t count) {   \
+      [[maybe_unused]] const int places =                                                     \
+          *static_cast<const tw::u8*>(y.data) & (8 * sizeof(T) - 1);                          \
+      for_narrow_elements<T>(                                                                 \
+          out, x, y, z, count,                                                                \
+          [&](auto a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) { return formula; }); \
     };
   // Signed and unsigned lanes share these loops.
   if constexpr (tw::kSame<T, Bits>) {
@@ -216,7 +218,8 @@ Primitive primitive_for(Op op) {
 
 Primitive primitive(Op op, DType type) {
   if (op == Op::uniform) return draw_uniform;
-  if ((op == Op::floor_divide || op == Op::modulo) && !is_float(type)) return integer_division(op, type);
+  if ((op == Op::floor_divide || op == Op::modulo) && !is_float(type))
+    return integer_division(op, type);
   if (type == DType::i8) return narrow_primitive<tw::i8>(op);
   if (type == DType::u8) return narrow_primitive<tw::u8>(op);
   if (type == DType::i16) return narrow_primitive<tw::i16>(op);

@@ -108,7 +108,9 @@ struct ExponentialSum {
   }
 
   // What is added to the logarithm of the sum.
-  [[nodiscard]] double shift() const { return highest == tw::real::infinity<T>() ? highest : origin; }
+  [[nodiscard]] double shift() const {
+    return highest == tw::real::infinity<T>() ? highest : origin;
+  }
   // The sum of exp(x - max). Adding highest * 0 makes it NaN if the maximum is +inf, as
   // exp(inf - inf) would.
   [[nodiscard]] double result(int64_t /*length*/) const {
@@ -163,7 +165,8 @@ struct LogSumExpLoops : ExponentialLoops<T> {
 
   // Stores the maxima of a vector of columns, and the sums of their terms. Two partial sums keep
   // each within a batch.
-  TADWISE_INLINE static void sum_columns(T* maxima, T* sums, const T* top, int rows, int64_t pitch) {
+  TADWISE_INLINE static void sum_columns(T* maxima, T* sums, const T* top, int rows,
+                                         int64_t pitch) {
     V highest = splat(Max<T>::identity());
     for (int row = 0; row < rows; ++row) {
       prefetch(top + row * pitch, 4 * kCacheLineBytes);
@@ -191,7 +194,8 @@ struct LogSumExpLoops : ExponentialLoops<T> {
       T sums[kAtOnce];
       for (int i = 0; i < count; i += kLanes<T>) {
         const int at = min(i, count - kLanes<T>);
-        sum_columns(maxima + at, sums + at, static_cast<const T*>(x.data) + first + at, x.rows, x.pitch);
+        sum_columns(maxima + at, sums + at, static_cast<const T*>(x.data) + first + at, x.rows,
+                    x.pitch);
       }
       take_logarithms(sums, count);
       for (int i = 0; i < count; ++i)

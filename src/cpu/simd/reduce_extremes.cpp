@@ -172,8 +172,8 @@ struct BestKey {
 };
 
 // A fold finds the best key of each row or column of a block. Only where that key beats the state
-// is it looked for, which soon becomes rare. But a vector or more of columns is read only once, with
-// each lane's best row kept beside its best key.
+// is it looked for, which soon becomes rare. But a vector or more of columns is read only once,
+// with each lane's best row kept beside its best key.
 template <class Reader>
 struct PositionLoops {
   using Element = typename Reader::Element;

@@ -11,8 +11,8 @@
 //   sum of 8-bit or 16-bit integers i32    u64
 //   any other of integers           u64    u64, which wraps
 //
-// An f32 lane can overflow although the sum is in range, and the square of a bf16 or an f64 can overflow or
-// underflow although the norm is in range. Those reducers have a slower fallback.
+// An f32 lane can overflow although the sum is in range, and the square of a bf16 or an f64 can
+// overflow or underflow although the norm is in range. Those reducers have a slower fallback.
 #include "cpu/simd/fold.h"
 #include "cpu/simd/narrow_floats.h"
 #include "cpu/simd/reducers.h"
@@ -197,7 +197,8 @@ constexpr Reducer kNorm = [] {
 // The square of every f16 is a normal f32.
 template <class Half>
 constexpr Reducer kNormOfHalves = [] {
-  Reducer reducer = fold_reducer<TermReader<Half, Add<float>, Term::square>, SumTotals<float>, root_of>();
+  Reducer reducer =
+      fold_reducer<TermReader<Half, Add<float>, Term::square>, SumTotals<float>, root_of>();
   if constexpr (tw::kSame<Half, tw::bf16>) {
     reducer.is_out_of_range = has_squares_out_of_range;
     reducer.fallback = &kStateReducer<Half, WideSum<Half, Term::square>>;
@@ -225,7 +226,9 @@ struct NarrowIntegerTotals {
   using Total = tw::i64;
 
   TADWISE_INLINE static Total start() { return 0; }
-  TADWISE_INLINE static void add(Total& total, tw::i64 lane) { total = tw::integer::add(total, lane); }
+  TADWISE_INLINE static void add(Total& total, tw::i64 lane) {
+    total = tw::integer::add(total, lane);
+  }
   TADWISE_INLINE static void merge(Total& total, Total later) { add(total, later); }
 };
 

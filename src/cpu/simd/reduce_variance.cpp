@@ -86,12 +86,14 @@ TADWISE_FLATTEN bool variances_of_columns(void* results, const Block& block) {
   const double share = 1.0 / x.rows;
   for (int next = 0; next < x.columns; next += kMomentsStep) {
     const int column = min(next, x.columns - kMomentsStep);
-    const LaneMoments lanes = moments_of_columns(static_cast<const T*>(x.data) + column, x.rows, x.pitch);
+    const LaneMoments lanes =
+        moments_of_columns(static_cast<const T*>(x.data) + column, x.rows, x.pitch);
     if (tw::kSame<T, double> && !need_no_scale(lanes)) return false;
     TADWISE_UNROLL
     for (int k = 0; k < 2; ++k) {
       const Vector<double> centered = lanes.squares[k] - lanes.sums[k] * (lanes.sums[k] * share);
-      store(static_cast<double*>(results) + column + k * kLanes<double>, at_least(centered * share, 0));
+      store(static_cast<double*>(results) + column + k * kLanes<double>,
+            at_least(centered * share, 0));
     }
   }
   return true;
@@ -212,7 +214,8 @@ struct VarianceLoops : StateLoops<T, State> {
         const int column = min(next, x.columns - kMomentsStep);
         const LaneMoments lanes = moments_of_columns(top + column, rows, x.pitch);
         if (tw::kSame<T, double> && !need_no_scale(lanes)) {
-          add_narrow_columns(states + next, {top + next, rows, column + kMomentsStep - next, x.pitch}, position);
+          add_narrow_columns(states + next,
+                             {top + next, rows, column + kMomentsStep - next, x.pitch}, position);
           continue;
         }
         tw::Moments pieces[kMomentsStep];
@@ -224,7 +227,8 @@ struct VarianceLoops : StateLoops<T, State> {
   }
 
   // Goes down each column by itself.
-  [[gnu::noinline]] static void add_narrow_columns(State* states, const Block& x, int64_t position) {
+  [[gnu::noinline]] static void add_narrow_columns(State* states, const Block& x,
+                                                   int64_t position) {
     if constexpr (tw::kSame<T, double>) {
       StateLoops<T, State>::add_columns(states, x, position);
     } else {

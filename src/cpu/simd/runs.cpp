@@ -1,12 +1,12 @@
 // Loops that copy many short runs of bytes, which all have one length: between the places that a
-// table gives, or as often as their counts say. Each run takes a few whole moves, of which the last may overlap
-// the one before it. So nothing outside a run is touched, and no branch depends on where it lies.
+// table gives, or as often as their counts say. Each run takes a few whole moves, of which the last
+// may overlap the one before it. So nothing outside a run is touched, and no branch depends on
+// where it lies.
 #include "cpu/simd/vectors.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
-// Runs mostly go on where the last ones ended, but too briefly for the processor to notice.
 constexpr int kRunPrefetchBytes = 2048;
 // So many rows stay in the first-level cache while each of their runs is copied in turn.
 constexpr int kRowsAtOnce = 64;
@@ -14,19 +14,20 @@ constexpr int kBlindCopies = 4;
 constexpr int kLongestBlindRun = 32;  // in bytes; the blind copies must fit a buffer's slack
 
 // Calls `move_runs(move)`, where `move(to, from)` copies one run of that many bytes.
+// A long run prefetches `ahead` bytes past what it reads.
 template <int Piece = kVectorBytes, class MoveRuns>
-TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
+TADWISE_INLINE void with_move(int bytes, int64_t ahead, const MoveRuns& move_runs) {
   if constexpr (Piece > 1) {
-    if (bytes < Piece) return with_move<Piece / 2>(bytes, move_runs);
+    if (bytes < Piece) return with_move<Piece / 2>(bytes, ahead, move_runs);
   }
   if (bytes == Piece)
     return move_runs([](std::byte* to, const std::byte* from) { std::memcpy(to, from, Piece); });
-  move_runs([last = bytes - Piece](std::byte* to, const std::byte* from) {
-    if (Piece >= 32) prefetch(from, kRunPrefetchBytes);
+  move_runs([last = bytes - Piece, ahead](std::byte* to, const std::byte* from) {
+    if (Piece >= 32) prefetch(from, ahead);
     std::memcpy(to, from, Piece);
     TADWISE_NO_UNROLL
     for (int at = Piece; Piece == kVectorBytes && at < last; at += Piece) {
-      prefetch(from + at, kRunPrefetchBytes);
+      prefetch(from + at, ahead);
       std::memcpy(to + at, from + at, Piece);
       asm("");  // keeps the compiler from turning the loop into a call of memcpy
     }
@@ -34,13 +35,22 @@ TADWISE_INLINE void with_move(int bytes, const MoveRuns& move_runs) {
   });
 }
 
+// Rows that lie close together prefetch later rows, and not the gaps between them. Rows that lie
+// far apart are taken to go on in the next block.
+int64_t prefetch_distance_of(const RunTable& table) {
+  const int64_t pitch = table.from.row_bytes;
+  if (pitch > 0 && pitch <= 2 * kRunPrefetchBytes)
+    return (kRunPrefetchBytes / static_cast<int>(pitch) + 1) * pitch;
+  return table.runs == 1 ? table.run_bytes : kRunPrefetchBytes;
+}
+
 }  // namespace
 
 TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTable& runs) {
   const RunTable table = runs;
-  with_move(table.run_bytes, [&](auto move) {
-    // The rows make the faster inner loop, since it reads no table. But several passes over long runs
-    // would jump about in memory.
+  with_move(table.run_bytes, prefetch_distance_of(table), [&](auto move) {
+    // The rows make the faster inner loop, since it reads no table. But several passes over long
+    // runs would jump about in memory.
     if (table.runs <= 4 || (table.run_bytes <= 16 && table.rows >= 16)) {
       for (int first = 0; first < table.rows; first += kRowsAtOnce) {
         const int64_t end = min(table.rows, first + kRowsAtOnce);
@@ -64,7 +74,8 @@ TADWISE_FLATTEN void copy_runs(std::byte* to, const std::byte* from, const RunTa
         int64_t places[4];
         std::memcpy(places, table.to.offsets + first, sizeof places);
         TADWISE_UNROLL
-        for (int k = 0; k < 4; ++k) move(row_to + places[k], row_from + table.from.offsets[first + k]);
+        for (int k = 0; k < 4; ++k)
+          move(row_to + places[k], row_from + table.from.offsets[first + k]);
       }
     }
   });
@@ -74,7 +85,7 @@ TADWISE_FLATTEN int expand_runs(std::byte* out, int room, const std::byte* runs,
                                 int64_t* counts, int count, int& finished) {
   int64_t written = 0;
   int index = 0;
-  with_move(run_bytes, [&](auto move) {
+  with_move(run_bytes, 0, [&](auto move) {
     // Most counts are small. So short runs are first copied a few times whatever their count,
     // which leaves no branch to mispredict.
     const int64_t blind = run_bytes <= kLongestBlindRun ? kBlindCopies : 0;

@@ -50,7 +50,8 @@ struct StateLoops {
   }
 };
 
-// The reducer of a State. `Loops` may derive from StateLoops, to replace one of them or to add `of_columns`.
+// The reducer of a State. `Loops` may derive from StateLoops, to replace one of them or to add
+// `of_columns`.
 template <class Element, class State, class Loops = StateLoops<Element, State>>
 inline constexpr Reducer kStateReducer = [] {
   Reducer reducer = {.state_size = sizeof(State),

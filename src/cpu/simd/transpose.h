@@ -8,9 +8,9 @@
 //   c0 c1 c2 c3        b0 d0 b1 d1        a2 b2 c2 d2
 //   d0 d1 d2 d3        b2 d2 b3 d3        a3 b3 c3 d3
 //
-// A wider vector holds the rows of two squares, one in each half, and no shuffle crosses between the
-// halves. A side of 2 to 4, such as the channels of pixels, is too short for squares. It is split or joined
-// by Highway's interleaved loads and stores.
+// A wider vector holds the rows of two squares, one in each half, and no shuffle crosses between
+// the halves. A side of 2 to 4, such as the channels of pixels, is too short for squares. It is
+// split or joined by Highway's interleaved loads and stores.
 #pragma once
 
 #include "cpu/simd/vectors.h"

@@ -118,12 +118,15 @@ TADWISE_INLINE auto convert_lanes(V vector) {
     return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
   // It would widen integers in several steps. Highway widens only to a type that holds every value.
   using From = LaneOf<V>;
-  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> && sizeof(Converted) == kVectorBytes &&
-                sizeof(To) > sizeof(From) && (sizeof(To) < 8 || sizeof(From) == 4)) {
-    using Wide = tw::Either<tw::kIsSigned<From>, hwy::SignedFromSize<sizeof(To)>, hwy::UnsignedFromSize<sizeof(To)>>;
+  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> &&
+                sizeof(Converted) == kVectorBytes && sizeof(To) > sizeof(From) &&
+                (sizeof(To) < 8 || sizeof(From) == 4)) {
+    using Wide = tw::Either<tw::kIsSigned<From>, hwy::SignedFromSize<sizeof(To)>,
+                            hwy::UnsignedFromSize<sizeof(To)>>;
     From lanes[kLanesOf<V>];
     store(lanes, vector);
-    return from_highway<Converted>(hn::PromoteTo(hn::FixedTag<Wide, kLanesOf<V>>(), hn::LoadU(TagOf<V>(), lanes)));
+    return from_highway<Converted>(
+        hn::PromoteTo(hn::FixedTag<Wide, kLanesOf<V>>(), hn::LoadU(TagOf<V>(), lanes)));
   }
 #endif
   return __builtin_convertvector(vector, Converted);
@@ -232,7 +235,8 @@ TADWISE_INLINE Vector<uint64_t> multiply_words(Vector<uint64_t> words, uint32_t 
 template <class V>
 TADWISE_INLINE V multiply_high(V lanes, uint16_t multiplier) {
 #if TADWISE_HAS_HIGHWAY
-  return from_highway<V>(hn::MulHigh(to_highway(lanes), to_highway(splat<uint16_t, kLanesOf<V>>(multiplier))));
+  return from_highway<V>(
+      hn::MulHigh(to_highway(lanes), to_highway(splat<uint16_t, kLanesOf<V>>(multiplier))));
 #else
   return convert_lanes<uint16_t>(convert_lanes<uint32_t>(lanes) * uint32_t{multiplier} >> 16);
 #endif

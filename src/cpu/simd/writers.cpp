@@ -153,7 +153,8 @@ TADWISE_INLINE void copy_vectors(void* target, const void* source, size_t bytes)
     for (const size_t end = at + part; at < end; at += kLineBytes) {
       TADWISE_UNROLL
       for (size_t vector = 0; vector < 4 * kVectorsInLine; ++vector) {
-        const size_t place = at + vector / kVectorsInLine * part + vector % kVectorsInLine * kVectorBytes;
+        const size_t place =
+            at + vector / kVectorsInLine * part + vector % kVectorsInLine * kVectorBytes;
         store(out + place, load(in + place));
       }
     }

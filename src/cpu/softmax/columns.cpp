@@ -71,7 +71,8 @@ class ColumnsWorker {
       x.row_bias = has_bias ? evaluator.column(offsets, rows, 1) : zero_bias_.data();
       return x;
     }
-    if (plan.shape.spanned.empty() && can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
+    if (plan.shape.spanned.empty() &&
+        can_view(plan.computation, plan.needs, plan.shape.row_axis, plan.shape.column_axis, width))
       return evaluator.view(offsets, rows, width);
     return {io_.logits(offsets, rows, width), rows, width, width};
   }

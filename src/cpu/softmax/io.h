@@ -48,8 +48,7 @@ class SoftmaxIo {
   }
 
   void store_results(const int64_t* offsets, int rows, int columns) const {
-    evaluator_.store_block(plan_.problem.input_count, offsets, rows, columns, results_,
-                                    plan_.type);
+    evaluator_.store_block(plan_.problem.input_count, offsets, rows, columns, results_, plan_.type);
   }
 
   // Stores terms times a factor along a row of the output, or returns false if it cannot.
@@ -92,7 +91,9 @@ class SoftmaxIo {
 
  private:
   [[nodiscard]] int log_sum_exps_in_block() const {
-    return plan_.problem.output_count < 2 ? 0 : std::max(plan_.rows.rows_per_block, plan_.columns.width);
+    return plan_.problem.output_count < 2
+               ? 0
+               : std::max(plan_.rows.rows_per_block, plan_.columns.width);
   }
 
   const SoftmaxPlan& plan_;

@@ -25,11 +25,12 @@ class SoftmaxPlanner {
   [[nodiscard]] SoftmaxPlan plan() const {
     const Layout& layout = problem_.layout;
     const SoftmaxColumns columns = suits_columns() ? choose_strips() : SoftmaxColumns{};
-    const StripBlocks plain = columns.width > 0
-                                  ? blocks_of_columns(layout, columns.width * columns.height, columns.width)
-                                  : blocks_of_rows();
-    const std::optional<StripBlocks> compact = choose_compact_blocks(
-        problem_, plain, capacity_for(SoftmaxTuning::kColumnBlockElements), SoftmaxTuning::kLongestColumn);
+    const StripBlocks plain =
+        columns.width > 0 ? blocks_of_columns(layout, columns.width * columns.height, columns.width)
+                          : blocks_of_rows();
+    const std::optional<StripBlocks> compact =
+        choose_compact_blocks(problem_, plain, capacity_for(SoftmaxTuning::kColumnBlockElements),
+                              SoftmaxTuning::kLongestColumn);
     if (compact && compact->output_takes == OutputTakes::a_row && compact->step == length_ &&
         2 * length_ <= compact->shape.capacity)
       return plan_rows(*compact);
@@ -95,11 +96,12 @@ class SoftmaxPlanner {
     const bool continues_rows =
         columns.is_short && columns.width < problem_.layout.extent[kept_axis_];
     if (!columns.is_short && spanned.empty()) columns.width = width_for_threads(columns.width);
-    const BlockShape shape{.row_axis = axis_,
-                           .column_axis = kept_axis_,
-                           .capacity = columns.width * columns.height,
-                           .continued_rows = continues_rows || !spanned.empty() ? columns.height : 1,
-                           .spanned = spanned};
+    const BlockShape shape{
+        .row_axis = axis_,
+        .column_axis = kept_axis_,
+        .capacity = columns.width * columns.height,
+        .continued_rows = continues_rows || !spanned.empty() ? columns.height : 1,
+        .spanned = spanned};
     const LoopNest kept = kept_axes(columns.width, spanned);
     const Partition tasks = cut_into_tasks(kept.steps(), work_);
     return {problem_,
@@ -165,8 +167,8 @@ class SoftmaxPlanner {
                        rows.rows_per_launch * row_work);
   }
 
-  // The loop that reads rows in their stored dtypes, without the interpreter, or null. It exists for
-  // `x` and `x + bias`, if the elements of a row are consecutive.
+  // The loop that reads rows in their stored dtypes, without the interpreter, or null. It exists
+  // for `x` and `x + bias`, if the elements of a row are consecutive.
   [[nodiscard]] LogitsLoop stored_logits_loop(int rows_per_block) const {
     if (!only_adds_bias()) return nullptr;
     for (const Bytecode::Load& load : loads_) {
@@ -229,7 +231,8 @@ class SoftmaxPlanner {
             .stored_loops = blocks.shape.spanned.empty() ? stored_column_loops() : nullptr,
             .width = width,
             .height = static_cast<int>(blocks.step),
-            .is_saved = length_ <= SoftmaxTuning::kSavedBytes / (round_up(width, kChunk) * size_of(type_)),
+            .is_saved =
+                length_ <= SoftmaxTuning::kSavedBytes / (round_up(width, kChunk) * size_of(type_)),
             .is_short = blocks.step == length_ && length_ <= SoftmaxTuning::kShortColumn &&
                         problem_.output_count == 1};
   }

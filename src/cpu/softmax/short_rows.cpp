@@ -13,8 +13,10 @@ class ShortRowsWorker {
   void finish() { io_.finish(); }
 
   void run(int64_t task) {
-    for_each_step(plan_.kept, plan_.tasks[task], nullptr,
-                  [&](const Walker& block) { io_.evaluator().enter(block); run_block(block.offsets(), block.count()); });
+    for_each_step(plan_.kept, plan_.tasks[task], nullptr, [&](const Walker& block) {
+      io_.evaluator().enter(block);
+      run_block(block.offsets(), block.count());
+    });
   }
 
  private:

@@ -48,7 +48,7 @@ struct Block {
   const void* data;
   int rows;
   int columns;
-  int64_t pitch;  // from one row to the next, in elements
+  int64_t pitch;               // from one row to the next, in elements
   bool has_rows_below = true;  // if not, the next block lies beside this one, or after it
   // The data is unlikely to be in a cache, so prefetching gains more than it costs.
   bool from_memory = false;

@@ -101,7 +101,8 @@ struct Reducer {
   void (*find_keys)(void* states, const void* keys, const Block& x, bool by_column,
                     int64_t position) = nullptr;
 
-  // Set for the extremes of narrow elements. It has the same states, but its results are not widened.
+  // Set for the extremes of narrow elements. It has the same states, but its results are not
+  // widened.
   const Reducer* unwidened = nullptr;
 
   // Some fast loops can overflow or underflow on the way. If `is_out_of_range` finds such a state,
