@@ -30,12 +30,12 @@ struct BlockOrder {
   bool is_transposed;
 };
 
-// It is the first output's order, unless more operands are densest along one other axis.
+// It is the first output's order, unless more full operands are densest along one other axis.
 BlockOrder choose_order(const Problem& problem, const BlockCounts& counts) {
   const auto sharing = [&](int slot) {
-    double total = 0;
+    int total = 0;
     for (int other = 0; other < problem.layout.slot_count; ++other) {
-      if (counts.densest_axis(other) == counts.densest_axis(slot)) total += counts.share_of(other);
+      if (counts.densest_axis(other) == counts.densest_axis(slot) && counts.share_of(other) == 1) ++total;
     }
     return total;
   };
