@@ -21,7 +21,7 @@ namespace tadwise::cpu {
 
 struct RepeatTuning {
   // The counts in a segment. A task reads at most this many that lie before its range.
-  static constexpr int kSegmentCounts = 4096;
+  static constexpr int kSegmentCounts = 1024;
   // The counts that are read, and the elements that are evaluated, at a time.
   static constexpr int kCountsAtOnce = 512;
   // A sub-tensor of this many elements is wide.

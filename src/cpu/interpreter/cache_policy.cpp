@@ -33,8 +33,8 @@ CachePolicy choose_cache_policy(const Target& target, const Computation& computa
                       traffic.read_fraction * bytes_of_slots(problem, 0, problem.input_count);
   const double written = traffic.other_bytes_written +
                          bytes_of_slots(problem, problem.input_count, problem.layout.slot_count);
-  const auto cached = static_cast<double>(
-      std::min(target.memory.cache_bytes / 2, CacheTuning::kCachedBytesPerThread * target.threads));
+  const auto cached = static_cast<double>(std::min(
+      target.memory.cache_bytes / 2, target.memory.cached_bytes_per_thread * target.threads));
 
   CachePolicy policy{.from_memory = read + written > CacheTuning::kLargeBytes,
                      .is_large = read > CacheTuning::kLargeBytes,

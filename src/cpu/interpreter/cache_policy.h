@@ -7,8 +7,6 @@
 namespace tadwise::cpu {
 
 struct CacheTuning {
-  // What a thread may count on keeping in a cache that it shares.
-  static constexpr int64_t kCachedBytesPerThread = 16 << 20;
   // Inputs of more are read as if from memory. They may be in the last cache instead, but the loops
   // for memory lose nothing there.
   static constexpr int64_t kLargeBytes = 6 << 20;
@@ -31,7 +29,7 @@ struct CachePolicy {
   bool from_memory = false;  // as in Block
   bool is_large = false;     // as in Block
   // Whether the next block of an input is prefetched even if no loop can do that as it goes.
-  bool prefetches_in_bursts = true;
+  bool prefetches_in_bursts = false;
   // For a block that is one run of consecutive elements in its output.
   StoreMode run_mode = StoreMode::cached;
   // For a block whose rows lie apart in its output.

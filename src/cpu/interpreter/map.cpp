@@ -35,7 +35,8 @@ BlockOrder choose_order(const Problem& problem, const BlockCounts& counts) {
   const auto sharing = [&](int slot) {
     int total = 0;
     for (int other = 0; other < problem.layout.slot_count; ++other) {
-      if (counts.densest_axis(other) == counts.densest_axis(slot) && counts.share_of(other) == 1) ++total;
+      if (counts.densest_axis(other) == counts.densest_axis(slot) && counts.share_of(other) == 1)
+        ++total;
     }
     return total;
   };

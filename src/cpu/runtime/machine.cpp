@@ -35,10 +35,13 @@ MemorySystem find_memory_system() {
       std::atoll(read_file("/sys/devices/system/cpu/cpu0/cache/index3/size").c_str());
   MemorySystem memory{.cache_bytes = kibibytes > 0 ? kibibytes << 10 : int64_t{16} << 20};
 #if defined(__x86_64__)
-  memory.has_fast_non_temporal_stores = !__builtin_cpu_is("skylake-avx512") &&
-                                        !__builtin_cpu_is("cascadelake") &&
-                                        !__builtin_cpu_is("cooperlake");
-  memory.gains_from_prefetch_bursts = !__builtin_cpu_is("amd");
+  if (__builtin_cpu_is("skylake-avx512") || __builtin_cpu_is("cascadelake") ||
+      __builtin_cpu_is("cooperlake")) {
+    memory.has_fast_non_temporal_stores = false;
+    memory.gains_from_prefetch_bursts = true;
+  }
+  // Only a few cores share each of AMD's last-level caches.
+  if (__builtin_cpu_is("amd")) memory.cached_bytes_per_thread *= 2;
 #endif
   return memory;
 }

@@ -102,12 +102,6 @@ struct MathLoops {
   using V = Vector<T>;
   using E = Exponential<T>;
 
-  template <V (*Formula)(V, V, V)>
-  TADWISE_FLATTEN static void loop_of(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
-                                      size_t count) {
-    for_vectors<T>(out, a, b, c, count, Formula);
-  }
-
   // Stores a vector's remainders, unless a quotient is too large for that; and returns whether it
   // has. A small quotient rounds to the true one or to one more, and with the true one a fused
   // remainder is exact.
@@ -154,7 +148,7 @@ struct MathLoops {
 #define TADWISE_LIBM(Arity, name) \
   LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)))
 
-  TADWISE_INLINE static V gelu(V x, V /*unused*/, V /*unused*/) {
+  TADWISE_INLINE static V gelu(V x) {
     if constexpr (sizeof(T) == 4) {
       const V a = at_most(abs(x), tw::real::kNormalTailEnd);
       const V u = a / (a + 4);
@@ -166,6 +160,17 @@ struct MathLoops {
       const V scaled = x * static_cast<T>(-0.70710678118654752440);
       return E::finite_below(x) * (erfc(scaled, scaled) * T{0.5});
     }
+  }
+
+  // One vector's formula is too long a chain for the processor to overlap with the next one's, so
+  // several are interleaved.
+  TADWISE_FLATTEN static void gelus(void* out, const Chunks& a, const Chunks& /*b*/,
+                                    const Chunks& /*c*/, size_t count) {
+    const Chunks x = a;
+    in_fours(
+        static_cast<int>(count), kLanes<T>,
+        [&](size_t index) { return gelu(load(static_cast<const T*>(x.data) + (index & x.mask))); },
+        [&](size_t index, V made) { store(static_cast<T*>(out) + index, made); });
   }
 
   // The common exponents take one correctly rounded operation. Each lane goes by its own exponent,
@@ -271,7 +276,7 @@ struct MathLoops {
       case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;
-      case Op::gelu: return loop_of<gelu>;
+      case Op::gelu: return gelus;
       case Op::normal_quantile: return normal_quantile;
       case Op::softplus: return softplus;
       case Op::logaddexp: return logaddexp;

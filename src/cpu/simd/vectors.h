@@ -307,6 +307,21 @@ TADWISE_INLINE Vector<T> look_up(const T* table, const hwy::MakeSigned<T>* indic
 #endif
 }
 
+// Calls `use(i, make(i))` for each multiple i of `step` below `count`. Four vectors are made before
+// any is used, so that their arithmetic can be interleaved.
+template <class Make, class Use>
+TADWISE_INLINE void in_fours(int count, int step, const Make& make, const Use& use) {
+  int i = 0;
+  for (; i + 3 * step < count; i += 4 * step) {
+    const decltype(make(0)) made[4] = {make(i), make(i + step), make(i + 2 * step),
+                                       make(i + 3 * step)};
+    TADWISE_UNROLL
+    for (int k = 0; k < 4; ++k) use(i + k * step, made[k]);
+  }
+  TADWISE_NO_UNROLL
+  for (; i < count; i += step) use(i, make(i));
+}
+
 // Stores a whole vector past the cache, to an address that is aligned to it. Where Highway lacks
 // the instruction set, this is an ordinary store.
 template <class V>
