@@ -21,10 +21,10 @@ TEST(launches_counts_the_work_that_was_done) {
   assert_int_equal(setting("launches"), before + 1);
 
   /* An input that overlaps the output is copied aside first. */
-  tadwise_tensor shifted[] = {operands[0], operands[0]};
-  shifted[0].shape = shifted[1].shape = operands[2].shape;
-  shifted[1].byte_offset += sizeof(float);
-  OK(tadwise_copy(stream, &shifted[0], &shifted[1], &error));
+  tadwise_tensor reversed = operands[0];
+  reversed.strides = (const int64_t[]){-1};
+  reversed.byte_offset += 999 * sizeof(float);
+  OK(tadwise_copy(stream, &reversed, &operands[0], &error));
   assert_int_equal(setting("launches"), before + 3);
 
   INVALID(tadwise_handle_set(handle, "launches", "0", &error), "read-only");
