@@ -99,6 +99,8 @@ TEST(min_and_max_pass_nan_on_and_order_the_zeros) {
     EXPECT(apply("min(a, b)", a, b, dtype), NAN, NAN, -0.0, -0.0, -3);
     EXPECT(apply("maximum(a, b)", a, b, dtype), NAN, NAN, 0.0, 0.0, 2);
     EXPECT(apply("relu(a)", a, b, dtype), NAN, 1, 0.0, 0.0, 0.0);
+    EXPECT(apply("max(a, b)", a, host_scalar(dtype, -0.0), dtype), NAN, 1, 0.0, -0.0, -0.0);
+    EXPECT(apply("max(a, b)", a, host_scalar(dtype, NAN), dtype), NAN, NAN, NAN, NAN, NAN);
     EXPECT(apply("clip(a, -1, 0.5)", a, b, dtype), NAN, 0.5, 0.0, -0.0, -1);
   }
 }

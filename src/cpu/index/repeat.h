@@ -27,7 +27,7 @@ struct RepeatTuning {
   // A sub-tensor of this many elements is wide.
   static constexpr int kLeastWideElements = 8;
   // A sub-tensor of one axis and up to this many bytes is a short row.
-  static constexpr int kLongestShortRowBytes = 1024;
+  static constexpr int kLongestShortRowBytes = 512;
   // Copies are collected until there are this many bytes to store.
   static constexpr int kExpandedBytes = 8192;
   // An axis is short if it has up to this many indices before and after it is repeated, and if a

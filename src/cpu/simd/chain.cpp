@@ -102,6 +102,16 @@ struct Chain {
   template <Op Which, bool Reversed, class Source, bool IsBroadcast>
   TADWISE_FLATTEN static void apply(TADWISE_LINK_PARAMETERS) {
     const Operand<Source, IsBroadcast> other(*link, index);
+    // A maximum with one number, as in relu, is a clamp. That keeps a -0 which ties with a limit of
+    // +0, so such a limit is then added. Adding -0 changes nothing.
+    if constexpr (Which == Op::max && IsBroadcast && tw::kSame<Source, T>) {
+      if (const T limit = other[0][0]; !__builtin_isnan(limit)) {
+        const T zero = limit == 0 ? limit : -T{0};
+        const auto clamp = [&](V own, int) { return at_least(own, limit) + zero; };
+        TADWISE_STEP(clamp);
+        TADWISE_CONTINUE;
+      }
+    }
     const auto step = [&](V own, int number) {
       return Reversed ? compute<Which>(other[number], own) : compute<Which>(own, other[number]);
     };
