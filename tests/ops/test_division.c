@@ -54,7 +54,8 @@ TEST(by_a_literal_and_by_a_scalar) {
     for (int64_t index = 0; index < x->count; ++index) {
       const int64_t dividend = signed_at(x, index);
       const int64_t truncated = dividend % divisor;
-      expect_same(quotients, index, dividend / divisor - (truncated < 0 ? 1 : 0));
+      const int64_t floored = dividend / divisor - (truncated < 0 ? 1 : 0);
+      expect_same(quotients, index, floored);
       expect_same(remainders, index, truncated < 0 ? truncated + divisor : truncated);
     }
   }

@@ -1,6 +1,7 @@
 #include "cpu/interpreter/map.h"
 
 #include <cstdlib>
+#include <functional>
 #include <numeric>
 
 #include "cpu/interpreter/compact_block.h"
