@@ -44,6 +44,17 @@ TEST(several_outputs_over_any_views) {
   }
 }
 
+/* The first result is also an operand of the second, and its memory ends with its last element, so
+ * that sanitizers see a read past it. */
+TEST(a_short_output_that_is_used_again) {
+  Array* a = filled(input(TADWISE_F32, SHAPE(20), DENSE), 2.5);
+  Array* outs[] = {input(TADWISE_F32, SHAPE(20), DENSE), output(TADWISE_F32, SHAPE(20), DENSE)};
+  OK(tadwise_element_apply(stream, compile("a", "y, z", "y = floor(a); z = y * 3"), T(a), 1,
+                           (tadwise_tensor[]){tensor(outs[0]), tensor(outs[1])}, 2, &error));
+  expect_same(download(outs[0]), 19, 2);
+  expect_same(fetch(outs[1]), 19, 6);
+}
+
 TEST(thirty_two_operands) {
   char names[256] = "";
   char body[256] = "0";
@@ -251,6 +262,7 @@ TEST(narrow_integers_act_as_i32) {
 
 RUN_ON_EVERY_TARGET(ENTRY(narrow_integers_act_as_i32), ENTRY(several_outputs_over_any_views),
                     ENTRY(many_live_values_of_narrow_inputs), ENTRY(thirty_two_operands),
+                    ENTRY(a_short_output_that_is_used_again),
                     ENTRY(an_expression_at_the_size_limit), ENTRY(integers_never_trap),
                     ENTRY(floats_divide_as_in_python),
                     ENTRY(min_and_max_pass_nan_on_and_order_the_zeros),

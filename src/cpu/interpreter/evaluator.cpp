@@ -30,17 +30,17 @@ void Evaluator::start() {
   storer_.start();
 }
 
+void Evaluator::finish() const {
+  loader_.finish();
+  storer_.finish();
+}
+
 void Evaluator::forget_loads() { std::fill_n(loaded_, code_.loads.size(), Loaded{0, 0, 0}); }
 
 std::optional<Grid> Evaluator::grid_in(int slot) const {
   if (plan_.shape.spanned.empty()) return plan_.grid_of(slot, runs_.rows, runs_.columns);
   const BlockPlace place = counts_.place_in(slot);
   return place.is_grid() ? std::optional(place.as_grid()) : std::nullopt;
-}
-
-void Evaluator::finish() const {
-  loader_.finish();
-  storer_.finish();
 }
 
 Box Evaluator::box_in(int slot) const {
@@ -184,8 +184,9 @@ void Evaluator::run_loop(const Bytecode::Step& step, const int64_t* offsets, Sin
   const Bytecode::Definition& made = step.definitions[0];
   std::byte* target = register_at(made.register_number);
   const int64_t length = mask == 0 ? kChunk : runs_.length;
-  const bool is_exact = mask != 0 && rows == runs_.count && length >= kChunk;
-  if (sinks == Sinks::outputs && is_exact && made.result >= 0 && !plan_.computation.is_in_place)
+  // An output has no slack, so neither this loop nor a later reader may run past the block's end.
+  const bool is_exact = mask != 0 && rows == runs_.count && length >= kChunk && made.is_only_use;
+  if (sinks == Sinks::outputs && is_exact && !plan_.computation.is_in_place)
     target = output_as_register(made.result, offsets, target);
   values_[made.value] = {target, mask, rows == runs_.count && (mask != 0 || rows > 1) ? length : 0};
 
@@ -291,7 +292,7 @@ void Evaluator::evaluate_and_store(const int64_t* offsets, int rows, int columns
   for (int index = 0; index < std::ssize(code_.results); ++index) {
     const int output = route_of(index).output;
     if (output == Route::kNone) continue;
-    // Its chain may have stored it, through a sink or in place.
+    // The step that made it may have stored it already.
     const int slot = problem_.input_count + output;
     const Argument& value = values_[code_.results[index].value];
     if (value.sink != nullptr || (saved_in_output_ >> index & 1) != 0) continue;

@@ -1,9 +1,9 @@
 // The block interpreter: the one place where the CPU's consumers read their operands.
 //
 // Each thread has an Evaluator. For a block, it first loads each input, unless that is the same as
-// for the last block, and then runs the bytecode's steps. Every step is a SIMD loop over the whole
-// block, so the cost of interpreting is shared by some thousand elements, and the registers stay in
-// the first-level cache.
+// for the last block, and then runs the bytecode's steps, except hoisted ones whose inputs have not
+// changed. Every step is a SIMD loop over the whole block, so the cost of interpreting is shared by
+// some thousand elements, and the registers stay in the first-level cache.
 //
 // The loops take a block as *runs* of elements: one run for the whole block, or one for each row if
 // the block goes by rows. A step whose arguments are all broadcast along the runs, or all across
