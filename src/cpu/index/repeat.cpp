@@ -110,7 +110,10 @@ class RepeatWorker {
   void expand(const int64_t* origin, int64_t index, std::span<int64_t> counts) {
     const Kernels& kernels = plan_.evaluator.computation.kernels;
     const ptrdiff_t row_bytes = ptrdiff_t{columns_} * value_size(plan_.evaluator.result_type(0));
-    const Expand expand_elements = kernels.expand(static_cast<int>(row_bytes));
+    // A row that has the size of some integer is expanded as one element.
+    const Expand expand_elements = row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
+                                       ? kernels.expand(static_cast<int>(row_bytes))
+                                       : nullptr;
     for (int first = 0; first < std::ssize(counts); first += room_) {
       const int count = std::min(static_cast<int>(counts.size()) - first, room_);
       const int64_t offsets[] = {origin[kInput] + (index + first) * input_stride_, 0};
@@ -123,7 +126,7 @@ class RepeatWorker {
         const std::byte* from = values + at * row_bytes;
         int64_t* copies = &counts[first + at];
         waiting_ +=
-            row_bytes <= 8 && std::has_single_bit<size_t>(row_bytes)
+            expand_elements != nullptr
                 ? expand_elements(to, room_ - waiting_, from, copies, count - at, finished)
                 : kernels.expand_runs(to, room_ - waiting_, from, static_cast<int>(row_bytes),
                                       copies, count - at, finished);

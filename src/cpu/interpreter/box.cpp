@@ -25,7 +25,6 @@ struct CopiedSide {
 // Some of a box's sides, outermost first.
 class CopiedSides {
  public:
-  CopiedSides() = default;
   explicit CopiedSides(const Box& box) : rank_(box.rank()) {
     int64_t inner = 1;
     for (int at = rank_ - 1; at >= 0; inner *= sides_[at--].count)
@@ -111,12 +110,12 @@ struct BoxCopy {
 
   void run(CopiedSides sides) const {
     const CopiedSide last = sides.last();
-    if (last.stride == 1) return by_runs(sides, sides.take_last().count);
+    CopiedSides outer = sides;
+    outer.take_last();
+    if (last.stride == 1) return by_runs(outer, last.count);
     if (last.stride != 0 && sides.with_stride(1) != nullptr &&
         (by_squares(sides) || by_plain_transposes(sides)))
       return;
-    CopiedSides outer = sides;
-    outer.take_last();
     const CopiedSide rows = outer.take_last();
     if (last.count < 4 || rows.count * last.count < BoxTuning::kLeastGridElements)
       return by_runs(sides, 1);

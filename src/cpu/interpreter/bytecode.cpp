@@ -18,31 +18,6 @@
 namespace tadwise::cpu {
 namespace {
 
-// The *span* of a node has one bit if its value may differ between a block's rows, another if it
-// may between its columns, and a third if it may between blocks.
-constexpr int kBetweenBlocks = 4;
-constexpr int kEverywhere = 7;
-
-// If nothing is known to be broadcast, every node counts as differing everywhere. A gather and a
-// result are never hoisted, since they do more than make a value.
-std::vector<int> spans_of(const Program& program, Broadcasts broadcasts) {
-  const auto [across_rows, across_columns, across_blocks] = broadcasts;
-  std::vector<int> spans(program.nodes.size(),
-                         (across_rows | across_columns | across_blocks) == 0 ? kEverywhere : 0);
-  for (const uint16_t result : program.results) spans[result] |= kBetweenBlocks;
-  for (size_t index = 0; index < spans.size(); ++index) {
-    const Node& node = program.nodes[index];
-    int& span = spans[index];
-    if (span != kEverywhere && (node.op == Op::load || node.op == Op::gather)) {
-      const auto varies = [&](uint64_t slots) { return static_cast<int>(~slots >> node.bits & 1); };
-      span |= varies(across_rows) | varies(across_columns) << 1 | varies(across_blocks) << 2;
-    }
-    if (node.op == Op::gather) span |= kBetweenBlocks;
-    for (const uint16_t argument : arguments_of(node)) span |= spans[argument];
-  }
-  return spans;
-}
-
 class Assembler {
  public:
   Assembler(const Program& program, std::vector<Node> nodes, Broadcasts broadcasts, Bytecode& code)
@@ -421,18 +396,6 @@ const Bytecode& bytecode_of(const Program& program) { return bytecodes_of(progra
 
 const Bytecode* narrow_bytecode_of(const Program& program) {
   return bytecodes_of(program).narrow.get();
-}
-
-// Only floats count within a block, since other operators are not in chains anyway.
-int cost_of_broadcast_operators(const Program& program, Broadcasts broadcasts) {
-  int cost = 0;
-  for (int index = 0; const int span : spans_of(program, broadcasts)) {
-    const Node& node = program.nodes[index++];
-    if (!arguments_of(node).empty() &&
-        (span < kBetweenBlocks || (span != kEverywhere && is_float(node.type))))
-      cost += info_of(node.op).cost;
-  }
-  return cost;
 }
 
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/layout.h"
+#include "cpu/interpreter/broadcasts.h"
 #include "cpu/runtime/isa.h"
 #include "ir/program.h"
 
@@ -14,14 +15,6 @@ namespace tadwise::cpu {
 
 // A load from this slot, or from a later one, reads a value that an earlier stage has kept.
 inline constexpr int kFirstKeptSlot = kMaxSlots;
-
-// A bit for each input that is the same in all of a block's rows, for each that is the same in all
-// of its columns, and for each that is mostly the same from one block to the next.
-struct Broadcasts {
-  uint64_t across_rows = 0;
-  uint64_t across_columns = 0;
-  uint64_t across_blocks = 0;
-};
 
 // Values are numbered: the literals first, and then those that loads and steps make.
 struct Bytecode {
@@ -113,15 +106,8 @@ const Bytecode& bytecode_of(const Program& program);
 // inputs, it is a variant that does that arithmetic in chains of its own. Otherwise it is the
 // program's plain bytecode.
 const Bytecode& bytecode_of(const Program& program, Broadcasts broadcasts);
-// The cost for each element of the operators that depend only on broadcast inputs, in the units of
-// OperatorInfo::cost.
-int cost_of_broadcast_operators(const Program& program, Broadcasts broadcasts);
 // The bytecode that computes in narrow lanes (narrow_lanes.h), or null if the program has none.
 const Bytecode* narrow_bytecode_of(const Program& program);
-
-inline std::span<const uint16_t> arguments_of(const Node& node) {
-  return std::span(node.arguments).first(info_of(node.op).arity);
-}
 
 // Bools are held as i32.
 constexpr int value_size(DType type) { return type == DType::boolean ? 4 : size_of(type); }

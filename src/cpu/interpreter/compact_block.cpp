@@ -20,7 +20,7 @@ bool BlockCounts::should_replace(const Problem& problem, int row_axis, int64_t r
     return false;
   if (rows * columns < Tuning::kLeastBlockElements) return true;
   BlockCounts block(problem, first_axis);
-  if (row_axis != kNoAxis) block.counts_[row_axis] = static_cast<int>(rows);
+  block.counts_[row_axis] = static_cast<int>(rows);
   block.counts_[column_axis] = static_cast<int>(columns);
   for (int slot = 0; slot < layout.slot_count; ++slot) {
     const Run run = block.run_in(slot);
@@ -37,20 +37,21 @@ void BlockCounts::make_compact(int capacity) {
   grow_reduced(std::min(capacity / kChunk, length <= Tuning::kLongestWholeReduction
                                                ? static_cast<int>(length)
                                                : Tuning::kLeastReduced));
-  for (uint64_t stuck = 0;;) {
+  // `finished` has a bit for each slot whose runs cannot be made longer.
+  for (uint64_t finished = 0;;) {
     int worst_slot = kNoSlot;
     int axis = kNoAxis;
     double worst_cost = 0;
     for (int slot = 0; slot < layout_.slot_count; ++slot) {
       const Run run = run_in(slot);
       const double cost = share_of(slot) / static_cast<double>(run.bytes);
-      if ((stuck >> slot & 1) != 0 || run.open_axis == kNoAxis || cost <= worst_cost) continue;
+      if ((finished >> slot & 1) != 0 || run.open_axis == kNoAxis || cost <= worst_cost) continue;
       worst_slot = slot;
       worst_cost = cost;
       axis = run.open_axis < layout_.kept_rank ? run.open_axis : last_open_reduced_axis();
     }
     if (worst_slot == kNoSlot) break;
-    if (!grow(axis, 2 * int64_t{counts_[axis]}, capacity)) stuck |= uint64_t{1} << worst_slot;
+    if (!grow(axis, 2 * int64_t{counts_[axis]}, capacity)) finished |= uint64_t{1} << worst_slot;
   }
   // Room is left if no operand is in memory, or if all are broadcast along some axis.
   grow_reduced(capacity / count(first_axis_, layout_.kept_rank));

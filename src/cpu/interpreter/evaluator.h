@@ -48,12 +48,12 @@ class Evaluator {
   // evaluation reads and writes.
   void set_block_number(int64_t number) { block_number_ = number; }
 
-  // If the plan's shape has spanned axes, this must be told of each walker's step, since a block's
-  // rows and columns do not say how many indices it has along each.
+  // Takes the next block's indices along each spanned axis from a walker's step. Its numbers of
+  // rows and columns do not give those, so a consumer calls this at every step.
   void enter(const Walker& step) {
     if (!plan_.shape.spanned.empty() && counts_.enter(step)) forget_loads();
   }
-  // Tells it of the next block's indices along one axis, where no walker goes along that.
+  // Sets the next block's indices along a spanned axis that no walker loops over.
   void set_count(int axis, int count) {
     if (!plan_.shape.spanned.empty() && counts_.set(axis, count)) forget_loads();
   }

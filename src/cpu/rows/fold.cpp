@@ -93,11 +93,11 @@ class Fold {
   template <class Take>
   void columns_to_lanes(const Block& x, const Take& take) const {
     const int64_t row_bytes = int64_t{x.columns} * loops_.element_size;
-    const bool goes_sideways =
+    const bool prefetches_in_row =
         row_bytes > FoldTuning::kPageBytes ||
         (!x.has_rows_below && x.pitch * loops_.element_size > FoldTuning::kPageBytes);
-    const int64_t prefetch_bytes =
-        goes_sideways ? FoldTuning::kColumnPrefetchBytes : x.rows * x.pitch * loops_.element_size;
+    const int64_t prefetch_bytes = prefetches_in_row ? FoldTuning::kColumnPrefetchBytes
+                                                     : x.rows * x.pitch * loops_.element_size;
     VectorBuffer<FoldTuning::kVectorsAtOnce + 1> lanes;
     const int at_once = FoldTuning::kVectorsAtOnce * lanes_;
     for (int column = 0, count = 0; column < x.columns; column += count) {

@@ -25,7 +25,7 @@ struct ReduceTuning {
   // The most outputs in a strip of columns.
   static constexpr int kStripColumns = 4096;
   // In a compact block, rows of up to this many elements are turned into columns.
-  static constexpr int kLongestColumn = 8;
+  static constexpr int kLongestTransposedRow = 8;
   // If each output reduces at most this many elements, the outputs may be stored past the cache.
   static constexpr int kLongestWithLargeOutput = 16;
   // A reduction with fewer strips than kFewStrips is cut into parts, to make up to kWantedTasks.

@@ -59,7 +59,7 @@ StripBlocks choose_blocks(const ReduceProblem& problem, const Computation& compu
           : choose_reduced_rows(computation, needs);
   return choose_compact_blocks(problem, blocks,
                                computation.code.block_capacity(ReduceTuning::kBlockElements),
-                               std::max(longest_transposed, ReduceTuning::kLongestColumn))
+                               std::max(longest_transposed, ReduceTuning::kLongestTransposedRow))
       .value_or(blocks);
 }
 

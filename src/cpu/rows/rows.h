@@ -47,7 +47,7 @@ struct RowsTuning {
   static constexpr int kWantedColumns = 512;
   static constexpr int64_t kMostStripBytes = 2 << 20;
   // In a compact block, rows of up to this many elements are turned into columns.
-  static constexpr int kLongestColumn = 32;
+  static constexpr int kLongestTransposedRow = 32;
 
   // With sums over the rows, a block is narrow enough to have room for this many rows. The totals
   // are touched once for a batch of a block's rows, and so less often than once for each row.

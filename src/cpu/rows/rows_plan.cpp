@@ -28,7 +28,7 @@ class StripChoice {
         has_columns_(suits_columns(layout_, problem.primary)),
         capacity_(code_.holding->block_capacity(wanted_elements(*code_.holding))) {
     if (code_.recomputing != nullptr) capacity_ = code_.recomputing->block_capacity(capacity_);
-    if (has_columns_ && strip_width() == 0) return;
+    if (has_columns_ && (sum_count_ > 0 || strip_width() == 0)) return;
     blocks_ = choose_blocks();
     has_columns_ = blocks_->output_takes == OutputTakes::a_column;
   }
@@ -42,9 +42,8 @@ class StripChoice {
     };
     if (stages.size() > RowsTuning::kMostStages || std::ranges::any_of(stages, has_too_many))
       return false;
-    if (sum_count_ > 0 && (has_columns_ || most_tasks_for_sums() < ThreadTuning::kLeastTasks))
+    if (!blocks_ || (sum_count_ > 0 && most_tasks_for_sums() < ThreadTuning::kLeastTasks))
       return false;
-    if (!blocks_) return false;
 
     const int64_t row_work = work_of(problem_, length_);
     if (problem_.is_batch_invariant && !has_columns_)
@@ -96,14 +95,12 @@ class StripChoice {
 
  private:
   [[nodiscard]] StripBlocks choose_blocks() const {
-    if (sum_count_ > 0 && !has_columns_)
+    if (sum_count_ > 0)
       return blocks_of_kept_rows(layout_, capacity_, capacity_ / RowsTuning::kLeastSummedRows);
     const StripBlocks blocks = has_columns_ ? blocks_of_columns(layout_, capacity_, strip_width())
                                             : blocks_of_kept_rows(layout_, capacity_);
-    return sum_count_ > 0
-               ? blocks
-               : choose_compact_blocks(problem_, blocks, capacity_, RowsTuning::kLongestColumn)
-                     .value_or(blocks);
+    return choose_compact_blocks(problem_, blocks, capacity_, RowsTuning::kLongestTransposedRow)
+        .value_or(blocks);
   }
 
   // The number of columns in a strip. It is 0 if they are so tall that even the narrowest strip
@@ -138,7 +135,8 @@ class StripChoice {
   int64_t sum_count_;
   bool has_columns_;
   int capacity_;
-  std::optional<StripBlocks> blocks_;  // none if the columns are too tall
+  std::optional<StripBlocks>
+      blocks_;  // none for columns that are too tall, or have sums over the rows
 };
 
 // What a stage's element code prefetches. A strip of rows prefetches the next strip. If the two

@@ -11,9 +11,10 @@ bool reduces_as_stored(const Computation& computation, std::span<const ReduceOp>
   if (!code.only_loads() || code.results.size() != ops.size()) return false;
   const Bytecode::Load& load = code.loads[0];
   // A half is reduced in f32, and an integer's result does not depend on how wide it is made.
-  const bool is_same = is_float(load.dtype) ? load.type == DType::f32
-                                            : load.type == DType::i32 || load.type == DType::i64;
-  return is_same && size_of(load.dtype) < size_of(load.type) &&
+  const bool has_same_result = is_float(load.dtype)
+                                   ? load.type == DType::f32
+                                   : load.type == DType::i32 || load.type == DType::i64;
+  return has_same_result && size_of(load.dtype) < size_of(load.type) &&
          std::ranges::all_of(ops, [&](ReduceOp op) {
            return computation.kernels.reducer(op, load.dtype) != nullptr;
          });

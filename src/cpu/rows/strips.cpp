@@ -64,7 +64,7 @@ StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns) {
 }
 
 std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const StripBlocks& plain,
-                                                 int capacity, int longest_column) {
+                                                 int capacity, int longest_transposed_row) {
   const Layout& layout = problem.layout;
   const int kept_rank = layout.kept_rank;
   BlockCounts counts(problem);
@@ -81,11 +81,12 @@ std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const S
   counts.make_compact(capacity);
   const int outputs = counts.count(0, kept_rank);
   const int length = counts.count(kept_rank, layout.rank);
-  double lead_of_columns = 0;
+  // Each operand votes, by its size, for columns if it is densest along a kept axis.
+  double votes_for_columns = 0;
   for (int slot = 0; slot < layout.slot_count; ++slot)
-    lead_of_columns += counts.share_of(slot) * (counts.densest_axis(slot) < kept_rank ? 1 : -1);
-  const bool has_columns =
-      outputs >= kLeastCompactColumns && (length <= longest_column || lead_of_columns >= 0);
+    votes_for_columns += counts.share_of(slot) * (counts.densest_axis(slot) < kept_rank ? 1 : -1);
+  const bool has_columns = outputs >= kLeastCompactColumns &&
+                           (length <= longest_transposed_row || votes_for_columns >= 0);
   const StripBlocks blocks = blocks_spanning(layout, counts);
   return has_columns ? as_columns(blocks) : blocks;
 }

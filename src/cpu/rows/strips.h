@@ -35,10 +35,10 @@ StripBlocks blocks_of_columns(const Layout& layout, int capacity, int columns);
 // The fewest outputs that make a compact block of columns worth its vectors.
 inline constexpr int kLeastCompactColumns = 8;
 // Compact blocks (compact_block.h) of at most `capacity` elements, if the `plain` ones are tiny or
-// use memory badly. They lie as most of the operands do, but rows of up to `longest_column`
+// use memory badly. They lie as most of the operands do, but rows of up to `longest_transposed_row`
 // elements become columns in any case, if there are enough of them.
 std::optional<StripBlocks> choose_compact_blocks(const Problem& problem, const StripBlocks& plain,
-                                                 int capacity, int longest_column);
+                                                 int capacity, int longest_transposed_row);
 // The same compact blocks, with a column for each output.
 StripBlocks as_columns(StripBlocks blocks);
 // Loops over the axes from `first` up to `end`. A step has the counts of `spanned`; or if that is

@@ -9,8 +9,8 @@ namespace {
 template <class T>
 [[maybe_unused]] constexpr bool kIsHalf = tw::kIsNarrow<T> && sizeof(T) == 2;
 
-// Converts as many whole vectors as compilers would do poorly, and returns how many elements that
-// is.
+// Converts the whole vectors, for the pairs of types that compilers vectorise poorly. It returns
+// how many elements it has done.
 template <class To, class From>
 TADWISE_INLINE size_t convert_vectors([[maybe_unused]] To* out, [[maybe_unused]] const From* in,
                                       [[maybe_unused]] size_t count) {
@@ -78,7 +78,8 @@ void truncate_to_i64(void* out, const void* in, size_t count) {
     static_cast<tw::i64*>(out)[i] = static_cast<tw::i32>(values[i]);
 }
 
-// Nor has it one for the other direction.
+// Before AVX-512, x86 has no instruction that converts a vector of 64-bit integers to floats. But
+// the integers mostly fit i32, for which it has one.
 template <class To>
 void convert_from_i64(void* out, const void* in, size_t count) {
   const auto* values = static_cast<const tw::u64*>(in);

@@ -1,6 +1,6 @@
 // Floor division of integers, and the remainders that go with it. No instruction set divides
-// integer vectors. But a division by one number is a multiplication by its reciprocal, and floats
-// hold small integers exactly, so a chunk of those is divided as floats.
+// integer vectors. So a division by one number multiplies by its reciprocal. Any other takes a
+// chunk of small integers as floats, which hold them exactly.
 #include "cpu/simd/math.h"
 #include "cpu/simd/vectors.h"
 
@@ -80,7 +80,7 @@ class InvariantDivisor {
   TADWISE_INLINE void divide(T* out, const T* a, size_t count) const {
     if constexpr (sizeof(T) == 8) {
       for (const T* end = a + count; a != end; a += kChunk, out += kChunk) {
-        // So slow a loop keeps few loads in flight by itself.
+        // This scalar loop keeps too few loads in flight without a prefetch.
         prefetch_elements<kChunk>(a, kPrefetchBytes);
         TADWISE_UNROLL
         for (int i = 0; i < kChunk; ++i)

@@ -164,8 +164,8 @@ struct MathLoops {
 
   // One vector's formula is too long a chain for the processor to overlap with the next one's, so
   // several are interleaved.
-  TADWISE_FLATTEN static void gelus(void* out, const Chunks& a, const Chunks& /*b*/,
-                                    const Chunks& /*c*/, size_t count) {
+  TADWISE_FLATTEN static void gelu_loop(void* out, const Chunks& a, const Chunks& /*b*/,
+                                        const Chunks& /*c*/, size_t count) {
     const Chunks x = a;
     in_fours(
         static_cast<int>(count), kLanes<T>,
@@ -188,8 +188,8 @@ struct MathLoops {
   }
 
   // One exponent for all the elements is looked at only once.
-  TADWISE_FLATTEN static void powers(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
-                                     size_t count) {
+  TADWISE_FLATTEN static void pow_loop(void* out, const Chunks& a, const Chunks& b, const Chunks& c,
+                                       size_t count) {
     const T exponent = b.mask == 0 ? *static_cast<const T*>(b.data) : 0;
     if (exponent == 2) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return x * x; });
     if (exponent == -1) return for_vectors<T>(out, a, a, a, count, [](V x, V, V) { return 1 / x; });
@@ -272,11 +272,11 @@ struct MathLoops {
       TADWISE_LIBM_CASE(Unary, cbrt)
       TADWISE_LIBM_CASE(Binary, hypot)
       TADWISE_LIBM_CASE(Binary, atan2)
-      case Op::pow: return powers;
+      case Op::pow: return pow_loop;
       case Op::fmod: return loop_after_fmod<fmod>;
       case Op::modulo: return loop_after_fmod<modulo>;
       case Op::floor_divide: return loop_after_fmod<floor_divide>;
-      case Op::gelu: return gelus;
+      case Op::gelu: return gelu_loop;
       case Op::normal_quantile: return normal_quantile;
       case Op::softplus: return softplus;
       case Op::logaddexp: return logaddexp;

@@ -70,19 +70,20 @@ template <class T>
                                                             int64_t in_pitch, int height,
                                                             int width) {
   constexpr int kSide = kSquareSide<T>;
-  constexpr int kLeft = 3;
-  const bool reads_short = height < kSide && height == in_pitch && width >= kSide + kLeft;
-  const bool writes_short = width < kSide && width == out_pitch && height >= kSide + kLeft;
+  constexpr int kPlainRows = 3;
+  const bool reads_short = height < kSide && height == in_pitch && width >= kSide + kPlainRows;
+  const bool writes_short = width < kSide && width == out_pitch && height >= kSide + kPlainRows;
   if (min(height, width) < 5 || !(reads_short || writes_short)) return false;
   const int64_t early = reads_short ? kSide - height : 0;
-  const int64_t skipped = reads_short ? kLeft : 0;
+  const int64_t skipped = reads_short ? kPlainRows : 0;
   transpose_by_squares<T>(
       [=](int64_t i) { return out + max<int64_t>(i - early, 0) * out_pitch + skipped; },
       [=](int64_t j) { return in + min<int64_t>(j + skipped, width - 1) * in_pitch - early; },
-      reads_short ? kSide : height - kLeft, reads_short ? width - kLeft : kSide);
-  const int64_t first = reads_short ? 0 : height - kLeft;
+      reads_short ? kSide : height - kPlainRows, reads_short ? width - kPlainRows : kSide);
+  const int64_t first = reads_short ? 0 : height - kPlainRows;
   copy_rows(out + first * out_pitch, out_pitch, in + first,
-            {reads_short ? height : kLeft, reads_short ? kLeft : width, 1, in_pitch}, in_pitch);
+            {reads_short ? height : kPlainRows, reads_short ? kPlainRows : width, 1, in_pitch},
+            in_pitch);
   return true;
 }
 

@@ -10,8 +10,9 @@ namespace {
 constexpr int kRunPrefetchBytes = 2048;
 // So many rows stay in the first-level cache while each of their runs is copied in turn.
 constexpr int kRowsAtOnce = 64;
-constexpr int kBlindCopies = 4;
-constexpr int kLongestBlindRun = 32;  // in bytes; the blind copies must fit a buffer's slack
+// A short run is copied this often whatever its count. The surplus must fit a buffer's slack.
+constexpr int kUnconditionalCopies = 4;
+constexpr int kShortRunBytes = 32;
 
 // Calls `move_runs(move)`, where `move(to, from)` copies one run of that many bytes.
 // A long run prefetches `ahead` bytes past what it reads.
@@ -88,15 +89,16 @@ TADWISE_FLATTEN int expand_runs(std::byte* out, int room, const std::byte* runs,
   with_move(run_bytes, 0, [&](auto move) {
     // Most counts are small. So short runs are first copied a few times whatever their count,
     // which leaves no branch to mispredict.
-    const int64_t blind = run_bytes <= kLongestBlindRun ? kBlindCopies : 0;
+    const int64_t unconditional = run_bytes <= kShortRunBytes ? kUnconditionalCopies : 0;
     for (const std::byte* from = runs; index < count; ++index, from += run_bytes) {
       const int64_t copies = min<int64_t>(counts[index], room - written);
       std::byte* to = out + written * run_bytes;
-      if (blind > 0) {
+      if (unconditional > 0) {
         TADWISE_UNROLL
-        for (int64_t copy = 0; copy < kBlindCopies; ++copy) move(to + copy * run_bytes, from);
+        for (int64_t copy = 0; copy < kUnconditionalCopies; ++copy)
+          move(to + copy * run_bytes, from);
       }
-      for (int64_t copy = blind; copy < copies; ++copy) move(to + copy * run_bytes, from);
+      for (int64_t copy = unconditional; copy < copies; ++copy) move(to + copy * run_bytes, from);
       written += copies;
       if (copies < counts[index]) {
         counts[index] -= copies;

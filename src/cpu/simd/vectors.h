@@ -116,7 +116,8 @@ TADWISE_INLINE auto convert_lanes(V vector) {
   // GCC would widen floats half a vector at a time.
   if constexpr (tw::kSame<To, double> && tw::kSame<LaneOf<V>, float> && sizeof(V) >= 16)
     return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
-  // It would widen integers in several steps. Highway widens only to a type that holds every value.
+  // GCC would widen integers in several steps. Highway widens only to a type that holds every
+  // value.
   using From = LaneOf<V>;
   if constexpr (std::is_integral_v<To> && std::is_integral_v<From> &&
                 sizeof(Converted) == kVectorBytes && sizeof(To) > sizeof(From) &&

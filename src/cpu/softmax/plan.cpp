@@ -30,7 +30,7 @@ class SoftmaxPlanner {
                           : blocks_of_rows();
     const std::optional<StripBlocks> compact =
         choose_compact_blocks(problem_, plain, capacity_for(SoftmaxTuning::kColumnBlockElements),
-                              SoftmaxTuning::kLongestColumn);
+                              SoftmaxTuning::kLongestTransposedRow);
     if (compact && compact->output_takes == OutputTakes::a_row && compact->step == length_ &&
         2 * length_ <= compact->shape.capacity)
       return plan_rows(*compact);

@@ -32,7 +32,7 @@ struct SoftmaxTuning {
   // Fewer softmaxes side by side than this are turned into rows.
   static constexpr int kLeastColumns = 4;
   // In a compact block, rows of up to this many elements are turned into columns.
-  static constexpr int kLongestColumn = 7;
+  static constexpr int kLongestTransposedRow = 7;
   // A block of columns is gathered from many rows that lie far apart, and so is larger.
   static constexpr int kColumnBlockElements = 4096;
   // The widest and the narrowest strip of columns that is saved between the passes.
