@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(tadwise VERSION 1.0.0 LANGUAGES C CXX
-        DESCRIPTION "Fused softmax, elementwise expressions, repeats and reductions")
+project(tadwise VERSION 1.1.0 LANGUAGES C CXX
+        DESCRIPTION "NumPy-style formulas as fused kernels, on NVIDIA GPUs and CPUs")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -14,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 option(BUILD_TESTING "Build the tests (needs CMocka)" ${PROJECT_IS_TOP_LEVEL})
 option(TADWISE_BENCH "Build the benchmarks (needs Google Benchmark)" OFF)
 option(TADWISE_JAVA "Build the Java binding (needs a JDK, 17 or later)" OFF)
-option(TADWISE_CUDA "Build the CUDA back end if a CUDA Toolkit is found" ON)
+option(TADWISE_CUDA "Build the CUDA back end if CUDA's headers are found" ON)
 set(TADWISE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize= takes them: address,undefined")
 
 if(TADWISE_SANITIZE)
@@ -25,14 +25,7 @@ endif()
 
 find_package(Threads REQUIRED)
 if(TADWISE_CUDA)
-  find_package(CUDAToolkit 12 QUIET)
-  if(CUDAToolkit_FOUND)
-    message(STATUS "tadwise: building for CPUs and GPUs, with CUDA ${CUDAToolkit_VERSION}'s headers")
-  else()
-    message(STATUS "tadwise: no CUDA Toolkit (12 or later) found: "
-                   "building a CPU-only library with the same ABI")
-    set(TADWISE_CUDA OFF)
-  endif()
+  include(cmake/cuda_headers.cmake)
 endif()
 
 include(GNUInstallDirs)

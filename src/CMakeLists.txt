@@ -36,8 +36,8 @@ math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION
                           + ${PROJECT_VERSION_PATCH}")
 target_compile_definitions(tadwise_front PRIVATE TADWISE_VERSION_NUMBER=${version_number})
 
-# NVTX is a header of the CUDA Toolkit, and needs no library.
-find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+# NVTX is one of CUDA's headers, and needs no library.
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${TADWISE_CUDA_INCLUDE_DIR})
 if(NVTX_INCLUDE_DIR)
   target_include_directories(tadwise_front SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
   target_compile_definitions(tadwise_front PRIVATE TADWISE_HAS_NVTX)

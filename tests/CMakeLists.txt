@@ -66,6 +66,10 @@ if(NOT EXISTS ${PROJECT_BINARY_DIR}/locales/de_DE.UTF-8)
   execute_process(COMMAND localedef -i de_DE -f UTF-8 ${PROJECT_BINARY_DIR}/locales/de_DE.UTF-8 ERROR_QUIET)
 endif()
 
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 add_subdirectory(fuzz)
 if(TADWISE_SANITIZE)
   return()

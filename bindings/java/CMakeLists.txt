@@ -8,7 +8,7 @@ set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(stem ${PROJECT_BINARY_DIR}/java/org/tadwise/tadwise/${PROJECT_VERSION}/tadwise-${PROJECT_VERSION})
 configure_file(pom.xml.in ${stem}.pom @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS src/main/java/org/tadwise/*.java)
+file(GLOB sources CONFIGURE_DEPENDS src/main/java/module-info.java src/main/java/org/tadwise/*.java)
 add_custom_command(OUTPUT ${here}/org_tadwise_Native.h DEPENDS ${sources}
                    COMMAND ${CMAKE_COMMAND} -E rm -rf classes
                    COMMAND ${java_compile} -d classes -h . ${sources}
@@ -21,22 +21,20 @@ set_target_properties(tadwise_jni PROPERTIES SKIP_BUILD_RPATH ON)
 
 string(REPLACE "x86_64" "amd64" platform "Linux-${CMAKE_SYSTEM_PROCESSOR}")
 set(natives classes/org/tadwise/${platform})
-file(CONFIGURE OUTPUT manifest.txt CONTENT "Automatic-Module-Name: org.tadwise\n")
 add_custom_command(OUTPUT ${stem}.jar DEPENDS tadwise tadwise_jni ${here}/org_tadwise_Native.h
                    COMMAND ${CMAKE_COMMAND} -E make_directory ${natives}
                    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_SONAME_FILE:tadwise> $<TARGET_FILE:tadwise_jni> ${natives}
-                   COMMAND ${jdk_bin}/jar cfm ${stem}.jar manifest.txt -C classes .)
+                   COMMAND ${jdk_bin}/jar --create --file ${stem}.jar --module-version ${PROJECT_VERSION} -C classes .)
 add_custom_command(OUTPUT ${stem}-sources.jar ${stem}-javadoc.jar DEPENDS ${sources}
                    COMMAND ${jdk_bin}/jar cf ${stem}-sources.jar -C ${CMAKE_CURRENT_SOURCE_DIR}/src/main/java .
                    COMMAND ${jdk_bin}/javadoc -quiet -Werror -Xdoclint:all,-missing -d javadoc ${sources}
                    COMMAND ${jdk_bin}/jar cf ${stem}-javadoc.jar -C javadoc .)
-add_custom_command(OUTPUT ${here}/programs/Demo.class
-                   DEPENDS ${stem}.jar ${PROJECT_SOURCE_DIR}/examples/java/Demo.java ${PROJECT_SOURCE_DIR}/bench/CallOverhead.java
-                   COMMAND ${java_compile} -cp ${stem}.jar -d programs ${PROJECT_SOURCE_DIR}/examples/java/Demo.java
-                           ${PROJECT_SOURCE_DIR}/bench/CallOverhead.java)
+file(GLOB programs CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/java/*.java ${PROJECT_SOURCE_DIR}/bench/*.java)
+add_custom_command(OUTPUT ${here}/programs/Demo.class DEPENDS ${stem}.jar ${programs}
+                   COMMAND ${java_compile} -cp ${stem}.jar -d programs ${programs})
 add_custom_target(tadwise_java ALL DEPENDS ${stem}-javadoc.jar ${here}/programs/Demo.class)
 
-if(BUILD_TESTING)
+if(BUILD_TESTING AND NOT CMAKE_CROSSCOMPILING)
   set(junit_jars /usr/share/java/junit-jupiter-api.jar /usr/share/java/junit-jupiter-engine.jar
       /usr/share/java/junit-jupiter-params.jar /usr/share/java/junit-platform-console.jar
       /usr/share/java/junit-platform-commons.jar /usr/share/java/junit-platform-engine.jar

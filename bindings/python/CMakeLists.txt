@@ -14,13 +14,13 @@ else()
   add_subdirectory(../.. library EXCLUDE_FROM_ALL)
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} NumPy)
 find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 # The module has a private C++ runtime. If it loaded the system's, a library imported later that
 # needs a newer one, as conda's PyTorch does, would get the old one and fail. With a runtime of its
 # own, it must not share nanobind's state with other modules, hence the domain.
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tadwise ${sources})
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tadwise ${sources})
 target_link_options(_core PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 target_compile_options(_core PRIVATE -Wall -Wextra -O2)
 target_link_libraries(_core PRIVATE tadwise Python::NumPy ${CMAKE_DL_LIBS})

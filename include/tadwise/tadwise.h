@@ -1,4 +1,4 @@
-/* tadwise: fused softmax, elementwise expressions, repeats and reductions, on NVIDIA GPUs and CPUs.
+/* tadwise: NumPy-style formulas as fused kernels, on NVIDIA GPUs and CPUs.
  *
  * What holds for every call:
  * - The caller supplies the outputs. Broadcasting is NumPy's; negative axes count from the end.
@@ -149,7 +149,7 @@ void tadwise_expr_destroy(tadwise_expr* expr);
 int32_t tadwise_expr_input_count(const tadwise_expr* expr);
 int32_t tadwise_expr_output_count(const tadwise_expr* expr);
 /* The dtype that a binding should allocate for each output of tadwise_element_apply, given these
- * inputs. It reads only their dtype and ndim. A reduction's dtype also depends on its op. */
+ * inputs. It reads only their dtype and ndim. For a reduction, ask tadwise_reduce_results. */
 tadwise_status tadwise_expr_result_dtypes(const tadwise_expr* expr, const tadwise_tensor* inputs,
                                           int32_t input_count, tadwise_dtype* dtypes,
                                           int32_t output_count, tadwise_error* error);
@@ -241,19 +241,6 @@ tadwise_status tadwise_apply(tadwise_stream* stream, const tadwise_expr* expr,
                              int32_t axis_count, const tadwise_tensor* outputs,
                              int32_t output_count, tadwise_error* error);
 
-typedef struct tadwise_result {
-  tadwise_dtype dtype;
-  int32_t ndim;
-  int64_t shape[32];
-} tadwise_result;
-
-/* What a binding should allocate for each output of tadwise_apply. It reads no data. `shape` takes
- * part in broadcasting as an input's would; pass NULL and 0 where the inputs say it all. */
-tadwise_status tadwise_apply_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
-                                     int32_t input_count, const int32_t* axes, int32_t axis_count,
-                                     const int64_t* shape, int32_t ndim, tadwise_result* results,
-                                     int32_t output_count, tadwise_error* error);
-
 /* tadwise_apply for each of `item_count` items, in few launches. Item i has the inputs from
  * inputs[i * input_count] on, and the outputs from outputs[i * output_count] on. Items may differ
  * in shape and dtype. An output that overlaps another item's operand is refused. */
@@ -262,6 +249,39 @@ tadwise_status tadwise_apply_each(tadwise_stream* stream, const tadwise_expr* ex
                                   const int32_t* axes, int32_t axis_count,
                                   const tadwise_tensor* outputs, int32_t output_count,
                                   int32_t item_count, tadwise_error* error);
+
+/* What to allocate, since version 1.1. These read no data, so a binding can ask before it has any.
+ * A NULL `expr` stands for its single input. */
+
+typedef struct tadwise_result {
+  tadwise_dtype dtype;
+  int32_t ndim;
+  int64_t shape[32];
+} tadwise_result;
+
+/* The outputs of tadwise_apply. `shape` takes part in broadcasting as an input's would; pass NULL
+ * and 0 where the inputs say it all. */
+tadwise_status tadwise_apply_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
+                                     int32_t input_count, const int32_t* axes, int32_t axis_count,
+                                     const int64_t* shape, int32_t ndim, tadwise_result* results,
+                                     int32_t output_count, tadwise_error* error);
+
+/* The outputs of tadwise_element_apply, in the shape to which the inputs broadcast. These are also
+ * the values that a softmax, a top-k or a draw is taken of. */
+tadwise_status tadwise_element_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
+                                       int32_t input_count, tadwise_result* results,
+                                       int32_t output_count, tadwise_error* error);
+
+enum { TADWISE_RESULTS_KEEP_AXES = 1 }; /* reduced axes are kept as 1, and not dropped */
+
+/* The outputs of tadwise_reduce_expr. A float keeps its dtype, and a position is I64. For integers
+ * and bools, SUM, ASUM and PROD give I64 (U64 if unsigned), and MEAN, NORM2, LOGSUMEXP and VARIANCE
+ * give F64. With no axes, it gives the dtypes for tadwise_reduce_segments, and the values' shape. */
+tadwise_status tadwise_reduce_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
+                                      int32_t input_count, const int32_t* axes, int32_t axis_count,
+                                      const tadwise_reduce_op* ops, uint32_t flags,
+                                      tadwise_result* results, int32_t output_count,
+                                      tadwise_error* error);
 
 /* Scattering and selecting, since version 1.1. A NULL `expr` stands for its single input. */
 

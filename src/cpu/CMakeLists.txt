@@ -12,6 +12,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT TADWISE_SANITIZE STREQU
   add_compile_definitions(TADWISE_HAS_WIDE_ISAS)
   set(avx2_flags -march=haswell -mtune=skylake -maes)
   set(avx512_flags -march=skylake-avx512 -mprefer-vector-width=512 -maes)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Every aarch64 CPU has NEON, so it is the baseline. Highway compiles its functions for the AES
+  # instructions too, and they can be inlined only into code that allows the same. None is used.
+  set(baseline_flags -march=armv8-a+crypto)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp interpreter/*.cpp rows/*.cpp softmax/*.cpp

@@ -95,7 +95,8 @@ class CpuStream final : public Stream {
     BadIndices bad_indices;
     const Target target = cpu().target(bad_indices);
     const Runner runner(cpu().pool(), report);
-    const auto execute = [&](const auto& make_plan) {
+    // Inlined, a plan of one kind would take stack space while a plan of another kind runs.
+    const auto execute = [&](const auto& make_plan) __attribute__((noinline)) {
       const auto plan = make_plan();
       if (report.is_verbose) note_method(report, plan, target.isa);
       run_plan(runner, plan);

@@ -12,4 +12,4 @@ file(GLOB sources CONFIGURE_DEPENDS plan/*.cpp codegen/*.cpp runtime/*.cpp)
 tadwise_add_layer(tadwise_cuda ${sources} ${embedded})
 tadwise_compile_as_one_unit(tadwise_cuda)
 # Only the headers: the driver and NVRTC are opened at run time.
-target_include_directories(tadwise_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(tadwise_cuda SYSTEM PUBLIC ${TADWISE_CUDA_INCLUDE_DIR})

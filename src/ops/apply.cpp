@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "ops/passes.h"
+#include "ops/results.h"
 #include "ops/shapes.h"
 
 namespace tadwise {
@@ -88,19 +89,11 @@ void apply_results(const Expression* expression, TensorList inputs, AxisList axe
                    const int64_t* given_extents, int32_t given_rank, tadwise_result* results,
                    int32_t output_count) {
   const Expression& asked = or_identity(expression);
-  check_list(inputs, "inputs", asked.input_count());
   check_output_count(asked, output_count);
   if (results == nullptr) refuse("results is NULL");
-  View all_views[kMaxOperands];
-  const std::span<View> views(all_views, inputs.count);
-  CallTypes types;
-  types.result_count = output_count;
-  for (int slot = 0; slot < inputs.count; ++slot) {
-    views[slot].read_without_data(&inputs.tensors[slot], "inputs", slot);
-    types.set_input(slot, views[slot].dtype, views[slot].shape.rank);
-  }
-  std::unique_ptr<Expression::Typings::Entry> uncached_typing;
-  const TypedExpression& typed = asked.typed_for(types, uncached_typing);
+  const DescribedInputs described(asked, inputs);
+  const std::span<const View> views = described.views();
+  const TypedExpression& typed = described.typed();
   const Formula& formula = typed.formula;
 
   Shape given;
@@ -134,8 +127,7 @@ void apply_results(const Expression* expression, TensorList inputs, AxisList axe
   }
   for (int output = 0; output < output_count; ++output) {
     set_result_shape(result, output);
-    results[output] = {code_of(formula.natural_dtypes[output]), result.rank, {}};
-    std::copy_n(result.extent, result.rank, results[output].shape);
+    set_result(results[output], formula.natural_dtypes[output], result);
   }
 }
 

@@ -31,25 +31,4 @@ void element_apply(Call& call, const Expression* expression, TensorList inputs,
   call.run_map();
 }
 
-void result_dtypes(const Expression* expression, TensorList inputs, tadwise_dtype* dtypes,
-                   int32_t output_count) {
-  const Expression& asked = or_identity(expression);
-  check_list(inputs, "inputs", asked.input_count());
-  check_output_count(asked, output_count);
-  check_elementwise(asked, "tadwise_apply_results");
-  if (dtypes == nullptr) refuse("dtypes is NULL");
-
-  CallTypes types;
-  types.result_count = output_count;
-  for (int slot = 0; slot < inputs.count; ++slot) {
-    const tadwise_tensor& input = inputs.tensors[slot];
-    types.set_input(slot, read_dtype(input.dtype, {"inputs", slot}), input.ndim);
-  }
-  std::unique_ptr<Expression::Typings::Entry> uncached;
-  const Formula& formula = asked.typed_for(types, uncached).formula;
-  for (int output = 0; output < output_count; ++output) {
-    dtypes[output] = code_of(formula.natural_dtypes[output]);
-  }
-}
-
 }  // namespace tadwise

@@ -28,6 +28,8 @@ void repeat_tads(Call& call, const tadwise_tensor* x, int32_t axis, const tadwis
                  const tadwise_tensor* out);
 
 void element_apply(Call& call, const Expression* expression, TensorList inputs, TensorList outputs);
+void element_results(const Expression* expression, TensorList inputs, tadwise_result* results,
+                     int32_t output_count);
 void result_dtypes(const Expression* expression, TensorList inputs, tadwise_dtype* dtypes,
                    int32_t output_count);
 
@@ -50,6 +52,9 @@ void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, Axis
                  const tadwise_tensor* out);
 void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs);
+void reduce_results(const Expression* expression, TensorList inputs, AxisList axes,
+                    const tadwise_reduce_op* ops, uint32_t flags, tadwise_result* results,
+                    int32_t output_count);
 void reduce_segments(Call& call, const Expression* expression, TensorList inputs, int32_t axis,
                      const tadwise_tensor* offsets, const tadwise_reduce_op* ops,
                      TensorList outputs);

@@ -5,6 +5,7 @@
 #include "core/simplify.h"
 #include "ir/reducers.h"
 #include "ops/call.h"
+#include "ops/results.h"
 #include "ops/shapes.h"
 #include "ops/slots.h"
 
@@ -40,6 +41,17 @@ double result_of_nothing(ReduceOp op, DType dtype) {
   return op == ReduceOp::max && dtype == DType::boolean ? 0 : info_of(op).of_nothing;
 }
 
+// The dtype that NumPy would give the reduction of such values.
+DType result_dtype(const ReducerInfo& info, DType values) {
+  if (info.gives == Reduced::position) return DType::i64;
+  if (is_float(values)) return values;
+  if (info.gives == Reduced::real) return DType::f64;
+  const bool can_grow =
+      info.op == ReduceOp::sum || info.op == ReduceOp::asum || info.op == ReduceOp::prod;
+  if (!can_grow) return values;
+  return is_integer(values) && !is_signed(values) ? DType::u64 : DType::i64;
+}
+
 // Sets the problem's ops, types the expression for them, and finds the call's shape.
 void type_reduction(Call& call, const Expression& expression, const tadwise_reduce_op* ops,
                     ReduceProblem& problem, Shape& shape) {
@@ -57,16 +69,16 @@ void type_reduction(Call& call, const Expression& expression, const tadwise_redu
 }
 
 // Checks the counts of a reduction's operands, and returns how many outputs it must have.
-int expected_outputs(const Expression& values, const tadwise_reduce_op* ops, TensorList outputs) {
+int expected_outputs(const Expression& values, const tadwise_reduce_op* ops, int32_t output_count) {
   check_elementwise(values);
   if (values.input_count() == 0) refuse("the expression has no inputs, so no shape to reduce");
-  if (outputs.count < 1) refuse("output_count is ", outputs.count, ", but must be 1 or more");
+  if (output_count < 1) refuse("output_count is ", output_count, ", but must be 1 or more");
   if (ops == nullptr) refuse("ops is NULL");
-  if (outputs.count > kMaxOperands - values.input_count()) {
-    fail(TADWISE_UNSUPPORTED, "output_count ", outputs.count, " makes more than ", kMaxOperands,
+  if (output_count > kMaxOperands - values.input_count()) {
+    fail(TADWISE_UNSUPPORTED, "output_count ", output_count, " makes more than ", kMaxOperands,
          " operands");
   }
-  return values.output_count() == 1 ? outputs.count : values.output_count();
+  return values.output_count() == 1 ? output_count : values.output_count();
 }
 
 // Offsets in host memory are checked here if a GPU is to get a copy of them.
@@ -136,17 +148,40 @@ void reduce_same(Call& call, tadwise_reduce_op op, const tadwise_tensor* x, Axis
 void reduce_expr(Call& call, const Expression* expression, TensorList inputs, AxisList axes,
                  const tadwise_reduce_op* ops, TensorList outputs) {
   const Expression& values = or_identity(expression);
-  const int output_count = expected_outputs(values, ops, outputs);
+  const int output_count = expected_outputs(values, ops, outputs.count);
   call.add_inputs(inputs, values.input_count());
   call.add_outputs(outputs, output_count);
   run(call, values, axes, ops);
+}
+
+void reduce_results(const Expression* expression, TensorList inputs, AxisList axes,
+                    const tadwise_reduce_op* ops, uint32_t flags, tadwise_result* results,
+                    int32_t output_count) {
+  check_flags(flags, TADWISE_RESULTS_KEEP_AXES);
+  const Expression& values = or_identity(expression);
+  if (expected_outputs(values, ops, output_count) != output_count)
+    check_output_count(values, output_count);
+  if (results == nullptr) refuse("results is NULL");
+  const DescribedInputs described(values, inputs);
+  const Formula& formula = described.typed().formula;
+  Shape shape;
+  find_shape_of_inputs(shape, formula, described.views());
+  Shape reduced;
+  set_reduced_shape(reduced, shape, read_axes(axes, shape.rank), flags != 0);
+
+  // Every op is checked before any result is written.
+  for (const tadwise_reduce_op op : std::span(ops, output_count)) read_op(op);
+  for (int output = 0; output < output_count; ++output) {
+    const DType natural = formula.natural_dtypes[values.output_count() == 1 ? 0 : output];
+    set_result(results[output], result_dtype(read_op(ops[output]), natural), reduced);
+  }
 }
 
 void reduce_segments(Call& call, const Expression* expression, TensorList inputs,
                      int32_t given_axis, const tadwise_tensor* offsets_tensor,
                      const tadwise_reduce_op* ops, TensorList outputs) {
   const Expression& values = or_identity(expression);
-  const int output_count = expected_outputs(values, ops, outputs);
+  const int output_count = expected_outputs(values, ops, outputs.count);
   call.add_inputs(inputs, values.input_count());
   const View& offsets = call.add_input(offsets_tensor, "offsets", -1, HostMemory::always);
   call.add_outputs(outputs, output_count);

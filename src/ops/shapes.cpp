@@ -193,15 +193,22 @@ void check_shape_but_for_axis(const View& output, const Shape& shape, int axis, 
   }
 }
 
+void set_reduced_shape(Shape& result, const Shape& shape, AxisSet reduced, bool keeps_axes) {
+  result.rank = 0;
+  for (int axis = 0; axis < shape.rank; ++axis) {
+    if (!contains(reduced, axis)) {
+      result.extent[result.rank++] = shape.extent[axis];
+    } else if (keeps_axes) {
+      result.extent[result.rank++] = 1;
+    }
+  }
+}
+
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced) {
   Shape kept_as_1;
   Shape dropped;
-  kept_as_1.rank = shape.rank;
-  dropped.rank = 0;
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    kept_as_1.extent[axis] = contains(reduced, axis) ? 1 : shape.extent[axis];
-    if (!contains(reduced, axis)) dropped.extent[dropped.rank++] = shape.extent[axis];
-  }
+  set_reduced_shape(kept_as_1, shape, reduced, true);
+  set_reduced_shape(dropped, shape, reduced, false);
   if (output.shape == kept_as_1) return;
   if (output.shape != dropped) {
     refuse(output.name, " shape ", output.shape, " must be ", dropped, " or ", kept_as_1,

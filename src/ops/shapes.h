@@ -64,6 +64,9 @@ void check_signed_position_output(const View& output, int64_t count);
 // Checks that `output` has `shape`, but for `extent` along `axis`.
 void check_shape_but_for_axis(const View& output, const Shape& shape, int axis, int64_t extent);
 
+// Sets `result` to `shape` with the `reduced` axes kept as 1, or else dropped.
+void set_reduced_shape(Shape& result, const Shape& shape, AxisSet reduced, bool keeps_axes);
+
 // Checks that `output` has `shape` with the `reduced` axes dropped or kept as 1, and puts
 // back any that were dropped.
 void restore_reduced_axes(View& output, const Shape& shape, AxisSet reduced);

@@ -3,7 +3,7 @@ foreach(suite planners plan_record)
   add_executable(test_${suite} test_${suite}.cpp ${PROJECT_SOURCE_DIR}/bench/case.cpp)
   target_include_directories(test_${suite} PRIVATE ${PROJECT_SOURCE_DIR}/bench)
   target_compile_definitions(test_${suite} PRIVATE ROOT="${PROJECT_SOURCE_DIR}"
-                             NEWEST_CUDA=${CUDAToolkit_VERSION_MAJOR}990)
+                             NEWEST_CUDA=${cuda_major}990)
 endforeach()
 add_executable(test_disk_cache test_disk_cache.cpp)
 target_link_options(test_disk_cache PRIVATE LINKER:--wrap=write)

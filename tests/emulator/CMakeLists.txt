@@ -12,7 +12,7 @@ add_library(emulated_builtins SHARED ${CMAKE_CURRENT_BINARY_DIR}/builtins.c)
 set_target_properties(emulated_builtins PROPERTIES OUTPUT_NAME nvrtc-builtins SOVERSION 0
                       LIBRARY_OUTPUT_DIRECTORY builtins)
 foreach(target emulated_cuda emulated_nvrtc)
-  target_include_directories(${target} SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_include_directories(${target} SYSTEM PRIVATE ${TADWISE_CUDA_INCLUDE_DIR})
 endforeach()
 
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE libasan

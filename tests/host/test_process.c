@@ -1,5 +1,4 @@
 /* The host's own state is neither relied on nor changed. */
-#include <cpuid.h>
 #include <dlfcn.h>
 #include <fenv.h>
 #include <float.h>
@@ -7,7 +6,13 @@
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
+#else
+#include <fpu_control.h>
+#endif
 
 #include "support/workload.h"
 
@@ -25,8 +30,22 @@ static bool run_afresh(const Workload* workload) {
   return succeeded;
 }
 
+/* The thread's floating-point mode, and its bits that turn subnormals into zeros. */
+#ifdef __x86_64__
+enum { kFlushBothWays = 0x8040, kStatusFlags = 0x3F };
+static unsigned float_mode(void) { return _mm_getcsr() & ~(unsigned)kStatusFlags; }
+static void set_float_mode(unsigned mode) { _mm_setcsr(mode); }
+#else
+enum { kFlushBothWays = 1 << 24 };
+static unsigned float_mode(void) {
+  fpu_control_t mode = 0;
+  _FPU_GETCW(mode);
+  return mode;
+}
+static void set_float_mode(unsigned mode) { _FPU_SETCW(mode); }
+#endif
+
 TEST(a_hostile_floating_point_mode) {
-  enum { kFlushBothWays = 0x8040 };
   Workload* workload = new_workload(100000);
   Array* tiny = ARRAY(TADWISE_F32, 0x1p-140, 1, 0);
   Array* out = output(TADWISE_F32, SHAPE(3), DENSE);
@@ -37,14 +56,14 @@ TEST(a_hostile_floating_point_mode) {
   feclearexcept(FE_ALL_EXCEPT);
   fesetround(FE_UPWARD);
   feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
-  _mm_setcsr(_mm_getcsr() | kFlushBothWays);
-  const unsigned mode = _mm_getcsr() & ~0x3FU;
+  set_float_mode(float_mode() | kFlushBothWays);
+  const unsigned mode = float_mode();
   const bool succeeded =
       run_afresh(workload) &&
       tadwise_expr_compile("x", NULL, "x * 0.7 if x else 1 / x + 1e308 * 10", &expr, NULL) ==
           TADWISE_OK &&
       tadwise_element_apply(stream, expr, operands, 1, operands + 1, 1, NULL) == TADWISE_OK;
-  const unsigned mode_after = _mm_getcsr() & ~0x3FU;
+  const unsigned mode_after = float_mode();
   fesetenv(&usual);
   tadwise_expr_destroy(expr);
   assert_true(succeeded);
@@ -59,6 +78,15 @@ TEST(subnormals_still_work_after_a_call) {
   assert_true(least / 2 != 0);
 }
 
+#ifdef __x86_64__
+static bool can_see_upper_halves(void) {
+  enum { kStateLeaf = 0xD, kHasXgetbv1 = 1 << 2 };
+  unsigned features = 0;
+  unsigned other = 0;
+  return __get_cpuid_count(kStateLeaf, 1, &features, &other, &other, &other) &&
+         (features & kHasXgetbv1) != 0;
+}
+
 /* XGETBV with ECX = 1 gives a bit for each group of registers that is in use. */
 static bool upper_halves_are_in_use(void) {
   enum { kYmmUpperHalves = 1 << 2, kZmmUpperHalves = 1 << 6 };
@@ -66,6 +94,10 @@ static bool upper_halves_are_in_use(void) {
   __asm__ volatile("xgetbv" : "=a"(in_use) : "c"(1) : "edx");
   return (in_use & (kYmmUpperHalves | kZmmUpperHalves)) != 0;
 }
+#else
+static bool can_see_upper_halves(void) { return false; }
+static bool upper_halves_are_in_use(void) { return false; }
+#endif
 
 /* SSE code, in the library and in its caller, runs slowly while the upper halves are in use. */
 TEST(the_upper_halves_of_the_avx_registers_are_left_clear) {
@@ -73,12 +105,7 @@ TEST(the_upper_halves_of_the_avx_registers_are_left_clear) {
 #ifndef __OPTIMIZE__
   skip(); /* GCC clears them only when it optimises */
 #endif
-  enum { kStateLeaf = 0xD, kHasXgetbv1 = 1 << 2 };
-  unsigned features = 0;
-  unsigned other = 0;
-  if (!__get_cpuid_count(kStateLeaf, 1, &features, &other, &other, &other) ||
-      (features & kHasXgetbv1) == 0)
-    skip();
+  if (!can_see_upper_halves()) skip();
   const tadwise_expr* expr = compile("x", NULL, "x * x + 1");
   for (int columns = 2; columns <= 1024; columns *= 2) {
     describe("a row of %d", columns);
@@ -133,15 +160,23 @@ TEST(signal_handlers_the_stack_limit_and_the_context_are_left_alone) {
   assert_null(context);
 }
 
+static size_t allocated_bytes(void) {
+#if __GLIBC_PREREQ(2, 33)
+  return mallinfo2().uordblks;
+#else
+  return (size_t)mallinfo().uordblks;
+#endif
+}
+
 TEST(memory_stays_flat_over_a_million_calls) {
-  if (mallinfo2().uordblks == 0) skip(); /* a sanitizer has taken the allocator over */
+  if (allocated_bytes() == 0) skip(); /* a sanitizer has taken the allocator over */
   const tadwise_tensor buffer = tensor(filled(input(TADWISE_F64, SHAPE(256), DENSE), 0));
   const tadwise_tensor result = tensor(output(TADWISE_F64, SHAPE(256), DENSE));
   const bool on_cpu = device_type == TADWISE_CPU;
   tadwise_expr* expr = NULL;
   size_t after_warming = 0;
   for (int call = 0; call < 1000000; ++call) {
-    if (call == 200000) after_warming = mallinfo2().uordblks;
+    if (call == 200000) after_warming = allocated_bytes();
     if (call % 100 == 0) {
       char body[64];
       snprintf(body, sizeof body, "a * %d + 1", on_cpu ? call : call % 300);
@@ -156,7 +191,7 @@ TEST(memory_stays_flat_over_a_million_calls) {
   }
   tadwise_expr_destroy(expr);
   OK(tadwise_stream_synchronize(stream, &error));
-  assert_in_range(mallinfo2().uordblks, 0, after_warming + 500000);
+  assert_in_range(allocated_bytes(), 0, after_warming + 500000);
 }
 
 RUN_ON_EVERY_TARGET(ENTRY(a_hostile_floating_point_mode), ENTRY(subnormals_still_work_after_a_call),

@@ -32,7 +32,7 @@ static int64_t sum_along(const int64_t* values, int at, int axis, bool is_prefix
 
 TEST(hundreds_of_reductions_side_by_side) {
   const int count = by_device(600, 60);
-  int64_t x[kCount];
+  int64_t x[kCount] = {0};
   const Array* y = run_body(body_of("y = x;", "y += sum(x ^ %d);", count), x);
   for (int at = 0; at < kCount; ++at) {
     int64_t wanted = x[at];
@@ -69,7 +69,7 @@ TEST(long_chains_of_stages) {
 
 TEST(hundreds_of_gathers_in_a_chain) {
   const int count = by_device(400, 70);
-  int64_t x[kCount];
+  int64_t x[kCount] = {0};
   const Array* y = run_body(body_of("y = index(1);", "y = gather(x, (y + %d) %% 5);", count), x);
   for (int at = 0; at < kCount; ++at) {
     int64_t wanted = at % kColumns;

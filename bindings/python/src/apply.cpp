@@ -16,7 +16,7 @@ int64_t count_of(const int64_t* extents, int rank) {
 // inputs. Only outputs of the call's rank take part. A mismatch is left for the library to report.
 Shape shape_of_outputs(Bound& bound) {
   Shape shape;
-  const int input_rank = bound.operands.broadcast_shape().rank;
+  const int input_rank = bound.operands.highest_input_rank();
   for (int index = 0; index < bound.output_count(); ++index) {
     if (!bound.operands.has_output(index)) continue;
     const tadwise_tensor& out = bound.operands.outputs()[index];
@@ -34,10 +34,10 @@ void allocate_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb
   const Shape shape = given_shape.is_none() ? shape_of_outputs(bound) : Shape(given_shape, "shape");
   // If every input has rank 0, `inputs_for_dtypes` may give the arrays an axis, which the results
   // then have too. So the rank is taken from the real operands.
-  const int rank = std::max(shape.rank, bound.operands.broadcast_shape().rank);
+  const int rank = std::max(shape.rank, bound.operands.highest_input_rank());
   tadwise_tensor with_axes[Operands::kMostEach];
   tadwise_result results[Operands::kMostEach];
-  call(tadwise_apply_results, bound.expr(), bound.inputs_for_dtypes(with_axes), bound.input_count(),
+  bound.operands.ask(tadwise_apply_results, bound.expr(), bound.inputs_for_dtypes(with_axes), bound.input_count(),
        axes.list, axes.count, shape.extent, shape.rank, results, count);
   for (int index = 0; index < count; ++index) {
     const tadwise_result& result = results[index];
@@ -59,10 +59,21 @@ nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::han
 
   const Axes axes(axis);
   need_apply_outputs(bound, axes, given_shape, dtype);
-  call(tadwise_apply, bound.operands.stream(), bound.expr(), bound.inputs(), bound.input_count(),
+  bound.operands.run(tadwise_apply, bound.expr(), bound.inputs(), bound.input_count(),
        axes.list, axes.count, bound.operands.outputs(), count);
   return bound.results(count, count > 1);
 }
+
+constexpr const char* kApplyDoc = R"doc(Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.
+
+A text takes its inputs as keywords. `axis` is that of each reduction, softmax and scan that names
+none. With several `outputs`, it returns a tuple.
+
+>>> tadwise.apply("x / sum(x)", x=[[1.0, 3.0], [2.0, 2.0]])
+array([[0.25, 0.75],
+       [0.5 , 0.5 ]])
+>>> tadwise.apply("m = mean(x); y = cumsum(x - m)", x=[1.0, 2.0, 6.0], outputs="y, m")
+(array([-2., -3.,  0.]), array([3.])))doc";
 
 }  // namespace
 
@@ -70,6 +81,7 @@ void need_apply_outputs(Bound& bound, const Axes& axes, nb::handle shape, nb::ha
   bool is_complete = dtype.is_none() && shape.is_none();
   for (int index = 0; index < bound.output_count(); ++index)
     is_complete &= bound.operands.has_output(index);
+  bound.operands.keep_memory_order();
   if (!is_complete) allocate_outputs(bound, axes, shape, dtype);
 }
 
@@ -79,8 +91,7 @@ void define_apply(nb::module_& module) {
              none_by_default("like"), none_by_default("stream"), "inputs"_a,
              nb::sig("def apply(expr, /, *args, axis=-1, outputs=None, out=None, dtype=None, "
                      "shape=None, like=None, stream=None, **inputs)"),
-             "Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.\n\n"
-             "`axis` is that of each reduction, softmax and scan that names none.");
+             kApplyDoc);
 }
 
 }  // namespace binding

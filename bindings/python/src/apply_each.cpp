@@ -44,7 +44,7 @@ class Descriptors {
 // One argument: a list with an entry for each item, or else one value that they all share.
 struct Argument {
   [[nodiscard]] PyObject* of_item(size_t item) const {
-    return is_shared ? value.ptr() : PyTuple_GET_ITEM(value.ptr(), item);
+    return is_shared ? value.ptr() : PyTuple_GetItem(value.ptr(), item);
   }
 
   const char* name = "";
@@ -60,7 +60,7 @@ class Arguments {
     PyObject* values[Operands::kMostEach];
     match_inputs(expression, args, named, values);
     for (size_t index = 0; index < compiled.inputs.size(); ++index)
-      inputs.push_back(read(values[index], PyUnicode_AsUTF8(compiled.inputs[index].ptr())));
+      inputs.push_back(read(values[index], name_from(compiled.inputs[index].ptr())));
 
     const int count = compiled.output_count();
     outputs.resize(count);
@@ -176,7 +176,7 @@ nb::object apply_each(nb::handle expr, const nb::args& args, nb::handle axis,
     operands.end_item();
   }
   if (item_count > 0) {
-    call(tadwise_apply_each, operands.stream(), shared_expr, inputs.data(),
+    operands.run(tadwise_apply_each, shared_expr, inputs.data(),
          tadwise_expr_input_count(shared_expr), axes.list, axes.count, outputs.data(), output_count,
          static_cast<int32_t>(item_count));
     operands.finish();

@@ -108,16 +108,13 @@ struct Axes {
     std::transform(given.extent, given.extent + count, list, clamped_axis);
   }
 
-  [[nodiscard]] Shape reduce(const Shape& shape, bool keepdims) const {
-    Shape reduced;
-    for (int axis = 0; axis < shape.rank; ++axis) {
-      const bool is_reduced = count < 0 || std::any_of(list, list + count, [&](int32_t given) {
-                                return given == axis || given == axis - shape.rank;
-                              });
-      if (keepdims || !is_reduced)
-        reduced.extent[reduced.rank++] = is_reduced ? 1 : shape.extent[axis];
-    }
-    return reduced;
+  [[nodiscard]] Shape reduced_shape(const Shape& shape, bool keepdims) const {
+    const tadwise_tensor values{nullptr, TADWISE_CPU, 0, shape.rank, TADWISE_U8, shape.extent, nullptr, 0};
+    const tadwise_reduce_op any_op = TADWISE_MAX;
+    tadwise_result result;
+    call(tadwise_reduce_results, nullptr, &values, 1, list, count, &any_op,
+         keepdims ? TADWISE_RESULTS_KEEP_AXES : 0, &result, 1);
+    return {result.ndim, result.shape};
   }
 };
 

@@ -15,19 +15,24 @@ namespace binding {
 
 namespace nb = nanobind;
 
-// Raises the status as Python's own kind of exception.
-[[noreturn]] void raise(tadwise_status status, const tadwise_error& error);
+// Raises the status as Python's own kind of exception. `input_names` are an expression's, if any.
+[[noreturn]] void raise(tadwise_status status, const tadwise_error& error, nb::handle input_names);
 
 // Calls the library without the GIL.
 template <class Function, class... Arguments>
-void call(Function function, Arguments... arguments) {
+void call_with_names(nb::handle input_names, Function function, Arguments... arguments) {
   tadwise_error error;
   const CallScope scope;
   PyThreadState* state = PyEval_SaveThread();
   const tadwise_status status = function(arguments..., &error);
   sleep_if_shutting_down();
   PyEval_RestoreThread(state);
-  if (status != TADWISE_OK) raise(status, error);
+  if (status != TADWISE_OK) raise(status, error, input_names);
+}
+
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  call_with_names({}, function, arguments...);
 }
 
 // Takes over the new reference that a function of Python's C API returned, or raises its exception.
@@ -40,6 +45,8 @@ nb::object python_function(const char* module, const char* name);
 // A function of tadwise._frameworks. Many calls need one, so this is quicker.
 nb::object framework_function(const char* name);
 
+// The text of a name that has been checked already.
+inline const char* name_from(PyObject* name) { return PyUnicode_AsUTF8AndSize(name, nullptr); }
 // Text that C will not cut short.
 const char* text_of(nb::handle text, const char* name);
 
@@ -122,6 +129,8 @@ void define_indexed(nb::module_& module);
 void define_apply_each(nb::module_& module);
 void define_graph(nb::module_& module);
 void define_event(nb::module_& module);
+// Shows a function of tadwise._tracing as the type's `__call__`, and leaves its C slot as it is.
+void show_call_to_tracers(nb::handle type, const char* function);
 // Comes last, since it replaces the functions that the others define.
 void wrap_functions(nb::module_& module);
 

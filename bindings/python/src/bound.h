@@ -31,11 +31,11 @@ inline void match_inputs(nb::handle expression, const nb::args& args, const nb::
         nb::repr(names).c_str(), args.size() + inputs.size());
   }
   for (size_t index = 0; index < count; ++index) {
-    PyObject* key = PyTuple_GET_ITEM(names.ptr(), index);
-    values[index] = index < args.size() ? PyTuple_GET_ITEM(args.ptr(), index)
+    PyObject* key = PyTuple_GetItem(names.ptr(), index);
+    values[index] = index < args.size() ? PyTuple_GetItem(args.ptr(), index)
                                         : PyDict_GetItem(inputs.ptr(), key);
     if (values[index] == nullptr)
-      nb::raise_type_error("the input '%s' is missing", PyUnicode_AsUTF8(key));
+      nb::raise_type_error("the input '%s' is missing", name_from(key));
   }
 }
 
@@ -60,7 +60,9 @@ void match_outputs(const Expression& expression, nb::handle out, int count, cons
 class Bound {
  public:
   Bound(nb::object expression, nb::handle stream)
-      : operands(stream), original_(std::move(expression)) {}
+      : operands(stream), original_(std::move(expression)) {
+    operands.input_names = nb::inst_ptr<Expression>(original_)->inputs;
+  }
   Bound(nb::object expression, const nb::args& args, const nb::kwargs& inputs, nb::handle stream)
       : Bound(std::move(expression), stream) {
     PyObject* values[Operands::kMostEach];
@@ -74,8 +76,8 @@ class Bound {
     numbers_ = integers_ = 0;
     const nb::handle names = expression().inputs;
     const char* huge_integer = nullptr;
-    for (Py_ssize_t index = 0; index < PyTuple_GET_SIZE(names.ptr()); ++index) {
-      const char* name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(names.ptr(), index));
+    for (Py_ssize_t index = 0; index < PyTuple_Size(names.ptr()); ++index) {
+      const char* name = name_from(PyTuple_GetItem(names.ptr(), index));
       PyObject* value = values[index];
       values_[index] = value;
       // NumPy's float64 derives from Python's float, but has a dtype.
@@ -106,27 +108,20 @@ class Bound {
     return given.is_none() ? shape_of_inputs() : Shape(given, "shape");
   }
 
-  // The shape to which the inputs broadcast. A gathered input does not broadcast along the
-  // axis that is gathered. Only the library knows which axis that is, so it is asked if there
-  // is a gather.
+  // The shape to which the inputs broadcast.
   [[nodiscard]] Shape shape_of_inputs() {
-    if (!expression().has_gather) return operands.broadcast_shape();
-    const int32_t last_axis = -1;
     tadwise_result results[Operands::kMostEach];
-    call(tadwise_apply_results, expr(), inputs(), input_count(), &last_axis, 1, nullptr, 0, results,
-         output_count());
+    operands.ask(tadwise_element_results, expr(), inputs(), input_count(), results, output_count());
     return {results[0].ndim, results[0].shape};
   }
 
-  // `choose(index, natural)` gives the dtype of an output that has none from the caller.
+  // `choose(natural)` gives the dtype of an output that has none from the caller.
   template <class Choose>
   void need_outputs(const Shape& shape, nb::handle dtype, int count, const Choose& choose) {
     tadwise_dtype natural[Operands::kMostEach] = {};
-    const int results = output_count();
     for (int index = 0; index < count; ++index) {
       if (natural[0] == 0 && !operands.has_output(index)) find_natural_dtypes(natural);
-      need_output(operands, index, shape, dtype_of_output(dtype, index, count),
-                  choose(index, natural[results == 1 ? 0 : index]));
+      need_output(operands, index, shape, dtype_of_output(dtype, index, count), choose(natural[index]));
     }
   }
 
@@ -148,7 +143,7 @@ class Bound {
 
   void find_natural_dtypes(tadwise_dtype* dtypes) {
     tadwise_tensor with_axes[Operands::kMostEach];
-    call(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
+    operands.ask(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
          output_count());
   }
 

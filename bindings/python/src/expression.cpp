@@ -15,15 +15,6 @@ nb::tuple names_from(nb::handle names) {
   return nb::tuple(parts);
 }
 
-bool calls_gather(nb::handle body) {
-  constexpr const char* kComment = R"(#[^\r\n]*)";
-  // Spaces and the backslash of a continued line may come before the bracket. Characters beyond
-  // ASCII count as spaces here, because the library refuses a text that has any other kind there.
-  constexpr const char* kGatherCall = R"(\b(gather|take_along_axis)[\s\\\x80-\uffff]*\()";
-  const nb::object code = python_function("re", "sub")(kComment, "", body);
-  return !python_function("re", "search")(kGatherCall, code).is_none();
-}
-
 // Text is compiled once for each set of names. With no `outputs`, a dict for `out` names them.
 nb::object find_or_compile(nb::handle expr, const nb::kwargs& inputs, nb::handle outputs,
                            nb::handle out) {
@@ -40,9 +31,9 @@ nb::object find_or_compile(nb::handle expr, const nb::kwargs& inputs, nb::handle
   const nb::object key = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(inputs.size()) + 2));
   Py_ssize_t filled = 0;
   for (const nb::handle part : {expr, nb::handle(names)})
-    PyTuple_SET_ITEM(key.ptr(), filled++, part.inc_ref().ptr());
+    PyTuple_SetItem(key.ptr(), filled++, part.inc_ref().ptr());
   for (const auto [name, value] : inputs)
-    PyTuple_SET_ITEM(key.ptr(), filled++, name.inc_ref().ptr());
+    PyTuple_SetItem(key.ptr(), filled++, name.inc_ref().ptr());
   if (PyObject* found = PyDict_GetItem(kept.ptr(), key.ptr())) return nb::borrow(found);
   Expression expression(expr, inputs.keys(), names);
   expression.stray_options = python_function("tadwise._stray_options", "find")(expr, inputs);
@@ -65,7 +56,6 @@ Expression::Expression(nb::handle text, nb::handle input_names, nb::handle outpu
       tadwise_expr_output_count(made) != std::max<int>(outputs.size(), 1)) {
     throw nb::value_error("a name may not hold a comma or a '#'");
   }
-  has_gather = calls_gather(body);
 }
 
 nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,

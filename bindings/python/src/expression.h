@@ -16,7 +16,6 @@ struct Expression {
   nb::tuple inputs;
   nb::tuple outputs;
   std::shared_ptr<tadwise_expr> compiled;
-  bool has_gather = false;
   // For text, the keywords that it never uses and that look like options. None if there are none.
   nb::object stray_options = nb::none();
   // Set once `strict_expression_from` has found that the text reads every input, so that later

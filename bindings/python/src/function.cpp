@@ -15,6 +15,8 @@ struct Function {
   PyObject* attributes;
 };
 
+PyObject* bound_method_type;
+
 PyObject* forward(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {
   const CallScope scope;
   return PyObject_Vectorcall(reinterpret_cast<Function*>(self)->target, arguments, count, keywords);
@@ -25,7 +27,7 @@ PyObject* forward(PyObject* self, PyObject* const* arguments, size_t count, PyOb
 PyObject* get_function(PyObject* self, PyObject*, PyObject*) { return Py_NewRef(self); }
 
 PyObject* get_method(PyObject* self, PyObject* instance, PyObject*) {
-  return instance == nullptr ? Py_NewRef(self) : PyMethod_New(self, instance);
+  return instance == nullptr ? Py_NewRef(self) : PyObject_CallFunctionObjArgs(bound_method_type, self, instance, nullptr);
 }
 
 // Given a string, pickle stores a reference to the global of that name.
@@ -40,6 +42,7 @@ nb::object make_type(const char* name, descrgetfunc get, unsigned flags) {
   static PyMemberDef members[] = {
       {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, vectorcall), READONLY, nullptr},
       {"__dictoffset__", T_PYSSIZET, offsetof(Function, attributes), READONLY, nullptr},
+      {"_target", T_OBJECT_EX, offsetof(Function, target), READONLY, nullptr},
       {}};
   static PyMethodDef methods[] = {{"__reduce__", reduce, METH_NOARGS, nullptr}, {}};
   PyType_Slot slots[] = {{Py_tp_members, members},
@@ -66,14 +69,22 @@ nb::object wrap(nb::handle type, nb::handle target) {
 
 }  // namespace
 
+// Assigning the attribute would make the slot call it too, so the type's dict is changed directly.
+void show_call_to_tracers(nb::handle type, const char* function) {
+  checked(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] = python_function("tadwise._tracing", function);
+  PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
 void wrap_functions(nb::module_& module) {
+  bound_method_type = python_function("types", "MethodType").release().ptr();
   const nb::object function_type = make_type("tadwise._core.function", get_function, 0);
+  show_call_to_tracers(function_type, "call_function");
   const nb::object method_type =
       make_type("tadwise._core.method", get_method, Py_TPFLAGS_METHOD_DESCRIPTOR);
   const auto wrap_members = [&](nb::handle owner) {
     const nb::dict members = nb::borrow<nb::dict>(owner.attr("__dict__").attr("copy")());
     for (const auto [name, member] : members) {
-      const std::string_view kind = Py_TYPE(member.ptr())->tp_name;
+      const auto kind = nb::cast<std::string>(member.type().attr("__name__"));
       if (kind.ends_with("nb_func")) nb::setattr(owner, name, wrap(function_type, member));
       if (kind.ends_with("nb_method")) nb::setattr(owner, name, wrap(method_type, member));
     }

@@ -51,7 +51,7 @@ class Graph {
     recording_->close();
     graph_.reset(made, tadwise_graph_destroy);
     if (!is_complete || status != TADWISE_OK) graph_.reset();
-    if (is_complete && status != TADWISE_OK) raise(status, error);
+    if (is_complete && status != TADWISE_OK) raise(status, error, {});
   }
 
   void launch(nb::handle given_stream) {

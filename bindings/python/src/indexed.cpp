@@ -31,7 +31,7 @@ nb::object scatter(nb::handle x, nb::handle given_index, const nb::args& args, n
   const uint32_t flags = (skip_out_of_range ? TADWISE_SCATTER_SKIP_OUT_OF_RANGE : 0) |
                          (unique ? TADWISE_SCATTER_UNIQUE : 0);
   // With no expression, 'set' keeps the values' bits.
-  call(tadwise_scatter, operands.stream(), is_expression(x) ? bound.expr() : nullptr,
+  operands.run(tadwise_scatter, is_expression(x) ? bound.expr() : nullptr,
        bound.inputs(), bound.input_count(), index.descriptor,
        axis.is_none() ? 0 : clamped_axis(integer_from(axis)), scatter_op_from(op), flags,
        operands.outputs());
@@ -52,8 +52,9 @@ nb::object reduce_segments(nb::handle x, nb::handle op, nb::handle given_offsets
   Shape shape = bound.shape_of_inputs();
   const int axis = axis_within(given_axis, shape.rank);
   shape.extent[axis] = offsets.shape.extent[0] - 1;
+  bound.operands.keep_memory_order();
   reductions.need_outputs(bound, shape, dtype);
-  call(tadwise_reduce_segments, bound.operands.stream(), bound.expr(), bound.inputs(),
+  bound.operands.run(tadwise_reduce_segments, bound.expr(), bound.inputs(),
        bound.input_count(), axis, offsets.descriptor, reductions.ops, bound.operands.outputs(),
        reductions.count);
   return reductions.results(bound);

@@ -39,21 +39,6 @@ const DTypeName* find_dtype(const std::string& name) {
   return found == std::end(kDTypes) ? nullptr : found;
 }
 
-// The library's messages name functions and ops as C does.
-nb::object in_python_spelling(const char* message) {
-  constexpr std::pair<const char*, const char*> kSpellings[] = {
-      {"tadwise_copy", "tadwise.copy"},
-      {"apply_results:", "apply:"},
-      {"tadwise_apply_results", "tadwise.apply"},
-      {"tadwise_apply", "tadwise.apply"},
-      {"set SKIP_OUT_OF_RANGE", "pass skip_out_of_range=True"},
-      {"ARGMAX", "'argmax'"},
-      {"ARGMIN", "'argmin'"}};
-  nb::object text = checked(PyUnicode_FromFormat("%s", message));
-  for (const auto& [in_c, in_python] : kSpellings) text = text.attr("replace")(in_c, in_python);
-  return text;
-}
-
 // NumPy counts bytes where we count bits. Only these two names are supported dtypes either way.
 void warn_if_ambiguous(std::string_view name) {
   if (name != "i8" && name != "u8") return;
@@ -68,16 +53,17 @@ void warn_if_ambiguous(std::string_view name) {
 
 }  // namespace
 
-void raise(tadwise_status status, const tadwise_error& error) {
+void raise(tadwise_status status, const tadwise_error& error, nb::handle input_names) {
   PyObject* const kinds[] = {
       nullptr,      PyExc_ValueError,  expression_error, PyExc_NotImplementedError,
       device_error, PyExc_MemoryError, device_error};
-  if (status == TADWISE_INVALID_ARGUMENT) {
-    PyErr_SetObject(kinds[status], in_python_spelling(error.message).ptr());
-  } else {
-    PyErr_Format(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, "%s",
-                 error.message);
+  nb::object message = checked(PyUnicode_FromFormat("%s", error.message));
+  // The message for a bad expression quotes the caller's own text, which must stay as it is.
+  if (status != TADWISE_BAD_EXPRESSION) {
+    message = python_function("tadwise._messages", "in_python_terms")(
+        message, input_names.is_valid() ? nb::borrow(input_names) : nb::tuple());
   }
+  PyErr_SetObject(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, message.ptr());
   throw nb::python_error();
 }
 

@@ -26,6 +26,15 @@ tadwise_dtype dtype_of(PyArrayObject* array) {
   return last.second;
 }
 
+// Returns a new reference, which the array that is made from it takes over.
+PyArray_Descr* new_descriptor(tadwise_dtype dtype) {
+  for (const auto& [number, built_in] : kBuiltIn) {
+    if (built_in == dtype) return PyArray_DescrFromType(number);
+  }
+  nb::object descriptor = framework_function("numpy_dtype")(name_of(dtype));
+  return reinterpret_cast<PyArray_Descr*>(descriptor.release().ptr());
+}
+
 bool is_aligned(const Operand& operand) {
   return (operand.address() & (size_of(operand.descriptor->dtype) - 1)) == 0;
 }
@@ -114,13 +123,22 @@ void align_host_input(Operand& operand) {
   replace_by_copy(operand, byte_strides, false);
 }
 
-nb::object new_numpy_array(const Shape& shape, tadwise_dtype dtype) {
-  for (const auto& [number, built_in] : kBuiltIn) {
-    if (built_in == dtype) return checked(PyArray_EMPTY(shape.rank, shape.extent, number, 0));
+nb::object new_numpy_array(const Shape& shape, tadwise_dtype dtype, const int64_t* strides) {
+  int64_t byte_strides[kMaxRank];
+  for (int axis = 0; strides != nullptr && axis < shape.rank; ++axis)
+    byte_strides[axis] = checked_product(strides[axis], size_of(dtype));
+  return checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dtype), shape.rank, shape.extent,
+                                      strides != nullptr ? byte_strides : nullptr, nullptr, 0, nullptr));
+}
+
+nb::object numpy_view_of(const tadwise_tensor& dense, nb::handle owner) {
+  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dense.dtype), dense.ndim,
+      dense.shape, nullptr, dense.data, dense.data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (dense.data != nullptr &&
+      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) != 0) {
+    throw nb::python_error();
   }
-  nb::object descriptor = framework_function("numpy_dtype")(name_of(dtype));
-  return checked(PyArray_Empty(shape.rank, shape.extent,
-                               reinterpret_cast<PyArray_Descr*>(descriptor.release().ptr()), 0));
+  return array;
 }
 
 }  // namespace binding

@@ -6,6 +6,7 @@
 
 #include "cuda_driver.h"
 #include "dlpack_arrays.h"
+#include "memory_order.h"
 #include "numpy_arrays.h"
 #include "recording.h"
 #include "tensor.h"
@@ -18,7 +19,7 @@ bool read_number(nb::handle object, Operand& operand) {
   PyObject* number = object.ptr();
   tadwise_dtype dtype = TADWISE_F64;
   if (PyFloat_Check(number)) {
-    operand.number = std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(number));
+    operand.number = std::bit_cast<uint64_t>(PyFloat_AsDouble(number));
   } else if (PyLong_Check(number)) {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(number, &overflow);
@@ -92,6 +93,15 @@ void Operands::read_own_tensor(const Tensor& tensor, Operand& operand) {
   if (stream_ != tensor.stream()) tensor.note_shared();
 }
 
+void Operands::read_described(nb::handle described, Operand& operand) {
+  const Shape shape(described.attr("shape"), "shape");
+  const nb::object given = described.attr("strides");
+  const Shape strides = given.is_none() ? Shape() : Shape(given, "strides");
+  operand.set({nullptr, TADWISE_CPU, 0, shape.rank, dtype_from(described.attr("dtype")), shape.extent,
+               strides.rank == shape.rank ? strides.extent : nullptr, 0});
+  is_described_ = true;
+}
+
 void Operands::read(nb::handle object, Operand& operand) {
   read_any_kind(object, operand);
   if (is_recorded() && operand.role != Role::model) recording_->keep(operand);
@@ -110,6 +120,7 @@ void Operands::read_any_kind(nb::handle object, Operand& operand) {
     if (operand.is_on_gpu()) note_stream(operand);
     return;
   }
+  if (object.type().is(framework_function("Described"))) return read_described(object, operand);
   operand.array = as_numpy_array(object);
   read_numpy_array(operand.array, operand);
   operand.is_read_only = true;
@@ -158,18 +169,24 @@ void Operands::set_output(int index, nb::handle object, const char* name) {
   if (!object.is_none()) add_output(index, object, name, Role::output);
 }
 
+// Returns None if the array must be a Tensor. Null strides mean row-major order.
+nb::object Operands::new_output(const Shape& shape, const int64_t* strides, tadwise_dtype dtype) {
+  if (!is_described_ && (model_ == nullptr || is_numpy_array(model_->array)))
+    return device().type == TADWISE_CPU ? new_numpy_array(shape, dtype, strides) : nb::none();
+  const nb::object steps = strides == nullptr ? nb::object(nb::none()) : Shape(shape.rank, strides).as_tuple();
+  if (is_described_) return framework_function("Described")(shape.as_tuple(), steps, name_of(dtype));
+  // PyTorch and CuPy reuse memory in the order of the stream that it was allocated on.
+  const bool is_elsewhere = model_->is_on_gpu() && model_->stream != *native_ && !is_recorded();
+  return framework_function("empty_like")(
+      model_->array, shape.as_tuple(), steps, name_of(dtype),
+      is_elsewhere ? nb::cast(reinterpret_cast<uintptr_t>(*native_)) : nb::none());
+}
+
 void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
   if (has_output(index)) return;
-  nb::object made = nb::none();
-  if (model_ != nullptr && !is_numpy_array(model_->array)) {
-    // PyTorch and CuPy reuse memory in the order of the stream that it was allocated on.
-    const bool is_elsewhere = model_->is_on_gpu() && model_->stream != *native_ && !is_recorded();
-    made = framework_function("empty_like")(
-        model_->array, shape.as_tuple(), name_of(dtype),
-        is_elsewhere ? nb::cast(reinterpret_cast<uintptr_t>(*native_)) : nb::none());
-  } else if (device().type == TADWISE_CPU) {
-    made = new_numpy_array(shape, dtype);
-  }
+  int64_t strides[kMaxRank];
+  const bool is_reordered = keeps_memory_order_ && find_strides_like(inputs(), shape, strides);
+  nb::object made = new_output(shape, is_reordered ? strides : nullptr, dtype);
   if (made.is_none()) {
     made = nb::cast(new_tensor(shape, dtype));
     // A graph's result changes at each launch, which another library's array may not allow.
@@ -179,19 +196,10 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
   add_output(index, made, "out", Role::allocated);
 }
 
-Shape Operands::broadcast_shape() const {
-  Shape shape;
-  for (const Operand& input : std::span(&inputs_[0], input_count_))
-    shape.rank = std::max(shape.rank, input.shape.rank);
-  std::fill_n(shape.extent, shape.rank, 1);
-  // A mismatch is left for the library to name.
-  for (const Operand& input : std::span(&inputs_[0], input_count_)) {
-    int64_t* extents = shape.extent + shape.rank - input.shape.rank;
-    for (int axis = 0; axis < input.shape.rank; ++axis) {
-      if (extents[axis] == 1) extents[axis] = input.shape.extent[axis];
-    }
-  }
-  return shape;
+int Operands::highest_input_rank() const {
+  int rank = 0;
+  for (int index = 0; index < input_count_; ++index) rank = std::max(rank, inputs_[index].shape.rank);
+  return rank;
 }
 
 Device Operands::device() {

@@ -112,6 +112,8 @@ class Operands {
   void set_output(int index, nb::handle object, const char* name);
   // Allocates it, unless it was given.
   void need_output(int index, const Shape& shape, tadwise_dtype dtype);
+  // Has new outputs take the memory order of the inputs. Otherwise they are row-major.
+  void keep_memory_order() { keeps_memory_order_ = true; }
   [[nodiscard]] bool has_output(int index) const { return outputs_.has(index); }
 
   std::span<tadwise_tensor> inputs() {
@@ -122,7 +124,22 @@ class Operands {
     return inputs_[index].descriptor->data == &inputs_[index].number;
   }
   tadwise_tensor* outputs() { return outputs_.descriptors; }
-  [[nodiscard]] Shape broadcast_shape() const;
+  [[nodiscard]] int highest_input_rank() const;
+
+  // Calls a function of the library that takes these operands, and no stream.
+  template <class Function, class... Arguments>
+  void ask(Function function, Arguments... arguments) {
+    call_with_names(input_names, function, arguments...);
+  }
+  // Calls an operation on the stream, unless its operands are only described.
+  template <class Function, class... Arguments>
+  void run(Function function, Arguments... arguments) {
+    if (!is_described_) ask(function, stream(), arguments...);
+  }
+  // Whether an operand is a tadwise._described.Described, which has no memory.
+  [[nodiscard]] bool is_described() const { return is_described_; }
+
+  nb::handle input_names;  // an expression's, for messages
 
   Device device();
   const std::shared_ptr<tadwise_stream>& shared_stream();
@@ -154,6 +171,8 @@ class Operands {
   void read(nb::handle object, Operand& operand);
   void read_any_kind(nb::handle object, Operand& operand);
   void read_own_tensor(const Tensor& tensor, Operand& operand);
+  void read_described(nb::handle described, Operand& operand);
+  nb::object new_output(const Shape& shape, const int64_t* strides, tadwise_dtype dtype);
   void add_output(int index, nb::handle object, const char* name, Role role);
   void note_stream(Operand& operand);
   void offer_model(const Operand& operand);
@@ -167,6 +186,8 @@ class Operands {
   std::optional<void*> last_awaited_;
   bool must_wait_ = false;
   bool is_finished_ = false;
+  bool is_described_ = false;
+  bool keeps_memory_order_ = false;
   const Operand* model_ = nullptr;
   uint64_t own_outputs_ = 0;  // a bit for each Tensor that stands in for another kind of array
   int input_count_ = 0;

@@ -17,7 +17,7 @@ nb::object softmax_bias(nb::handle x, nb::handle bias, nb::handle axis, bool log
         operands.add_input(PyLong_Check(bias.ptr()) ? nb::float_(bias) : bias, "bias").descriptor;
   operands.set_output(0, out, "out");
   need_output(operands, 0, logits.shape, dtype, logits.descriptor->dtype);
-  call(tadwise_softmax_bias, operands.stream(), logits.descriptor, added,
+  operands.run(tadwise_softmax_bias, logits.descriptor, added,
        clamped_axis(integer_from(axis)), softmax_flags(log, zero_masked), operands.outputs());
   return operands.result();
 }
@@ -29,7 +29,7 @@ nb::object softmax_grad(nb::handle y, nb::handle dy, nb::handle axis, bool log, 
   const Operand& gradient = operands.add_input(dy, "dy");
   operands.set_output(0, out, "out");
   need_output(operands, 0, result.shape, dtype, result.descriptor->dtype);
-  call(tadwise_softmax_grad, operands.stream(), result.descriptor, gradient.descriptor,
+  operands.run(tadwise_softmax_grad, result.descriptor, gradient.descriptor,
        clamped_axis(integer_from(axis)), softmax_flags(log, false), operands.outputs());
   return operands.result();
 }
@@ -51,7 +51,7 @@ nb::object copy(nb::handle x, nb::handle out, nb::handle dtype, nb::handle strea
   Operands operands(stream);
   const Operand& source = add_converted(operands, x, out, dtype);
   need_output(operands, 0, source.shape, dtype, source.descriptor->dtype);
-  call(tadwise_copy, operands.stream(), source.descriptor, operands.outputs());
+  operands.run(tadwise_copy, source.descriptor, operands.outputs());
   return operands.result();
 }
 
@@ -73,7 +73,7 @@ nb::object tile(nb::handle x, nb::handle reps, nb::handle out, nb::handle dtype,
                   target.shape + target.ndim)) {
     throw nb::value_error("out does not have the shape that x and reps give");
   }
-  call(tadwise_tile, operands.stream(), source.descriptor, &target);
+  operands.run(tadwise_tile, source.descriptor, &target);
   return operands.result();
 }
 
@@ -87,9 +87,9 @@ std::optional<Tensor> flatten(Operands& operands, Operand& x) {
   }
   std::optional<Tensor> dense;
   tadwise_tensor flat = *x.descriptor;
-  if (!is_dense) {
+  if (!is_dense && !operands.is_described()) {
     flat = dense.emplace(operands.new_tensor(x.shape, flat.dtype)).descriptor();
-    call(tadwise_copy, operands.stream(), x.descriptor, &flat);
+    operands.run(tadwise_copy, x.descriptor, &flat);
   }
   x.set({flat.data, flat.device_type, flat.device_id, 1, flat.dtype, &count, nullptr,
          flat.byte_offset});
@@ -100,6 +100,8 @@ std::optional<Tensor> flatten(Operands& operands, Operand& x) {
 int64_t total_of(Operands& operands, const Operand& counts, int64_t length) {
   if (operands.is_recorded() && counts.array.is_valid())
     counts.refuse("may change before a launch, so a graph needs out= or output_size=");
+  if (operands.is_described() && counts.descriptor->data == nullptr)
+    counts.refuse("decide the result's size, so torch.compile needs out= or output_size=");
   int64_t total = 0;
   const tadwise_tensor on_host{&total, TADWISE_CPU, 0, 0, TADWISE_I64, nullptr, nullptr, 0};
   const auto sum_into = [&](tadwise_stream* stream, const tadwise_tensor& target) {
@@ -113,7 +115,7 @@ int64_t total_of(Operands& operands, const Operand& counts, int64_t length) {
     const Tensor on_gpu(Shape(), TADWISE_I64, operands.device(), operands.shared_stream());
     const tadwise_tensor source = on_gpu.descriptor();
     sum_into(operands.stream(), source);
-    call(tadwise_copy, operands.stream(), &source, &on_host);
+    operands.run(tadwise_copy, &source, &on_host);
   }
   const bool is_one_count = counts.shape.rank == 0 || counts.shape.extent[0] == 1;
   return checked_product(std::max<int64_t>(total, 0), is_one_count ? length : 1);
@@ -135,7 +137,7 @@ nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::han
     extent = output_size.is_none() ? total_of(operands, given, extent) : integer_from(output_size);
   }
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
-  call(tadwise_repeat_tads, operands.stream(), source.descriptor, along, given.descriptor,
+  operands.run(tadwise_repeat_tads, source.descriptor, along, given.descriptor,
        operands.outputs());
   return operands.result();
 }
@@ -147,16 +149,55 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   operands.set_output(0, out, "out");
   const tadwise_reduce_op op = op_from(op_name, TakenOps::that_keep_dtype);
   const Axes axes(axis);
-  need_output(operands, 0, axes.reduce(source.shape, keepdims), dtype, source.descriptor->dtype);
+  const Shape shape = operands.has_output(0) ? Shape() : axes.reduced_shape(source.shape, keepdims);
+  need_output(operands, 0, shape, dtype, source.descriptor->dtype);
   if (operands.outputs()->dtype != source.descriptor->dtype) {
-    call(tadwise_reduce_expr, operands.stream(), nullptr, source.descriptor, 1, axes.list,
+    operands.run(tadwise_reduce_expr, nullptr, source.descriptor, 1, axes.list,
          axes.count, &op, operands.outputs(), 1);
   } else {
-    call(tadwise_reduce_same, operands.stream(), op, source.descriptor, axes.list, axes.count,
+    operands.run(tadwise_reduce_same, op, source.descriptor, axes.list, axes.count,
          operands.outputs());
   }
   return operands.result();
 }
+
+constexpr const char* kSoftmaxBiasDoc = R"doc(softmax(x + bias) along `axis`, or with `log` its logarithm.
+
+With `zero_masked`, a row of only -inf gives zeros, and not NaN.
+
+>>> tadwise.softmax_bias([1.0, 3.0, 5.0], bias=[2.0, 0.0, -numpy.inf])
+array([0.5, 0.5, 0. ]))doc";
+
+constexpr const char* kSoftmaxGradDoc = R"doc(The gradient of a softmax's input, from its result `y` and that one's gradient `dy`.
+
+>>> tadwise.softmax_grad([0.5, 0.5], [1.0, 0.0])
+array([ 0.25, -0.25]))doc";
+
+constexpr const char* kRepeatDoc = R"doc(Repeats each index along `axis`, as numpy.repeat does.
+
+With counts on a GPU, `out` or `output_size` saves a wait.
+
+>>> tadwise.repeat_tads([7, 8, 9], [2, 0, 1])
+array([7, 7, 9]))doc";
+
+constexpr const char* kTileDoc = R"doc(Lays copies of `x` side by side, as numpy.tile does.
+
+>>> tadwise.tile([1, 2], 3)
+array([1, 2, 1, 2, 1, 2]))doc";
+
+constexpr const char* kReduceSameDoc = R"doc(Reduces over `axis` (all by default), into x's dtype unless it is given another.
+
+`op` is 'sum', 'prod', 'max' or 'min'; or for magnitudes, 'asum', 'amax' or 'amin'.
+
+>>> tadwise.reduce_same([[1, -5], [2, 3]], "amax", axis=1)
+array([5, 3]))doc";
+
+constexpr const char* kCopyDoc = R"doc(Broadcasts, restrides and converts, also between the host and a GPU.
+
+A float becomes an integer by truncation, and saturates.
+
+>>> tadwise.copy([1.9, -4.0, 300.0], dtype="uint8")
+array([  1,   0, 255], dtype=uint8))doc";
 
 }  // namespace
 
@@ -165,20 +206,20 @@ void define_operations(nb::module_& module) {
     module.def(name, function, arguments..., "out"_a = nb::none(), "dtype"_a = nb::none(),
                "stream"_a = nb::none(), doc);
   };
-  define("softmax_bias", softmax_bias, "softmax(x + bias) along `axis`.", "x"_a,
+  define("softmax_bias", softmax_bias, kSoftmaxBiasDoc, "x"_a,
          "bias"_a = nb::none(), "axis"_a = -1, nb::kw_only(), "log"_a = false,
          "zero_masked"_a = false);
   define("softmax_grad", softmax_grad,
-         "The gradient of a softmax's input, from its result and that one's gradient.", "y"_a,
+         kSoftmaxGradDoc, "y"_a,
          "dy"_a, "axis"_a = -1, nb::kw_only(), "log"_a = false);
   define("repeat_tads", repeat_tads,
-         "numpy.repeat. With counts on a GPU, `out` or `output_size` saves a wait.", "x"_a,
+         kRepeatDoc, "x"_a,
          "counts"_a, "axis"_a = nb::none(), nb::kw_only(), "output_size"_a = nb::none());
-  define("tile", tile, "numpy.tile.", "x"_a, "reps"_a, nb::kw_only());
+  define("tile", tile, kTileDoc, "x"_a, "reps"_a, nb::kw_only());
   define("reduce_same", reduce_same,
-         "Reduces over `axis` (all by default), into x's dtype unless told otherwise.", "x"_a,
+         kReduceSameDoc, "x"_a,
          "op"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false);
-  define("copy", copy, "Broadcasts, restrides and converts, also between the host and a GPU.",
+  define("copy", copy, kCopyDoc,
          "x"_a, nb::kw_only());
 }
 

@@ -5,16 +5,6 @@
 
 namespace binding {
 
-// As NumPy's reductions choose.
-inline tadwise_dtype reduced_dtype(tadwise_reduce_op op, tadwise_dtype natural) {
-  if (op >= TADWISE_ARGMAX) return TADWISE_I64;
-  if (is_float(natural)) return natural;
-  if (op >= TADWISE_MEAN) return TADWISE_F64;
-  const bool accumulates = op == TADWISE_SUM || op == TADWISE_PROD || op == TADWISE_ASUM;
-  if (!accumulates) return natural;
-  return (natural & 0xFF) == (TADWISE_U64 & 0xFF) ? TADWISE_U64 : TADWISE_I64;
-}
-
 struct Reductions {
   Reductions(const Bound& bound, nb::handle op)
       : were_listed(is_list(op)),
@@ -26,9 +16,13 @@ struct Reductions {
   }
 
   void need_outputs(Bound& bound, const Shape& shape, nb::handle dtype) const {
-    bound.need_outputs(shape, dtype, count, [&](int index, tadwise_dtype natural) {
-      return reduced_dtype(ops[index], natural);
-    });
+    tadwise_tensor with_axes[Operands::kMostEach];
+    tadwise_result results[Operands::kMostEach];
+    bound.operands.ask(tadwise_reduce_results, bound.expr(), bound.inputs_for_dtypes(with_axes),
+                       bound.input_count(), nullptr, 0, ops, 0, results, count);
+    for (int index = 0; index < count; ++index) {
+      need_output(bound.operands, index, shape, dtype_of_output(dtype, index, count), results[index].dtype);
+    }
   }
 
   nb::object results(Bound& bound) const { return bound.results(count, count > 1 || were_listed); }

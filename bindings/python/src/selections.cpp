@@ -25,14 +25,15 @@ nb::object top_k(nb::handle x, nb::handle given_k, const nb::args& args, nb::han
                               .c_str());
   }
   shape.extent[axis] = k;
-  bound.need_outputs(shape, dtype, 1, [](int, tadwise_dtype natural) { return natural; });
+  operands.keep_memory_order();
+  bound.need_outputs(shape, dtype, 1, [](tadwise_dtype natural) { return natural; });
   operands.need_output(1, shape, TADWISE_I64);
   // The library takes k from the values, and compares the indices with them.
   const tadwise_tensor& values = operands.outputs()[0];
   if (values.ndim == shape.rank && values.shape[axis] != k)
     throw nb::value_error("out does not have k elements along the axis");
 
-  call(tadwise_top_k, operands.stream(), bound.expr(), bound.inputs(), bound.input_count(), axis,
+  operands.run(tadwise_top_k, bound.expr(), bound.inputs(), bound.input_count(), axis,
        smallest ? TADWISE_TOP_K_SMALLEST : 0, &values, operands.outputs() + 1);
   return bound.results(2, true);
 }
@@ -58,14 +59,14 @@ nb::object sample(nb::handle x, const nb::args& args, nb::handle given_seed, nb:
 
   const Shape logits = bound.shape_of_inputs();
   const int along = axis_within(axis, logits.rank);
-  const Shape rows = Axes(axis).reduce(logits, keepdims);
+  const Shape rows = Axes(axis).reduced_shape(logits, keepdims);
   need_output(operands, 0, rows, dtype, TADWISE_I64);
   if (logprobs.ptr() == Py_True) {
     tadwise_dtype natural[Operands::kMostEach];
     bound.find_natural_dtypes(natural);
     operands.need_output(1, rows, natural[0] == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32);
   }
-  call(tadwise_sample, operands.stream(), bound.expr(), bound.inputs(), bound.input_count(), along,
+  operands.run(tadwise_sample, bound.expr(), bound.inputs(), bound.input_count(), along,
        top_k, top_p, min_p, seed, operands.outputs(),
        operands.has_output(1) ? operands.outputs() + 1 : nullptr);
   return bound.results(2, operands.has_output(1));

@@ -34,8 +34,9 @@ bool must_sleep() {
 
 void stop_other_threads() {
   exiting_thread = PyThread_get_thread_ident();
-  if (PyThreadState_Next(PyInterpreterState_ThreadHead(PyInterpreterState_Get())) == nullptr)
-    return;
+  const nb::object frames = nb::module_::import_("sys").attr("_current_frames")();
+  frames.attr("pop")(exiting_thread.load(), nb::none());
+  if (nb::len(frames) == 0 && threads_in_calls == 0) return;
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
   const nb::gil_scoped_release release;
   // The first pause also lets a thread that is between two calls reach the second.

@@ -57,6 +57,35 @@ std::string get(const Handle& handle, nb::handle key) {
   return value;
 }
 
+constexpr const char* kHandleDoc = R"doc(One device's threads and compiled kernels. Keywords set its keys.
+
+>>> handle = tadwise.Handle("cpu", threads=1)
+>>> handle.get("threads")
+'1')doc";
+
+constexpr const char* kStreamDoc = R"doc(A queue of work on a handle's device. A call takes one as `stream`.
+
+>>> stream = tadwise.Stream(tadwise.Handle("cpu", threads=1))
+>>> y = tadwise.apply("x + 1", x=[1, 2], stream=stream)
+>>> stream.synchronize()
+>>> y
+array([2, 3]))doc";
+
+constexpr const char* kDeviceCountDoc = R"doc(How many such devices there are. With no driver, there are 0 of "cuda".
+
+>>> tadwise.device_count("cpu")
+1)doc";
+
+constexpr const char* kDefaultHandleDoc = R"doc(The handle that calls on the device use when they are given no Stream.
+
+>>> tadwise.default_handle("cpu").get("batch_invariant")
+'0')doc";
+
+constexpr const char* kCurrentStreamDoc = R"doc(The stream that a call on `array` would use.
+
+>>> tadwise.current_stream(numpy.ones(3)).handle.device
+'cpu')doc";
+
 }  // namespace
 
 Device Device::parse(const std::string& name) {
@@ -131,7 +160,7 @@ Device NativeStream::device() const {
 }
 
 void define_streams(nb::module_& module) {
-  nb::class_<Handle>(module, "Handle", nb::is_final(), "One device's threads and compiled kernels.")
+  nb::class_<Handle>(module, "Handle", nb::is_final(), kHandleDoc)
       .def(
           "__init__",
           [](Handle* self, const std::string& device, const nb::kwargs& settings) {
@@ -141,10 +170,10 @@ void define_streams(nb::module_& module) {
           },
           "device"_a = "cpu", "settings"_a)
       .def_prop_ro("device", [](const Handle& self) { return self.device.name(); })
-      .def("get", get, "key"_a)
-      .def("set", set, "key"_a, "value"_a);
+      .def("get", get, "key"_a, "Reads a key, such as 'name', 'threads' or 'launches'.")
+      .def("set", set, "key"_a, "value"_a, "Sets 'threads', 'isa', 'cache_dir' or 'batch_invariant'.");
 
-  nb::class_<Stream>(module, "Stream", nb::is_final(), "A queue of work on a handle's device.")
+  nb::class_<Stream>(module, "Stream", nb::is_final(), kStreamDoc)
       .def(
           "__init__",
           [](Stream* self, nb::handle device) {
@@ -155,7 +184,7 @@ void define_streams(nb::module_& module) {
       .def_prop_ro("handle", [](const Stream& self) { return self.handle; })
       .def_prop_ro("native",
                    [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
-      .def("synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); })
+      .def("synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); }, "Waits for the queued work, and reports bad indices that a GPU found.")
       .def(
           "wait",
           [](const Stream& self, nb::handle other) {
@@ -169,11 +198,11 @@ void define_streams(nb::module_& module) {
   module.def(
       "device_count",
       [](const std::string& device) { return tadwise_device_count(Device::parse(device).type); },
-      "device"_a = "cuda");
+      "device"_a = "cuda", kDeviceCountDoc);
   module.def(
       "default_handle",
       [](const std::string& device) { return default_handle(Device::parse(device)); },
-      "device"_a = "cpu", "The handle that calls use when they are given no Stream.");
+      "device"_a = "cpu", kDefaultHandleDoc);
   module.def(
       "current_stream",
       [](nb::handle array) {
@@ -182,7 +211,7 @@ void define_streams(nb::module_& module) {
         if (operands.is_recorded()) return Recording::of_this_thread()->stream();
         return default_stream_object(operands.device(), operands.shared_stream());
       },
-      "array"_a, "The stream that a call on `array` would use.");
+      "array"_a, kCurrentStreamDoc);
   module.def(
       "_is_capturing",
       [](uintptr_t stream) { return cuda_driver::is_capturing(reinterpret_cast<void*>(stream)); },

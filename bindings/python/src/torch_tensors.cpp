@@ -24,7 +24,7 @@ const Torch& torch() {
 }
 
 nb::object call_method(nb::handle tensor, nb::handle name) {
-  return checked(PyObject_CallMethodNoArgs(tensor.ptr(), name.ptr()));
+  return checked(PyObject_CallMethodObjArgs(tensor.ptr(), name.ptr(), nullptr));
 }
 
 // With no memory, a tensor's storage starts at address 0, and a slice of it at its bare offset.
@@ -68,7 +68,7 @@ void bump_torch_version(nb::handle tensor) {
 }
 
 void bump_torch_versions(nb::handle tensors) {
-  checked(PyObject_CallOneArg(torch().bump_versions.ptr(), tensors.ptr()));
+  torch().bump_versions(tensors);
 }
 
 }  // namespace binding

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _other_streams
+from ._described import Described as Described
 
 _CUDA_DEVICES = (2, 13)  # DLPack's numbers for GPU and managed memory
 _LEGACY_STREAM = 1  # DLPack's number for CUDA's stream 0
@@ -107,24 +108,34 @@ def export(array: Any, stream: int | None) -> tuple[Any, int | None, bool]:
     return _capsule(array, stream=stream or _LEGACY_STREAM), stream or 0, framework == "jax"
 
 
-def empty_like(like: Any, shape: tuple[int, ...], dtype: str, stream: int | None) -> Any:
+def empty_like(
+    like: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: str, stream: int | None
+) -> Any:
     """An array of `like`'s kind and device, or None if we must allocate it ourselves.
 
-    It is allocated on `stream`, or with None on the current one.
+    The strides are dense and in elements, or None for row-major order. It is allocated on `stream`,
+    or with None on the current one.
     """
     framework = _framework(like)
     if framework == "torch":
         torch = sys.modules["torch"]
-        if stream is None:
+        if stream is not None:
+            with torch.cuda.stream(_other_streams.as_torch_stream(stream, like.device)):
+                return empty_like(like, shape, strides, dtype, None)
+        if strides is None:
             return torch.empty(shape, dtype=getattr(torch, dtype), device=like.device)
-        with torch.cuda.stream(_other_streams.as_torch_stream(stream, like.device)):
-            return empty_like(like, shape, dtype, None)
+        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=like.device)
     if framework == "cupy":
         with like.device:
-            if stream is None:
-                return sys.modules["cupy"].empty(shape, numpy_dtype(dtype))
-            with _other_streams.current_in_cupy(stream):
-                return empty_like(like, shape, dtype, None)
+            if stream is not None:
+                with _other_streams.current_in_cupy(stream):
+                    return empty_like(like, shape, strides, dtype, None)
+            cupy = sys.modules["cupy"]
+            dense = cupy.empty(shape, numpy_dtype(dtype))
+            if strides is None:
+                return dense
+            in_bytes = [stride * dense.itemsize for stride in strides]
+            return cupy.ndarray(shape, dense.dtype, dense.data, in_bytes)
     return None
 
 

@@ -42,7 +42,7 @@ def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 # What gives integers for integers: operators by their class in `ast`, and functions by name.
-_OPERATIONS: dict[type | str, Callable[..., Any]] = {
+OPERATIONS: dict[type | str, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -253,7 +253,7 @@ class TermFinder:
             self._read_by_indices |= known[index].reads
             arguments.remove(index)
         values = [known[argument] for argument in arguments]
-        compute = _OPERATIONS.get(key) or _COMPARISONS.get(key)
+        compute = OPERATIONS.get(key) or _COMPARISONS.get(key)
         terms = [value.term for value in values if value.term is not None]
         if compute is not None and len(terms) == len(values):
             return self._add(compute, terms)._replace(reads=_reads_of(values))

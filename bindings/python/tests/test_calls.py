@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 import tadwise
+from devices import need_device
 
 
 def test_an_expression_is_reused_and_updates_in_place():
@@ -117,3 +118,37 @@ def test_the_gil_is_released():
     sys.setswitchinterval(interval)
     thread.join()
     assert ran_meanwhile
+
+
+def test_numpy_shares_a_host_tensor():
+    tensor = tadwise.copy([[1, 2], [3, 4]], out=tadwise.empty((2, 2), "int16"))
+    shared = np.asarray(tensor)
+    assert shared.dtype == np.int16 and shared.tolist() == [[1, 2], [3, 4]]
+    shared[0, 0] = 9
+    np.array(tensor)[0, 1] = 7
+    assert np.asarray(tensor, np.float64).tolist() == [[9, 2], [3, 4]]
+    assert shared.base is tensor
+    assert np.asarray(tadwise.empty((0, 3))).shape == (0, 3)
+
+
+def test_numpy_is_told_how_to_get_a_gpu_tensor():
+    need_device("cuda")
+    with pytest.raises(TypeError, match=r"\.numpy\(\)"):
+        np.asarray(tadwise.empty(2, device="cuda"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tadwise.apply("a + b", a=X, b=[1, 2]), "b shape [2] does not broadcast"),
+        (lambda: tadwise.reduce_same(X, "sum", (0, 0)), "axis 0 is repeated in axis"),
+        (lambda: tadwise.softmax_bias([1]), "softmax_bias: x has dtype int64, which is not a"),
+        (lambda: tadwise.apply("a", a=X, out=X[0].copy()), "apply: out[0] shape [3] has a lower"),
+        (lambda: tadwise.Event().seconds_until(tadwise.Event()), "Event.seconds_until: "),
+        (lambda: tadwise.Handle().get("NULL"), 'handle_get: unknown key "NULL"'),
+    ],
+)
+def test_a_message_has_pythons_names(call, message):
+    with pytest.raises(ValueError) as raised:
+        call()
+    assert str(raised.value).startswith(message)

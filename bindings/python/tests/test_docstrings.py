@@ -6,9 +6,9 @@ import tadwise
 
 
 @pytest.mark.parametrize(
-    "name", ["top_k", "sample", "scatter", "reduce_segments", "apply_each", "Graph", "Event"]
+    "name", [name for name in tadwise.__all__ if not name.endswith(("Error", "__"))]
 )
-def test_the_example_gives_what_it_shows(name):
+def test_it_has_an_example_that_gives_what_it_shows(name):
     names = {"numpy": numpy, "tadwise": tadwise}
     example = doctest.DocTestParser().get_doctest(
         getattr(tadwise, name).__doc__, names, name, "", 0

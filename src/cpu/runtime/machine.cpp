@@ -42,6 +42,10 @@ MemorySystem find_memory_system() {
   }
   // Only a few cores share each of AMD's last-level caches.
   if (__builtin_cpu_is("amd")) memory.cached_bytes_per_thread *= 2;
+#else
+  // NEON has no store of one vector past the cache. Arm's server cores notice a stream of whole
+  // lines, and then write it past the cache by themselves.
+  memory.has_fast_non_temporal_stores = false;
 #endif
   return memory;
 }

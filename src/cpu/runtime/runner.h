@@ -19,8 +19,6 @@ class Runner {
   // to measure the workspace.
   template <class Worker, class Context>
   void run(const Context& context, const Launch& launch) const {
-    Arena measure;
-    { const Worker unused(context, measure); }
     const auto body = [](const void* erased, std::byte* workspace, Tasks& tasks) {
       Arena arena(workspace);
       Worker worker(*static_cast<const Context*>(erased), arena);
@@ -28,7 +26,7 @@ class Runner {
       for (int64_t task = 0; tasks.take(task);) worker.run(task);
       worker.finish();
     };
-    dispatch({body, &context, measure.used(), launch.tasks}, launch.threads);
+    dispatch({body, &context, workspace_bytes<Worker>(context), launch.tasks}, launch.threads);
   }
 
   // Calls `body(task)` for each task, for work that needs no workspace. It may not throw.
@@ -47,6 +45,14 @@ class Runner {
   }
 
  private:
+  // A worker takes up to 18 KiB, so this one must be off the stack before the real one is on it.
+  template <class Worker, class Context>
+  [[gnu::noinline]] static size_t workspace_bytes(const Context& context) {
+    Arena measure;
+    const Worker unused(context, measure);
+    return measure.used();
+  }
+
   void dispatch(const Job& job, int threads) const {
     ++report_.launches;
     report_.note_scratch(job.workspace_bytes * threads);

@@ -88,6 +88,8 @@ bool spin_until(const Condition& holds) {
       if (holds()) return true;
 #if defined(__x86_64__)
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("yield");
 #endif
     }
   } while (std::chrono::steady_clock::now() < deadline);

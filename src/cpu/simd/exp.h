@@ -41,6 +41,13 @@ class Exponential {
     return mul_add(mul_add(high, squared, middle), squared, r + 1) * power_of_two(reduced.rounded);
   }
 
+  // For any x whose exponential is a normal number.
+  TADWISE_INLINE static V exp_minus_one(V x) {
+    const Reduced reduced(x);
+    const V scale = power_of_two(reduced.rounded);
+    return mul_add(series_minus_one<(kIsF32 ? 8 : 14)>(reduced.r), scale, scale - 1);
+  }
+
   TADWISE_INLINE static V tanh(V x) {
     const V grown = exp_minus_one(at_most(abs(x), 20) * 2);
     return copy_sign(grown / (grown + 2), x);
@@ -89,13 +96,6 @@ class Exponential {
            as_lanes_of<T>((both << kMantissa) - first);
   }
 
-  // For x from 0 to 50.
-  TADWISE_INLINE static V exp_minus_one(V x) {
-    const Reduced reduced(x);
-    const V scale = power_of_two(reduced.rounded);
-    return mul_add(series_minus_one<(kIsF32 ? 8 : 14)>(reduced.r), scale, scale - 1);
-  }
-
 #if TADWISE_HAS_AVX512
   // Computes 2^(x / ln 2). One instruction takes that power's fraction, and another scales by the
   // whole part. `minimax` has the coefficients of a polynomial for 2^fraction, from the highest
@@ -133,5 +133,14 @@ class Exponential {
     return mul_add(series<2, Last>(r), r * r, r);
   }
 };
+
+// Phi(-a) e^(a^2 / 2), where Phi is the normal distribution's function, for a from 0 to
+// kNormalTailEnd.
+TADWISE_INLINE Vector<float> normal_tail_factor(Vector<float> a) {
+  using V = Vector<float>;
+  const V u = a / (a + 4);
+  return tw::real::normal_tail_factor<V>(
+      [u](V sum, float next) { return mul_add(sum, u, splat(next)); });
+}
 
 }  // namespace tadwise::cpu::TADWISE_ISA

@@ -1,16 +1,17 @@
 // The float functions that need a math library. Each is taken from glibc's vector library, libmvec,
-// which is searched at the function's first use. Where that has none, libm does a lane at a time.
+// which is searched at the function's first use. Where that has none, a form from portable_math.h
+// does the lanes that it covers, and libm does the rest one by one.
 #include "cpu/simd/math.h"
 
 #include <math.h>
 
-#include "cpu/simd/exp.h"
+#include "cpu/simd/portable_math.h"
 
 namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 // The letter by which libmvec names this instruction set, or 0 if we do not use it here.
-constexpr char kVectorAbi = TADWISE_HAS_AVX512 ? 'e' : HWY_TARGET == HWY_AVX2 ? 'd' : 0;
+constexpr char kVectorAbi = TADWISE_HAS_AVX512 ? 'e' : HWY_TARGET == HWY_AVX2 ? 'd' : HWY_ARCH_ARM ? 'n' : 0;
 
 // A function of libm with one or two arguments, and its vector form.
 template <class T>
@@ -20,8 +21,10 @@ class LibraryFunction {
   // A function of one argument is called through this type too, and ignores the second register.
   using VectorForm = V (*)(V, V);
 
-  constexpr LibraryFunction(const char* name, T (*scalar)(T)) : name_(name), unary_(scalar) {}
-  constexpr LibraryFunction(const char* name, T (*scalar)(T, T)) : name_(name), binary_(scalar) {}
+  constexpr LibraryFunction(const char* name, T (*scalar)(T), VectorForm portable)
+      : name_(name), unary_(scalar), portable_(portable) {}
+  constexpr LibraryFunction(const char* name, T (*scalar)(T, T), VectorForm portable)
+      : name_(name), binary_(scalar), portable_(portable) {}
 
   TADWISE_INLINE V operator()(V a, V b) {
     const VectorForm vector_form = __atomic_load_n(&vector_form_, __ATOMIC_RELAXED);
@@ -40,18 +43,29 @@ class LibraryFunction {
       }
       __atomic_store_n(&is_missing_, true, __ATOMIC_RELAXED);
     }
+    const V covered = portable_ != nullptr ? portable_(a, b) : splat(static_cast<T>(NAN));
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return any_true(covered != covered) ? with_nans_from_libm(covered, a, b) : covered;
+  }
+
+  [[gnu::noinline]] V with_nans_from_libm(V covered, V a, V b) const {
+    T results[kLanes<T>];
     T first[kLanes<T>];
     T second[kLanes<T>];
+    store(results, covered);
     store(first, a);
     store(second, b);
-    for (int lane = 0; lane < kLanes<T>; ++lane)
-      first[lane] = unary_ != nullptr ? unary_(first[lane]) : binary_(first[lane], second[lane]);
-    return load(first);
+    for (int lane = 0; lane < kLanes<T>; ++lane) {
+      if (!__builtin_isnan(results[lane])) continue;
+      results[lane] = unary_ != nullptr ? unary_(first[lane]) : binary_(first[lane], second[lane]);
+    }
+    return load(results);
   }
 
   const char* name_;
   T (*unary_)(T) = nullptr;
   T (*binary_)(T, T) = nullptr;
+  VectorForm portable_;  // may be null
   VectorForm vector_form_ = nullptr;
   bool is_missing_ = false;
 };
@@ -146,15 +160,12 @@ struct MathLoops {
     }
   }
 #define TADWISE_LIBM(Arity, name) \
-  LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)))
+  LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)), PortableMath<T>::form_of(Op::name))
 
   TADWISE_INLINE static V gelu(V x) {
     if constexpr (sizeof(T) == 4) {
       const V a = at_most(abs(x), tw::real::kNormalTailEnd);
-      const V u = a / (a + 4);
-      const V factor = tw::real::normal_tail_factor<V>(
-          [u](V sum, T next) { return mul_add(sum, u, splat(next)); });
-      return mul_add(-a * factor, E::exp(a * a * T{-0.5}), at_least(x, -0.0F));
+      return mul_add(-a * normal_tail_factor(a), E::exp(a * a * T{-0.5}), at_least(x, -0.0F));
     } else {
       static constinit LibraryFunction<T> erfc = TADWISE_LIBM(Unary, erfc);
       const V scaled = x * static_cast<T>(-0.70710678118654752440);

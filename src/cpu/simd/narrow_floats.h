@@ -33,6 +33,9 @@ TADWISE_INLINE Vector<T> load_widened(const tw::bf16* from) {
   const auto sources = lane_numbers<int32_t, kLanes<T>>() << 16;
   return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, to_highway(sources).raw,
                                                             _mm512_castsi256_si512(halves.raw)));
+#elif HWY_MAX_BYTES == 16
+  return from_highway<Vector<T>>(
+      hn::PromoteTo(TagOf<Vector<T>>(), load_for_floats<hwy::bfloat16_t>(from)));
 #else
   // Both halves of the vector get all the elements, so that a shuffle within halves is enough. A
   // source with its top bit set gives a zero.
@@ -137,8 +140,10 @@ TADWISE_INLINE bool has_hardware_bf16() {
 TADWISE_INLINE bool any_unordered(Vector<float> a, Vector<float> b) {
 #if TADWISE_HAS_AVX512
   return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) != 0;
-#else
+#elif HWY_TARGET == HWY_AVX2
   return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0;
+#else
+  return any_true((a != a) | (b != b));  // NOLINT(misc-redundant-expression)
 #endif
 }
 

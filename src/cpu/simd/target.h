@@ -23,7 +23,7 @@
 #define TADWISE_HAS_FMA (TADWISE_HAS_HIGHWAY && HWY_NATIVE_FMA)
 // Instructions convert between f16 and f32. Loops that are specialised for 16-bit floats are built
 // only where this holds, since they gain nothing elsewhere.
-#if TADWISE_HAS_HIGHWAY && defined(__F16C__) && HWY_TARGET <= HWY_AVX2
+#if TADWISE_HAS_HIGHWAY && (HWY_ARCH_ARM_A64 || (defined(__F16C__) && HWY_TARGET <= HWY_AVX2))
 #define TADWISE_HAS_HALF_CONVERSIONS 1
 #else
 #define TADWISE_HAS_HALF_CONVERSIONS 0

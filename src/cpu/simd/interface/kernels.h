@@ -18,7 +18,7 @@ struct Kernels {
 };
 
 // A function of glibc's vector math library, or null where that library or the function is missing.
-// `abi` is the letter that the x86-64 vector function ABI gives the instruction set.
+// `abi` is the letter that the architecture's vector function ABI gives the instruction set.
 void* find_vector_function(char abi, int lanes, int arity, const char* name, bool is_f32);
 
 }  // namespace tadwise::cpu

@@ -2,7 +2,6 @@
 #include <malloc.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "org_tadwise_Native.h"
 #include "tadwise/tadwise.h"
@@ -28,15 +27,31 @@ void METHOD(freeBuffer, jlong address) { free(P(address)); }
 /* Gives the pages of freed blocks back to the system. */
 void METHOD(trimMalloc) { malloc_trim(0); }
 
-void METHOD(copyArray, jobject array, jlong address, jlong bytes, jboolean to_array) {
-  void* elements = bytes == 0 ? NULL : (*env)->GetPrimitiveArrayCritical(env, array, NULL);
-  if (elements == NULL) return;
-  memcpy(to_array ? elements : P(address), to_array ? P(address) : elements, (size_t)bytes);
+jobject METHOD(bufferAt, jlong address, jint bytes) {
+  return (*env)->NewDirectByteBuffer(env, P(address), bytes);
+}
+
+/* Copies between a tensor and an array of as many elements, which are of the given dtype. */
+jint METHOD(copyArray, jlong stream, jlong descriptor, jobject array, jint dtype,
+            jboolean to_array, jlong error) {
+  static const int64_t kOne = 1;
+  tadwise_tensor tensor = *(const tadwise_tensor*)P(descriptor);
+  /* A CUDA capture would take an array of rank 0 by value, where it should refuse the copy. */
+  if (tensor.ndim == 0) {
+    tensor.ndim = 1;
+    tensor.shape = tensor.strides = &kOne;
+  }
+  void* elements = (*env)->GetPrimitiveArrayCritical(env, array, NULL);
+  if (elements == NULL) return TADWISE_OUT_OF_MEMORY;
+  const tadwise_tensor pinned = {elements, TADWISE_CPU, 0, tensor.ndim, dtype, tensor.shape, NULL, 0};
+  const tadwise_status status = tadwise_copy(P(stream), to_array ? &tensor : &pinned,
+                                             to_array ? &pinned : &tensor, P(error));
   (*env)->ReleasePrimitiveArrayCritical(env, array, elements, to_array ? 0 : JNI_ABORT);
+  return status;
 }
 
 /* With no stream, it first waits for the work that is queued on the device. */
-void METHOD(free, jlong data) { tadwise_free(NULL, P(data), NULL); }
+jint METHOD(free, jlong stream, jlong data) { return tadwise_free(P(stream), P(data), NULL); }
 
 jint METHOD(version) { return tadwise_version(); }
 
@@ -148,6 +163,14 @@ jint METHOD(applyResults, jlong expr, jlong inputs, jint input_count, jlong axes
             jlong shape, jint ndim, jlong results, jint output_count, jlong error) {
   return tadwise_apply_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(shape), ndim,
                                P(results), output_count, P(error));
+}
+
+jint METHOD(elementResults, jlong expr, jlong inputs, jint input_count, jlong results, jint output_count, jlong error) {
+  return tadwise_element_results(P(expr), P(inputs), input_count, P(results), output_count, P(error));
+}
+
+jint METHOD(reduceResults, jlong expr, jlong inputs, jint input_count, jlong axes, jint axis_count, jlong ops, jlong results, jint output_count, jlong error) {
+  return tadwise_reduce_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(ops), 0, P(results), output_count, P(error));
 }
 
 jint METHOD(applyEach, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes,

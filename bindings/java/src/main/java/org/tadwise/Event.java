@@ -7,7 +7,7 @@ public final class Event implements AutoCloseable {
   final Resource resource;
 
   Event(long pointer) {
-    resource = new Resource("event", pointer, Native::eventDestroy, Device.CPU, 0);
+    resource = Scope.adopt(new Resource("event", pointer, Native::eventDestroy, Device.CPU, 0));
   }
 
   /** Says whether the work before it is done. An event that was never recorded is done. */

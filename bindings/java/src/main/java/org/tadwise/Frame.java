@@ -3,7 +3,9 @@ package org.tadwise;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 
 /** One native call's arguments, in off-heap memory, and the resources that the call holds. */
 final class Frame implements AutoCloseable {
@@ -24,6 +26,8 @@ final class Frame implements AutoCloseable {
   private final long address;
   private Resource[] held = new Resource[2 * MOST_ENTRIES + 4];
   private int heldCount;
+  /** This is the memory of the tensors that have been described. */
+  private final List<Memory> memories = new ArrayList<>();
   private int used = ERROR_BYTES;
   /**
    * This is the stream of a call that a graph may record, and its recording when the call began.
@@ -84,7 +88,7 @@ final class Frame implements AutoCloseable {
     return pointer;
   }
 
-  /** Holds the stream of a call that computes. A graph that records the call keeps the rest. */
+  /** Holds the stream of a call that computes. A graph that records the call keeps its tensors. */
   long on(Stream stream) {
     this.stream = stream;
     recording = stream.recording.get();
@@ -121,6 +125,10 @@ final class Frame implements AutoCloseable {
     return axes == null ? ALL_AXES : axes.length;
   }
 
+  long optional(Expression expr) {
+    return expr == null ? 0 : hold(expr.resource);
+  }
+
   long optional(Tensor tensor) {
     return tensor == null ? 0 : tensor(tensor);
   }
@@ -155,7 +163,8 @@ final class Frame implements AutoCloseable {
 
   /** Writes a tadwise_tensor. */
   private void describe(Tensor tensor, int at) {
-    memory.putLong(at, hold(tensor.openMemory()));
+    memory.putLong(at, hold(tensor.openMemory().resource));
+    memories.add(tensor.memory);
     memory.putInt(at + 8, tensor.device().code).putInt(at + 12, tensor.deviceId());
     memory.putInt(at + 16, tensor.rank()).putInt(at + 20, tensor.dtype().code);
     memory.putLong(at + 24, longs(tensor.layout.shape()))
@@ -202,21 +211,22 @@ final class Frame implements AutoCloseable {
     }
   }
 
-  private void keepIn(Recording graph) {
-    for (int at = 0; graph != null && at < heldCount; at++) {
-      if (held[at] != stream.resource)
-        graph.keep(held[at]);
-    }
+  /** Tells the call's memory of the stream, and has a graph that records the call keep it. */
+  private void noteUses() {
+    for (int at = 0; at < memories.size(); at++) memories.get(at).noteUse(stream);
+    // Another thread may have begun or ended a recording during the call.
+    Recording graph = recording != null ? recording : stream.recording.get();
+    if (graph != null)
+      memories.forEach(graph::keep);
+    stream = null;
+    recording = null;
   }
 
   @Override
   public void close() {
-    if (stream != null) {
-      // Another thread may have begun or ended a recording during the call.
-      keepIn(recording != null ? recording : stream.recording.get());
-        stream = null;
-        recording = null;
-    }
+    if (stream != null)
+      noteUses();
+    memories.clear();
     while (heldCount > 0) {
       held[--heldCount].release();
       held[heldCount] = null;

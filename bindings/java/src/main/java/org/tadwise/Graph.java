@@ -11,12 +11,14 @@ public final class Graph implements AutoCloseable {
   private static final long ESTIMATED_BYTES = 1 << 20;
 
   final Resource resource;
+  final Recording recording;
 
   private Graph(long pointer, Recording recording) {
-    resource = new Resource("graph", pointer, graph -> {
+    this.recording = recording;
+    resource = Scope.adopt(new Resource("graph", pointer, graph -> {
       Native.graphDestroy(graph);
       recording.release();
-    }, Device.CPU, ESTIMATED_BYTES);
+    }, Device.CPU, ESTIMATED_BYTES));
   }
 
   static Graph record(Stream stream, Runnable calls) {
@@ -24,6 +26,7 @@ public final class Graph implements AutoCloseable {
     // The recording is in place before the stream records, and until it has stopped.
     if (!stream.recording.compareAndSet(null, recording))
       throw new UnsupportedOperationException("the stream is recording another graph");
+    stream.borrowing.asWriteLock().lock();
     Graph graph = null;
     try (Frame frame = Frame.open()) {
       long queue = frame.hold(stream.resource);
@@ -40,6 +43,7 @@ public final class Graph implements AutoCloseable {
       graph = new Graph(frame.longAt(made), recording);
       return graph;
     } finally {
+      stream.borrowing.tryUnlockWrite();
       stream.recording.set(null);
       if (graph == null)
         recording.release();

@@ -42,22 +42,20 @@ final class Items {
 
   static Tensor[][] apply(Stream stream, Expression expr, Tensor[][] inputs, int[] axes) {
     int each = expr.outputCount;
-    Expression.Result[] results = new Expression.Result[Math.multiplyExact(inputs.length, each)];
+    Result[] results = new Result[Math.multiplyExact(inputs.length, each)];
     for (int item = 0; item < inputs.length; item++) {
       try {
         System.arraycopy(
-            expr.results(inputs[item], axes, new long[0]), 0, results, item * each, each);
+            Result.ofApply(expr, inputs[item], axes, new long[0]), 0, results, item * each, each);
       } catch (IllegalArgumentException refusal) {
         throw new IllegalArgumentException("item " + item + ": " + refusal.getMessage(), refusal);
       }
     }
     Tensor[][] outputs = new Tensor[inputs.length][];
-    Stream.filled(
-        results.length, at -> stream.allocate(results[at].dtype(), results[at].shape()), all -> {
-          Arrays.setAll(outputs, item -> Arrays.copyOfRange(all, item * each, (item + 1) * each));
-          apply(stream, expr, inputs, axes, outputs);
-          return all;
-        });
+    stream.filled(results, all -> {
+      Arrays.setAll(outputs, item -> Arrays.copyOfRange(all, item * each, (item + 1) * each));
+      apply(stream, expr, inputs, axes, outputs);
+    });
     return outputs;
   }
 }

@@ -35,28 +35,9 @@ record Layout(long[] shape, long[] strides, long offset) {
     return new Layout(shape, strides, offset);
   }
 
-  /** The shape that the tensors broadcast to; a mismatch is left for the library to name. */
-  static long[] broadcastShape(Tensor[] tensors) {
-    long[] shape = new long[Arrays.stream(tensors).mapToInt(Tensor::rank).max().orElse(0)];
-    Arrays.fill(shape, 1);
-    for (Tensor tensor : tensors) {
-      for (int axis = 0, skipped = shape.length - tensor.rank(); axis < tensor.rank(); axis++) {
-        if (shape[skipped + axis] == 1)
-          shape[skipped + axis] = tensor.layout.shape[axis];
-      }
-    }
-    return shape;
-  }
-
-  /** Without the given axes; null stands for all of them. */
-  static long[] reducedShape(long[] shape, int[] axes) {
-    long[] marked = axes == null ? new long[0] : shape.clone();
-    for (int axis : axes == null ? new int[0] : axes) marked[axisOf(axis, shape.length)] = -1;
-    return Arrays.stream(marked).filter(extent -> extent >= 0).toArray();
-  }
-
   static int axisOf(int axis, int rank) {
-    require(axis >= -rank && axis < rank, "axis " + axis + " is out of range for rank " + rank);
+    if (axis < -rank || axis >= rank)
+      throw new IllegalArgumentException("axis " + axis + " is out of range for rank " + rank);
     return axis < 0 ? axis + rank : axis;
   }
 
@@ -86,6 +67,48 @@ record Layout(long[] shape, long[] strides, long offset) {
     return sliced;
   }
 
+  Layout select(int given, long index) {
+    int axis = axisOf(given, shape.length);
+    if (index < -shape[axis] || index >= shape[axis]) {
+      throw new IndexOutOfBoundsException(
+          "index " + index + " is out of range for an axis of extent " + shape[axis]);
+    }
+    long position = index < 0 ? index + shape[axis] : index;
+    return new Layout(without(shape, axis), without(strides, axis), offset + position * strides[axis]);
+  }
+
+  /** One element, by an index for each axis; or by none, if there is only one element. */
+  Layout element(long[] indices) {
+    if (indices.length == 0 && count(shape) == 1)
+      return dense(indices, offset);
+    if (indices.length != shape.length) {
+      throw new IllegalArgumentException("the shape " + Arrays.toString(shape) + " needs "
+          + shape.length + " indices, but got " + indices.length);
+    }
+    Layout element = this;
+    for (long index : indices) element = element.select(0, index);
+    return element;
+  }
+
+  Layout unsqueeze(int given) {
+    int axis = axisOf(given, shape.length + 1);
+    long stride = axis == shape.length ? 1 : strides[axis] * shape[axis];
+    return new Layout(with(shape, axis, 1), with(strides, axis, stride), offset);
+  }
+
+  private static long[] without(long[] values, int place) {
+    long[] fewer = Arrays.copyOf(values, values.length - 1);
+    System.arraycopy(values, place + 1, fewer, place, fewer.length - place);
+    return fewer;
+  }
+
+  private static long[] with(long[] values, int place, long value) {
+    long[] more = Arrays.copyOf(values, values.length + 1);
+    System.arraycopy(values, place, more, place + 1, values.length - place);
+    more[place] = value;
+    return more;
+  }
+
   Layout transpose(int[] order) {
     int rank = shape.length;
     int[] axes = Arrays.stream(order).map(axis -> axisOf(axis, rank)).distinct().toArray();
@@ -101,11 +124,30 @@ record Layout(long[] shape, long[] strides, long offset) {
   }
 
   Layout reshape(long[] wanted) {
-    Layout reshaped = dense(wanted, offset);
-    require(count(reshaped.shape) == count(shape),
-        "the shape " + Arrays.toString(wanted) + " has another number of elements");
+    Layout reshaped = dense(withInferredExtent(wanted), offset);
+    if (count(reshaped.shape) != count(shape)) {
+      throw new IllegalArgumentException("the shape " + Arrays.toString(wanted)
+          + " has another number of elements than " + Arrays.toString(shape));
+    }
     require(isDense(), "only a dense tensor can be reshaped; copy it first");
     return reshaped;
+  }
+
+  private long[] withInferredExtent(long[] wanted) {
+    long[] extents = wanted.clone();
+    int inferred = -1;
+    for (int axis = 0; axis < extents.length; axis++) {
+      if (extents[axis] != -1)
+        continue;
+      require(inferred < 0, "only one extent may be -1");
+      inferred = axis;
+      extents[axis] = 1;
+    }
+    if (inferred >= 0) {
+      require(count(extents) > 0, "an extent of -1 cannot be inferred beside one of 0");
+      extents[inferred] = count(shape) / count(extents);
+    }
+    return extents;
   }
 
   /** Says whether the elements lie side by side, in row-major order. */

@@ -1,6 +1,7 @@
 package org.tadwise;
 
 import java.util.HashMap;
+import java.util.Locale;
 import java.util.Map;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
@@ -9,7 +10,19 @@ import java.util.regex.Pattern;
 final class Messages {
   /** Matches a quoted value, which stays as the caller wrote it, or else one name. */
   private static final Pattern TERM =
-      Pattern.compile("\"[^\"]*\"|device_type \\d+|native is not NULL|\\w+");
+      Pattern.compile("\"[^\"]*\"|device_type \\d+|dtype (?:bool|[a-z]+\\d\\w*)|native is not NULL|\\w+");
+  /**
+   * A message opens with its C function's name. Those that version 1.0 had stay, since programs may
+   * look for them. What to allocate is asked on behalf of many methods, so that gets no name.
+   */
+  private static final Map<String, String> LABELS = Map.ofEntries(Map.entry("apply_results: ", ""),
+      Map.entry("element_results: ", ""), Map.entry("reduce_results: ", ""),
+      Map.entry("apply_each: ", "applyEach: "), Map.entry("top_k: ", "topK: "),
+      Map.entry("reduce_segments: ", "reduceSegments: "), Map.entry("graph_begin: ", "recordGraph: "),
+      Map.entry("graph_end: ", "recordGraph: "), Map.entry("graph_launch: ", "launch: "),
+      Map.entry("event_create: ", "newEvent: "), Map.entry("event_record: ", "recordEvent: "),
+      Map.entry("event_query: ", "isDone: "), Map.entry("event_synchronize: ", "synchronize: "),
+      Map.entry("event_elapsed: ", "secondsUntil: "));
   private static final Map<String, String> JAVA_TERMS = javaTerms();
 
   private Messages() {}
@@ -19,6 +32,13 @@ final class Messages {
     terms.put("tadwise_copy", "Stream.copy");
     terms.put("tadwise_apply", "Stream.apply");
     terms.put("tadwise_apply_results", "Stream.apply");
+    terms.put("tadwise_stream_create", "Handle.newStream");
+    terms.put("repeat_tads", "repeatTads");
+    terms.put("top_k", "topK");
+    terms.put("top_p", "topP");
+    terms.put("min_p", "minP");
+    terms.put("input_count", "inputs.length");
+    terms.put("reduce_same", "Stream.reduceSame");
     terms.put("reduce_expr", "Stream.reduceExpr");
     terms.put("SKIP_OUT_OF_RANGE", "ScatterFlag.SKIP_OUT_OF_RANGE");
     terms.put("axis_count", "axes.length");
@@ -27,6 +47,8 @@ final class Messages {
     terms.put("byte_offset", "offset");
     terms.put("native is not NULL", "cudaStream is not 0");
     terms.put("NULL", "null");
+    for (DType dtype : DType.values())
+      terms.put("dtype " + dtype.name().toLowerCase(Locale.ROOT), "dtype " + dtype);
     for (Device device : Device.values()) {
       terms.put("TADWISE_" + device, "Device." + device);
       terms.put("device_type " + device.code, "Device." + device);
@@ -34,10 +56,11 @@ final class Messages {
     return terms;
   }
 
-  /** Puts Java's names in place of C's. The label before the first colon stays as it is. */
+  /** Puts Java's names in place of C's. */
   static String inJavaTerms(String message) {
-    int start = message.indexOf(':') + 1;
-    StringBuilder reworded = new StringBuilder(message.substring(0, start));
+    int start = message.contains(": ") ? message.indexOf(": ") + 2 : 0;
+    String label = message.substring(0, start);
+    StringBuilder reworded = new StringBuilder(LABELS.getOrDefault(label, label));
     Matcher term = TERM.matcher(message.substring(start));
     while (term.find()) {
       String javaTerm = JAVA_TERMS.get(term.group());

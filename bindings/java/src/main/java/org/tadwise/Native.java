@@ -9,7 +9,12 @@ import java.nio.file.Path;
 
 /** The C functions, one for one. Pointers are longs, and most point into a {@link Frame}. */
 final class Native {
+  private static final String PLATFORM =
+      System.getProperty("os.name") + "-" + System.getProperty("os.arch");
+
   static {
+    if (Native.class.getResource(PLATFORM + "/libtadwise_jni.so") == null)
+      throw new UnsatisfiedLinkError("this jar of tadwise has no library for " + PLATFORM);
     // Each class loader needs a file of its own.
     String parent = System.getProperty("org.tadwise.tmpdir", System.getProperty("java.io.tmpdir"));
     try {
@@ -31,11 +36,8 @@ final class Native {
   private Native() {}
 
   private static void load(Path folder, String name) throws IOException {
-    String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
     Path file = folder.resolve(name);
-    try (InputStream bytes = Native.class.getResourceAsStream(platform + "/" + name)) {
-      if (bytes == null)
-        throw new IOException("this jar has no library for " + platform);
+    try (InputStream bytes = Native.class.getResourceAsStream(PLATFORM + "/" + name)) {
       Files.copy(bytes, file);
       System.load(file.toString());
     } finally {
@@ -47,7 +49,8 @@ final class Native {
   static native ByteBuffer mallocBuffer(int bytes);
   static native void freeBuffer(long address);
   static native void trimMalloc();
-  static native void copyArray(Object array, long address, long bytes, boolean toArray);
+  static native ByteBuffer bufferAt(long address, int bytes);
+  static native int copyArray(long stream, long tensor, Object array, int dtype, boolean toArray, long error);
 
   static native int version();
   static native int deviceCount(int type);
@@ -62,7 +65,7 @@ final class Native {
   static native int streamWait(long stream, long other, long error);
   static native void streamDestroy(long stream);
   static native int alloc(long stream, int type, long bytes, long data, long error);
-  static native void free(long data);
+  static native int free(long stream, long data);
   static native int exprCompile(long inputs, long outputs, long body, long expr, long error);
   static native void exprDestroy(long expr);
   static native int exprOutputCount(long expr);
@@ -87,6 +90,8 @@ final class Native {
       int axisCount, long outputs, int outputCount, long error);
   static native int applyResults(long expr, long inputs, int inputCount, long axes, int axisCount,
       long shape, int rank, long results, int outputCount, long error);
+  static native int elementResults(long expr, long inputs, int inputCount, long results, int outputCount, long error);
+  static native int reduceResults(long expr, long inputs, int inputCount, long axes, int axisCount, long ops, long results, int outputCount, long error);
   static native int applyEach(long stream, long expr, long inputs, int inputCount, long axes,
       int axisCount, long outputs, int outputCount, int itemCount, long error);
   static native int topK(long stream, long expr, long inputs, int inputCount, int axis, int flags,

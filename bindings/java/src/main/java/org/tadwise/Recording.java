@@ -3,20 +3,28 @@ package org.tadwise;
 import java.util.HashSet;
 import java.util.Set;
 
-/** What the calls of one graph use. The library's graph holds only the tensors' addresses. */
+/** The memory that the calls of one graph use. The library's graph holds only its addresses. */
 final class Recording {
-  private final Set<Resource> kept = new HashSet<>();
+  private final Set<Memory> kept = new HashSet<>();
+  private Stream latestStream;
   private boolean isReleased;
 
-  /** Keeps a resource that the caller is holding, even if it has been closed since. */
-  synchronized void keep(Resource resource) {
-    if (!isReleased && kept.add(resource))
-      resource.acquireAgain();
+  /** Keeps memory that the caller is holding, even if it has been closed since. */
+  synchronized void keep(Memory memory) {
+    if (!isReleased && kept.add(memory))
+      memory.resource.acquireAgain();
+  }
+
+  /** Tells the memory of a stream that the graph is launched on. It needs to hear of each once. */
+  synchronized void noteLaunch(Stream stream) {
+    if (stream != latestStream)
+      kept.forEach(memory -> memory.noteUse(stream));
+    latestStream = stream;
   }
 
   synchronized void release() {
     isReleased = true;
-    kept.forEach(Resource::release);
+    kept.forEach(memory -> memory.resource.release());
     kept.clear();
   }
 }

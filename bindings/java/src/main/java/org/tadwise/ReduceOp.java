@@ -27,28 +27,19 @@ public enum ReduceOp {
     this.code = code;
   }
 
-  static int[] codesFor(ReduceOp[] ops, Tensor[] outputs) {
-    Layout.require(ops.length == outputs.length, "there must be one op for each output");
+  static int[] codesOf(ReduceOp[] ops) {
     int[] codes = new int[ops.length];
     Arrays.setAll(codes, at -> ops[at].code);
     return codes;
   }
 
+  static int[] codesFor(ReduceOp[] ops, Tensor[] outputs) {
+    Layout.require(ops.length == outputs.length, "there must be one op for each output");
+    return codesOf(ops);
+  }
+
   /** Says whether reduceSame refuses it, because its result may need another dtype than x's. */
   boolean needsReduceExpr() {
     return compareTo(MEAN) >= 0;
-  }
-
-  /** The dtype to allocate, for values of the given one. */
-  DType resultFor(DType values) {
-    if (this == ARGMAX || this == ARGMIN)
-      return DType.I64;
-    if (values.isFloat())
-      return values;
-    if (needsReduceExpr())
-      return DType.F64;
-    if (this != SUM && this != PROD && this != ASUM)
-      return values;
-    return values.compareTo(DType.U8) >= 0 ? DType.U64 : DType.I64;
   }
 }

@@ -2,6 +2,7 @@ package org.tadwise;
 
 import java.lang.ref.Cleaner;
 import java.nio.Buffer;
+import java.nio.ByteBuffer;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.LongConsumer;
 
@@ -20,8 +21,9 @@ final class Resource {
     }
   }
 
+  /** It is valid only between {@link #acquire} and {@link #release}. */
+  final long pointer;
   private final String kind;
-  private final long pointer;
   private final AtomicInteger users = new AtomicInteger();
   private final Runnable destroy;
   private final Cleaner.Cleanable cleanable;
@@ -50,13 +52,34 @@ final class Resource {
   }
 
   long acquire() {
+    if (!tryAcquire())
+      throw new IllegalStateException("the " + kind + " is closed");
+    return pointer;
+  }
+
+  /** Adds a user, unless it is closed. */
+  boolean tryAcquire() {
     int count;
     do {
       count = users.get();
       if (count < 0)
-        throw new IllegalStateException("the " + kind + " is closed");
+        return false;
     } while (!users.compareAndSet(count, count + 1));
-    return pointer;
+    return true;
+  }
+
+  /** Returns a buffer over some of the memory, which is a user for as long as it is reachable. */
+  ByteBuffer share(long offset, int bytes) {
+    if (bytes == 0)
+      return ByteBuffer.allocateDirect(0);
+    ByteBuffer buffer = Native.bufferAt(pointer + offset, bytes);
+    acquire();
+    CLEANER.register(buffer, this::release);
+    return buffer;
+  }
+
+  boolean isClosed() {
+    return users.get() < 0;
   }
 
   /** Adds a user on behalf of one that has it now, which works even if it has been closed since. */

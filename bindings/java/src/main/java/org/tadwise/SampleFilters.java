@@ -23,7 +23,7 @@ public final class SampleFilters {
 
   /** Keeps the k likeliest tokens; 0 or less keeps all. */
   public SampleFilters withTopK(long k) {
-    return withTopK(Tensor.scalar(k));
+    return withTopK(Scope.outside(() -> Tensor.scalar(k)));
   }
 
   /** Takes top-k from a tensor of integers, or with null leaves it out. */
@@ -33,7 +33,7 @@ public final class SampleFilters {
 
   /** Keeps the fewest of the likeliest tokens whose share of the probability reaches p. */
   public SampleFilters withTopP(double p) {
-    return withTopP(Tensor.scalar(p));
+    return withTopP(Scope.outside(() -> Tensor.scalar(p)));
   }
 
   /** Takes top-p from a tensor, or with null leaves it out. */
@@ -43,7 +43,7 @@ public final class SampleFilters {
 
   /** Keeps the tokens that are at least p times as likely as the likeliest. */
   public SampleFilters withMinP(double p) {
-    return withMinP(Tensor.scalar(p));
+    return withMinP(Scope.outside(() -> Tensor.scalar(p)));
   }
 
   /** Takes min-p from a tensor, or with null leaves it out. */

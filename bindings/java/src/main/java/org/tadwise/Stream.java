@@ -2,7 +2,8 @@ package org.tadwise;
 
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicReference;
-import java.util.function.IntFunction;
+import java.util.concurrent.locks.StampedLock;
+import java.util.function.Consumer;
 import java.util.function.UnaryOperator;
 
 /**
@@ -14,33 +15,51 @@ import java.util.function.UnaryOperator;
 public final class Stream implements AutoCloseable {
   /** Made at first use, for host allocations and conversions. */
   private static final class Host {
-    static final Stream STREAM;
-
-    static {
+    static final Stream STREAM = Scope.outside(() -> {
       try (Handle handle = new Handle(Device.CPU, 0)) {
         // The program cannot reach this handle to limit its threads, so it must start none.
         handle.set("threads", "1");
-        STREAM = handle.newStream();
+        return handle.newStream();
       }
-    }
+    });
   }
 
   static final int[] LAST_AXIS = {-1};
 
   final Resource resource;
+  final Device device;
   final int deviceId;
   /** This is null unless the stream is recording a graph. */
   final AtomicReference<Recording> recording = new AtomicReference<>();
-  private final Device device;
+  /** A recording holds this for writing, and {@link #tryBorrow} for reading. */
+  final StampedLock borrowing = new StampedLock();
 
   Stream(Handle handle, long pointer) {
-    resource = new Resource("stream", pointer, Native::streamDestroy, Device.CPU, 0);
+    resource = Scope.adopt(new Resource("stream", pointer, Native::streamDestroy, Device.CPU, 0));
     device = handle.device;
     deviceId = handle.id;
   }
 
   static Stream host() {
     return Host.STREAM;
+  }
+
+  /**
+   * Takes the stream for work of the binding's own, which must never land in a graph. It fails if
+   * the stream is closed or recording, and neither can begin before {@link #giveBack}.
+   */
+  boolean tryBorrow() {
+    if (borrowing.tryReadLock() == 0)
+      return false;
+    if (resource.tryAcquire())
+      return true;
+    borrowing.tryUnlockRead();
+    return false;
+  }
+
+  void giveBack() {
+    resource.release();
+    borrowing.tryUnlockRead();
   }
 
   /** Returns its cudaStream_t, or 0. */
@@ -77,14 +96,21 @@ public final class Stream implements AutoCloseable {
 
   /** Runs the call, and frees its new output at once if it fails. */
   static Tensor filled(Tensor out, UnaryOperator<Tensor> call) {
-    return filled(1, unused -> out, outs -> new Tensor[] {call.apply(outs[0])})[0];
+    try {
+      return call.apply(out);
+    } catch (RuntimeException | OutOfMemoryError failure) {
+      out.close();
+      throw failure;
+    }
   }
 
-  static Tensor[] filled(int count, IntFunction<Tensor> allocate, UnaryOperator<Tensor[]> call) {
-    Tensor[] outs = new Tensor[count];
+  /** Allocates the outputs and runs the call. It frees them at once if either step fails. */
+  Tensor[] filled(Result[] results, Consumer<Tensor[]> call) {
+    Tensor[] outs = new Tensor[results.length];
     try {
-      Arrays.setAll(outs, allocate);
-      return call.apply(outs);
+      Arrays.setAll(outs, at -> allocate(results[at].dtype(), results[at].shape()));
+      call.accept(outs);
+      return outs;
     } catch (RuntimeException | OutOfMemoryError failure) {
       Arrays.stream(outs).filter(out -> out != null).forEach(Tensor::close);
       throw failure;
@@ -151,8 +177,8 @@ public final class Stream implements AutoCloseable {
 
   /** Returns the softmax of an expression. */
   public Tensor softmaxExpr(Expression expr, Tensor[] inputs, int axis, SoftmaxFlag... flags) {
-    DType natural = expr.resultDTypes(inputs)[0];
-    return filled(allocate(natural.isFloat() ? natural : DType.F32, expr.shapeOf(inputs)),
+    Result logits = Result.ofElements(expr, inputs)[0];
+    return filled(allocate(logits.dtype().isFloat() ? logits.dtype() : DType.F32, logits.shape()),
         out -> softmaxExpr(expr, inputs, axis, out, null, flags));
   }
 
@@ -174,10 +200,7 @@ public final class Stream implements AutoCloseable {
 
   /** Returns an expression's outputs. */
   public Tensor[] elementApply(Expression expr, Tensor... inputs) {
-    DType[] dtypes = expr.resultDTypes(inputs);
-    long[] shape = expr.shapeOf(inputs);
-    return filled(
-        dtypes.length, at -> allocate(dtypes[at], shape), outs -> elementApply(expr, inputs, outs));
+    return filled(Result.ofElements(expr, inputs), outs -> elementApply(expr, inputs, outs));
   }
 
   /**
@@ -204,11 +227,7 @@ public final class Stream implements AutoCloseable {
    * formula such as {@code uniform(seed)} whose inputs do not give one.
    */
   public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes, long[] shape) {
-    Expression.Result[] results = expr.results(inputs, axes, shape);
-    return filled(results.length,
-        at
-        -> allocate(results[at].dtype(), results[at].shape()),
-        outs -> apply(expr, inputs, axes, outs));
+    return filled(Result.ofApply(expr, inputs, axes, shape), outs -> apply(expr, inputs, axes, outs));
   }
 
   /** Returns a formula's outputs along the axes. A reduced axis is kept as 1. */
@@ -284,7 +303,8 @@ public final class Stream implements AutoCloseable {
    */
   public Tensor reduceSame(ReduceOp op, Tensor x, int... axes) {
     int[] chosen = axes.length == 0 ? null : axes;
-    return filled(allocate(x.dtype(), Layout.reducedShape(x.shape(), chosen)),
+    long[] shape = Result.ofReductions(null, new Tensor[] {x}, chosen, op)[0].shape();
+    return filled(allocate(x.dtype(), shape),
         out -> reduceSame(op, x, chosen, out));
   }
 
@@ -309,11 +329,7 @@ public final class Stream implements AutoCloseable {
    * {@code square(f32(x))}.
    */
   public Tensor[] reduceExpr(Expression expr, Tensor[] inputs, int[] axes, ReduceOp... ops) {
-    DType[] values = expr.resultDTypes(inputs);
-    long[] shape = Layout.reducedShape(expr.shapeOf(inputs), axes);
-    return filled(ops.length,
-        at
-        -> allocate(ops[at].resultFor(values[at % values.length]), shape),
+    return filled(Result.ofReductions(expr, inputs, axes, ops),
         outs -> reduceExpr(expr, inputs, axes, ops, outs));
   }
 
@@ -450,6 +466,7 @@ public final class Stream implements AutoCloseable {
     try (Frame frame = Frame.open()) {
       frame.check(
           Native.graphLaunch(frame.hold(resource), frame.hold(graph.resource), frame.error()));
+      graph.recording.noteLaunch(this);
     }
   }
 

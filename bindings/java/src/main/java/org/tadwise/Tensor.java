@@ -1,7 +1,13 @@
 package org.tadwise;
 
+import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.DoubleBuffer;
+import java.nio.FloatBuffer;
+import java.nio.IntBuffer;
+import java.nio.LongBuffer;
+import java.nio.ShortBuffer;
 import java.util.Arrays;
 
 /**
@@ -11,12 +17,8 @@ import java.util.Arrays;
  * <p>A view or a wrapped shape that reaches outside its memory throws IndexOutOfBoundsException.
  */
 public final class Tensor implements AutoCloseable {
-  /** What views have in common. */
-  private record Memory(
-      Resource resource, long bytes, Device device, int deviceId, boolean isReadOnly) {}
-
   final Layout layout;
-  private final Memory memory;
+  final Memory memory;
   private final DType dtype;
   private final boolean isView;
   private volatile boolean isClosed;
@@ -37,21 +39,7 @@ public final class Tensor implements AutoCloseable {
   static Tensor allocate(Stream stream, Device device, DType dtype, long[] shape) {
     Layout layout = Layout.dense(shape, 0);
     long bytes = Math.multiplyExact(Layout.count(layout.shape()), dtype.size());
-    try (Frame frame = Frame.open()) {
-      long data = frame.reserve(8);
-      long nativeStream = frame.hold(stream.resource);
-      int status = Native.alloc(nativeStream, device.code, bytes, data, frame.error());
-      if (status == Frame.OUT_OF_MEMORY) {
-        // Tensors that were dropped without being closed may hold the memory that is missing.
-        NativeMemory.of(device).reclaim();
-        status = Native.alloc(nativeStream, device.code, bytes, data, frame.error());
-      }
-      frame.check(status);
-      Resource resource = new Resource("tensor", frame.longAt(data), Native::free, device, bytes);
-      return new Tensor(
-          new Memory(resource, bytes, device, device == Device.CPU ? 0 : stream.deviceId, false),
-          dtype, layout, false);
-    }
+    return new Tensor(Memory.allocate(stream, device, bytes), dtype, layout, false);
   }
 
   /**
@@ -59,24 +47,59 @@ public final class Tensor implements AutoCloseable {
    * shape, the tensor is a scalar: the first element alone.
    */
   public static Tensor wrap(ByteBuffer buffer, DType dtype, long... shape) {
-    Layout.require(buffer.isDirect(), "a heap buffer can move; use a direct one, or Tensor.of");
-    Layout.require(dtype.size() == 1 || buffer.order() == ByteOrder.nativeOrder(),
-        "the buffer's byte order is " + buffer.order() + "; set it to ByteOrder.nativeOrder()");
-    ByteBuffer window = buffer.slice();
-    Resource resource = new Resource("tensor", Native.addressOf(window), window);
-    return new Tensor(new Memory(resource, window.capacity(), Device.CPU, 0, buffer.isReadOnly()),
-        dtype, Layout.dense(shape, 0), false);
+    Memory memory = Memory.of(buffer, 1);
+    if (dtype.size() > 1)
+      requireNative(buffer.order());
+    return new Tensor(memory, dtype, Layout.dense(shape, 0), false);
+  }
+
+  /** Shares a direct buffer as F32, from its position. With no shape, it has one axis. */
+  public static Tensor wrap(FloatBuffer buffer, long... shape) {
+    return wrapTyped(buffer, buffer.order(), DType.F32, shape);
+  }
+
+  /** Shares a direct buffer as F64, from its position. With no shape, it has one axis. */
+  public static Tensor wrap(DoubleBuffer buffer, long... shape) {
+    return wrapTyped(buffer, buffer.order(), DType.F64, shape);
+  }
+
+  /** Shares a direct buffer as I16, from its position. With no shape, it has one axis. */
+  public static Tensor wrap(ShortBuffer buffer, long... shape) {
+    return wrapTyped(buffer, buffer.order(), DType.I16, shape);
+  }
+
+  /** Shares a direct buffer as I32, from its position. With no shape, it has one axis. */
+  public static Tensor wrap(IntBuffer buffer, long... shape) {
+    return wrapTyped(buffer, buffer.order(), DType.I32, shape);
+  }
+
+  /** Shares a direct buffer as I64, from its position. With no shape, it has one axis. */
+  public static Tensor wrap(LongBuffer buffer, long... shape) {
+    return wrapTyped(buffer, buffer.order(), DType.I64, shape);
+  }
+
+  private static Tensor wrapTyped(Buffer buffer, ByteOrder order, DType dtype, long[] given) {
+    Memory memory = Memory.of(buffer, dtype.size());
+    requireNative(order);
+    long[] shape = given.length == 0 ? new long[] {buffer.remaining()} : given;
+    return new Tensor(memory, dtype, Layout.dense(shape, 0), false);
+  }
+
+  private static void requireNative(ByteOrder order) {
+    if (order != ByteOrder.nativeOrder()) {
+      throw new IllegalArgumentException("the buffer's byte order is " + order
+          + "; call order(ByteOrder.nativeOrder()) on the ByteBuffer before you use it");
+    }
   }
 
   /**
-   * Shares `bytes` of another library's memory, which the caller must keep alive and in place. With
+   * Shares so many bytes of another library's memory, which the caller must keep alive and in place. With
    * no shape, the tensor is a scalar: the first element alone.
    */
   public static Tensor wrap(
       long address, long bytes, Device device, int deviceId, DType dtype, long... shape) {
-    Memory memory =
-        new Memory(new Resource("tensor", address, null), bytes, device, deviceId, false);
-    return new Tensor(memory, dtype, Layout.dense(shape, 0), false);
+    return new Tensor(
+        Memory.at(address, bytes, device, deviceId), dtype, Layout.dense(shape, 0), false);
   }
 
   /** Makes a rank-0 F64 in host memory, which any stream takes by value. */
@@ -132,44 +155,131 @@ public final class Tensor implements AutoCloseable {
       throw new IllegalArgumentException(
           "the shape " + Arrays.toString(shape) + " does not hold " + length + " elements");
     }
-    Tensor tensor = allocate(dtype, shape);
-    tensor.copyArray(values, false);
-    return tensor;
+    return allocate(dtype, shape).copyIn(values, length, dtype);
+  }
+
+  /**
+   * Fills the tensor from an array of as many elements, in row-major order, and returns the tensor.
+   * The values are converted to its dtype. It makes one copy, and allocates nothing on the host. For
+   * a GPU tensor, it first waits for the streams that have used that.
+   */
+  public Tensor copyFrom(float[] values) {
+    return copyIn(values, values.length, DType.F32);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(double[] values) {
+    return copyIn(values, values.length, DType.F64);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(byte[] values) {
+    return copyIn(values, values.length, DType.I8);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(short[] values) {
+    return copyIn(values, values.length, DType.I16);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(int[] values) {
+    return copyIn(values, values.length, DType.I32);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(long[] values) {
+    return copyIn(values, values.length, DType.I64);
+  }
+
+  /** Fills the tensor from an array, as {@link #copyFrom(float[])} does. */
+  public Tensor copyFrom(boolean[] values) {
+    return copyIn(values, values.length, DType.BOOL);
+  }
+
+  /**
+   * Fills an array of as many elements from the tensor, in row-major order, and returns the array. It
+   * is the reverse of {@link #copyFrom(float[])}.
+   */
+  public float[] copyTo(float[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.F32);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public double[] copyTo(double[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.F64);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public byte[] copyTo(byte[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.I8);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public short[] copyTo(short[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.I16);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public int[] copyTo(int[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.I32);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public long[] copyTo(long[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.I64);
+    return values;
+  }
+
+  /** Fills an array from the tensor, as {@link #copyTo(float[])} does. */
+  public boolean[] copyTo(boolean[] values) {
+    ArrayCopy.toArray(this, values, values.length, DType.BOOL);
+    return values;
+  }
+
+  private Tensor copyIn(Object values, int length, DType arrayType) {
+    ArrayCopy.fromArray(writable(), values, length, arrayType);
+    return this;
   }
 
   /** Converts to F32, in row-major order. */
   public float[] toFloatArray() {
-    return intoArray(new float[arrayLength()], DType.F32);
+    return copyTo(new float[arrayLength()]);
   }
 
   /** Converts to F64, in row-major order. */
   public double[] toDoubleArray() {
-    return intoArray(new double[arrayLength()], DType.F64);
+    return copyTo(new double[arrayLength()]);
   }
 
   /** Converts to I8, in row-major order. */
   public byte[] toByteArray() {
-    return intoArray(new byte[arrayLength()], DType.I8);
+    return copyTo(new byte[arrayLength()]);
   }
 
   /** Converts to I16, in row-major order. */
   public short[] toShortArray() {
-    return intoArray(new short[arrayLength()], DType.I16);
+    return copyTo(new short[arrayLength()]);
   }
 
   /** Converts to I32, in row-major order. */
   public int[] toIntArray() {
-    return intoArray(new int[arrayLength()], DType.I32);
+    return copyTo(new int[arrayLength()]);
   }
 
   /** Converts to I64, in row-major order. */
   public long[] toLongArray() {
-    return intoArray(new long[arrayLength()], DType.I64);
+    return copyTo(new long[arrayLength()]);
   }
 
   /** Converts to BOOL, in row-major order. */
   public boolean[] toBooleanArray() {
-    return intoArray(new boolean[arrayLength()], DType.BOOL);
+    return copyTo(new boolean[arrayLength()]);
   }
 
   private int arrayLength() {
@@ -179,25 +289,48 @@ public final class Tensor implements AutoCloseable {
     return (int) count();
   }
 
-  /** A GPU tensor is first brought back with {@link Stream#toHost}, which orders the copy. */
-  private <A> A intoArray(A array, DType arrayType) {
-    Layout.require(
-        device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
-    if (dtype == arrayType && layout.isDense()) {
-      copyArray(array, true);
-      return array;
-    }
-    try (Tensor dense = allocate(arrayType, layout.shape())) {
-      Stream.host().copy(this, dense).copyArray(array, true);
-    }
-    return array;
+  /**
+   * Returns one element, converted to F32. It takes an index for each axis, or none if the tensor has
+   * only one element. A negative index counts from the end.
+   */
+  public float getFloat(long... indices) {
+    return view(dtype, layout.element(indices)).copyTo(new float[1])[0];
   }
 
-  /** Copies a dense tensor's bytes to or from an array of the same type and length. */
-  private void copyArray(Object array, boolean toArray) {
-    try (Frame frame = Frame.open()) {
-      Native.copyArray(array, addressHeldBy(frame), count() * dtype.size(), toArray);
-    }
+  /** Returns one element, converted to F64, as {@link #getFloat} does. */
+  public double getDouble(long... indices) {
+    return view(dtype, layout.element(indices)).copyTo(new double[1])[0];
+  }
+
+  /** Returns one element, converted to I32, as {@link #getFloat} does. */
+  public int getInt(long... indices) {
+    return view(dtype, layout.element(indices)).copyTo(new int[1])[0];
+  }
+
+  /** Returns one element, converted to I64, as {@link #getFloat} does. */
+  public long getLong(long... indices) {
+    return view(dtype, layout.element(indices)).copyTo(new long[1])[0];
+  }
+
+  /** Returns one element, converted to BOOL, as {@link #getFloat} does. */
+  public boolean getBoolean(long... indices) {
+    return view(dtype, layout.element(indices)).copyTo(new boolean[1])[0];
+  }
+
+  /**
+   * Returns a buffer that shares the elements of a dense tensor in host, pinned or managed memory, in
+   * the machine's byte order. The memory is not freed while the buffer is reachable, even if the
+   * tensor is closed.
+   */
+  public ByteBuffer asByteBuffer() {
+    Layout.require(device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
+    Layout.require(layout.isDense(), "only a dense tensor has a buffer; copy it first");
+    long bytes = count() * dtype.size();
+    if (bytes > Integer.MAX_VALUE)
+      throw new UnsupportedOperationException("no ByteBuffer holds " + bytes + " bytes; slice the tensor");
+    Resource resource = openMemory().resource;
+    ByteBuffer buffer = resource.share(layout.offset() * dtype.size(), (int) bytes);
+    return (memory.isReadOnly ? buffer.asReadOnlyBuffer() : buffer).order(ByteOrder.nativeOrder());
   }
 
   /** Returns the indices from start up to end along an axis. */
@@ -210,12 +343,22 @@ public final class Tensor implements AutoCloseable {
     return view(dtype, layout.slice(axis, start, end, step));
   }
 
+  /** Returns one index along an axis, without that axis. A negative index counts from the end. */
+  public Tensor select(int axis, long index) {
+    return view(dtype, layout.select(axis, index));
+  }
+
+  /** Returns the tensor with a new axis of extent 1, which is the result's axis of that number. */
+  public Tensor unsqueeze(int axis) {
+    return view(dtype, layout.unsqueeze(axis));
+  }
+
   /** Returns the axes in this order, or with none given in reverse. */
   public Tensor transpose(int... order) {
     return view(dtype, layout.transpose(order));
   }
 
-  /** Returns a dense tensor's elements in another shape. */
+  /** Returns a dense tensor's elements in another shape. One extent may be -1, to be inferred. */
   public Tensor reshape(long... shape) {
     return view(dtype, layout.reshape(shape));
   }
@@ -240,23 +383,20 @@ public final class Tensor implements AutoCloseable {
   }
 
   private Tensor view(DType viewType, Layout viewLayout) {
-    address();
-    return new Tensor(memory, viewType, viewLayout, true);
+    return new Tensor(openMemory(), viewType, viewLayout, true);
   }
 
   /**
    * Returns the address of the element whose indices are all 0. It is valid only while the tensor
-   * is open and reachable.
+   * is open and reachable. Other code may then use GPU memory on any stream, so from this call on,
+   * closing it waits for the GPU.
    */
   public long address() {
     try (Frame frame = Frame.open()) {
-      return addressHeldBy(frame);
+      long start = frame.hold(openMemory().resource);
+      memory.noteAddressShared();
+      return start + layout.offset() * dtype.size();
     }
-  }
-
-  /** Returns {@link #address}, and keeps the memory from being freed until the frame is closed. */
-  private long addressHeldBy(Frame frame) {
-    return frame.hold(openMemory()) + layout.offset() * dtype.size();
   }
 
   /** Returns the type of its elements. */
@@ -294,10 +434,10 @@ public final class Tensor implements AutoCloseable {
     return layout.strides().clone();
   }
 
-  Resource openMemory() {
-    if (isClosed)
+  Memory openMemory() {
+    if (isClosed || memory.resource.isClosed())
       throw new IllegalStateException("the tensor is closed");
-    return memory.resource;
+    return memory;
   }
 
   Tensor writable() {
@@ -305,6 +445,7 @@ public final class Tensor implements AutoCloseable {
     return this;
   }
 
+  /** Frees memory that it owns. GPU memory is freed in stream order, with no wait. */
   @Override
   public void close() {
     isClosed = true;
@@ -312,8 +453,14 @@ public final class Tensor implements AutoCloseable {
       memory.resource.close();
   }
 
+  /** Shows its dtype, shape, kind of memory and values. Of many values it shows only the edges. */
   @Override
   public String toString() {
-    return dtype + Arrays.toString(layout.shape()) + " in " + device() + " memory";
+    String heading = dtype + Arrays.toString(layout.shape()) + " in " + device() + " memory";
+    try {
+      return heading + ": " + TensorText.of(this);
+    } catch (RuntimeException unreadable) {
+      return heading + " (" + unreadable.getMessage() + ")";
+    }
   }
 }

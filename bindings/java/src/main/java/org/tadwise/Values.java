@@ -9,21 +9,9 @@ record Values(Stream stream, Expression expr, Tensor[] inputs) {
     this(stream, null, new Tensor[] {x});
   }
 
-  private long heldExpression(Frame frame) {
-    return expr == null ? 0 : frame.hold(expr.resource);
-  }
-
-  private DType[] dtypes() {
-    return expr == null ? new DType[] {inputs[0].dtype()} : expr.resultDTypes(inputs);
-  }
-
-  private long[] shape() {
-    return expr == null ? inputs[0].shape() : expr.shapeOf(inputs);
-  }
-
   TopK topK(int axis, Tensor values, Tensor indices, TopKFlag[] flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.topK(frame.on(stream), heldExpression(frame), frame.tensors(inputs),
+      frame.check(Native.topK(frame.on(stream), frame.optional(expr), frame.tensors(inputs),
           inputs.length, axis, Frame.bits(flags), frame.optionalOutput(values),
           frame.optionalOutput(indices), frame.error()));
       return new TopK(values, indices);
@@ -31,24 +19,22 @@ record Values(Stream stream, Expression expr, Tensor[] inputs) {
   }
 
   TopK topK(int axis, int k, TopKFlag[] flags) {
-    long[] shape = shape();
+    Result values = Result.ofElements(expr, inputs)[0];
+    long[] shape = values.shape();
     int along = Layout.axisOf(axis, shape.length);
     if (k < 0 || k > shape[along]) {
       throw new IllegalArgumentException("k is " + k + ", but must be from 0 to " + shape[along]
           + ", the length of axis " + along);
     }
-    shape[along] = k;
-    DType[] dtypes = {dtypes()[0], DType.I64};
-    Tensor[] both = Stream.filled(2, at -> stream.allocate(dtypes[at], shape), outs -> {
-      topK(axis, outs[0], outs[1], flags);
-      return outs;
-    });
+    Result best = values.withExtent(axis, k);
+    Result[] results = {best, new Result(DType.I64, best.shape())};
+    Tensor[] both = stream.filled(results, outs -> topK(axis, outs[0], outs[1], flags));
     return new TopK(both[0], both[1]);
   }
 
   Tensor sample(int axis, SampleFilters filters, Tensor seed, Tensor tokens, Tensor logprobs) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.sample(frame.on(stream), heldExpression(frame), frame.tensors(inputs),
+      frame.check(Native.sample(frame.on(stream), frame.optional(expr), frame.tensors(inputs),
           inputs.length, axis, frame.optional(filters.topK), frame.optional(filters.topP),
           frame.optional(filters.minP), frame.tensor(seed), frame.tensor(tokens.writable()),
           frame.optionalOutput(logprobs), frame.error()));
@@ -57,13 +43,14 @@ record Values(Stream stream, Expression expr, Tensor[] inputs) {
   }
 
   Tensor sample(int axis, SampleFilters filters, Tensor seed) {
-    return Stream.filled(stream.allocate(DType.I64, Layout.reducedShape(shape(), new int[] {axis})),
-        tokens -> sample(axis, filters, seed, tokens, null));
+    // Like an argmax, a draw gives one position for each row.
+    Result[] tokens = Result.ofReductions(expr, inputs, new int[] {axis}, ReduceOp.ARGMAX);
+    return stream.filled(tokens, outs -> sample(axis, filters, seed, outs[0], null))[0];
   }
 
   Tensor scatter(Tensor index, int axis, ScatterOp op, Tensor out, ScatterFlag[] flags) {
     try (Frame frame = Frame.open()) {
-      frame.check(Native.scatter(frame.on(stream), heldExpression(frame), frame.tensors(inputs),
+      frame.check(Native.scatter(frame.on(stream), frame.optional(expr), frame.tensors(inputs),
           inputs.length, frame.tensor(index), axis, op.code, Frame.bits(flags),
           frame.tensor(out.writable()), frame.error()));
       return out;
@@ -73,7 +60,7 @@ record Values(Stream stream, Expression expr, Tensor[] inputs) {
   Tensor[] reduceSegments(int axis, Tensor offsets, ReduceOp[] ops, Tensor[] outputs) {
     int[] codes = ReduceOp.codesFor(ops, outputs);
     try (Frame frame = Frame.open()) {
-      frame.check(Native.reduceSegments(frame.on(stream), heldExpression(frame),
+      frame.check(Native.reduceSegments(frame.on(stream), frame.optional(expr),
           frame.tensors(inputs), inputs.length, axis, frame.tensor(offsets), frame.integers(codes),
           frame.tensors(Stream.writable(outputs)), outputs.length, frame.error()));
       return outputs;
@@ -83,12 +70,9 @@ record Values(Stream stream, Expression expr, Tensor[] inputs) {
   Tensor[] reduceSegments(int axis, Tensor offsets, ReduceOp[] ops) {
     Layout.require(offsets.rank() == 1 && offsets.count() > 0,
         "offsets must have the shape [n + 1], for n segments");
-    DType[] dtypes = dtypes();
-    long[] shape = shape();
-    shape[Layout.axisOf(axis, shape.length)] = offsets.count() - 1;
-    return Stream.filled(ops.length,
-        at
-        -> stream.allocate(ops[at].resultFor(dtypes[at % dtypes.length]), shape),
-        outs -> reduceSegments(axis, offsets, ops, outs));
+    Result[] results = Result.ofReductions(expr, inputs, new int[0], ops);
+    for (int at = 0; at < results.length; at++)
+      results[at] = results[at].withExtent(axis, offsets.count() - 1);
+    return stream.filled(results, outs -> reduceSegments(axis, offsets, ops, outs));
   }
 }

@@ -64,7 +64,7 @@ class GraphsTest extends OnStream {
     start(Device.CPU);
     Tensor total = longs(1);
     Tensor[] term = {Tensor.wrap(ByteBuffer.allocateDirect(1).put(0, (byte) 7), DType.I8)};
-    WeakReference<Resource> memory = new WeakReference<>(term[0].openMemory());
+    WeakReference<Resource> memory = new WeakReference<>(term[0].openMemory().resource);
     Graph graph = stream.recordGraph(() -> add(total, term[0]));
     term[0] = null;
     System.gc();

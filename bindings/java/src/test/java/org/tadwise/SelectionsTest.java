@@ -84,7 +84,7 @@ class SelectionsTest extends OnStream {
     expectRefusal("axis 2", () -> stream.topK(x, 2, 1));
     expectRefusal("both null", () -> stream.topK(x, 1, null, null));
     expectRefusal("read-only", () -> stream.topK(x, 1, null, readOnly));
-    expectRefusal("seed has dtype f64", () -> stream.sample(x, 1, GREEDY, seed));
+    expectRefusal("seed has dtype F64", () -> stream.sample(x, 1, GREEDY, seed));
     Tensor wide = x.slice(0, 0, 1).slice(1, 0, 1).broadcastTo(1, 5000);
     assertThrows(UnsupportedOperationException.class, () -> stream.topK(wide, 1, 4097));
     assertTrue(NativeMemory.of(device).bytes() <= before);
