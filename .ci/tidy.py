@@ -72,7 +72,7 @@ def main() -> int:
     groups[extension, ("-std=c++20", *ours, *(f"-isystem{path}" for path in headers))] = [
         str(path) for path in extension.glob("*.cpp")
     ]
-    for pattern in ("examples/c/*.c", "tests/abi/*.c", "tests/install/*.c"):
+    for pattern in ("examples/c/*.c", "tests/abi/*/*.c", "tests/install/*.c"):
         groups.update({(path, ours): [str(path)] for path in ROOT.glob(pattern)})
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -7,7 +7,9 @@ import org.tadwise.Scope;
 import org.tadwise.Stream;
 import org.tadwise.Tensor;
 
-/** Times {@code 2 * x + 1} over a million floats, from one array to another, against a plain loop. */
+/**
+ * Times {@code 2 * x + 1} over a million floats, from one array to another, against a plain loop.
+ */
 public final class ArrayRoundTrip {
   private static final int COUNT = 1_000_000;
 

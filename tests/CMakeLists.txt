@@ -88,6 +88,15 @@ target_include_directories(test_cgroups PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_cgroups PRIVATE test_support)
 tadwise_add_test(cgroups internal COMMAND test_cgroups)
 
+# An empty libmvec stands for an older glibc's, so that the portable math functions are used.
+file(GENERATE OUTPUT empty.c CONTENT "int empty;\n")
+add_library(empty_mvec SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+set_target_properties(empty_mvec PROPERTIES OUTPUT_NAME mvec SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY no_libmvec)
+foreach(suite math random_numbers)
+  tadwise_add_test(no_libmvec.${suite} no_libmvec COMMAND test_${suite}
+                   ENVIRONMENT TADWISE_TEST_DEVICE=cpu LD_PRELOAD=$<TARGET_SONAME_FILE:empty_mvec>)
+endforeach()
+
 # A CPU with nothing past SSE2 stops at any wider instruction that has leaked into shared code.
 foreach(suite softmax reduce copy repeat math random_expressions)
   tadwise_add_test(no_avx.${suite} no_avx COMMAND qemu-x86_64 -cpu qemu64 $<TARGET_FILE:test_${suite}>

@@ -7,6 +7,7 @@ set(java_compile ${javac} --release 17 -Xlint:all -Werror -encoding UTF-8)
 set(here ${CMAKE_CURRENT_BINARY_DIR})
 set(stem ${PROJECT_BINARY_DIR}/java/org/tadwise/tadwise/${PROJECT_VERSION}/tadwise-${PROJECT_VERSION})
 configure_file(pom.xml.in ${stem}.pom @ONLY)
+configure_file(maven-metadata.xml.in ${PROJECT_BINARY_DIR}/java/org/tadwise/tadwise/maven-metadata.xml @ONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS src/main/java/module-info.java src/main/java/org/tadwise/*.java)
 add_custom_command(OUTPUT ${here}/org_tadwise_Native.h DEPENDS ${sources}

@@ -276,7 +276,8 @@ enum { TADWISE_RESULTS_KEEP_AXES = 1 }; /* reduced axes are kept as 1, and not d
 
 /* The outputs of tadwise_reduce_expr. A float keeps its dtype, and a position is I64. For integers
  * and bools, SUM, ASUM and PROD give I64 (U64 if unsigned), and MEAN, NORM2, LOGSUMEXP and VARIANCE
- * give F64. With no axes, it gives the dtypes for tadwise_reduce_segments, and the values' shape. */
+ * give F64. With no axes, it gives the dtypes for tadwise_reduce_segments, and the values' shape.
+ */
 tadwise_status tadwise_reduce_results(const tadwise_expr* expr, const tadwise_tensor* inputs,
                                       int32_t input_count, const int32_t* axes, int32_t axis_count,
                                       const tadwise_reduce_op* ops, uint32_t flags,

@@ -122,17 +122,21 @@ TADWISE_EXPORT tadwise_status tadwise_apply_results(const tadwise_expr* expr,
 }
 
 TADWISE_EXPORT tadwise_status tadwise_element_results(const tadwise_expr* expr,
-    const tadwise_tensor* inputs, int32_t input_count, tadwise_result* results, int32_t output_count, tadwise_error* error) {
+                                                      const tadwise_tensor* inputs,
+                                                      int32_t input_count, tadwise_result* results,
+                                                      int32_t output_count, tadwise_error* error) {
   return guarded("element_results", error, [&] {
     element_results(expr, {inputs, input_count}, results, output_count);
   });
 }
 
-TADWISE_EXPORT tadwise_status tadwise_reduce_results(const tadwise_expr* expr,
-    const tadwise_tensor* inputs, int32_t input_count, const int32_t* axes, int32_t axis_count,
-    const tadwise_reduce_op* ops, uint32_t flags, tadwise_result* results, int32_t output_count, tadwise_error* error) {
+TADWISE_EXPORT tadwise_status tadwise_reduce_results(
+    const tadwise_expr* expr, const tadwise_tensor* inputs, int32_t input_count,
+    const int32_t* axes, int32_t axis_count, const tadwise_reduce_op* ops, uint32_t flags,
+    tadwise_result* results, int32_t output_count, tadwise_error* error) {
   return guarded("reduce_results", error, [&] {
-    reduce_results(expr, {inputs, input_count}, {axes, axis_count}, ops, flags, results, output_count);
+    reduce_results(expr, {inputs, input_count}, {axes, axis_count}, ops, flags, results,
+                   output_count);
   });
 }
 

@@ -2,8 +2,9 @@
 #include "support/array.h"
 
 /* It has no data, and is on a GPU that need not exist. */
-#define DESCRIBED(dtype, ...) \
-  ((tadwise_tensor){NULL, TADWISE_CUDA, 5, SHAPE(__VA_ARGS__).rank, dtype, (int64_t[]){__VA_ARGS__}, NULL, 0})
+#define DESCRIBED(dtype, ...)                                              \
+  ((tadwise_tensor){NULL, TADWISE_CUDA, 5, SHAPE(__VA_ARGS__).rank, dtype, \
+                    (int64_t[]){__VA_ARGS__}, NULL, 0})
 
 static void expect_result(const tadwise_result* got, tadwise_dtype dtype, Shape shape) {
   assert_string_equal(name_of(got->dtype), name_of(dtype));
@@ -40,13 +41,13 @@ TEST(a_table_does_not_broadcast_along_its_gathered_axis) {
 TEST(reductions_have_numpys_dtypes) {
   enum { kOps = 13 };
   static const tadwise_reduce_op kOrder[kOps] = {
-      TADWISE_SUM,  TADWISE_ASUM,  TADWISE_PROD,      TADWISE_MAX,      TADWISE_MIN,
-      TADWISE_AMAX, TADWISE_AMIN,  TADWISE_MEAN,      TADWISE_NORM2,    TADWISE_LOGSUMEXP,
+      TADWISE_SUM,      TADWISE_ASUM,   TADWISE_PROD,  TADWISE_MAX,   TADWISE_MIN,
+      TADWISE_AMAX,     TADWISE_AMIN,   TADWISE_MEAN,  TADWISE_NORM2, TADWISE_LOGSUMEXP,
       TADWISE_VARIANCE, TADWISE_ARGMAX, TADWISE_ARGMIN};
   /* The values' dtype, and those of a sum and of a mean. */
   static const tadwise_dtype kRows[][3] = {
-      {TADWISE_BOOL, TADWISE_I64, TADWISE_F64}, {TADWISE_I8, TADWISE_I64, TADWISE_F64},
-      {TADWISE_U16, TADWISE_U64, TADWISE_F64},  {TADWISE_I64, TADWISE_I64, TADWISE_F64},
+      {TADWISE_BOOL, TADWISE_I64, TADWISE_F64},   {TADWISE_I8, TADWISE_I64, TADWISE_F64},
+      {TADWISE_U16, TADWISE_U64, TADWISE_F64},    {TADWISE_I64, TADWISE_I64, TADWISE_F64},
       {TADWISE_BF16, TADWISE_BF16, TADWISE_BF16}, {TADWISE_F64, TADWISE_F64, TADWISE_F64}};
   for (int row = 0; row < COUNT_OF(kRows); ++row) {
     const tadwise_dtype* dtypes = kRows[row];
@@ -55,7 +56,10 @@ TEST(reductions_have_numpys_dtypes) {
     OK(tadwise_reduce_results(NULL, &x, 1, (int32_t[]){0}, 1, kOrder, 0, results, kOps, &error));
     for (int at = 0; at < kOps; ++at) {
       expect_result(&results[at],
-                    at < 3 ? dtypes[1] : at < 7 ? dtypes[0] : at < 11 ? dtypes[2] : TADWISE_I64,
+                    at < 3    ? dtypes[1]
+                    : at < 7  ? dtypes[0]
+                    : at < 11 ? dtypes[2]
+                              : TADWISE_I64,
                     SHAPE(3));
     }
   }
@@ -70,7 +74,8 @@ TEST(reduced_axes_are_dropped_or_kept) {
   OK(tadwise_reduce_results(pair, &x, 1, axes, 2, ops, 0, results, 2, &error));
   expect_result(&results[0], TADWISE_F32, SHAPE(0));
   expect_result(&results[1], TADWISE_I64, SHAPE(0));
-  OK(tadwise_reduce_results(pair, &x, 1, axes, 2, ops, TADWISE_RESULTS_KEEP_AXES, results, 2, &error));
+  OK(tadwise_reduce_results(pair, &x, 1, axes, 2, ops, TADWISE_RESULTS_KEEP_AXES, results, 2,
+                            &error));
   expect_result(&results[0], TADWISE_F32, SHAPE(1, 0, 1));
   OK(tadwise_reduce_results(pair, &x, 1, NULL, 0, ops, 0, results, 2, &error));
   expect_result(&results[0], TADWISE_F32, SHAPE(2, 0, 5));
@@ -89,7 +94,8 @@ TEST(bad_questions_are_refused_and_write_nothing) {
   INVALID(tadwise_element_results(sum, x, 1, results, 1, &error), "inputs");
   INVALID(tadwise_element_results(pair, x, 1, results, 1, &error), "output");
   INVALID(tadwise_element_results(NULL, x, 1, NULL, 1, &error), "results is NULL");
-  INVALID(tadwise_element_results(compile("x", NULL, "sum(x)"), x, 1, results, 1, &error), "tadwise_apply");
+  INVALID(tadwise_element_results(compile("x", NULL, "sum(x)"), x, 1, results, 1, &error),
+          "tadwise_apply");
   INVALID(tadwise_reduce_results(NULL, x, 1, axes, 2, ops, 0, results, 1, &error), "repeated");
   INVALID(tadwise_reduce_results(NULL, x, 1, axes + 2, 1, ops, 0, results, 1, &error), "axis 2");
   INVALID(tadwise_reduce_results(NULL, x, 1, axes, 1, ops, 0, results, 2, &error), "unknown op 99");

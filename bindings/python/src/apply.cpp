@@ -37,8 +37,9 @@ void allocate_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb
   const int rank = std::max(shape.rank, bound.operands.highest_input_rank());
   tadwise_tensor with_axes[Operands::kMostEach];
   tadwise_result results[Operands::kMostEach];
-  bound.operands.ask(tadwise_apply_results, bound.expr(), bound.inputs_for_dtypes(with_axes), bound.input_count(),
-       axes.list, axes.count, shape.extent, shape.rank, results, count);
+  bound.operands.ask(tadwise_apply_results, bound.expr(), bound.inputs_for_dtypes(with_axes),
+                     bound.input_count(), axes.list, axes.count, shape.extent, shape.rank, results,
+                     count);
   for (int index = 0; index < count; ++index) {
     const tadwise_result& result = results[index];
     need_output(bound.operands, index, Shape(rank, result.shape),
@@ -59,12 +60,13 @@ nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::han
 
   const Axes axes(axis);
   need_apply_outputs(bound, axes, given_shape, dtype);
-  bound.operands.run(tadwise_apply, bound.expr(), bound.inputs(), bound.input_count(),
-       axes.list, axes.count, bound.operands.outputs(), count);
+  bound.operands.run(tadwise_apply, bound.expr(), bound.inputs(), bound.input_count(), axes.list,
+                     axes.count, bound.operands.outputs(), count);
   return bound.results(count, count > 1);
 }
 
-constexpr const char* kApplyDoc = R"doc(Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.
+constexpr const char* kApplyDoc =
+    R"doc(Evaluates a formula that may reduce and scan, as NumPy would with keepdims=True.
 
 A text takes its inputs as keywords. `axis` is that of each reduction, softmax and scan that names
 none. With several `outputs`, it returns a tuple.

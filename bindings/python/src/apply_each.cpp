@@ -177,8 +177,8 @@ nb::object apply_each(nb::handle expr, const nb::args& args, nb::handle axis,
   }
   if (item_count > 0) {
     operands.run(tadwise_apply_each, shared_expr, inputs.data(),
-         tadwise_expr_input_count(shared_expr), axes.list, axes.count, outputs.data(), output_count,
-         static_cast<int32_t>(item_count));
+                 tadwise_expr_input_count(shared_expr), axes.list, axes.count, outputs.data(),
+                 output_count, static_cast<int32_t>(item_count));
     operands.finish();
   }
   return lists_of(results, output_count);

@@ -109,7 +109,8 @@ struct Axes {
   }
 
   [[nodiscard]] Shape reduced_shape(const Shape& shape, bool keepdims) const {
-    const tadwise_tensor values{nullptr, TADWISE_CPU, 0, shape.rank, TADWISE_U8, shape.extent, nullptr, 0};
+    const tadwise_tensor values{nullptr,    TADWISE_CPU,  0,       shape.rank,
+                                TADWISE_U8, shape.extent, nullptr, 0};
     const tadwise_reduce_op any_op = TADWISE_MAX;
     tadwise_result result;
     call(tadwise_reduce_results, nullptr, &values, 1, list, count, &any_op,

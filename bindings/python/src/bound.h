@@ -34,8 +34,7 @@ inline void match_inputs(nb::handle expression, const nb::args& args, const nb::
     PyObject* key = PyTuple_GetItem(names.ptr(), index);
     values[index] = index < args.size() ? PyTuple_GetItem(args.ptr(), index)
                                         : PyDict_GetItem(inputs.ptr(), key);
-    if (values[index] == nullptr)
-      nb::raise_type_error("the input '%s' is missing", name_from(key));
+    if (values[index] == nullptr) nb::raise_type_error("the input '%s' is missing", name_from(key));
   }
 }
 
@@ -121,7 +120,8 @@ class Bound {
     tadwise_dtype natural[Operands::kMostEach] = {};
     for (int index = 0; index < count; ++index) {
       if (natural[0] == 0 && !operands.has_output(index)) find_natural_dtypes(natural);
-      need_output(operands, index, shape, dtype_of_output(dtype, index, count), choose(natural[index]));
+      need_output(operands, index, shape, dtype_of_output(dtype, index, count),
+                  choose(natural[index]));
     }
   }
 
@@ -143,8 +143,8 @@ class Bound {
 
   void find_natural_dtypes(tadwise_dtype* dtypes) {
     tadwise_tensor with_axes[Operands::kMostEach];
-    operands.ask(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(), dtypes,
-         output_count());
+    operands.ask(tadwise_expr_result_dtypes, expr(), inputs_for_dtypes(with_axes), input_count(),
+                 dtypes, output_count());
   }
 
   nb::object results(int count, bool as_tuple) {

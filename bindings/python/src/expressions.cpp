@@ -17,8 +17,8 @@ nb::object element_apply(nb::handle expr, const nb::args& args, nb::handle outpu
     bound.need_outputs(bound.shape(shape, count), dtype, count,
                        [](tadwise_dtype natural) { return natural; });
   }
-  bound.operands.run(tadwise_element_apply, bound.expr(), bound.inputs(),
-       bound.input_count(), bound.operands.outputs(), count);
+  bound.operands.run(tadwise_element_apply, bound.expr(), bound.inputs(), bound.input_count(),
+                     bound.operands.outputs(), count);
   return bound.results(count, count > 1);
 }
 
@@ -41,8 +41,8 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
                          operands.outputs()->dtype == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32);
   }
   operands.run(tadwise_softmax_expr, bound.expr(), bound.inputs(), bound.input_count(),
-       clamped_axis(integer_from(axis)), softmax_flags(log, zero_masked), operands.outputs(),
-       operands.has_output(1) ? operands.outputs() + 1 : nullptr);
+               clamped_axis(integer_from(axis)), softmax_flags(log, zero_masked),
+               operands.outputs(), operands.has_output(1) ? operands.outputs() + 1 : nullptr);
   return bound.results(2, operands.has_output(1));
 }
 
@@ -54,15 +54,16 @@ nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb:
   bound.set_outputs(out, reductions.count);
   const Axes axes(axis);
   reductions.need_outputs(bound, axes.reduced_shape(bound.shape_of_inputs(), keepdims), dtype);
-  bound.operands.run(tadwise_reduce_expr, bound.expr(), bound.inputs(),
-       bound.input_count(), axes.list, axes.count, reductions.ops, bound.operands.outputs(),
-       reductions.count);
+  bound.operands.run(tadwise_reduce_expr, bound.expr(), bound.inputs(), bound.input_count(),
+                     axes.list, axes.count, reductions.ops, bound.operands.outputs(),
+                     reductions.count);
   return reductions.results(bound);
 }
 
 template <auto Member>
 PyObject* get(PyObject* self, void* /*closure*/) {
-  if (!nb::inst_ready(self)) return PyErr_Format(PyExc_TypeError, "the Expression is not initialised");
+  if (!nb::inst_ready(self))
+    return PyErr_Format(PyExc_TypeError, "the Expression is not initialised");
   return (nb::inst_ptr<Expression>(self)->*Member).inc_ref().ptr();
 }
 
@@ -72,7 +73,8 @@ PyObject* call_expression(PyObject* self, PyObject* args, PyObject* keywords) {
   return method.is_valid() ? PyObject_Call(method.ptr(), args, keywords) : nullptr;
 }
 
-constexpr const char* kExpressionDoc = R"doc(A compiled expression, for any dtypes, shapes and device.
+constexpr const char* kExpressionDoc =
+    R"doc(A compiled expression, for any dtypes, shapes and device.
 
 It may stand wherever a text may, and takes its inputs by position too. Calling it is element_apply.
 
@@ -80,21 +82,24 @@ It may stand wherever a text may, and takes its inputs by position too. Calling 
 >>> step([1.0, 2.0], [4.0, 4.0], lr=0.25)
 array([0., 1.]))doc";
 
-constexpr const char* kElementApplyDoc = R"doc(Evaluates an expression over its broadcast inputs, in one pass.
+constexpr const char* kElementApplyDoc =
+    R"doc(Evaluates an expression over its broadcast inputs, in one pass.
 
 A text takes its inputs as keywords. With several `outputs`, it returns a tuple.
 
 >>> tadwise.element_apply("max(a * b, 0)", a=[1.0, -2.0, 3.0], b=2)
 array([2., 0., 6.]))doc";
 
-constexpr const char* kSoftmaxExprDoc = R"doc(The softmax of an expression's values along `axis`; with `logsumexp`, a pair.
+constexpr const char* kSoftmaxExprDoc =
+    R"doc(The softmax of an expression's values along `axis`; with `logsumexp`, a pair.
 
 With `zero_masked`, a row of only -inf gives zeros, and not NaN.
 
 >>> tadwise.softmax_expr("x if keep else -inf", x=[1.0, 1.0, 9.0], keep=[True, True, False])
 array([0.5, 0.5, 0. ]))doc";
 
-constexpr const char* kReduceExprDoc = R"doc(Reduces an expression's values over `axis` (all by default), by one op or several.
+constexpr const char* kReduceExprDoc =
+    R"doc(Reduces an expression's values over `axis` (all by default), by one op or several.
 
 The ops are those of reduce_same, and 'mean', 'norm2', 'logsumexp', 'variance', 'argmax' and 'argmin'.
 
@@ -105,12 +110,15 @@ The ops are those of reduce_same, and 'mean', 'norm2', 'logsumexp', 'variance', 
 
 void define_expressions(nb::module_& module) {
   // TorchDynamo can read these descriptors, but not a property that nanobind makes.
-  static PyGetSetDef attributes[] = {{"body", get<&Expression::body>, nullptr, nullptr, nullptr},
-                                     {"inputs", get<&Expression::inputs>, nullptr, nullptr, nullptr},
-                                     {"outputs", get<&Expression::outputs>, nullptr, nullptr, nullptr},
-                                     {}};
-  static PyType_Slot slots[] = {{Py_tp_getset, attributes}, {Py_tp_call, reinterpret_cast<void*>(call_expression)}, {}};
-  nb::class_<Expression> expression(module, "Expression", nb::is_final(), nb::type_slots(slots), kExpressionDoc);
+  static PyGetSetDef attributes[] = {
+      {"body", get<&Expression::body>, nullptr, nullptr, nullptr},
+      {"inputs", get<&Expression::inputs>, nullptr, nullptr, nullptr},
+      {"outputs", get<&Expression::outputs>, nullptr, nullptr, nullptr},
+      {}};
+  static PyType_Slot slots[] = {
+      {Py_tp_getset, attributes}, {Py_tp_call, reinterpret_cast<void*>(call_expression)}, {}};
+  nb::class_<Expression> expression(module, "Expression", nb::is_final(), nb::type_slots(slots),
+                                    kExpressionDoc);
   expression
       .def(nb::init<nb::handle, nb::handle, nb::handle>(), "body"_a, "inputs"_a = nb::tuple(),
            none_by_default("outputs"))

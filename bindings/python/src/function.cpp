@@ -27,7 +27,9 @@ PyObject* forward(PyObject* self, PyObject* const* arguments, size_t count, PyOb
 PyObject* get_function(PyObject* self, PyObject*, PyObject*) { return Py_NewRef(self); }
 
 PyObject* get_method(PyObject* self, PyObject* instance, PyObject*) {
-  return instance == nullptr ? Py_NewRef(self) : PyObject_CallFunctionObjArgs(bound_method_type, self, instance, nullptr);
+  return instance == nullptr
+             ? Py_NewRef(self)
+             : PyObject_CallFunctionObjArgs(bound_method_type, self, instance, nullptr);
 }
 
 // Given a string, pickle stores a reference to the global of that name.
@@ -71,7 +73,8 @@ nb::object wrap(nb::handle type, nb::handle target) {
 
 // Assigning the attribute would make the slot call it too, so the type's dict is changed directly.
 void show_call_to_tracers(nb::handle type, const char* function) {
-  checked(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] = python_function("tadwise._tracing", function);
+  checked(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] =
+      python_function("tadwise._tracing", function);
   PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 

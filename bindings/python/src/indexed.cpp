@@ -31,10 +31,10 @@ nb::object scatter(nb::handle x, nb::handle given_index, const nb::args& args, n
   const uint32_t flags = (skip_out_of_range ? TADWISE_SCATTER_SKIP_OUT_OF_RANGE : 0) |
                          (unique ? TADWISE_SCATTER_UNIQUE : 0);
   // With no expression, 'set' keeps the values' bits.
-  operands.run(tadwise_scatter, is_expression(x) ? bound.expr() : nullptr,
-       bound.inputs(), bound.input_count(), index.descriptor,
-       axis.is_none() ? 0 : clamped_axis(integer_from(axis)), scatter_op_from(op), flags,
-       operands.outputs());
+  operands.run(tadwise_scatter, is_expression(x) ? bound.expr() : nullptr, bound.inputs(),
+               bound.input_count(), index.descriptor,
+               axis.is_none() ? 0 : clamped_axis(integer_from(axis)), scatter_op_from(op), flags,
+               operands.outputs());
   return operands.result();
 }
 
@@ -54,9 +54,9 @@ nb::object reduce_segments(nb::handle x, nb::handle op, nb::handle given_offsets
   shape.extent[axis] = offsets.shape.extent[0] - 1;
   bound.operands.keep_memory_order();
   reductions.need_outputs(bound, shape, dtype);
-  bound.operands.run(tadwise_reduce_segments, bound.expr(), bound.inputs(),
-       bound.input_count(), axis, offsets.descriptor, reductions.ops, bound.operands.outputs(),
-       reductions.count);
+  bound.operands.run(tadwise_reduce_segments, bound.expr(), bound.inputs(), bound.input_count(),
+                     axis, offsets.descriptor, reductions.ops, bound.operands.outputs(),
+                     reductions.count);
   return reductions.results(bound);
 }
 

@@ -34,7 +34,8 @@ Vote vote(std::span<const tadwise_tensor> inputs, int outer, int inner, int rank
 
 // This is an insertion sort, from the innermost axis out. An axis moves inwards past those that no
 // input compares it with, but only if it then passes one that the inputs do put outside it.
-bool find_strides_like(std::span<const tadwise_tensor> inputs, const Shape& shape, int64_t* strides) {
+bool find_strides_like(std::span<const tadwise_tensor> inputs, const Shape& shape,
+                       int64_t* strides) {
   const int rank = shape.rank;
   if (std::ranges::any_of(inputs, [&](const tadwise_tensor& input) { return input.ndim > rank; }))
     return false;

@@ -127,15 +127,17 @@ nb::object new_numpy_array(const Shape& shape, tadwise_dtype dtype, const int64_
   int64_t byte_strides[kMaxRank];
   for (int axis = 0; strides != nullptr && axis < shape.rank; ++axis)
     byte_strides[axis] = checked_product(strides[axis], size_of(dtype));
-  return checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dtype), shape.rank, shape.extent,
-                                      strides != nullptr ? byte_strides : nullptr, nullptr, 0, nullptr));
+  return checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dtype), shape.rank,
+                                      shape.extent, strides != nullptr ? byte_strides : nullptr,
+                                      nullptr, 0, nullptr));
 }
 
 nb::object numpy_view_of(const tadwise_tensor& dense, nb::handle owner) {
-  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(dense.dtype), dense.ndim,
-      dense.shape, nullptr, dense.data, dense.data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
-  if (dense.data != nullptr &&
-      PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) != 0) {
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, new_descriptor(dense.dtype), dense.ndim, dense.shape, nullptr, dense.data,
+      dense.data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (dense.data != nullptr && PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()),
+                                                     owner.inc_ref().ptr()) != 0) {
     throw nb::python_error();
   }
   return array;

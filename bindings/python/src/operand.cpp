@@ -97,8 +97,8 @@ void Operands::read_described(nb::handle described, Operand& operand) {
   const Shape shape(described.attr("shape"), "shape");
   const nb::object given = described.attr("strides");
   const Shape strides = given.is_none() ? Shape() : Shape(given, "strides");
-  operand.set({nullptr, TADWISE_CPU, 0, shape.rank, dtype_from(described.attr("dtype")), shape.extent,
-               strides.rank == shape.rank ? strides.extent : nullptr, 0});
+  operand.set({nullptr, TADWISE_CPU, 0, shape.rank, dtype_from(described.attr("dtype")),
+               shape.extent, strides.rank == shape.rank ? strides.extent : nullptr, 0});
   is_described_ = true;
 }
 
@@ -173,8 +173,10 @@ void Operands::set_output(int index, nb::handle object, const char* name) {
 nb::object Operands::new_output(const Shape& shape, const int64_t* strides, tadwise_dtype dtype) {
   if (!is_described_ && (model_ == nullptr || is_numpy_array(model_->array)))
     return device().type == TADWISE_CPU ? new_numpy_array(shape, dtype, strides) : nb::none();
-  const nb::object steps = strides == nullptr ? nb::object(nb::none()) : Shape(shape.rank, strides).as_tuple();
-  if (is_described_) return framework_function("Described")(shape.as_tuple(), steps, name_of(dtype));
+  const nb::object steps =
+      strides == nullptr ? nb::object(nb::none()) : Shape(shape.rank, strides).as_tuple();
+  if (is_described_)
+    return framework_function("Described")(shape.as_tuple(), steps, name_of(dtype));
   // PyTorch and CuPy reuse memory in the order of the stream that it was allocated on.
   const bool is_elsewhere = model_->is_on_gpu() && model_->stream != *native_ && !is_recorded();
   return framework_function("empty_like")(
@@ -198,7 +200,8 @@ void Operands::need_output(int index, const Shape& shape, tadwise_dtype dtype) {
 
 int Operands::highest_input_rank() const {
   int rank = 0;
-  for (int index = 0; index < input_count_; ++index) rank = std::max(rank, inputs_[index].shape.rank);
+  for (int index = 0; index < input_count_; ++index)
+    rank = std::max(rank, inputs_[index].shape.rank);
   return rank;
 }
 

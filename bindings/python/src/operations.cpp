@@ -17,8 +17,8 @@ nb::object softmax_bias(nb::handle x, nb::handle bias, nb::handle axis, bool log
         operands.add_input(PyLong_Check(bias.ptr()) ? nb::float_(bias) : bias, "bias").descriptor;
   operands.set_output(0, out, "out");
   need_output(operands, 0, logits.shape, dtype, logits.descriptor->dtype);
-  operands.run(tadwise_softmax_bias, logits.descriptor, added,
-       clamped_axis(integer_from(axis)), softmax_flags(log, zero_masked), operands.outputs());
+  operands.run(tadwise_softmax_bias, logits.descriptor, added, clamped_axis(integer_from(axis)),
+               softmax_flags(log, zero_masked), operands.outputs());
   return operands.result();
 }
 
@@ -30,7 +30,7 @@ nb::object softmax_grad(nb::handle y, nb::handle dy, nb::handle axis, bool log, 
   operands.set_output(0, out, "out");
   need_output(operands, 0, result.shape, dtype, result.descriptor->dtype);
   operands.run(tadwise_softmax_grad, result.descriptor, gradient.descriptor,
-       clamped_axis(integer_from(axis)), softmax_flags(log, false), operands.outputs());
+               clamped_axis(integer_from(axis)), softmax_flags(log, false), operands.outputs());
   return operands.result();
 }
 
@@ -137,8 +137,7 @@ nb::object repeat_tads(nb::handle x, nb::handle counts, nb::handle axis, nb::han
     extent = output_size.is_none() ? total_of(operands, given, extent) : integer_from(output_size);
   }
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
-  operands.run(tadwise_repeat_tads, source.descriptor, along, given.descriptor,
-       operands.outputs());
+  operands.run(tadwise_repeat_tads, source.descriptor, along, given.descriptor, operands.outputs());
   return operands.result();
 }
 
@@ -152,23 +151,25 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   const Shape shape = operands.has_output(0) ? Shape() : axes.reduced_shape(source.shape, keepdims);
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
   if (operands.outputs()->dtype != source.descriptor->dtype) {
-    operands.run(tadwise_reduce_expr, nullptr, source.descriptor, 1, axes.list,
-         axes.count, &op, operands.outputs(), 1);
+    operands.run(tadwise_reduce_expr, nullptr, source.descriptor, 1, axes.list, axes.count, &op,
+                 operands.outputs(), 1);
   } else {
     operands.run(tadwise_reduce_same, op, source.descriptor, axes.list, axes.count,
-         operands.outputs());
+                 operands.outputs());
   }
   return operands.result();
 }
 
-constexpr const char* kSoftmaxBiasDoc = R"doc(softmax(x + bias) along `axis`, or with `log` its logarithm.
+constexpr const char* kSoftmaxBiasDoc =
+    R"doc(softmax(x + bias) along `axis`, or with `log` its logarithm.
 
 With `zero_masked`, a row of only -inf gives zeros, and not NaN.
 
 >>> tadwise.softmax_bias([1.0, 3.0, 5.0], bias=[2.0, 0.0, -numpy.inf])
 array([0.5, 0.5, 0. ]))doc";
 
-constexpr const char* kSoftmaxGradDoc = R"doc(The gradient of a softmax's input, from its result `y` and that one's gradient `dy`.
+constexpr const char* kSoftmaxGradDoc =
+    R"doc(The gradient of a softmax's input, from its result `y` and that one's gradient `dy`.
 
 >>> tadwise.softmax_grad([0.5, 0.5], [1.0, 0.0])
 array([ 0.25, -0.25]))doc";
@@ -185,14 +186,16 @@ constexpr const char* kTileDoc = R"doc(Lays copies of `x` side by side, as numpy
 >>> tadwise.tile([1, 2], 3)
 array([1, 2, 1, 2, 1, 2]))doc";
 
-constexpr const char* kReduceSameDoc = R"doc(Reduces over `axis` (all by default), into x's dtype unless it is given another.
+constexpr const char* kReduceSameDoc =
+    R"doc(Reduces over `axis` (all by default), into x's dtype unless it is given another.
 
 `op` is 'sum', 'prod', 'max' or 'min'; or for magnitudes, 'asum', 'amax' or 'amin'.
 
 >>> tadwise.reduce_same([[1, -5], [2, 3]], "amax", axis=1)
 array([5, 3]))doc";
 
-constexpr const char* kCopyDoc = R"doc(Broadcasts, restrides and converts, also between the host and a GPU.
+constexpr const char* kCopyDoc =
+    R"doc(Broadcasts, restrides and converts, also between the host and a GPU.
 
 A float becomes an integer by truncation, and saturates.
 
@@ -206,21 +209,16 @@ void define_operations(nb::module_& module) {
     module.def(name, function, arguments..., "out"_a = nb::none(), "dtype"_a = nb::none(),
                "stream"_a = nb::none(), doc);
   };
-  define("softmax_bias", softmax_bias, kSoftmaxBiasDoc, "x"_a,
-         "bias"_a = nb::none(), "axis"_a = -1, nb::kw_only(), "log"_a = false,
-         "zero_masked"_a = false);
-  define("softmax_grad", softmax_grad,
-         kSoftmaxGradDoc, "y"_a,
-         "dy"_a, "axis"_a = -1, nb::kw_only(), "log"_a = false);
-  define("repeat_tads", repeat_tads,
-         kRepeatDoc, "x"_a,
-         "counts"_a, "axis"_a = nb::none(), nb::kw_only(), "output_size"_a = nb::none());
+  define("softmax_bias", softmax_bias, kSoftmaxBiasDoc, "x"_a, "bias"_a = nb::none(), "axis"_a = -1,
+         nb::kw_only(), "log"_a = false, "zero_masked"_a = false);
+  define("softmax_grad", softmax_grad, kSoftmaxGradDoc, "y"_a, "dy"_a, "axis"_a = -1, nb::kw_only(),
+         "log"_a = false);
+  define("repeat_tads", repeat_tads, kRepeatDoc, "x"_a, "counts"_a, "axis"_a = nb::none(),
+         nb::kw_only(), "output_size"_a = nb::none());
   define("tile", tile, kTileDoc, "x"_a, "reps"_a, nb::kw_only());
-  define("reduce_same", reduce_same,
-         kReduceSameDoc, "x"_a,
-         "op"_a, "axis"_a = nb::none(), nb::kw_only(), "keepdims"_a = false);
-  define("copy", copy, kCopyDoc,
-         "x"_a, nb::kw_only());
+  define("reduce_same", reduce_same, kReduceSameDoc, "x"_a, "op"_a, "axis"_a = nb::none(),
+         nb::kw_only(), "keepdims"_a = false);
+  define("copy", copy, kCopyDoc, "x"_a, nb::kw_only());
 }
 
 }  // namespace binding

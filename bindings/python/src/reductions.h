@@ -21,7 +21,8 @@ struct Reductions {
     bound.operands.ask(tadwise_reduce_results, bound.expr(), bound.inputs_for_dtypes(with_axes),
                        bound.input_count(), nullptr, 0, ops, 0, results, count);
     for (int index = 0; index < count; ++index) {
-      need_output(bound.operands, index, shape, dtype_of_output(dtype, index, count), results[index].dtype);
+      need_output(bound.operands, index, shape, dtype_of_output(dtype, index, count),
+                  results[index].dtype);
     }
   }
 

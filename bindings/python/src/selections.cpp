@@ -34,7 +34,7 @@ nb::object top_k(nb::handle x, nb::handle given_k, const nb::args& args, nb::han
     throw nb::value_error("out does not have k elements along the axis");
 
   operands.run(tadwise_top_k, bound.expr(), bound.inputs(), bound.input_count(), axis,
-       smallest ? TADWISE_TOP_K_SMALLEST : 0, &values, operands.outputs() + 1);
+               smallest ? TADWISE_TOP_K_SMALLEST : 0, &values, operands.outputs() + 1);
   return bound.results(2, true);
 }
 
@@ -66,9 +66,9 @@ nb::object sample(nb::handle x, const nb::args& args, nb::handle given_seed, nb:
     bound.find_natural_dtypes(natural);
     operands.need_output(1, rows, natural[0] == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32);
   }
-  operands.run(tadwise_sample, bound.expr(), bound.inputs(), bound.input_count(), along,
-       top_k, top_p, min_p, seed, operands.outputs(),
-       operands.has_output(1) ? operands.outputs() + 1 : nullptr);
+  operands.run(tadwise_sample, bound.expr(), bound.inputs(), bound.input_count(), along, top_k,
+               top_p, min_p, seed, operands.outputs(),
+               operands.has_output(1) ? operands.outputs() + 1 : nullptr);
   return bound.results(2, operands.has_output(1));
 }
 

@@ -57,13 +57,15 @@ std::string get(const Handle& handle, nb::handle key) {
   return value;
 }
 
-constexpr const char* kHandleDoc = R"doc(One device's threads and compiled kernels. Keywords set its keys.
+constexpr const char* kHandleDoc =
+    R"doc(One device's threads and compiled kernels. Keywords set its keys.
 
 >>> handle = tadwise.Handle("cpu", threads=1)
 >>> handle.get("threads")
 '1')doc";
 
-constexpr const char* kStreamDoc = R"doc(A queue of work on a handle's device. A call takes one as `stream`.
+constexpr const char* kStreamDoc =
+    R"doc(A queue of work on a handle's device. A call takes one as `stream`.
 
 >>> stream = tadwise.Stream(tadwise.Handle("cpu", threads=1))
 >>> y = tadwise.apply("x + 1", x=[1, 2], stream=stream)
@@ -71,12 +73,14 @@ constexpr const char* kStreamDoc = R"doc(A queue of work on a handle's device. A
 >>> y
 array([2, 3]))doc";
 
-constexpr const char* kDeviceCountDoc = R"doc(How many such devices there are. With no driver, there are 0 of "cuda".
+constexpr const char* kDeviceCountDoc =
+    R"doc(How many such devices there are. With no driver, there are 0 of "cuda".
 
 >>> tadwise.device_count("cpu")
 1)doc";
 
-constexpr const char* kDefaultHandleDoc = R"doc(The handle that calls on the device use when they are given no Stream.
+constexpr const char* kDefaultHandleDoc =
+    R"doc(The handle that calls on the device use when they are given no Stream.
 
 >>> tadwise.default_handle("cpu").get("batch_invariant")
 '0')doc";
@@ -171,7 +175,8 @@ void define_streams(nb::module_& module) {
           "device"_a = "cpu", "settings"_a)
       .def_prop_ro("device", [](const Handle& self) { return self.device.name(); })
       .def("get", get, "key"_a, "Reads a key, such as 'name', 'threads' or 'launches'.")
-      .def("set", set, "key"_a, "value"_a, "Sets 'threads', 'isa', 'cache_dir' or 'batch_invariant'.");
+      .def("set", set, "key"_a, "value"_a,
+           "Sets 'threads', 'isa', 'cache_dir' or 'batch_invariant'.");
 
   nb::class_<Stream>(module, "Stream", nb::is_final(), kStreamDoc)
       .def(
@@ -184,7 +189,9 @@ void define_streams(nb::module_& module) {
       .def_prop_ro("handle", [](const Stream& self) { return self.handle; })
       .def_prop_ro("native",
                    [](const Stream& self) { return reinterpret_cast<uintptr_t>(self.native()); })
-      .def("synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); }, "Waits for the queued work, and reports bad indices that a GPU found.")
+      .def(
+          "synchronize", [](const Stream& self) { call(tadwise_stream_synchronize, self.get()); },
+          "Waits for the queued work, and reports bad indices that a GPU found.")
       .def(
           "wait",
           [](const Stream& self, nb::handle other) {

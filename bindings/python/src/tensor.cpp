@@ -60,7 +60,8 @@ nb::object to_numpy(const Tensor& tensor) {
 // NumPy calls this for `asarray` and `array`.
 nb::object as_array(nb::pointer_and_handle<Tensor> self, nb::handle dtype, nb::handle copy) {
   if (self.p->device().type != TADWISE_CPU)
-    nb::raise_type_error("the Tensor is on a GPU, so NumPy cannot share it; its .numpy() is a copy");
+    nb::raise_type_error(
+        "the Tensor is on a GPU, so NumPy cannot share it; its .numpy() is a copy");
   const nb::object view = numpy_view_of(self.p->descriptor(), self.h);
   // NumPy 1 passes no `copy`, and does not take None for it.
   if (copy.is_none()) return python_function("numpy", "asarray")(view, dtype);
@@ -82,7 +83,8 @@ Tensor empty(nb::handle shape, nb::handle dtype, nb::handle device_name, nb::han
   return {{shape, "shape"}, dtype_from(dtype), own.handle.device, own.stream};
 }
 
-constexpr const char* kTensorDoc = R"doc(A dense array from `empty`. It speaks DLPack, and NumPy can share one on the host.
+constexpr const char* kTensorDoc =
+    R"doc(A dense array from `empty`. It speaks DLPack, and NumPy can share one on the host.
 
 >>> tensor = tadwise.copy([1, 2], out=tadwise.empty(2, "int64"))
 >>> tensor.shape, tensor.dtype, tensor.device
@@ -90,7 +92,8 @@ constexpr const char* kTensorDoc = R"doc(A dense array from `empty`. It speaks D
 >>> numpy.asarray(tensor)
 array([1, 2]))doc";
 
-constexpr const char* kEmptyDoc = R"doc(An uninitialised Tensor, for use with no other array library on the device.
+constexpr const char* kEmptyDoc =
+    R"doc(An uninitialised Tensor, for use with no other array library on the device.
 
 >>> ramp = tadwise.apply("index(0) / 2", out=tadwise.empty(3, "float64", device="cpu"))
 >>> ramp.numpy()
@@ -126,8 +129,7 @@ tadwise_tensor Tensor::descriptor() const {
 }
 
 void define_tensor(nb::module_& module) {
-  nb::class_<Tensor>(module, "Tensor", nb::is_final(),
-                     kTensorDoc)
+  nb::class_<Tensor>(module, "Tensor", nb::is_final(), kTensorDoc)
       .def_prop_ro("shape", [](const Tensor& self) { return self.shape().as_tuple(); })
       .def_prop_ro("dtype", [](const Tensor& self) { return name_of(self.descriptor().dtype); })
       .def_prop_ro("device", [](const Tensor& self) { return self.device().name(); })
@@ -137,8 +139,7 @@ void define_tensor(nb::module_& module) {
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", dlpack_device);
   module.def("empty", empty, "shape"_a, "dtype"_a = "float32", nb::kw_only(),
-             "device"_a = nb::none(), "stream"_a = nb::none(),
-             kEmptyDoc);
+             "device"_a = nb::none(), "stream"_a = nb::none(), kEmptyDoc);
 }
 
 }  // namespace binding

@@ -67,8 +67,6 @@ void bump_torch_version(nb::handle tensor) {
   bump_torch_versions(checked(PyTuple_Pack(1, tensor.ptr())));
 }
 
-void bump_torch_versions(nb::handle tensors) {
-  torch().bump_versions(tensors);
-}
+void bump_torch_versions(nb::handle tensors) { torch().bump_versions(tensors); }
 
 }  // namespace binding

@@ -109,7 +109,11 @@ def export(array: Any, stream: int | None) -> tuple[Any, int | None, bool]:
 
 
 def empty_like(
-    like: Any, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: str, stream: int | None
+    like: Any,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...] | None,
+    dtype: str,
+    stream: int | None,
 ) -> Any:
     """An array of `like`'s kind and device, or None if we must allocate it ourselves.
 

@@ -100,6 +100,8 @@ def allocate(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     possible = _possible_extents(name, given, tensors)
     device = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0]).device
     return tree_map(
-        lambda result: originals[result] if result in originals else _empty(result, possible, device),
+        lambda result: (
+            originals[result] if result in originals else _empty(result, possible, device)
+        ),
         results,
     )

@@ -59,7 +59,15 @@ def call_function(self: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def call_expression(
-    self: Any, /, *args: Any, out: Any = None, dtype: Any = None, shape: Any = None, like: Any = None, stream: Any = None, **inputs: Any
+    self: Any,
+    /,
+    *args: Any,
+    out: Any = None,
+    dtype: Any = None,
+    shape: Any = None,
+    like: Any = None,
+    stream: Any = None,
+    **inputs: Any,
 ) -> Any:
     """Evaluates the expression as `element_apply` does."""
     kwargs = {"out": out, "dtype": dtype, "shape": shape, "like": like, "stream": stream, **inputs}

@@ -128,4 +128,6 @@ def test_without_fullgraph_such_calls_run_as_usual():
     assert repeated.tolist() == [2, 3, 3] and on_stream.tolist() == [0, 1, 2]
     assert isinstance(negated, np.ndarray) and negated.tolist() == [-1]
     with pytest.raises(ValueError, match="unknown op"):
-        torch.compile(lambda x: tadwise.reduce_same(x + 1, "total"), backend="aot_eager")(torch.ones(1))
+        torch.compile(lambda x: tadwise.reduce_same(x + 1, "total"), backend="aot_eager")(
+            torch.ones(1)
+        )

@@ -17,11 +17,30 @@ BlockExtents row_extents(int capacity, int64_t height, int64_t width) {
           columns};
 }
 
+// Whether a long map is one copy or one chain, whose operands are all runs of the same dtype.
+bool is_unbuffered(const Computation& computation) {
+  const Problem& problem = computation.problem;
+  const std::vector<Bytecode::Step>& steps = computation.code.steps;
+  if (problem.layout.rank != 1 || problem.layout.extent[0] < MapTuning::kLeastUnbufferedElements ||
+      steps.size() > 1 || (!steps.empty() && steps[0].kind != Bytecode::Step::Kind::chain)) {
+    return false;
+  }
+  for (int slot = 0; slot < problem.layout.slot_count; ++slot) {
+    const Operand& operand = problem.operands[slot];
+    const int64_t stride = problem.layout.stride[0][slot];
+    const bool is_run =
+        stride == 1 && operand.source == Source::memory && operand.dtype == problem.output(0).dtype;
+    if (stride != 0 && !is_run) return false;
+  }
+  return true;
+}
+
 // How many elements a block may have, given how many 4-byte values are wanted.
 int capacity_for(const Computation& computation, const ConsumerNeeds& needs, int wanted) {
   const int size = size_of(computation.problem.output(0).dtype);
   const bool keeps_size = needs.keeps_stored_dtype || computation.code.has_narrow_lanes;
   if (needs.keeps_stored_dtype && !computation.code.has_gather) wanted *= MapTuning::kScaleOfCopies;
+  if (is_unbuffered(computation)) wanted *= MapTuning::kScaleOfUnbufferedBlocks;
   return computation.code.block_capacity(wanted * (keeps_size ? std::max(4 / size, 1) : 1));
 }
 

@@ -25,6 +25,10 @@ struct MapTuning {
   static constexpr int kTileElements = 8192;
   // A block that is only copied needs no other registers, and so is larger still.
   static constexpr int kScaleOfCopies = 2;
+  // A block that goes straight from its inputs to its output touches no buffer, so only the sharing
+  // among threads limits its size. From the last-level cache, this scale saves a tenth of the time.
+  static constexpr int kScaleOfUnbufferedBlocks = 4;
+  static constexpr int kLeastUnbufferedElements = 1 << 19;
   // Blocks are taken out of the order of memory if that spares this much arithmetic for each
   // element.
   static constexpr int kLeastCostForReordering = 5;

@@ -11,7 +11,10 @@ namespace tadwise::cpu::TADWISE_ISA {
 namespace {
 
 // The letter by which libmvec names this instruction set, or 0 if we do not use it here.
-constexpr char kVectorAbi = TADWISE_HAS_AVX512 ? 'e' : HWY_TARGET == HWY_AVX2 ? 'd' : HWY_ARCH_ARM ? 'n' : 0;
+constexpr char kVectorAbi = TADWISE_HAS_AVX512       ? 'e'
+                            : HWY_TARGET == HWY_AVX2 ? 'd'
+                            : HWY_ARCH_ARM           ? 'n'
+                                                     : 0;
 
 // A function of libm with one or two arguments, and its vector form.
 template <class T>
@@ -159,8 +162,9 @@ struct MathLoops {
       return of_doubles;
     }
   }
-#define TADWISE_LIBM(Arity, name) \
-  LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)), PortableMath<T>::form_of(Op::name))
+#define TADWISE_LIBM(Arity, name)                                        \
+  LibraryFunction<T>(#name, pick(::name##f, static_cast<Arity>(::name)), \
+                     PortableMath<T>::form_of(Op::name))
 
   TADWISE_INLINE static V gelu(V x) {
     if constexpr (sizeof(T) == 4) {

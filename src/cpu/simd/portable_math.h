@@ -1,8 +1,8 @@
 // Vector forms of libm's functions, for where glibc has none. On x86-64 it has most of them from
 // version 2.35 on, and on aarch64 from 2.39 or 2.40 on.
 //
-// Each form covers the arguments for which it is within 4 ULP, and gives NaN in the other lanes. The
-// caller then asks libm for those lanes, so no form needs to know C's special values.
+// Each form covers the arguments for which it is within 4 ULP, and gives NaN in the other lanes.
+// The caller then asks libm for those lanes, so no form needs to know C's special values.
 #pragma once
 
 #include <hwy/contrib/math/math-inl.h>
@@ -25,10 +25,10 @@ class PortableMath {
   // Returns null if `op` has no form for this type.
   static constexpr Form form_of(Op op) {
 // Highway's function of x, in the lanes for which `is_covered` holds. It may read the result, y.
-#define TADWISE_FROM_HIGHWAY(Function, is_covered)                           \
-  [](V x, V) {                                                               \
+#define TADWISE_FROM_HIGHWAY(Function, is_covered)                        \
+  [](V x, V) {                                                            \
     const V y = from_highway<V>(hn::Function(TagOf<V>(), to_highway(x))); \
-    return only_where(is_covered, y);                                        \
+    return only_where(is_covered, y);                                     \
   }
     switch (op) {
       case Op::log: return TADWISE_FROM_HIGHWAY(Log, is_between(0, x, kLargest));
@@ -114,14 +114,15 @@ class PortableMath {
     V series = {};
     [&]<int... N>(std::integer_sequence<int, N...>) {
       ((series = mul_add(series, -square, splat(kErfTerm<10 - N>))), ...);
-    }(std::make_integer_sequence<int, 11>());
+    }
+    (std::make_integer_sequence<int, 11>());
     const V a = at_most(abs(x) * std::numbers::sqrt2_v<T>, tw::real::kNormalTailEnd);
     const V tail = normal_tail_factor(a) * E::exp(-square);
     return abs(x) < 1 ? x * series : copy_sign(1 - 2 * tail, x);
   }
   template <int N>
-  static constexpr T kErfTerm =
-      static_cast<T>(2 * std::numbers::inv_sqrtpi / (kFactorial<N> * (2 * N + 1)));
+  static constexpr T kErfTerm = static_cast<T>(2 * std::numbers::inv_sqrtpi /
+                                               (kFactorial<N> * (2 * N + 1)));
 
   // e^(y log x) loses about 7 bits, so it is computed in f64.
   static V pow(V x, V y) {

@@ -32,8 +32,8 @@ jobject METHOD(bufferAt, jlong address, jint bytes) {
 }
 
 /* Copies between a tensor and an array of as many elements, which are of the given dtype. */
-jint METHOD(copyArray, jlong stream, jlong descriptor, jobject array, jint dtype,
-            jboolean to_array, jlong error) {
+jint METHOD(copyArray, jlong stream, jlong descriptor, jobject array, jint dtype, jboolean to_array,
+            jlong error) {
   static const int64_t kOne = 1;
   tadwise_tensor tensor = *(const tadwise_tensor*)P(descriptor);
   /* A CUDA capture would take an array of rank 0 by value, where it should refuse the copy. */
@@ -43,9 +43,10 @@ jint METHOD(copyArray, jlong stream, jlong descriptor, jobject array, jint dtype
   }
   void* elements = (*env)->GetPrimitiveArrayCritical(env, array, NULL);
   if (elements == NULL) return TADWISE_OUT_OF_MEMORY;
-  const tadwise_tensor pinned = {elements, TADWISE_CPU, 0, tensor.ndim, dtype, tensor.shape, NULL, 0};
-  const tadwise_status status = tadwise_copy(P(stream), to_array ? &tensor : &pinned,
-                                             to_array ? &pinned : &tensor, P(error));
+  const tadwise_tensor pinned = {elements, TADWISE_CPU,  0,    tensor.ndim,
+                                 dtype,    tensor.shape, NULL, 0};
+  const tadwise_status status =
+      tadwise_copy(P(stream), to_array ? &tensor : &pinned, to_array ? &pinned : &tensor, P(error));
   (*env)->ReleasePrimitiveArrayCritical(env, array, elements, to_array ? 0 : JNI_ABORT);
   return status;
 }
@@ -165,12 +166,16 @@ jint METHOD(applyResults, jlong expr, jlong inputs, jint input_count, jlong axes
                                P(results), output_count, P(error));
 }
 
-jint METHOD(elementResults, jlong expr, jlong inputs, jint input_count, jlong results, jint output_count, jlong error) {
-  return tadwise_element_results(P(expr), P(inputs), input_count, P(results), output_count, P(error));
+jint METHOD(elementResults, jlong expr, jlong inputs, jint input_count, jlong results,
+            jint output_count, jlong error) {
+  return tadwise_element_results(P(expr), P(inputs), input_count, P(results), output_count,
+                                 P(error));
 }
 
-jint METHOD(reduceResults, jlong expr, jlong inputs, jint input_count, jlong axes, jint axis_count, jlong ops, jlong results, jint output_count, jlong error) {
-  return tadwise_reduce_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(ops), 0, P(results), output_count, P(error));
+jint METHOD(reduceResults, jlong expr, jlong inputs, jint input_count, jlong axes, jint axis_count,
+            jlong ops, jlong results, jint output_count, jlong error) {
+  return tadwise_reduce_results(P(expr), P(inputs), input_count, P(axes), axis_count, P(ops), 0,
+                                P(results), output_count, P(error));
 }
 
 jint METHOD(applyEach, jlong stream, jlong expr, jlong inputs, jint input_count, jlong axes,

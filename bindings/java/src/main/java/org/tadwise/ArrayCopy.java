@@ -15,7 +15,8 @@ final class ArrayCopy {
     copy(tensor, array, length, arrayType, true);
   }
 
-  private static void copy(Tensor tensor, Object array, int length, DType arrayType, boolean toArray) {
+  private static void copy(
+      Tensor tensor, Object array, int length, DType arrayType, boolean toArray) {
     if (length != tensor.count()) {
       throw new IllegalArgumentException(
           "the array has " + length + " elements, but the tensor has " + tensor.count());

@@ -24,8 +24,8 @@ public final class Expression implements AutoCloseable {
       frame.check(Native.exprCompile(
           frame.text(inputs), frame.text(outputs), frame.text(body), made, frame.error()));
       outputCount = Native.exprOutputCount(frame.longAt(made));
-      resource = Scope.adopt(new Resource("expression", frame.longAt(made), Native::exprDestroy, Device.CPU,
-          ESTIMATED_BASE_BYTES + ESTIMATED_BYTES_PER_CHARACTER * body.length()));
+      resource = Scope.adopt(new Resource("expression", frame.longAt(made), Native::exprDestroy,
+          Device.CPU, ESTIMATED_BASE_BYTES + ESTIMATED_BYTES_PER_CHARACTER * body.length()));
     }
   }
 

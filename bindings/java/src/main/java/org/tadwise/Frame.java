@@ -215,24 +215,25 @@ final class Frame implements AutoCloseable {
   private void noteUses() {
     for (int at = 0; at < memories.size(); at++) memories.get(at).noteUse(stream);
     // Another thread may have begun or ended a recording during the call.
-    Recording graph = recording != null ? recording : stream.recording.get();
-    if (graph != null)
-      memories.forEach(graph::keep);
-    stream = null;
-    recording = null;
-  }
-
-  @Override
-  public void close() {
-    if (stream != null)
-      noteUses();
-    memories.clear();
-    while (heldCount > 0) {
-      held[--heldCount].release();
-      held[heldCount] = null;
+    Recording graph = recording != null ? recording :
+        stream.recording.get();
+        if (graph != null)
+          memories.forEach(graph::keep);
+        stream = null;
+        recording = null;
     }
-    used = ERROR_BYTES;
-    if (!isPooled || !POOL.offer(this))
-      allocation.close();
+
+    @Override
+    public void close() {
+      if (stream != null)
+        noteUses();
+      memories.clear();
+      while (heldCount > 0) {
+        held[--heldCount].release();
+        held[heldCount] = null;
+      }
+      used = ERROR_BYTES;
+      if (!isPooled || !POOL.offer(this))
+        allocation.close();
+    }
   }
-}

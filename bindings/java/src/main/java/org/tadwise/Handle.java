@@ -19,7 +19,8 @@ public final class Handle implements AutoCloseable {
     try (Frame frame = Frame.open()) {
       long made = frame.reserve(8);
       frame.check(Native.handleCreate(device.code, id, made, frame.error()));
-      resource = Scope.adopt(new Resource("handle", frame.longAt(made), Native::handleDestroy, Device.CPU, ESTIMATED_BYTES));
+      resource = Scope.adopt(new Resource(
+          "handle", frame.longAt(made), Native::handleDestroy, Device.CPU, ESTIMATED_BYTES));
     }
   }
 

@@ -74,7 +74,8 @@ record Layout(long[] shape, long[] strides, long offset) {
           "index " + index + " is out of range for an axis of extent " + shape[axis]);
     }
     long position = index < 0 ? index + shape[axis] : index;
-    return new Layout(without(shape, axis), without(strides, axis), offset + position * strides[axis]);
+    return new Layout(
+        without(shape, axis), without(strides, axis), offset + position * strides[axis]);
   }
 
   /** One element, by an index for each axis; or by none, if there is only one element. */

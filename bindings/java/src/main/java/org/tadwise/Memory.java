@@ -11,7 +11,9 @@ final class Memory {
   final boolean isReadOnly;
   /** This is null unless the memory is on a GPU. */
   private final StreamOrder order;
-  /** The CPU stream that used it last, or null. A stale value does no harm, so races are allowed. */
+  /**
+   * The CPU stream that used it last, or null. A stale value does no harm, so races are allowed.
+   */
   private Stream cpuStream;
 
   private Memory(Resource resource, long bytes, Device device, int deviceId, boolean isReadOnly,
@@ -91,7 +93,8 @@ final class Memory {
     }
     Stream stream = order.borrowAfterTheRest();
     if (stream == null) {
-      throw new IllegalStateException("no stream can order this copy, since those that used the GPU tensor "
+      throw new IllegalStateException(
+          "no stream can order this copy, since those that used the GPU tensor "
           + "are closed, recording, unknown or too many; use Stream.copy or Stream.toHost");
     }
     return stream;

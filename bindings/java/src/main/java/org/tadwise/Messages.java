@@ -9,20 +9,21 @@ import java.util.regex.Pattern;
 /** Rewords the library's messages, which name things as the C header does. */
 final class Messages {
   /** Matches a quoted value, which stays as the caller wrote it, or else one name. */
-  private static final Pattern TERM =
-      Pattern.compile("\"[^\"]*\"|device_type \\d+|dtype (?:bool|[a-z]+\\d\\w*)|native is not NULL|\\w+");
+  private static final Pattern TERM = Pattern.compile(
+      "\"[^\"]*\"|device_type \\d+|dtype (?:bool|[a-z]+\\d\\w*)|native is not NULL|\\w+");
   /**
    * A message opens with its C function's name. Those that version 1.0 had stay, since programs may
    * look for them. What to allocate is asked on behalf of many methods, so that gets no name.
    */
-  private static final Map<String, String> LABELS = Map.ofEntries(Map.entry("apply_results: ", ""),
-      Map.entry("element_results: ", ""), Map.entry("reduce_results: ", ""),
-      Map.entry("apply_each: ", "applyEach: "), Map.entry("top_k: ", "topK: "),
-      Map.entry("reduce_segments: ", "reduceSegments: "), Map.entry("graph_begin: ", "recordGraph: "),
-      Map.entry("graph_end: ", "recordGraph: "), Map.entry("graph_launch: ", "launch: "),
-      Map.entry("event_create: ", "newEvent: "), Map.entry("event_record: ", "recordEvent: "),
-      Map.entry("event_query: ", "isDone: "), Map.entry("event_synchronize: ", "synchronize: "),
-      Map.entry("event_elapsed: ", "secondsUntil: "));
+  private static final Map<String, String> LABELS =
+      Map.ofEntries(Map.entry("apply_results: ", ""), Map.entry("element_results: ", ""),
+          Map.entry("reduce_results: ", ""), Map.entry("apply_each: ", "applyEach: "),
+          Map.entry("top_k: ", "topK: "), Map.entry("reduce_segments: ", "reduceSegments: "),
+          Map.entry("graph_begin: ", "recordGraph: "), Map.entry("graph_end: ", "recordGraph: "),
+          Map.entry("graph_launch: ", "launch: "), Map.entry("event_create: ", "newEvent: "),
+          Map.entry("event_record: ", "recordEvent: "), Map.entry("event_query: ", "isDone: "),
+          Map.entry("event_synchronize: ", "synchronize: "),
+          Map.entry("event_elapsed: ", "secondsUntil: "));
   private static final Map<String, String> JAVA_TERMS = javaTerms();
 
   private Messages() {}

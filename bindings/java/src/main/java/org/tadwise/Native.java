@@ -50,7 +50,8 @@ final class Native {
   static native void freeBuffer(long address);
   static native void trimMalloc();
   static native ByteBuffer bufferAt(long address, int bytes);
-  static native int copyArray(long stream, long tensor, Object array, int dtype, boolean toArray, long error);
+  static native int copyArray(
+      long stream, long tensor, Object array, int dtype, boolean toArray, long error);
 
   static native int version();
   static native int deviceCount(int type);
@@ -90,8 +91,10 @@ final class Native {
       int axisCount, long outputs, int outputCount, long error);
   static native int applyResults(long expr, long inputs, int inputCount, long axes, int axisCount,
       long shape, int rank, long results, int outputCount, long error);
-  static native int elementResults(long expr, long inputs, int inputCount, long results, int outputCount, long error);
-  static native int reduceResults(long expr, long inputs, int inputCount, long axes, int axisCount, long ops, long results, int outputCount, long error);
+  static native int elementResults(
+      long expr, long inputs, int inputCount, long results, int outputCount, long error);
+  static native int reduceResults(long expr, long inputs, int inputCount, long axes, int axisCount,
+      long ops, long results, int outputCount, long error);
   static native int applyEach(long stream, long expr, long inputs, int inputCount, long axes,
       int axisCount, long outputs, int outputCount, int itemCount, long error);
   static native int topK(long stream, long expr, long inputs, int inputCount, int axis, int flags,

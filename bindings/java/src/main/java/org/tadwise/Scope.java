@@ -5,8 +5,8 @@ import java.util.List;
 import java.util.function.Supplier;
 
 /**
- * Closes every tensor, expression, graph, event, stream and handle that its thread makes while it is
- * the innermost open scope.
+ * Closes every tensor, expression, graph, event, stream and handle that its thread makes while it
+ * is the innermost open scope.
  *
  * <pre>{@code
  * try (Scope scope = Scope.open()) {
@@ -82,9 +82,9 @@ public final class Scope implements AutoCloseable {
   }
 
   /**
-   * Lets an object outlive this scope, and returns it. It then belongs to the enclosing scope, or to
-   * the caller if there is none. Keeping a view keeps its source, and keeping a {@link TopK} keeps
-   * both tensors. An object that this scope does not own is left as it is.
+   * Lets an object outlive this scope, and returns it. It then belongs to the enclosing scope, or
+   * to the caller if there is none. Keeping a view keeps its source, and keeping a {@link TopK}
+   * keeps both tensors. An object that this scope does not own is left as it is.
    */
   public <T extends AutoCloseable> T keep(T object) {
     if (object instanceof Tensor tensor) {

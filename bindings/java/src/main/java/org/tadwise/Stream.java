@@ -227,7 +227,8 @@ public final class Stream implements AutoCloseable {
    * formula such as {@code uniform(seed)} whose inputs do not give one.
    */
   public Tensor[] apply(Expression expr, Tensor[] inputs, int[] axes, long[] shape) {
-    return filled(Result.ofApply(expr, inputs, axes, shape), outs -> apply(expr, inputs, axes, outs));
+    return filled(
+        Result.ofApply(expr, inputs, axes, shape), outs -> apply(expr, inputs, axes, outs));
   }
 
   /** Returns a formula's outputs along the axes. A reduced axis is kept as 1. */
@@ -304,8 +305,7 @@ public final class Stream implements AutoCloseable {
   public Tensor reduceSame(ReduceOp op, Tensor x, int... axes) {
     int[] chosen = axes.length == 0 ? null : axes;
     long[] shape = Result.ofReductions(null, new Tensor[] {x}, chosen, op)[0].shape();
-    return filled(allocate(x.dtype(), shape),
-        out -> reduceSame(op, x, chosen, out));
+    return filled(allocate(x.dtype(), shape), out -> reduceSame(op, x, chosen, out));
   }
 
   /**

@@ -4,8 +4,8 @@ import java.util.ArrayList;
 import java.util.List;
 
 /**
- * The streams that have used some GPU memory. A free, or a copy to or from a Java array, is queued on
- * the latest of them, after that one has been made to wait for the others.
+ * The streams that have used some GPU memory. A free, or a copy to or from a Java array, is queued
+ * on the latest of them, after that one has been made to wait for the others.
  */
 final class StreamOrder {
   /** Memory that outlives many streams must not keep them all from the garbage collector. */
@@ -38,7 +38,8 @@ final class StreamOrder {
 
   /**
    * Returns the latest stream, borrowed, once it waits for the work on the others. It
-   * returns null if one of them is closed or is recording a graph, or if there are none or too many.
+   * returns null if one of them is closed or is recording a graph, or if there are none or too
+   * many.
    */
   synchronized Stream borrowAfterTheRest() {
     Stream last = latest;

@@ -93,8 +93,8 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Shares so many bytes of another library's memory, which the caller must keep alive and in place. With
-   * no shape, the tensor is a scalar: the first element alone.
+   * Shares so many bytes of another library's memory, which the caller must keep alive and in
+   * place. With no shape, the tensor is a scalar: the first element alone.
    */
   public static Tensor wrap(
       long address, long bytes, Device device, int deviceId, DType dtype, long... shape) {
@@ -160,8 +160,8 @@ public final class Tensor implements AutoCloseable {
 
   /**
    * Fills the tensor from an array of as many elements, in row-major order, and returns the tensor.
-   * The values are converted to its dtype. It makes one copy, and allocates nothing on the host. For
-   * a GPU tensor, it first waits for the streams that have used that.
+   * The values are converted to its dtype. It makes one copy, and allocates nothing on the host.
+   * For a GPU tensor, it first waits for the streams that have used that.
    */
   public Tensor copyFrom(float[] values) {
     return copyIn(values, values.length, DType.F32);
@@ -198,8 +198,8 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Fills an array of as many elements from the tensor, in row-major order, and returns the array. It
-   * is the reverse of {@link #copyFrom(float[])}.
+   * Fills an array of as many elements from the tensor, in row-major order, and returns the array.
+   * It is the reverse of {@link #copyFrom(float[])}.
    */
   public float[] copyTo(float[] values) {
     ArrayCopy.toArray(this, values, values.length, DType.F32);
@@ -290,8 +290,8 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Returns one element, converted to F32. It takes an index for each axis, or none if the tensor has
-   * only one element. A negative index counts from the end.
+   * Returns one element, converted to F32. It takes an index for each axis, or none if the tensor
+   * has only one element. A negative index counts from the end.
    */
   public float getFloat(long... indices) {
     return view(dtype, layout.element(indices)).copyTo(new float[1])[0];
@@ -318,16 +318,18 @@ public final class Tensor implements AutoCloseable {
   }
 
   /**
-   * Returns a buffer that shares the elements of a dense tensor in host, pinned or managed memory, in
-   * the machine's byte order. The memory is not freed while the buffer is reachable, even if the
+   * Returns a buffer that shares the elements of a dense tensor in host, pinned or managed memory,
+   * in the machine's byte order. The memory is not freed while the buffer is reachable, even if the
    * tensor is closed.
    */
   public ByteBuffer asByteBuffer() {
-    Layout.require(device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
+    Layout.require(
+        device() != Device.CUDA, "the tensor is on a GPU; bring it back with Stream.toHost");
     Layout.require(layout.isDense(), "only a dense tensor has a buffer; copy it first");
     long bytes = count() * dtype.size();
     if (bytes > Integer.MAX_VALUE)
-      throw new UnsupportedOperationException("no ByteBuffer holds " + bytes + " bytes; slice the tensor");
+      throw new UnsupportedOperationException(
+          "no ByteBuffer holds " + bytes + " bytes; slice the tensor");
     Resource resource = openMemory().resource;
     ByteBuffer buffer = resource.share(layout.offset() * dtype.size(), (int) bytes);
     return (memory.isReadOnly ? buffer.asReadOnlyBuffer() : buffer).order(ByteOrder.nativeOrder());

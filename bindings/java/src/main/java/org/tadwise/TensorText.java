@@ -49,9 +49,10 @@ final class TensorText {
   private static String element(Tensor scalar) {
     return switch (scalar.dtype()) {
       case BOOL -> Boolean.toString(scalar.getBoolean());
-      case U64 -> Long.toUnsignedString(scalar.getLong());
-      case F64 -> Double.toString(scalar.getDouble());
-      default -> scalar.dtype().isFloat() ? Float.toString(scalar.getFloat()) : Long.toString(scalar.getLong());
+          case U64 -> Long.toUnsignedString(scalar.getLong());
+          case F64 -> Double.toString(scalar.getDouble());
+          default -> scalar.dtype().isFloat() ? Float.toString(scalar.getFloat()):
+        Long.toString(scalar.getLong());
     };
   }
 }

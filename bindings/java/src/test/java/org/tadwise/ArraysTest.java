@@ -24,13 +24,18 @@ class ArraysTest extends OnStream {
   void everyKindOfArrayGoesInAndOut(Device device) {
     start(device);
     Tensor t = stream.allocate(DType.F64, 2);
-    assertArrayEquals(new double[] {1.5, -2}, t.copyFrom(new float[] {1.5F, -2}).copyTo(new double[2]));
-    assertArrayEquals(new float[] {0.1F, 3}, t.copyFrom(new double[] {0.1, 3}).copyTo(new float[2]));
+    assertArrayEquals(
+        new double[] {1.5, -2}, t.copyFrom(new float[] {1.5F, -2}).copyTo(new double[2]));
+    assertArrayEquals(
+        new float[] {0.1F, 3}, t.copyFrom(new double[] {0.1, 3}).copyTo(new float[2]));
     assertArrayEquals(new short[] {-7, 8}, t.copyFrom(new byte[] {-7, 8}).copyTo(new short[2]));
     assertArrayEquals(new int[] {-300, 9}, t.copyFrom(new short[] {-300, 9}).copyTo(new int[2]));
-    assertArrayEquals(new long[] {1 << 30, 0}, t.copyFrom(new int[] {1 << 30, 0}).copyTo(new long[2]));
-    assertArrayEquals(new boolean[] {true, false}, t.copyFrom(new long[] {1L << 40, 0}).copyTo(new boolean[2]));
-    assertArrayEquals(new byte[] {0, 1}, t.copyFrom(new boolean[] {false, true}).copyTo(new byte[2]));
+    assertArrayEquals(
+        new long[] {1 << 30, 0}, t.copyFrom(new int[] {1 << 30, 0}).copyTo(new long[2]));
+    assertArrayEquals(
+        new boolean[] {true, false}, t.copyFrom(new long[] {1L << 40, 0}).copyTo(new boolean[2]));
+    assertArrayEquals(
+        new byte[] {0, 1}, t.copyFrom(new boolean[] {false, true}).copyTo(new byte[2]));
     assertEquals(200, stream.allocate(DType.U8).copyFrom(new byte[] {(byte) 200}).getInt());
   }
 
@@ -82,7 +87,8 @@ class ArraysTest extends OnStream {
     start(Device.CPU);
     expectRefusal("the array has 5 elements, but the tensor has 6", () -> x.copyFrom(new float[5]));
     expectRefusal("the array has 7 elements", () -> x.copyTo(new float[7]));
-    expectRefusal("read-only", () -> Tensor.wrap(direct(4).asFloatBuffer().asReadOnlyBuffer()).copyFrom(new float[1]));
+    expectRefusal("read-only",
+        () -> Tensor.wrap(direct(4).asFloatBuffer().asReadOnlyBuffer()).copyFrom(new float[1]));
     expectRefusal("overlap", () -> x.select(0, 0).broadcastTo(2, 3).copyFrom(new float[6]));
     x.close();
     assertThrows(IllegalStateException.class, () -> x.copyTo(new float[6]));
@@ -127,7 +133,8 @@ class ArraysTest extends OnStream {
   @OnEachDevice
   void aByteBufferSharesHostAndPinnedMemory(Device device) {
     start(device);
-    Tensor shared = stream.allocate(device == Device.CPU ? device : Device.CUDA_HOST, DType.F32, 2, 3);
+    Tensor shared =
+        stream.allocate(device == Device.CPU ? device : Device.CUDA_HOST, DType.F32, 2, 3);
     stream.copy(x, shared);
     stream.synchronize();
     FloatBuffer row = shared.select(0, 1).asByteBuffer().asFloatBuffer();

@@ -48,8 +48,11 @@ class MessagesTest {
   void aMessageOpensWithItsMethod() {
     expectWords("topK: k is 3", () -> stream.topK(x, 0, Tensor.allocate(DType.F32, 3), null));
     expectWords("sample: topK has dtype F64",
-        () -> stream.sample(x, 0, SampleFilters.NONE.withTopK(Tensor.scalar(1.5)), Tensor.scalar(1)));
-    Executable mismatch = () -> stream.elementApply(new Expression("a, b", "a + b"), x, Tensor.of(new float[3]));
+        ()
+            -> stream.sample(
+                x, 0, SampleFilters.NONE.withTopK(Tensor.scalar(1.5)), Tensor.scalar(1)));
+    Executable mismatch =
+        () -> stream.elementApply(new Expression("a, b", "a + b"), x, Tensor.of(new float[3]));
     String message = assertThrows(IllegalArgumentException.class, mismatch).getMessage();
     assertTrue(message.startsWith("inputs[1] shape [3] does not broadcast"), message);
   }

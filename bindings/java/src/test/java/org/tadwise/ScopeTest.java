@@ -53,7 +53,7 @@ class ScopeTest extends OnStream {
       outer.keep(best);
     }
     expectClosed(row::toFloatArray);
-    expectClosed(sums[0]::toFloatArray);
+    expectClosed(sums[0] ::toFloatArray);
     assertArrayEquals(new int[] {4, 9}, best.values().toIntArray());
     assertArrayEquals(new int[] {2, 2}, best.indices().toIntArray());
     assertEquals(1, x.getInt(0, 0));

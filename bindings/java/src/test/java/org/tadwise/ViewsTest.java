@@ -64,10 +64,14 @@ class ViewsTest extends OnStream {
   @Test
   void toStringIsExactAndShort() {
     assertEquals("F64[] in CPU memory: 0.1", Tensor.scalar(0.1).toString());
-    assertEquals("U64[1] in CPU memory: [18446744073709551615]", Tensor.of(new long[] {-1}).reinterpret(DType.U64).toString());
-    assertEquals("BOOL[2] in CPU memory: [true, false]", Tensor.of(new boolean[] {true, false}).toString());
-    assertEquals("I32[1000] in CPU memory: [0, 1, 2, ..., 997, 998, 999]", Tensor.of(IntStream.range(0, 1000).toArray()).toString());
-    assertEquals("I8[1099511627776, 0] in CPU memory: []", Tensor.allocate(DType.I8, 1L << 40, 0).toString());
+    assertEquals("U64[1] in CPU memory: [18446744073709551615]",
+        Tensor.of(new long[] {-1}).reinterpret(DType.U64).toString());
+    assertEquals(
+        "BOOL[2] in CPU memory: [true, false]", Tensor.of(new boolean[] {true, false}).toString());
+    assertEquals("I32[1000] in CPU memory: [0, 1, 2, ..., 997, 998, 999]",
+        Tensor.of(IntStream.range(0, 1000).toArray()).toString());
+    assertEquals("I8[1099511627776, 0] in CPU memory: []",
+        Tensor.allocate(DType.I8, 1L << 40, 0).toString());
     long[] twos = new long[32];
     Arrays.fill(twos, 2);
     assertTrue(Tensor.scalar(1).broadcastTo(twos).toString().length() < 2000);

@@ -1,4 +1,4 @@
-/* Built against the 1.0 header in frozen_1_0/, which is never edited, and run against today's
+/* Built against the 1.0 header beside it, which is never edited, and run against today's
  * library. The check script also compiles it against today's header, as C99 and as C++. */
 #include <dlpack/dlpack.h>
 #include <stddef.h>
