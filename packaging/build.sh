@@ -57,14 +57,18 @@ package_wheel() {
     "$python" -m pip wheel -q --no-deps --no-build-isolation --no-cache-dir -w "$staging/wheel" "$dist/tadwise-$version.tar.gz" \
     -Ccmake.define.CMAKE_TOOLCHAIN_FILE="$root/cmake/manylinux.cmake" -Ccmake.define.TADWISE_ARCH="$1" \
     -Ccmake.define.TADWISE_LIBRARY="$(echo "$staging/tadwise-$version-linux-$1"/lib*/libtadwise.so.1)"
-  PATH=$venv/bin:$PATH auditwheel repair --plat "manylinux_2_28_$1" --only-plat -w "$dist" "$staging"/wheel/*.whl
+  # auditwheel names the oldest glibc that the wheel can run on. Its `repair` would set the tag too,
+  # but only for this machine's architecture.
+  "$venv/bin/auditwheel" show "$staging"/wheel/*.whl | tr '\n' ' ' | grep -qE "platform tag: +\"manylinux_2_(1.|2[0-8])_$1\""
+  "$venv/bin/wheel" tags --remove --platform-tag "manylinux_2_28_$1" "$staging"/wheel/*.whl >/dev/null
+  mv "$staging"/wheel/*.whl "$dist"
 }
 
 package() {
   local staging=$root/build/staging
   rm -rf "$dist" "$staging"
   mkdir -p "$dist" "$staging"
-  need_python auditwheel patchelf build scikit-build-core
+  need_python auditwheel wheel build scikit-build-core
   "$venv/bin/python" -m build --sdist --no-isolation --skip-dependency-check --outdir "$dist" >/dev/null
   for architecture in "${architectures[@]}"; do
     need_toolchain "$architecture"

@@ -9,7 +9,7 @@ on_old_glibc() {
   if [[ $1 == aarch64 ]]; then
     qemu-aarch64 -L "$sysroot" "${@:2}"
   else
-    "$sysroot/lib64/ld-linux-x86-64.so.2" --library-path "$sysroot/lib64:$sysroot/usr/lib64" "${@:2}"
+    "$sysroot/lib64/ld-linux-x86-64.so.2" --library-path "$sysroot/lib64:$sysroot/usr/lib64:${LD_LIBRARY_PATH:-}" "${@:2}"
   fi
 }
 
@@ -68,7 +68,9 @@ check_wheel() {
   "$python" -m pip install -q numpy pytest hypothesis ml_dtypes
   "$python" -m pip install -q --no-index --only-binary :all: --find-links "$dist" tadwise
   "$python" -m pytest -q -rf -p no:cacheprovider "$root/bindings/python/tests"
-  on_old_glibc x86_64 "$python" -m pytest -q -rf -p no:cacheprovider "$root"/bindings/python/tests/test_{docstrings,numpy}.py
+  # NumPy needs a C++ runtime and zlib, and this machine's may be too new for that glibc.
+  LD_LIBRARY_PATH=$tools/python-$1/lib on_old_glibc x86_64 "$python" -m pytest -q -rf -p no:cacheprovider \
+    "$root"/bindings/python/tests/test_{docstrings,numpy}.py
 }
 
 check_arm_wheel() {
@@ -86,7 +88,7 @@ check_maven() {
   cp -r "$root/tests/install/maven" consumer
   cp -rL /usr/share/maven-repo plugins
   local plugin=org.apache.maven.plugins:maven-compiler-plugin
-  plugin+=:$(basename plugins/org/apache/maven/plugins/maven-compiler-plugin/[0-9]*)
+  plugin+=:$(ls plugins/org/apache/maven/plugins/maven-compiler-plugin | grep '^[0-9]' | sort -V | tail -1)
   local compile=(mvn -C -B -q -o -Daether.offline.protocols=file -Dmaven.repo.local="$PWD/plugins" -f consumer "$plugin:compile")
   cp -r "$dist/maven" damaged
   echo >>"damaged/org/tadwise/tadwise/$version/tadwise-$version.jar"
@@ -105,8 +107,12 @@ check_jar() {
     org.junit.platform.console.ConsoleLauncher --disable-ansi-colors --details summary --fail-if-no-tests -p org.tadwise
   local run=(--enable-native-access=org.tadwise -m consumer/consumer.Main)
   "$bin/java" -p "$jar:consumer/target/classes" "${run[@]}"
-  "$bin/jlink" -p "$jar:consumer/target/classes" --add-modules consumer --output "image-$1"
-  "image-$1/bin/java" "${run[@]}"
+  if [[ -d $bin/../jmods ]]; then
+    "$bin/jlink" -p "$jar:consumer/target/classes" --add-modules consumer --output "image-$1"
+    "image-$1/bin/java" "${run[@]}"
+  else
+    echo "Skipped: jlink, since this build of JDK $1 has no modules to link."
+  fi
   if (($1 >= 22)); then
     "$bin/java" --enable-native-access=ALL-UNNAMED -cp "$jar" "$root/examples/java22/Segments.java"
   fi

@@ -68,9 +68,13 @@ PyObject* get(PyObject* self, void* /*closure*/) {
 }
 
 PyObject* call_expression(PyObject* self, PyObject* args, PyObject* keywords) {
-  static PyObject* const name = PyUnicode_InternFromString("_call");
-  const nb::object method = nb::steal(PyObject_GetAttr(self, name));
-  return method.is_valid() ? PyObject_Call(method.ptr(), args, keywords) : nullptr;
+  static const nb::handle method = nb::object(nb::type<Expression>().attr("_call")).release();
+  const Py_ssize_t count = PyTuple_Size(args);
+  const nb::object with_self = nb::steal(PyTuple_New(count + 1));
+  if (!with_self.is_valid()) return nullptr;
+  for (Py_ssize_t at = 0; at <= count; ++at)
+    PyTuple_SetItem(with_self.ptr(), at, Py_NewRef(at == 0 ? self : PyTuple_GetItem(args, at - 1)));
+  return PyObject_Call(method.ptr(), with_self.ptr(), keywords);
 }
 
 constexpr const char* kExpressionDoc =

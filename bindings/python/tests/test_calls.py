@@ -140,7 +140,7 @@ def test_numpy_is_told_how_to_get_a_gpu_tensor():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: tadwise.apply("a + b", a=X, b=[1, 2]), "b shape [2] does not broadcast"),
+        (lambda: tadwise.apply("a + b", a=X, b=[1, 2]), "apply: b shape [2] does not broadcast"),
         (lambda: tadwise.reduce_same(X, "sum", (0, 0)), "axis 0 is repeated in axis"),
         (lambda: tadwise.softmax_bias([1]), "softmax_bias: x has dtype int64, which is not a"),
         (lambda: tadwise.apply("a", a=X, out=X[0].copy()), "apply: out[0] shape [3] has a lower"),

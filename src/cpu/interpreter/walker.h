@@ -79,6 +79,7 @@ class Walker {
   Walker(const LoopNest& nest, int64_t step, const int64_t* origin = nullptr) : nest_(nest) {
     for (int slot = 0; slot < nest.layout_.slot_count; ++slot)
       offsets_[slot] = origin == nullptr ? 0 : origin[slot];
+    taken_[0] = 0;  // GCC would warn of a nest with no loops, which has no extents to ask for.
     for (int level = nest.depth_ - 1; level >= 0; --level) {
       taken_[level] = 0;
       if (step == 0) continue;

@@ -17,7 +17,7 @@
 
 // What the instruction set can do. The loops ask these, and not which processor they are for.
 
-// Highway's vectors are the machine's. They are not on SSE2, where Highway emulates them.
+// Highway's vectors are the machine's. Its early versions only emulate them on SSE2.
 #define TADWISE_HAS_HIGHWAY (HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 // Highway's MulAdd rounds once.
 #define TADWISE_HAS_FMA (TADWISE_HAS_HIGHWAY && HWY_NATIVE_FMA)

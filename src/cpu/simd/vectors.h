@@ -86,9 +86,17 @@ TADWISE_INLINE Vector<T, Count> lane_numbers() {
 template <class V>
 using TagOf = hn::FixedTag<LaneOf<V>, kLanesOf<V>>;
 
+// Highway keeps a short vector in the low bytes of a whole register.
 template <class V>
 TADWISE_INLINE auto to_highway(V vector) {
-  return hn::Vec<TagOf<V>>{__builtin_bit_cast(decltype(hn::Zero(TagOf<V>()).raw), vector)};
+  using Register = decltype(hn::Zero(TagOf<V>()).raw);
+  if constexpr (sizeof(V) == sizeof(Register)) {
+    return hn::Vec<TagOf<V>>{__builtin_bit_cast(Register, vector)};
+  } else {
+    LaneOf<V> lanes[kLanesOf<V>];
+    store(lanes, vector);
+    return hn::LoadU(TagOf<V>(), lanes);
+  }
 }
 template <class V, class HighwayVector>
 TADWISE_INLINE V from_highway(HighwayVector vector) {
@@ -108,29 +116,36 @@ TADWISE_INLINE auto join_halves(V low, V high) {
 #endif
 }
 
-// Converts each lane as static_cast does.
+// Converts each lane as static_cast does. Highway does the conversions that GCC would split: on x86
+// into halves or several steps, and on NEON into single lanes.
 template <class To, class V>
 TADWISE_INLINE auto convert_lanes(V vector) {
   using Converted = Vector<To, kLanesOf<V>>;
 #if TADWISE_HAS_HIGHWAY
-  // GCC would widen floats half a vector at a time.
-  if constexpr (tw::kSame<To, double> && tw::kSame<LaneOf<V>, float> && sizeof(V) >= 16)
-    return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
-  // GCC would widen integers in several steps. Highway widens only to a type that holds every
-  // value.
   using From = LaneOf<V>;
-  if constexpr (std::is_integral_v<To> && std::is_integral_v<From> &&
-                sizeof(Converted) == kVectorBytes && sizeof(To) > sizeof(From) &&
-                (sizeof(To) < 8 || sizeof(From) == 4)) {
+  constexpr bool kWidensFloats =
+      tw::kSame<To, double> && tw::kSame<From, float> && sizeof(Converted) >= 16;
+  constexpr bool kNarrowsFloats =
+      HWY_ARCH_ARM && tw::kSame<From, double> && sizeof(To) == 4 && sizeof(V) == kVectorBytes;
+  constexpr bool kWidensIntegers = std::is_integral_v<To> && std::is_integral_v<From> &&
+                                   sizeof(Converted) == kVectorBytes && sizeof(To) > sizeof(From) &&
+                                   (sizeof(To) < 8 || sizeof(From) == 4);
+  if constexpr (kWidensFloats) {
+    return from_highway<Converted>(hn::PromoteTo(TagOf<Converted>(), to_highway(vector)));
+  } else if constexpr (kNarrowsFloats) {
+    return from_highway<Converted>(hn::DemoteTo(TagOf<Converted>(), to_highway(vector)));
+  } else if constexpr (kWidensIntegers) {
+    // Highway widens only to a type that holds every value.
     using Wide = tw::Either<tw::kIsSigned<From>, hwy::SignedFromSize<sizeof(To)>,
                             hwy::UnsignedFromSize<sizeof(To)>>;
-    From lanes[kLanesOf<V>];
-    store(lanes, vector);
     return from_highway<Converted>(
-        hn::PromoteTo(hn::FixedTag<Wide, kLanesOf<V>>(), hn::LoadU(TagOf<V>(), lanes)));
+        hn::PromoteTo(hn::FixedTag<Wide, kLanesOf<V>>(), to_highway(vector)));
+  } else {
+    return __builtin_convertvector(vector, Converted);
   }
-#endif
+#else
   return __builtin_convertvector(vector, Converted);
+#endif
 }
 
 // Converts the lower and the upper half of a vector of floats.

@@ -68,8 +68,11 @@ class StreamOrderTest {
   @Test
   void afterAnotherStream() {
     Stream other = handle.newStream();
+    Tensor first = ones.slice(0, 0, 1);
+    // The first copy loads its kernel, which takes long enough for the other work to end.
+    Tensor copy = stream.copy(first);
     addOnes(other, CALLS);
-    stream.copy(ones.slice(0, 0, 1));
+    stream.copy(first, copy);
     assertFalse(closeWaitsFor(other));
     expectEveryOneCounted();
   }
