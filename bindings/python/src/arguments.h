@@ -108,13 +108,14 @@ struct Axes {
     std::transform(given.extent, given.extent + count, list, clamped_axis);
   }
 
-  [[nodiscard]] Shape reduced_shape(const Shape& shape, bool keepdims) const {
+  [[nodiscard]] Shape reduced_shape(const Operands& operands, const Shape& shape,
+                                    bool keepdims) const {
     const tadwise_tensor values{nullptr,    TADWISE_CPU,  0,       shape.rank,
                                 TADWISE_U8, shape.extent, nullptr, 0};
     const tadwise_reduce_op any_op = TADWISE_MAX;
     tadwise_result result;
-    call(tadwise_reduce_results, nullptr, &values, 1, list, count, &any_op,
-         keepdims ? TADWISE_RESULTS_KEEP_AXES : 0, &result, 1);
+    operands.ask(tadwise_reduce_results, nullptr, &values, 1, list, count, &any_op,
+                 keepdims ? TADWISE_RESULTS_KEEP_AXES : 0, &result, 1);
     return {result.ndim, result.shape};
   }
 };

@@ -37,7 +37,7 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
     return is_float(natural) ? natural : tadwise_dtype{TADWISE_F32};
   });
   if (logsumexp.ptr() == Py_True) {
-    operands.need_output(1, Axes(axis).reduced_shape(shape, keepdims),
+    operands.need_output(1, Axes(axis).reduced_shape(operands, shape, keepdims),
                          operands.outputs()->dtype == TADWISE_F64 ? TADWISE_F64 : TADWISE_F32);
   }
   operands.run(tadwise_softmax_expr, bound.expr(), bound.inputs(), bound.input_count(),
@@ -53,7 +53,8 @@ nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb:
   const Reductions reductions(bound, op);
   bound.set_outputs(out, reductions.count);
   const Axes axes(axis);
-  reductions.need_outputs(bound, axes.reduced_shape(bound.shape_of_inputs(), keepdims), dtype);
+  reductions.need_outputs(
+      bound, axes.reduced_shape(bound.operands, bound.shape_of_inputs(), keepdims), dtype);
   bound.operands.run(tadwise_reduce_expr, bound.expr(), bound.inputs(), bound.input_count(),
                      axes.list, axes.count, reductions.ops, bound.operands.outputs(),
                      reductions.count);

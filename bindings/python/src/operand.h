@@ -126,15 +126,17 @@ class Operands {
   tadwise_tensor* outputs() { return outputs_.descriptors; }
   [[nodiscard]] int highest_input_rank() const;
 
-  // Calls a function of the library that takes these operands, and no stream.
+  // Asks the library what to allocate. That is too quick to be worth letting the GIL go.
   template <class Function, class... Arguments>
-  void ask(Function function, Arguments... arguments) {
-    call_with_names(input_names, function, arguments...);
+  void ask(Function function, Arguments... arguments) const {
+    tadwise_error error;
+    const tadwise_status status = function(arguments..., &error);
+    if (status != TADWISE_OK) raise(status, error, input_names);
   }
   // Calls an operation on the stream, unless its operands are only described.
   template <class Function, class... Arguments>
   void run(Function function, Arguments... arguments) {
-    if (!is_described_) ask(function, stream(), arguments...);
+    if (!is_described_) call_with_names(input_names, function, stream(), arguments...);
   }
   // Whether an operand is a tadwise._described.Described, which has no memory.
   [[nodiscard]] bool is_described() const { return is_described_; }

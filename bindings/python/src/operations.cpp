@@ -148,7 +148,8 @@ nb::object reduce_same(nb::handle x, nb::handle op_name, nb::handle axis, bool k
   operands.set_output(0, out, "out");
   const tadwise_reduce_op op = op_from(op_name, TakenOps::that_keep_dtype);
   const Axes axes(axis);
-  const Shape shape = operands.has_output(0) ? Shape() : axes.reduced_shape(source.shape, keepdims);
+  const Shape shape =
+      operands.has_output(0) ? Shape() : axes.reduced_shape(operands, source.shape, keepdims);
   need_output(operands, 0, shape, dtype, source.descriptor->dtype);
   if (operands.outputs()->dtype != source.descriptor->dtype) {
     operands.run(tadwise_reduce_expr, nullptr, source.descriptor, 1, axes.list, axes.count, &op,

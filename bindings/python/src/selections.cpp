@@ -59,7 +59,7 @@ nb::object sample(nb::handle x, const nb::args& args, nb::handle given_seed, nb:
 
   const Shape logits = bound.shape_of_inputs();
   const int along = axis_within(axis, logits.rank);
-  const Shape rows = Axes(axis).reduced_shape(logits, keepdims);
+  const Shape rows = Axes(axis).reduced_shape(operands, logits, keepdims);
   need_output(operands, 0, rows, dtype, TADWISE_I64);
   if (logprobs.ptr() == Py_True) {
     tadwise_dtype natural[Operands::kMostEach];

@@ -25,7 +25,9 @@ def update_in_place(x):
 
 CALLS = {
     "apply": lambda x: tadwise.apply("x * rsqrt(mean(x * x) + e) * w", x=x, w=x[0], e=1e-6),
-    "outputs": lambda x: tadwise.apply("m = mean(x); y = x - m", x=x.half(), outputs="y, m", axis=0),
+    "outputs": lambda x: tadwise.apply(
+        "m = mean(x); y = x - m", x=x.half(), outputs="y, m", axis=0
+    ),
     "order": lambda x: tadwise.apply("cumsum(x)", x=x.T, dtype=torch.float64),
     "gather": lambda x: tadwise.apply("gather(t, i, axis=0)", t=x, i=as_positions(x)[1:]),
     "shape": lambda x: tadwise.apply("uniform(s)", s=x.shape[0], shape=(x.shape[1] + 2, 2), like=x),
@@ -40,14 +42,18 @@ CALLS = {
     "reduce_same": lambda x: tadwise.reduce_same(x, "amax", 0),
     "reduce_expr": lambda x: tadwise.reduce_expr("x > 0", ["sum", "argmax"], x=x, axis=1),
     "repeat": lambda x: tadwise.repeat_tads(x.T, 3),
-    "counts": lambda x: tadwise.repeat_tads(x, torch.full_like(x[0], 2).int(), 1, output_size=2 * x.shape[1]),
+    "counts": lambda x: tadwise.repeat_tads(
+        x, torch.full_like(x[0], 2).int(), 1, output_size=2 * x.shape[1]
+    ),
     "tile": lambda x: tadwise.tile(x, (2, 1, 3)),
     "copy": lambda x: tadwise.copy(x, dtype="bfloat16"),
     "top_k": lambda x: tadwise.top_k(x, 3),
     "sample": lambda x: tadwise.sample("z / t", z=x, t=0.7, top_p=0.9, seed=3, logprobs=True),
     "scatter": lambda x: tadwise.scatter(x, as_positions(x), out=x * 0, axis=0, op="sum"),
-    "segments": lambda x: tadwise.reduce_segments(x, "sum", torch.arange(x.shape[0] - 1, device=x.device)),
-}  # fmt: skip
+    "segments": lambda x: tadwise.reduce_segments(
+        x, "sum", torch.arange(x.shape[0] - 1, device=x.device)
+    ),
+}
 
 
 @pytest.fixture(params=["cpu", "cuda"])
