@@ -9,6 +9,8 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR ${TADWISE_ARCH})
 set(CMAKE_C_COMPILER ${tools}/${TADWISE_ARCH}/bin/${triple}-gcc)
 set(CMAKE_CXX_COMPILER ${tools}/${TADWISE_ARCH}/bin/${triple}-g++)
+set(CMAKE_SHARED_LINKER_FLAGS_INIT -s)
+set(CMAKE_MODULE_LINKER_FLAGS_INIT -s)
 
 # The machine's own include folder would bring its newer glibc, so Highway has a folder apart.
 set(HWY_INCLUDE_DIR ${tools}/highway CACHE PATH "")

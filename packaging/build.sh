@@ -22,12 +22,15 @@ need_toolchain() {
   rm -f "$tools/$1"/lib/gcc/*/*/specs
   mkdir -p "$tools/highway"
   ln -sfn /usr/include/hwy "$tools/highway/hwy"
-  [[ -d $tools/cuda ]] || need_python --no-deps --target "$tools/cuda" -r <(build_requirements | grep nvidia)
+  if ! build_requirements | grep nvidia | cmp -s - "$tools/cuda.txt"; then
+    need_python --upgrade --no-deps --target "$tools/cuda" -r <(build_requirements | grep nvidia)
+    build_requirements | grep nvidia >"$tools/cuda.txt"
+  fi
 }
 
 package_c() {
   local name=tadwise-$version-linux-$1
-  cmake --install "build/$1" --strip --prefix "$staging/$name" >/dev/null
+  cmake --install "build/$1" --prefix "$staging/$name" >/dev/null
   tar --create --gzip --sort=name --owner=0 --group=0 --file "$dist/$name.tar.gz" -C "$staging" "$name"
 }
 
@@ -59,7 +62,9 @@ package_wheel() {
     -Ccmake.define.TADWISE_LIBRARY="$(echo "$staging/tadwise-$version-linux-$1"/lib*/libtadwise.so.1)"
   # auditwheel names the oldest glibc that the wheel can run on. Its `repair` would set the tag too,
   # but only for this machine's architecture.
-  "$venv/bin/auditwheel" show "$staging"/wheel/*.whl | tr '\n' ' ' | grep -qE "platform tag: +\"manylinux_2_(1.|2[0-8])_$1\""
+  local audit
+  audit=$("$venv/bin/auditwheel" show "$staging"/wheel/*.whl 2>&1 | tr '\n' ' ')
+  [[ $audit =~ platform\ tag:\ +\"manylinux_2_(1.|2[0-8])_$1\" ]] || { echo "$audit" >&2 && exit 1; }
   "$venv/bin/wheel" tags --remove --platform-tag "manylinux_2_28_$1" "$staging"/wheel/*.whl >/dev/null
   mv "$staging"/wheel/*.whl "$dist"
 }

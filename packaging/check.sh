@@ -45,6 +45,7 @@ build_tests_for() {
 
 # The suites that are left out take minutes under qemu, which also cannot fork a threaded program.
 test_arm() {
+  [[ $(uname -m) == x86_64 ]] || { echo "Skipped: the cross-compiler runs on x86-64." && return; }
   build_tests_for aarch64
   TADWISE_TEST_SHARD=3/17 run_tests aarch64 -L cpu -E 'millions|failures|threads|graphs|streaming|hostile'
 }

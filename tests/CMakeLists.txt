@@ -97,6 +97,15 @@ foreach(suite math random_numbers)
                    ENVIRONMENT TADWISE_TEST_DEVICE=cpu LD_PRELOAD=$<TARGET_SONAME_FILE:empty_mvec>)
 endforeach()
 
+if(TADWISE_CUDA)
+  add_subdirectory(cuda)
+endif()
+
+# The rest is for x86-64 alone.
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+endif()
+
 # A CPU with nothing past SSE2 stops at any wider instruction that has leaked into shared code.
 foreach(suite softmax reduce copy repeat math random_expressions)
   tadwise_add_test(no_avx.${suite} no_avx COMMAND qemu-x86_64 -cpu qemu64 $<TARGET_FILE:test_${suite}>
@@ -110,9 +119,6 @@ foreach(model Haswell Skylake-Server)
                                TADWISE_TEST_FILTER=*s_in_rows_*)
 endforeach()
 
-if(TADWISE_CUDA)
-  add_subdirectory(cuda)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    add_subdirectory(emulator)
-  endif()
+if(TADWISE_CUDA AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  add_subdirectory(emulator)
 endif()

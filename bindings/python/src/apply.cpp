@@ -53,7 +53,8 @@ void allocate_outputs(Bound& bound, const Axes& axes, nb::handle given_shape, nb
 nb::object apply(nb::handle expr, const nb::args& args, nb::handle axis, nb::handle outputs,
                  nb::handle out, nb::handle dtype, nb::handle given_shape, nb::handle like,
                  nb::handle stream, const nb::kwargs& inputs) {
-  Bound bound(strict_expression_from("apply", expr, inputs, outputs, out), args, inputs, stream);
+  Bound bound(strict_expression_from("apply", expr, args, inputs, outputs, out), args, inputs,
+              stream);
   const int count = bound.output_count();
   bound.operands.add_model(like);
   bound.set_outputs(out, count);

@@ -143,7 +143,7 @@ nb::object lists_of(const std::vector<Operands::Result>& results, size_t output_
 nb::object apply_each(nb::handle expr, const nb::args& args, nb::handle axis,
                       nb::handle output_names, nb::handle out, nb::handle dtype, nb::handle stream,
                       const nb::kwargs& named) {
-  Bound bound(strict_expression_from("apply_each", expr, named, output_names, out), stream);
+  Bound bound(strict_expression_from("apply_each", expr, args, named, output_names, out), stream);
   const Arguments arguments(bound.given_expression(), args, named, out);
   const Axes axes(axis);
   const size_t item_count = arguments.item_count;

@@ -16,8 +16,8 @@ nb::tuple names_from(nb::handle names) {
 }
 
 // Text is compiled once for each set of names. With no `outputs`, a dict for `out` names them.
-nb::object find_or_compile(nb::handle expr, const nb::kwargs& inputs, nb::handle outputs,
-                           nb::handle out) {
+nb::object find_or_compile(nb::handle expr, const nb::args& args, const nb::kwargs& inputs,
+                           nb::handle outputs, nb::handle out) {
   constexpr size_t kMostKept = 512;
   static nb::dict& kept = *new nb::dict;
   if (!PyUnicode_Check(expr.ptr())) {
@@ -26,6 +26,7 @@ nb::object find_or_compile(nb::handle expr, const nb::kwargs& inputs, nb::handle
     if (!outputs.is_none()) nb::raise_type_error("an Expression has its outputs already");
     return nb::borrow(expr);
   }
+  if (args.size() > 0) nb::raise_type_error("a text takes its inputs by name, as in x=x");
   nb::object names = nb::borrow(outputs.is_none() && PyDict_Check(out.ptr()) ? out : outputs);
   if (!names.is_none() && !PyUnicode_Check(names.ptr())) names = nb::tuple(names);
   const nb::object key = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(inputs.size()) + 2));
@@ -58,17 +59,17 @@ Expression::Expression(nb::handle text, nb::handle input_names, nb::handle outpu
   }
 }
 
-nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
-                           nb::handle outputs, nb::handle out) {
-  nb::object expression = find_or_compile(expr, inputs, outputs, out);
+nb::object expression_from(const char* function, nb::handle expr, const nb::args& args,
+                           const nb::kwargs& inputs, nb::handle outputs, nb::handle out) {
+  nb::object expression = find_or_compile(expr, args, inputs, outputs, out);
   const nb::object& stray = nb::inst_ptr<Expression>(expression)->stray_options;
   if (!stray.is_none()) python_function("tadwise._stray_options", "warn")(function, stray);
   return expression;
 }
 
-nb::object strict_expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
-                                  nb::handle outputs, nb::handle out) {
-  nb::object expression = find_or_compile(expr, inputs, outputs, out);
+nb::object strict_expression_from(const char* function, nb::handle expr, const nb::args& args,
+                                  const nb::kwargs& inputs, nb::handle outputs, nb::handle out) {
+  nb::object expression = find_or_compile(expr, args, inputs, outputs, out);
   const Expression& found = *nb::inst_ptr<Expression>(expression);
   if (!expression.is(expr) && !found.reads_every_input) {
     python_function("tadwise._stray_options", "refuse_unread")(function, expression);

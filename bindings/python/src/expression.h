@@ -32,11 +32,11 @@ struct Expression {
 
 // The Expression that `expr` is, or that its text and the call's keywords make. It warns of
 // keywords that were probably meant as options of `function`.
-nb::object expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
-                           nb::handle outputs, nb::handle out);
+nb::object expression_from(const char* function, nb::handle expr, const nb::args& args,
+                           const nb::kwargs& inputs, nb::handle outputs, nb::handle out);
 // Like expression_from, but it refuses any keyword that a text does not read.
-nb::object strict_expression_from(const char* function, nb::handle expr, const nb::kwargs& inputs,
-                                  nb::handle outputs, nb::handle out);
+nb::object strict_expression_from(const char* function, nb::handle expr, const nb::args& args,
+                                  const nb::kwargs& inputs, nb::handle outputs, nb::handle out);
 // The Expression `x`, which stands for an array where an expression may be given.
 nb::object identity_expression();
 

@@ -9,7 +9,8 @@ using namespace nb::literals;
 nb::object element_apply(nb::handle expr, const nb::args& args, nb::handle outputs, nb::handle out,
                          nb::handle dtype, nb::handle shape, nb::handle like, nb::handle stream,
                          const nb::kwargs& inputs) {
-  Bound bound(expression_from("element_apply", expr, inputs, outputs, out), args, inputs, stream);
+  Bound bound(expression_from("element_apply", expr, args, inputs, outputs, out), args, inputs,
+              stream);
   const int count = bound.output_count();
   bound.operands.add_model(like);
   bound.set_outputs(out, count);
@@ -26,8 +27,8 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
                         bool zero_masked, nb::handle logsumexp, bool keepdims, nb::handle out,
                         nb::handle dtype, nb::handle given_shape, nb::handle like,
                         nb::handle stream, const nb::kwargs& inputs) {
-  Bound bound(expression_from("softmax_expr", expr, inputs, nb::none(), nb::none()), args, inputs,
-              stream);
+  Bound bound(expression_from("softmax_expr", expr, args, inputs, nb::none(), nb::none()), args,
+              inputs, stream);
   Operands& operands = bound.operands;
   operands.add_model(like);
   operands.set_output(0, out, "out");
@@ -49,7 +50,8 @@ nb::object softmax_expr(nb::handle expr, const nb::args& args, nb::handle axis, 
 nb::object reduce_expr(nb::handle expr, nb::handle op, const nb::args& args, nb::handle axis,
                        bool keepdims, nb::handle outputs, nb::handle out, nb::handle dtype,
                        nb::handle stream, const nb::kwargs& inputs) {
-  Bound bound(expression_from("reduce_expr", expr, inputs, outputs, out), args, inputs, stream);
+  Bound bound(expression_from("reduce_expr", expr, args, inputs, outputs, out), args, inputs,
+              stream);
   const Reductions reductions(bound, op);
   bound.set_outputs(out, reductions.count);
   const Axes axes(axis);

@@ -57,12 +57,10 @@ void raise(tadwise_status status, const tadwise_error& error, nb::handle input_n
   PyObject* const kinds[] = {
       nullptr,      PyExc_ValueError,  expression_error, PyExc_NotImplementedError,
       device_error, PyExc_MemoryError, device_error};
-  nb::object message = checked(PyUnicode_FromFormat("%s", error.message));
-  // The message for a bad expression quotes the caller's own text, which must stay as it is.
-  if (status != TADWISE_BAD_EXPRESSION) {
-    message = python_function("tadwise._messages", "in_python_terms")(
-        message, input_names.is_valid() ? nb::borrow(input_names) : nb::tuple());
-  }
+  const nb::object message = python_function("tadwise._messages", "in_python_terms")(
+      checked(PyUnicode_FromFormat("%s", error.message)),
+      input_names.is_valid() ? nb::borrow(input_names) : nb::tuple(),
+      status == TADWISE_BAD_EXPRESSION);
   PyErr_SetObject(status < std::ssize(kinds) ? kinds[status] : PyExc_RuntimeError, message.ptr());
   throw nb::python_error();
 }

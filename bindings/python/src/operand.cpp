@@ -121,6 +121,8 @@ void Operands::read_any_kind(nb::handle object, Operand& operand) {
     return;
   }
   if (object.type().is(framework_function("Described"))) return read_described(object, operand);
+  if (object.is_none())
+    nb::raise_type_error("%s is None, and not an array or a number", operand.name);
   operand.array = as_numpy_array(object);
   read_numpy_array(operand.array, operand);
   operand.is_read_only = true;

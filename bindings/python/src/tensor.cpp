@@ -134,6 +134,12 @@ void define_tensor(nb::module_& module) {
       .def_prop_ro("dtype", [](const Tensor& self) { return name_of(self.descriptor().dtype); })
       .def_prop_ro("device", [](const Tensor& self) { return self.device().name(); })
       .def("numpy", to_numpy, "A copy on the host.")
+      .def("__repr__",
+           [](const Tensor& self) {
+             return nb::str("<tadwise.Tensor of shape {} and dtype {}, on {}>")
+                 .format(self.shape().as_tuple(), name_of(self.descriptor().dtype),
+                         self.device().name());
+           })
       .def("__array__", as_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())

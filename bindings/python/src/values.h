@@ -14,7 +14,7 @@ class BoundValues : public Bound {
  public:
   BoundValues(const char* function, nb::handle x, const nb::args& args, const nb::kwargs& inputs,
               nb::handle stream, nb::handle outputs = nb::none(), nb::handle out = nb::none())
-      : Bound(is_expression(x) ? strict_expression_from(function, x, inputs, outputs, out)
+      : Bound(is_expression(x) ? strict_expression_from(function, x, args, inputs, outputs, out)
                                : identity_expression(),
               stream) {
     PyObject* values[Operands::kMostEach] = {x.ptr()};

@@ -123,6 +123,10 @@ def empty_like(
     framework = _framework(like)
     if framework == "torch":
         torch = sys.modules["torch"]
+        if torch.jit.is_tracing():
+            raise NotImplementedError(
+                "torch.jit.trace would leave this call out; use torch.compile"
+            )
         if stream is not None:
             with torch.cuda.stream(_other_streams.as_torch_stream(stream, like.device)):
                 return empty_like(like, shape, strides, dtype, None)

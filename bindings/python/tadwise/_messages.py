@@ -30,6 +30,7 @@ _TERMS = {
     "in axes": "in axis",
     "native is not NULL": "a CUDA stream was given",
     "device_id": "the device's number",
+    "tokens shape": "out shape",
     "NULL": "None",
 }
 # A quoted value stays as the caller wrote it.
@@ -40,7 +41,9 @@ _TERM = re.compile(
 _KINDS = {"bf": "bfloat", "f": "float", "i": "int", "u": "uint"}
 
 
-def in_python_terms(message: str, input_names: Sequence[str]) -> str:
+def in_python_terms(message: str, input_names: Sequence[str], quotes_formula: bool) -> str:
+    """A message that quotes the caller's formula keeps all but its opening."""
+
     def reword(term: re.Match[str]) -> str:
         if term["input"] is not None and int(term["input"]) < len(input_names):
             return input_names[int(term["input"])]
@@ -51,4 +54,6 @@ def in_python_terms(message: str, input_names: Sequence[str]) -> str:
         return _TERMS.get(term[0], term[0])
 
     function, _, text = message.partition(": ")
-    return _LABELS.get(function, function + ": ") + _TERM.sub(reword, text)
+    return _LABELS.get(function, function + ": ") + (
+        text if quotes_formula else _TERM.sub(reword, text)
+    )

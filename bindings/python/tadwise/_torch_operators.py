@@ -26,6 +26,8 @@ def _encode(value: Any, lists: dict[str, list[Any]], tensors: str) -> Any:
     """Makes `value` fit for JSON, by moving its tensors to `lists[tensors]`."""
     if isinstance(value, list | tuple):
         return [_encode(entry, lists, tensors) for entry in value]
+    if isinstance(value, torch.SymInt) and not -(2**63) <= value < 2**63:
+        return int(value)  # an operator's integers have 64 bits, so this one must be a constant
     if isinstance(value, torch.Tensor | torch.SymInt):
         name = tensors if isinstance(value, torch.Tensor) else "integers"
         lists[name].append(value)

@@ -6,9 +6,11 @@ compiled graph serves other sizes too.
 """
 
 import inspect
+import itertools
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -26,50 +28,77 @@ def _now(value: Any) -> Any:
     return value.node.hint
 
 
-def _as_sequence(sizes: Any) -> list[Any]:
+def _as_list(sizes: Any) -> list[Any]:
     return [size for size in tree_leaves(sizes) if isinstance(size, int | torch.SymInt)]
 
 
-def _possible_extents(name: str, given: dict[str, Any], tensors: list[Any]) -> list[Any]:
-    """Lists all that an extent of a result can be. `given` has the arguments by name."""
-    extents = [0, 1, *(extent for tensor in tensors for extent in tensor.shape)]
-    for option in ("shape", "k", "output_size"):
-        extents += _as_sequence(given.get(option))
-    x = getattr(given.get("x"), "shape", ())
-    if name == "reduce_segments":
-        extents.append(_length(given["offsets"]) - 1)
-    if name == "tile":
-        repetitions = _as_sequence(given["reps"])
-        extents += repetitions + [a * b for a, b in zip(x[::-1], repetitions[::-1], strict=False)]
-    if name == "repeat_tads":
-        counts = _as_sequence(given["counts"])
-        length = math.prod(x) if given.get("axis") is None else x[given["axis"]]
-        extents.append(sum(counts) * (length if len(counts) == 1 else 1))
-    return extents
+def _shapes(value: Any) -> list[Any]:
+    """The shapes of the tensors, and of the nested lists of numbers, that are in `value`."""
+    if isinstance(value, torch.Tensor):
+        return [value.shape]
+    if isinstance(value, dict):
+        return [shape for entry in value.values() for shape in _shapes(entry)]
+    if not isinstance(value, list | tuple):
+        return []
+    if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(value)):
+        return [shape for entry in value for shape in _shapes(entry)]
+    return [np.shape(tree_map(_now, value))]
 
 
-def _length(values: Any) -> Any:
-    """`len` would turn a symbolic extent into a constant."""
-    return values.shape[0] if isinstance(values, torch.Tensor) else len(values)
+class _Extents:
+    """Says which of a call's sizes each extent of a result can be. Axes count from the end."""
+
+    def __init__(self, name: str, given: dict[str, Any]) -> None:
+        """`given` has the call's arguments by name."""
+        operands = {key: given.get(key) for key in ("x", "y", "out", "inputs")}
+        operands |= {str(at): value for at, value in enumerate(given.get("args", ()))}
+        self._shapes = [*_shapes(operands), _as_list(given.get("shape"))]
+        self._rank = max(map(len, self._shapes))
+        # `int` makes the graph hold for these axes alone.
+        axes = [int(axis) for axis in _as_list(given.get("axis"))]
+        self._axes = {axis - self._rank if axis >= 0 else axis for axis in axes}
+        self._computed = self._computed_extents(name, given)
+
+    def _computed_extents(self, name: str, given: dict[str, Any]) -> dict[int, Any]:
+        """The extents that no operand has, by their axes."""
+        x, axis = self._shapes[0], min(self._axes, default=-1)
+        if name == "top_k":
+            return {axis: given["k"]}
+        if name == "reduce_segments":
+            return {axis: _shapes(given["offsets"])[0][0] - 1}
+        if name == "tile":
+            pairs = itertools.zip_longest(x[::-1], _as_list(given["reps"])[::-1], fillvalue=1)
+            return {-1 - place: extent * times for place, (extent, times) in enumerate(pairs)}
+        if name == "repeat_tads" and given["output_size"] is not None:
+            return {axis: given["output_size"]}
+        if name == "repeat_tads":
+            counts = _as_list(given["counts"])
+            length = x[axis] if self._axes else math.prod(x)
+            return {axis: sum(counts) * (length if len(counts) == 1 else 1)}
+        return {}
+
+    def _symbolic(self, extent: int, axis: int) -> Any:
+        """If several sizes are `extent` now, comparing them makes the graph hold only while they
+        stay equal. So it does not matter which of them is taken."""
+        if axis in self._computed:
+            return self._computed[axis]
+        sizes = [1, *(shape[axis] for shape in self._shapes if len(shape) >= -axis)]
+        first, *others = [size for size in sizes if _now(size) == extent]
+        for other in others:
+            bool(other == first)
+        return first
+
+    def symbolic_shape(self, shape: tuple[int, ...], may_drop_axes: bool) -> list[Any]:
+        axes = list(range(-len(shape), 0))
+        if may_drop_axes and 0 < len(shape) < self._rank:
+            axes = [axis for axis in range(-self._rank, 0) if axis not in self._axes]
+        return [self._symbolic(extent, axis) for extent, axis in zip(shape, axes, strict=True)]
 
 
-def _symbolic(extent: int, possible: list[Any]) -> Any:
-    """Finds what an extent stands for.
-
-    If several things have that size now, comparing them makes the graph hold only while they stay
-    equal. So it does not matter which of them is taken.
-    """
-    first, *others = [size for size in possible if _now(size) == extent] or [extent]
-    for other in others:
-        bool(other == first)
-    return first
-
-
-def _empty(result: Described, possible: list[Any], device: Any) -> Any:
-    axes = list(range(len(result.shape)))
+def _empty(result: Described, shape: list[Any], device: Any) -> Any:
+    axes = list(range(len(shape)))
     strides = result.strides
     order = axes if strides is None else sorted(axes, key=lambda axis: -strides[axis])
-    shape = [_symbolic(extent, possible) for extent in result.shape]
     return torch.empty_permuted(shape, order, dtype=getattr(torch, result.dtype), device=device)
 
 
@@ -77,7 +106,7 @@ def allocate(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Returns what the call would, with new tensors that are not yet filled."""
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
     if not tensors:
-        raise TypeError("it has no tensor; pass one as like=")
+        raise TypeError("it has no tensor, not even as like=")
     if kwargs.get("stream") is not None:
         raise ValueError("a compiled graph runs on the current stream, and takes no other")
     originals: dict[Described, Any] = {}
@@ -96,12 +125,15 @@ def allocate(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
     function = getattr(_core, name)
     results = function(*tree_map(describe, args), **tree_map(describe, kwargs))
-    given = inspect.signature(function).bind(*args, **kwargs).arguments
-    possible = _possible_extents(name, given, tensors)
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    extents = _Extents(name, bound.arguments)
     device = next((tensor for tensor in tensors if tensor.is_cuda), tensors[0]).device
-    return tree_map(
-        lambda result: (
-            originals[result] if result in originals else _empty(result, possible, device)
-        ),
-        results,
-    )
+
+    def as_tensor(result: Described) -> Any:
+        if result in originals:
+            return originals[result]
+        shape = extents.symbolic_shape(result.shape, "keepdims" in bound.arguments)
+        return _empty(result, shape, device)
+
+    return tree_map(as_tensor, results)

@@ -42,12 +42,15 @@ def _is_compiling() -> bool:
 
 
 def _holds_numpy(value: Any) -> bool:
-    """TorchDynamo would turn such an array into a tensor, and with it the result."""
+    """TorchDynamo would turn such an array into a tensor, and with it the result.
+
+    That does no harm to a scalar, which has no say in the kind of the result.
+    """
     if isinstance(value, dict):
         return _holds_numpy(list(value.values()))
     if isinstance(value, (list, tuple)):
         return any(_holds_numpy(entry) for entry in value)
-    return isinstance(value, np.ndarray)
+    return isinstance(value, np.ndarray) and value.ndim > 0
 
 
 def call_function(self: Any, /, *args: Any, **kwargs: Any) -> Any:

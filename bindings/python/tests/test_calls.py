@@ -128,6 +128,7 @@ def test_numpy_shares_a_host_tensor():
     np.array(tensor)[0, 1] = 7
     assert np.asarray(tensor, np.float64).tolist() == [[9, 2], [3, 4]]
     assert shared.base is tensor
+    assert repr(tensor) == "<tadwise.Tensor of shape (2, 2) and dtype int16, on cpu>"
     assert np.asarray(tadwise.empty((0, 3))).shape == (0, 3)
 
 
@@ -146,9 +147,12 @@ def test_numpy_is_told_how_to_get_a_gpu_tensor():
         (lambda: tadwise.apply("a", a=X, out=X[0].copy()), "apply: out[0] shape [3] has a lower"),
         (lambda: tadwise.Event().seconds_until(tadwise.Event()), "Event.seconds_until: "),
         (lambda: tadwise.Handle().get("NULL"), 'handle_get: unknown key "NULL"'),
+        (lambda: tadwise.apply("x & 1", x=X), "apply: line 1"),
+        (lambda: tadwise.apply("x + 1", X), "a text takes its inputs by name"),
+        (lambda: tadwise.apply("x + 1", x=None), "x is None"),
     ],
 )
 def test_a_message_has_pythons_names(call, message):
-    with pytest.raises(ValueError) as raised:
+    with pytest.raises((TypeError, ValueError)) as raised:
         call()
     assert str(raised.value).startswith(message)

@@ -86,6 +86,39 @@ def test_sizes_that_are_equal_by_chance_are_told_apart(device):
         expect_same(compiled, lookup, torch.randn(rows, width, device=device), index)
 
 
+SHAPES = [(2, 1), (3, 1), (5, 1), (4, 1)]
+
+
+@pytest.mark.parametrize(
+    ("call", "cases"),
+    [
+        (lambda x, k: tadwise.apply("sum(x)", x=x, axis=k), [((4, 1, 6), k) for k in range(3)]),
+        (lambda x, k: tadwise.reduce_same(x, "sum", k), [((4, 4, 6), k) for k in range(3)]),
+        (lambda x, k: tadwise.top_k(x, k), [((4, 5), k) for k in (2, 5, 4, 1)]),
+        (lambda x, w: tadwise.apply("x * w", x=x, w=w), [(shape, [1, 2, 3]) for shape in SHAPES]),
+        (lambda x, s: tadwise.sample(x, seed=s), [((9, 9), s) for s in (5, 6, 2**63 + 5, 7)]),
+        (lambda x, s: tadwise.apply("x * s", x=x, s=s), [((3,), 1 / np.sqrt(n)) for n in (2, 3)]),
+    ],
+)
+def test_other_arguments_may_change_between_calls(device, call, cases):
+    compiled = torch.compile(call, fullgraph=True, backend="aot_eager")
+    for shape, argument in cases:
+        expect_same(compiled, call, torch.randn(shape, device=device), argument)
+
+
+@pytest.mark.parametrize("name", ["apply", "reduce_same", "softmax_expr", "top_k"])
+def test_an_axis_that_is_marked_dynamic_may_equal_another(device, name):
+    x = torch.randn(3, 3, device=device)
+    torch._dynamo.mark_dynamic(x, 0)
+    expect_same(torch.compile(CALLS[name], fullgraph=True, backend="aot_eager"), CALLS[name], x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_the_old_tracer_is_refused():
+    with pytest.raises(NotImplementedError, match=r"use torch\.compile"):
+        torch.jit.trace(lambda x: tadwise.apply("x * 2", x=x), torch.ones(2))
+
+
 def test_inductor_runs_the_operators_between_its_own_kernels(device):
     def step(x, w, seed):
         y = tadwise.apply("x * rsqrt(mean(x * x)) * w", x=(x + 1).T, w=w)

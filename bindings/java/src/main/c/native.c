@@ -41,6 +41,17 @@ jint METHOD(copyArray, jlong stream, jlong descriptor, jobject array, jint dtype
     tensor.ndim = 1;
     tensor.shape = tensor.strides = &kOne;
   }
+  /* A pinned array may hold up the garbage collector, so the GPU's queued work is waited for first.
+   * Reading one element does that, and leaves a bad index for `synchronize` to report. */
+  if (tensor.device_type == TADWISE_CUDA) {
+    uint64_t element = 0;
+    tadwise_tensor first = tensor;
+    first.ndim = 1;
+    first.shape = first.strides = &kOne;
+    const tadwise_tensor unused = {&element, TADWISE_CPU, 0, 1, tensor.dtype, &kOne, NULL, 0};
+    const tadwise_status waited = tadwise_copy(P(stream), &first, &unused, P(error));
+    if (waited != TADWISE_OK) return waited;
+  }
   void* elements = (*env)->GetPrimitiveArrayCritical(env, array, NULL);
   if (elements == NULL) return TADWISE_OUT_OF_MEMORY;
   const tadwise_tensor pinned = {elements, TADWISE_CPU,  0,    tensor.ndim,

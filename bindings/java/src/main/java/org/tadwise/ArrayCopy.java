@@ -27,9 +27,6 @@ final class ArrayCopy {
         return;
       Stream stream = tensor.memory.borrowStreamToCopy();
       try {
-        // A pinned array may hold up the garbage collector, so queued work is waited for first.
-        if (stream.device != Device.CPU)
-          frame.check(Native.streamSynchronize(stream.resource.pointer, frame.error()));
         frame.check(Native.copyArray(
             stream.resource.pointer, descriptor, array, arrayType.code, toArray, frame.error()));
       } finally {

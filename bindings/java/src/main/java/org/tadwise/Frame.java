@@ -9,7 +9,10 @@ import java.util.List;
 
 /** One native call's arguments, in off-heap memory, and the resources that the call holds. */
 final class Frame implements AutoCloseable {
-  /** The value of TADWISE_OUT_OF_MEMORY. */
+  // These four are values of tadwise_status.
+  private static final int INVALID_ARGUMENT = 1;
+  private static final int BAD_EXPRESSION = 2;
+  private static final int UNSUPPORTED = 3;
   static final int OUT_OF_MEMORY = 5;
 
   private static final int ALL_AXES = -1;
@@ -201,39 +204,41 @@ final class Frame implements AutoCloseable {
     if (status == 0)
       return;
     String message = textAt(address);
-    switch (status) {
-      case 1 -> throw new IllegalArgumentException(Messages.inJavaTerms(message));
-      // The message for a bad expression quotes the caller's own text, which must stay as it is.
-      case 2 -> throw new IllegalArgumentException(message);
-      case 3 -> throw new UnsupportedOperationException(Messages.inJavaTerms(message));
-      case OUT_OF_MEMORY -> throw new OutOfMemoryError(message);
-      default -> throw new DeviceException(Messages.inJavaTerms(message));
-    }
+    if (status == OUT_OF_MEMORY)
+      throw new OutOfMemoryError(message);
+    // The message for a bad expression quotes the caller's own text, which must stay as it is.
+    if (status == BAD_EXPRESSION)
+      throw new IllegalArgumentException(Messages.withJavaLabel(message));
+    String reworded = Messages.inJavaTerms(message);
+    if (status == INVALID_ARGUMENT)
+      throw new IllegalArgumentException(reworded);
+    throw status == UNSUPPORTED ? new UnsupportedOperationException(reworded)
+                                : new DeviceException(reworded);
   }
 
   /** Tells the call's memory of the stream, and has a graph that records the call keep it. */
   private void noteUses() {
     for (int at = 0; at < memories.size(); at++) memories.get(at).noteUse(stream);
-    // Another thread may have begun or ended a recording during the call.
-    Recording graph = recording != null ? recording :
-        stream.recording.get();
-        if (graph != null)
-          memories.forEach(graph::keep);
-        stream = null;
-        recording = null;
-    }
-
-    @Override
-    public void close() {
-      if (stream != null)
-        noteUses();
-      memories.clear();
-      while (heldCount > 0) {
-        held[--heldCount].release();
-        held[heldCount] = null;
-      }
-      used = ERROR_BYTES;
-      if (!isPooled || !POOL.offer(this))
-        allocation.close();
-    }
+    // A recording should not begin or end while another thread is in a call on its stream. If one
+    // does, the call may be in the graph, so the graph keeps its memory.
+    Recording graph = recording != null ? recording : stream.recording.get();
+    if (graph != null)
+      memories.forEach(graph::keep);
+    stream = null;
+    recording = null;
   }
+
+  @Override
+  public void close() {
+    if (stream != null)
+      noteUses();
+    memories.clear();
+    while (heldCount > 0) {
+      held[--heldCount].release();
+      held[heldCount] = null;
+    }
+    used = ERROR_BYTES;
+    if (!isPooled || !POOL.offer(this))
+      allocation.close();
+  }
+}

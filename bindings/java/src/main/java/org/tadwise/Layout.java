@@ -83,8 +83,8 @@ record Layout(long[] shape, long[] strides, long offset) {
     if (indices.length == 0 && count(shape) == 1)
       return dense(indices, offset);
     if (indices.length != shape.length) {
-      throw new IllegalArgumentException("the shape " + Arrays.toString(shape) + " needs "
-          + shape.length + " indices, but got " + indices.length);
+      throw new IllegalArgumentException("the shape " + Arrays.toString(shape)
+          + " needs an index for each axis, but got " + indices.length);
     }
     Layout element = this;
     for (long index : indices) element = element.select(0, index);

@@ -35,6 +35,7 @@ final class Messages {
     terms.put("tadwise_apply_results", "Stream.apply");
     terms.put("tadwise_stream_create", "Handle.newStream");
     terms.put("repeat_tads", "repeatTads");
+    terms.put("reduce_segments", "reduceSegments");
     terms.put("top_k", "topK");
     terms.put("top_p", "topP");
     terms.put("min_p", "minP");
@@ -57,11 +58,20 @@ final class Messages {
     return terms;
   }
 
+  private static int endOfLabel(String message) {
+    return message.contains(": ") ? message.indexOf(": ") + 2 : 0;
+  }
+
+  /** Rewords only the name that opens the message. */
+  static String withJavaLabel(String message) {
+    String label = message.substring(0, endOfLabel(message));
+    return LABELS.getOrDefault(label, label) + message.substring(label.length());
+  }
+
   /** Puts Java's names in place of C's. */
   static String inJavaTerms(String message) {
-    int start = message.contains(": ") ? message.indexOf(": ") + 2 : 0;
-    String label = message.substring(0, start);
-    StringBuilder reworded = new StringBuilder(LABELS.getOrDefault(label, label));
+    int start = endOfLabel(message);
+    StringBuilder reworded = new StringBuilder(withJavaLabel(message.substring(0, start)));
     Matcher term = TERM.matcher(message.substring(start));
     while (term.find()) {
       String javaTerm = JAVA_TERMS.get(term.group());

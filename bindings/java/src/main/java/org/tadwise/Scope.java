@@ -112,6 +112,12 @@ public final class Scope implements AutoCloseable {
     return tensors;
   }
 
+  /** Keeps each of the tensors that {@code applyEach} has returned, and returns the array. */
+  public Tensor[][] keep(Tensor[][] items) {
+    for (Tensor[] tensors : items) keep(tensors);
+    return items;
+  }
+
   private synchronized void handOver(Resource resource) {
     int place = resources.lastIndexOf(resource);
     if (place >= 0)

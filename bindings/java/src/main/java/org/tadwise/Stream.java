@@ -133,6 +133,8 @@ public final class Stream implements AutoCloseable {
 
   /** Returns a dense copy in host memory, once the queued work is done. */
   public Tensor toHost(Tensor x) {
+    if (recording.get() != null)
+      throw new UnsupportedOperationException("toHost cannot wait for a stream that is recording");
     return filled(Tensor.allocate(x.dtype(), x.shape()), out -> copy(x, out));
   }
 

@@ -47,12 +47,14 @@ final class TensorText {
   }
 
   private static String element(Tensor scalar) {
-    return switch (scalar.dtype()) {
-      case BOOL -> Boolean.toString(scalar.getBoolean());
-          case U64 -> Long.toUnsignedString(scalar.getLong());
-          case F64 -> Double.toString(scalar.getDouble());
-          default -> scalar.dtype().isFloat() ? Float.toString(scalar.getFloat()):
-        Long.toString(scalar.getLong());
-    };
+    DType dtype = scalar.dtype();
+    if (dtype == DType.BOOL)
+      return Boolean.toString(scalar.getBoolean());
+    if (dtype == DType.F64)
+      return Double.toString(scalar.getDouble());
+    if (dtype.isFloat())
+      return Float.toString(scalar.getFloat());
+    return dtype == DType.U64 ? Long.toUnsignedString(scalar.getLong())
+                              : Long.toString(scalar.getLong());
   }
 }

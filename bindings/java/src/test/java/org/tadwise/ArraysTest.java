@@ -73,6 +73,7 @@ class ArraysTest extends OnStream {
     Tensor out = stream.copy(onHost);
     Graph graph = stream.recordGraph(() -> {
       onHost.copyFrom(new float[] {3, 4});
+      assertThrows(UnsupportedOperationException.class, () -> stream.toHost(out));
       if (device == Device.CUDA)
         assertThrows(IllegalStateException.class, () -> out.copyTo(new float[2]));
     });

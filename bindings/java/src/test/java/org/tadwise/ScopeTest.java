@@ -44,7 +44,7 @@ class ScopeTest extends OnStream {
     try (Scope outer = Scope.open()) {
       try (Scope inner = Scope.open()) {
         row = inner.keep(stream.copy(x).select(0, 1));
-        sums = inner.keep(stream.apply(new Expression("x", "sum(x)"), x));
+        sums = inner.keep(stream.applyEach(new Expression("x", "sum(x)"), new Tensor[][] {{x}}))[0];
         best = inner.keep(stream.topK(x, -1, 1));
         inner.keep(x);
       }

@@ -47,8 +47,8 @@ class ViewsTest extends OnStream {
     assertFalse(x.getBoolean(1, 1));
     Tensor total = stream.apply(new Expression("x", "sum(x)"), new Tensor[] {x}, (int[]) null)[0];
     assertEquals(13, total.getDouble());
-    expectRefusal("needs 2 indices, but got 0", x::getInt);
-    expectRefusal("needs 2 indices, but got 1", () -> x.getInt(0));
+    expectRefusal("needs an index for each axis, but got 0", x::getInt);
+    expectRefusal("needs an index for each axis, but got 1", () -> x.getInt(0));
     assertThrows(IndexOutOfBoundsException.class, () -> x.getInt(0, 3));
   }
 
@@ -59,6 +59,13 @@ class ViewsTest extends OnStream {
     assertEquals(heading + ": [[1.0, 2.0, 4.0], [-3.0, 0.0, 9.0]]", x.toString());
     x.close();
     assertEquals(heading + " (the tensor is closed)", x.toString());
+  }
+
+  @OnEachDevice
+  void toStringLeavesABadIndexToBeReported(Device device) {
+    start(device);
+    Expression lookup = new Expression("x", "gather(x, 7)");
+    expectReport("7", () -> stream.apply(lookup, x)[0].toString());
   }
 
   @Test
