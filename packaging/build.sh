@@ -28,6 +28,8 @@ need_toolchain() {
   fi
 }
 
+need_conda_python() { need_conda "$tools/python-$1" "python $1.*" pip libstdcxx; }
+
 package_c() {
   local name=tadwise-$version-linux-$1
   cmake --install "build/$1" --prefix "$staging/$name" >/dev/null
@@ -53,7 +55,7 @@ package_java() {
 # this machine's serve, and only the module's suffix and the wheel's tag have to be given.
 package_wheel() {
   local python=$tools/python-$2/bin/python
-  need_conda "$tools/python-$2" "python $2.*" pip
+  need_conda_python "$2"
   "$python" -m pip install -q -r <(build_requirements | grep -v nvidia)
   rm -rf "$staging/wheel"
   _PYTHON_HOST_PLATFORM=linux-$1 SETUPTOOLS_EXT_SUFFIX=.cpython-${2/./}-$1-linux-gnu.so \

@@ -63,7 +63,7 @@ check_c() {
 
 # check_wheel PYTHON: pip picks the wheel, and the tests that need no framework run on it.
 check_wheel() {
-  need_conda "$tools/python-$1" "python $1.*" pip
+  need_conda_python "$1"
   "$tools/python-$1/bin/python" -m venv "venv-$1"
   local python=$PWD/venv-$1/bin/python
   "$python" -m pip install -q numpy pytest hypothesis ml_dtypes
