@@ -86,7 +86,13 @@ def test_sizes_that_are_equal_by_chance_are_told_apart(device):
         expect_same(compiled, lookup, torch.randn(rows, width, device=device), index)
 
 
-SHAPES = [(2, 1), (3, 1), (5, 1), (4, 1)]
+def test_the_length_of_a_list_is_not_taken_for_a_batch_size():
+    def weigh(x):
+        return tadwise.apply("x * w", x=x, w=[1, 2, 3])
+
+    compiled = torch.compile(weigh, fullgraph=True, backend="aot_eager")
+    for rows in (2, 3, 5):
+        expect_same(compiled, weigh, torch.randn(rows, 1))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +101,6 @@ SHAPES = [(2, 1), (3, 1), (5, 1), (4, 1)]
         (lambda x, k: tadwise.apply("sum(x)", x=x, axis=k), [((4, 1, 6), k) for k in range(3)]),
         (lambda x, k: tadwise.reduce_same(x, "sum", k), [((4, 4, 6), k) for k in range(3)]),
         (lambda x, k: tadwise.top_k(x, k), [((4, 5), k) for k in (2, 5, 4, 1)]),
-        (lambda x, w: tadwise.apply("x * w", x=x, w=w), [(shape, [1, 2, 3]) for shape in SHAPES]),
         (lambda x, s: tadwise.sample(x, seed=s), [((9, 9), s) for s in (5, 6, 2**63 + 5, 7)]),
         (lambda x, s: tadwise.apply("x * s", x=x, s=s), [((3,), 1 / np.sqrt(n)) for n in (2, 3)]),
     ],

@@ -12,8 +12,9 @@ final class Messages {
   private static final Pattern TERM = Pattern.compile(
       "\"[^\"]*\"|device_type \\d+|dtype (?:bool|[a-z]+\\d\\w*)|native is not NULL|\\w+");
   /**
-   * A message opens with its C function's name. Those that version 1.0 had stay, since programs may
-   * look for them. What to allocate is asked on behalf of many methods, so that gets no name.
+   * A message opens with its C function's name. Those that version 1.0 had stay, since programs
+   * written for it do look for them. What to allocate is asked on behalf of many methods, so that
+   * gets no name.
    */
   private static final Map<String, String> LABELS =
       Map.ofEntries(Map.entry("apply_results: ", ""), Map.entry("element_results: ", ""),
