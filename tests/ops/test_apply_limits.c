@@ -55,10 +55,10 @@ TEST(long_chains_of_stages) {
       {"y = (y + cumsum(y)) %% 1009; y = (y + cumsum(y, axis=0)) %% 1009;", {1, 0}, true}};
   FOR_CASES(number, COUNT_OF(kChains)) {
     const int pairs = by_device(number == 0 ? 300 : 60, 8);
-    int64_t values[kCount];
+    int64_t values[kCount] = {0};
     const Array* y = run_body(body_of("y = x;", kChains[number].statements, pairs), values);
     for (int stage = 0; stage < 2 * pairs; ++stage) {
-      int64_t sums[kCount];
+      int64_t sums[kCount] = {0};
       for (int at = 0; at < kCount; ++at)
         sums[at] = sum_along(values, at, kChains[number].axes[stage % 2], kChains[number].is_scan);
       for (int at = 0; at < kCount; ++at) values[at] = (values[at] + sums[at]) % 1009;

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 # A message opens with its C function's name. Those that version 1.0 had stay, since programs
-# written for it do look for them. A question that is asked on behalf of many functions gets no name.
+# written for it do look for them. A question that many functions ask gets no name.
 _LABELS = {
     "apply_results": "apply: ",
     "element_results": "",
