@@ -32,7 +32,7 @@ static int64_t sum_along(const int64_t* values, int at, int axis, bool is_prefix
 
 TEST(hundreds_of_reductions_side_by_side) {
   const int count = by_device(600, 60);
-  int64_t x[kCount] = {0};
+  int64_t x[kCount];
   const Array* y = run_body(body_of("y = x;", "y += sum(x ^ %d);", count), x);
   for (int at = 0; at < kCount; ++at) {
     int64_t wanted = x[at];
@@ -55,10 +55,10 @@ TEST(long_chains_of_stages) {
       {"y = (y + cumsum(y)) %% 1009; y = (y + cumsum(y, axis=0)) %% 1009;", {1, 0}, true}};
   FOR_CASES(number, COUNT_OF(kChains)) {
     const int pairs = by_device(number == 0 ? 300 : 60, 8);
-    int64_t values[kCount] = {0};
+    int64_t values[kCount];
     const Array* y = run_body(body_of("y = x;", kChains[number].statements, pairs), values);
     for (int stage = 0; stage < 2 * pairs; ++stage) {
-      int64_t sums[kCount] = {0};
+      int64_t sums[kCount];
       for (int at = 0; at < kCount; ++at)
         sums[at] = sum_along(values, at, kChains[number].axes[stage % 2], kChains[number].is_scan);
       for (int at = 0; at < kCount; ++at) values[at] = (values[at] + sums[at]) % 1009;
@@ -69,7 +69,7 @@ TEST(long_chains_of_stages) {
 
 TEST(hundreds_of_gathers_in_a_chain) {
   const int count = by_device(400, 70);
-  int64_t x[kCount] = {0};
+  int64_t x[kCount];
   const Array* y = run_body(body_of("y = index(1);", "y = gather(x, (y + %d) %% 5);", count), x);
   for (int at = 0; at < kCount; ++at) {
     int64_t wanted = at % kColumns;
