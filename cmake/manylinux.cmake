@@ -16,7 +16,7 @@ set(CMAKE_MODULE_LINKER_FLAGS_INIT -s)
 set(HWY_INCLUDE_DIR ${tools}/highway CACHE PATH "")
 list(PREPEND CMAKE_PREFIX_PATH ${tools}/cuda ${tools}/${TADWISE_ARCH}-cmocka)
 
-# Tests run on that same glibc. In the case of x86-64, its loader is simply called by name.
+# Tests run on that same glibc. x86-64 needs no emulator for that, only that glibc's loader.
 if(TADWISE_ARCH STREQUAL "aarch64")
   set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${sysroot})
 else()

@@ -159,6 +159,7 @@ void reduce_results(const Expression* expression, TensorList inputs, AxisList ax
                     int32_t output_count) {
   check_flags(flags, TADWISE_RESULTS_KEEP_AXES);
   const Expression& values = or_identity(expression);
+  // An expression with one output takes any number of ops. Any other takes one for each output.
   if (expected_outputs(values, ops, output_count) != output_count)
     check_output_count(values, output_count);
   if (results == nullptr) refuse("results is NULL");
@@ -167,7 +168,8 @@ void reduce_results(const Expression* expression, TensorList inputs, AxisList ax
   Shape shape;
   find_shape_of_inputs(shape, formula, described.views());
   Shape reduced;
-  set_reduced_shape(reduced, shape, read_axes(axes, shape.rank), flags != 0);
+  set_reduced_shape(reduced, shape, read_axes(axes, shape.rank),
+                    (flags & TADWISE_RESULTS_KEEP_AXES) != 0);
 
   // Every op is checked before any result is written.
   for (const tadwise_reduce_op op : std::span(ops, output_count)) read_op(op);

@@ -70,6 +70,8 @@ PyObject* get(PyObject* self, void* /*closure*/) {
   return (nb::inst_ptr<Expression>(self)->*Member).inc_ref().ptr();
 }
 
+// Expression's call slot, which forwards to its method `_call`. The name `__call__` is taken by the
+// Python function that torch.compile traces.
 PyObject* call_expression(PyObject* self, PyObject* args, PyObject* keywords) {
   static const nb::handle method = nb::object(nb::type<Expression>().attr("_call")).release();
   const Py_ssize_t count = PyTuple_Size(args);

@@ -15,6 +15,7 @@ struct Function {
   PyObject* attributes;
 };
 
+// This is types.MethodType, since the stable ABI has no PyMethod_New.
 PyObject* bound_method_type;
 
 PyObject* forward(PyObject* self, PyObject* const* arguments, size_t count, PyObject* keywords) {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _other_streams
-from ._described import Described as Described
+from ._described import Described as Described  # the extension looks it up here
 
 _CUDA_DEVICES = (2, 13)  # DLPack's numbers for GPU and managed memory
 _LEGACY_STREAM = 1  # DLPack's number for CUDA's stream 0

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 # A message opens with its C function's name. Those that version 1.0 had stay, since programs
-# written for it do look for them. A question that many functions ask gets no name.
+# written for it do look for them. element_results and reduce_results work out what to
+# allocate for several Python functions, so their names are dropped.
 _LABELS = {
     "apply_results": "apply: ",
     "element_results": "",

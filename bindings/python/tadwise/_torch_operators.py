@@ -22,14 +22,17 @@ _SCHEMA = "(str call, Tensor[] inputs, Tensor(a!)[] outputs, SymInt[] integers) 
 _SECOND_OUTPUTS = {"softmax_expr": "logsumexp", "sample": "logprobs"}
 
 
-def _encode(value: Any, lists: dict[str, list[Any]], tensors: str) -> Any:
-    """Makes `value` fit for JSON, by moving its tensors to `lists[tensors]`."""
+def _encode(value: Any, lists: dict[str, list[Any]], tensor_list: str) -> Any:
+    """Moves tensors to `lists[tensor_list]`, and symbolic integers to `lists["integers"]`.
+
+    Each leaves a placeholder, which has the list's name and a position in it.
+    """
     if isinstance(value, list | tuple):
-        return [_encode(entry, lists, tensors) for entry in value]
+        return [_encode(entry, lists, tensor_list) for entry in value]
     if isinstance(value, torch.SymInt) and not -(2**63) <= value < 2**63:
         return int(value)  # an operator's integers have 64 bits, so this one must be a constant
     if isinstance(value, torch.Tensor | torch.SymInt):
-        name = tensors if isinstance(value, torch.Tensor) else "integers"
+        name = tensor_list if isinstance(value, torch.Tensor) else "integers"
         lists[name].append(value)
         return {name: len(lists[name]) - 1}
     # These two become constants, so another value compiles another graph.
@@ -37,7 +40,7 @@ def _encode(value: Any, lists: dict[str, list[Any]], tensors: str) -> Any:
         return float(value)
     if isinstance(value, torch.SymBool):
         return bool(value)
-    return dtype_name(value) if isinstance(value, torch.dtype) else value
+    return value
 
 
 def _decode(value: Any, lists: dict[str, list[Any]]) -> Any:
@@ -56,6 +59,7 @@ def _parse(call: str) -> tuple[list[Any], list[Any], dict[str, Any]]:
 
 
 def _leading_arguments(expression: Any) -> list[Any]:
+    """Makes the call's Expression again from its text. The list is empty if it had none."""
     return [] if expression is None else [_core.Expression(*expression)]
 
 

@@ -19,7 +19,7 @@ from ._described import Described
 from ._frameworks import dtype_name
 
 
-def _now(value: Any) -> Any:
+def _hint(value: Any) -> Any:
     """The value that a symbolic number has in the call that is being traced."""
     if not isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         return value
@@ -42,7 +42,7 @@ def _shapes(value: Any) -> list[Any]:
         return []
     if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(value)):
         return [shape for entry in value for shape in _shapes(entry)]
-    return [np.shape(tree_map(_now, value))]
+    return [np.shape(tree_map(_hint, value))]
 
 
 class _Extents:
@@ -54,7 +54,7 @@ class _Extents:
         operands |= {str(at): value for at, value in enumerate(given.get("args", ()))}
         self._shapes = [*_shapes(operands), _as_list(given.get("shape"))]
         self._rank = max(map(len, self._shapes))
-        # `int` makes the graph hold for these axes alone.
+        # `int` adds a guard, so a call with another axis is compiled again.
         axes = [int(axis) for axis in _as_list(given.get("axis"))]
         self._axes = {axis - self._rank if axis >= 0 else axis for axis in axes}
         self._computed = self._computed_extents(name, given)
@@ -78,12 +78,12 @@ class _Extents:
         return {}
 
     def _symbolic(self, extent: int, axis: int) -> Any:
-        """If several sizes are `extent` now, comparing them makes the graph hold only while they
-        stay equal. So it does not matter which of them is taken."""
+        """Returns the size, symbolic or not, that a result's extent along `axis` stands for."""
         if axis in self._computed:
             return self._computed[axis]
         sizes = [1, *(shape[axis] for shape in self._shapes if len(shape) >= -axis)]
-        first, *others = [size for size in sizes if _now(size) == extent]
+        first, *others = [size for size in sizes if _hint(size) == extent]
+        # Each comparison adds a guard, so the graph is used only while these sizes stay equal.
         for other in others:
             bool(other == first)
         return first
@@ -113,12 +113,12 @@ def allocate(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
 
     def describe(value: Any) -> Any:
         if not isinstance(value, torch.Tensor):
-            return _now(value)
+            return _hint(value)
         if value.requires_grad and torch.is_grad_enabled() and value is not kwargs.get("like"):
             raise ValueError(
                 "a tensor requires gradients, which tadwise does not record; pass its .detach()"
             )
-        shape, strides = tuple(map(_now, value.shape)), tuple(map(_now, value.stride()))
+        shape, strides = tuple(map(_hint, value.shape)), tuple(map(_hint, value.stride()))
         described = Described(shape, strides, dtype_name(value.dtype))
         originals[described] = value
         return described

@@ -216,7 +216,7 @@ final class Frame implements AutoCloseable {
                                 : new DeviceException(reworded);
   }
 
-  /** Tells the call's memory of the stream, and has a graph that records the call keep it. */
+  /** Notes the stream as a user of the call's memory. A graph that records the call keeps that. */
   private void noteUses() {
     for (int at = 0; at < memories.size(); at++) memories.get(at).noteUse(stream);
     // A recording should not begin or end while another thread is in a call on its stream. If one

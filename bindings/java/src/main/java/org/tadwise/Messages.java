@@ -13,8 +13,8 @@ final class Messages {
       "\"[^\"]*\"|device_type \\d+|dtype (?:bool|[a-z]+\\d\\w*)|native is not NULL|\\w+");
   /**
    * A message opens with its C function's name. Those that version 1.0 had stay, since programs
-   * written for it do look for them. What to allocate is asked on behalf of many methods, so that
-   * gets no name.
+   * written for it do look for them. The *_results functions work out what to allocate for
+   * several methods, so their names are dropped.
    */
   private static final Map<String, String> LABELS =
       Map.ofEntries(Map.entry("apply_results: ", ""), Map.entry("element_results: ", ""),
@@ -41,7 +41,6 @@ final class Messages {
     terms.put("top_p", "topP");
     terms.put("min_p", "minP");
     terms.put("input_count", "inputs.length");
-    terms.put("reduce_same", "Stream.reduceSame");
     terms.put("reduce_expr", "Stream.reduceExpr");
     terms.put("SKIP_OUT_OF_RANGE", "ScatterFlag.SKIP_OUT_OF_RANGE");
     terms.put("axis_count", "axes.length");

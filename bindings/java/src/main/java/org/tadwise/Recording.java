@@ -15,7 +15,7 @@ final class Recording {
       memory.resource.acquireAgain();
   }
 
-  /** Tells the memory of a stream that the graph is launched on. It needs to hear of each once. */
+  /** Notes a launch's stream as a user of all the kept memory, unless the last launch has. */
   synchronized void noteLaunch(Stream stream) {
     if (stream != latestStream)
       kept.forEach(memory -> memory.noteUse(stream));
